@@ -1,0 +1,13 @@
+"""scikit-learn estimators for interval-censored and left-truncated survival data."""
+
+from importlib.metadata import version
+
+# This gives Pipeline its two curve methods, in every process that unpickles one of our models.
+import sksurv  # noqa: F401
+
+from .estimators.bernstein import BernsteinSurvival
+from .pipelines import unwrap
+from .target import IntervalSurv
+
+__version__ = version("sksurv-ic")
+__all__ = ["BernsteinSurvival", "IntervalSurv", "unwrap"]

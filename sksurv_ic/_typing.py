@@ -1,0 +1,7 @@
+"""Type aliases."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

@@ -1,0 +1,1 @@
+"""How a baseline curve is held."""

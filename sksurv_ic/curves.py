@@ -1,0 +1,85 @@
+"""Fitted curves: what every estimator predicts and scores with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ._typing import Array
+from .baselines.families import log1mexp
+from .target import Sample
+
+# No row scores below this. For an exact time it bounds the density of log time, so that the
+# floor does not depend on the time unit.
+LOG_LIKELIHOOD_FLOOR = -50.0
+_CELLS_AT_ONCE = 2**15
+
+
+class Curves(Protocol):
+    """A model's curves from time 0. `times` has shape (1, T), or (rows, T) for times per row."""
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        """Shape (rows, T)."""
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        """Shape (rows, T)."""
+
+    def smoothed(self) -> "Curves":
+        """Curves that give every interval a probability and every time a density."""
+
+
+def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
+    """Runs of rows that keep the work arrays small."""
+    step = max(1, cells // max(n_times, 1))
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """Curves for subjects who are still free of the event at `start`."""
+
+    curves: Curves
+    start: float
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        total = self.curves.cumulative_hazard(X, times)
+        if self.start > 0:
+            total = total - self.curves.cumulative_hazard(X, np.array([[self.start]]))
+        total = np.where(times > self.start, np.maximum(total, 0.0), 0.0)
+        if len(times) == 1:  # rounding must not make a plateau dip
+            order = np.argsort(times[0])
+            total[:, order] = np.maximum.accumulate(total[:, order], axis=1)
+        return total
+
+    def hazard(self, X: Array, times: Array) -> Array:
+        log_hazard = np.minimum(self.curves.log_hazard(X, times), 700.0)
+        return np.where(times >= self.start, np.exp(log_hazard), 0.0)
+
+    def density(self, X: Array, times: Array) -> Array:
+        return self.hazard(X, times) * self.survival(X, times)
+
+    def survival(self, X: Array, times: Array) -> Array:
+        return np.exp(-self.cumulative_hazard(X, times))
+
+    def row_log_likelihood(self, sample: Sample) -> Array:
+        """Each row's floored log-likelihood. Before `start`, the hazard there is carried back."""
+        parts = row_slices(len(sample.left), 3)
+        return np.concatenate([self._floored(sample.take(rows)) for rows in parts])
+
+    def _floored(self, rows: Sample) -> Array:
+        curves, start, point = self.curves.smoothed(), self.start, rows.pointlike
+        ends = np.column_stack([rows.entry, rows.left, np.where(rows.event, rows.right, rows.left)])
+        gathered = curves.cumulative_hazard(rows.X, np.maximum(ends, start))
+        if (ends < start).any():
+            first_hazard = Conditional(curves, start).hazard(rows.X, np.array([[start]]))
+            gathered = gathered + first_hazard * np.minimum(ends - start, 0.0)
+        survived, within = np.maximum(np.diff(gathered), 0.0).T
+        with np.errstate(divide="ignore"):
+            event = np.where(rows.event, log1mexp(within), 0.0)
+        middle, width = ends[point, 1:].mean(axis=1), (rows.right - rows.left)[point]
+        log_hazard = curves.log_hazard(rows.X[point], np.maximum(middle, start)[:, None])[:, 0]
+        event[point] = log_hazard + np.log(middle)
+        value = np.fmax(event - survived, LOG_LIKELIHOOD_FLOOR)
+        value[point] += np.log(np.where(width > 0, width, 1.0) / middle)
+        return value

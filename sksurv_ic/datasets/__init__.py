@@ -1,0 +1,6 @@
+"""Real data (``load_*``) and simulators with known truth (``make_*``)."""
+
+from ._real import load_hiv_denmark
+from ._simulated import Truth, make_interval_censored
+
+__all__ = ["Truth", "load_hiv_denmark", "make_interval_censored"]

@@ -1,0 +1,1 @@
+"""The public estimators, one per file, and what they share."""

@@ -1,0 +1,172 @@
+"""What every estimator shares: reading the data, the curves and the score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import RegressorTags, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Array
+from ..curves import Conditional, Curves
+from ..solvers.inversion import first_time_at
+from ..target import Sample, read_target
+from ._functions import CurveFunction
+from ._inputs import count_rows, read_features, read_times, read_weights
+
+
+class SurvivalEstimator(BaseEstimator, ABC):
+    """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
+
+    @abstractmethod
+    def _check_parameters(self) -> None:
+        """Refuse invalid constructor arguments."""
+
+    @abstractmethod
+    def _fit(self, sample: Sample) -> Curves:
+        """Set the model's own results and return its curves."""
+
+    @abstractmethod
+    def predict(self, X: Any) -> Array:
+        """A risk score per row: higher is earlier."""
+
+    def _transform(self, X: Array) -> Array:
+        """The features as the curves take them."""
+        return X
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            None fits without covariates.
+        y : structured array or frame of shape (n_samples,)
+            From :class:`IntervalSurv`, or scikit-survival's (event, time) array.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies: weight 2 is the row twice, and weight 0 is no row.
+        """
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_curves"]:
+            delattr(self, name)  # a failed fit must not leave parts of two models
+        self._check_parameters()
+        sample = self._read_sample(X, y, sample_weight, reset=True)
+        if not sample.event.any():
+            raise ValueError(
+                "y has no event: every row with a positive weight is right-censored or says "
+                "nothing, so there is no curve to estimate."
+            )
+        self.start_time_ = float(sample.entry.min())
+        self.unique_times_ = sample.unique_times()
+        self._curves = Conditional(self._fit(sample), self.start_time_)
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean log-likelihood per row, on the time scale of ``y``. Higher is better.
+
+        It is always finite: no row counts for less than -50 (for an exact time t, -50 - log t).
+        """
+        check_is_fitted(self)
+        sample = self._read_sample(X, y, sample_weight, reset=False)
+        if len(sample.row) == 0:
+            return 0.0
+        values = self._curves.row_log_likelihood(replace(sample, X=self._transform(sample.X)))
+        return float(np.average(values, weights=sample.weight))
+
+    def predict_survival_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The chance of no event by each time, given none by ``start_time_``.
+
+        Returns an array of shape (n_samples, n_times) at ``times``, or at ``unique_times_`` with
+        ``return_array``. By default it returns one callable per row, as scikit-survival does.
+        """
+        return self._predict_curves(X, return_array, times, "survival")
+
+    def predict_cumulative_hazard_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """Minus the log of :meth:`predict_survival_function`, in the same forms."""
+        return self._predict_curves(X, return_array, times, "cumulative_hazard")
+
+    def predict_quantile(self, X: Any, q: Any = 0.5) -> Array:
+        """The time by which a share ``q`` has had the event; inf if never.
+
+        The shape is (n_samples,), or (n_samples, len(q)) for a list of shares.
+        """
+        Z, shares = self._read_new(X), np.asarray(q, dtype=float)
+        if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
+            raise ValueError(f"q must be a share from 0 to 1, or a list of them; got {q!r}.")
+        # The margin lets a step that lands on q, up to rounding, count as reaching it.
+        with np.errstate(divide="ignore"):
+            levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
+        times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
+        return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
+
+    def _predict_curves(self, X: Any, return_array: bool, times: Any, kind: str) -> Array:
+        if not isinstance(return_array, bool | np.bool_):
+            raise TypeError("return_array must be True or False. Pass times as times=...")
+        Z = self._read_new(X)
+        curve: Callable[[Array, Array], Array] = getattr(self._curves, kind)
+        if times is not None or return_array:
+            return curve(Z, (self.unique_times_ if times is None else read_times(times))[None])
+        functions = np.empty(len(Z), dtype=object)
+        functions[:] = [CurveFunction(self.unique_times_, curve, row[None]) for row in Z]
+        return functions
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._transform(self._read_features(X, 1, reset=False))
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
+        if reset and (X is None or getattr(X, "shape", None) == (n_rows, 0)):
+            self.n_features_in_ = 0
+        if getattr(self, "n_features_in_", None) == 0:
+            return np.zeros((n_rows if X is None else count_rows(X), 0))
+        if X is None:
+            raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
+        return read_features(self, X, reset)
+
+    def _read_target(self, y: Any) -> Array:
+        return read_target(y)
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
+        y = self._read_target(y)
+        X = self._read_features(X, len(y), reset)
+        if len(X) != len(y):
+            raise ValueError(f"X has {len(X)} rows but y has {len(y)}.")
+        first_time = None if reset else self.unique_times_[0]
+        return Sample.from_target(X, y, read_weights(sample_weight, len(y)), first_time)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_curves")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Partial dependence asks for a regressor, though `predict` is no estimate of y.
+        tags.estimator_type = "regressor"
+        tags.regressor_tags = RegressorTags(poor_score=True)
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class SmoothCurvesMixin:
+    """For models with a hazard and a density."""
+
+    _predict_curves: Callable[[Any, bool, Any, str], Array]
+
+    def predict_hazard_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The hazard, in the forms of :meth:`predict_survival_function`."""
+        return self._predict_curves(X, return_array, times, "hazard")
+
+    def predict_density_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The density of the event time, in the forms of :meth:`predict_survival_function`."""
+        return self._predict_curves(X, return_array, times, "density")

@@ -1,0 +1,32 @@
+"""One row's predicted curve, as a callable."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sksurv.functions import StepFunction
+
+from .._typing import Array
+from ._inputs import read_times
+
+
+class CurveFunction(StepFunction):
+    """A ``StepFunction`` whose calls evaluate the model's own curve, at any time from 0 on.
+
+    ``x`` holds the training times and ``y`` the curve at them.
+    """
+
+    a, b, _domain = 1.0, 0.0, (0.0, np.inf)
+
+    def __init__(self, x: Array, curve: Callable[[Array, Array], Array], row: Array) -> None:
+        self.x, self._curve, self._row = x, curve, row
+
+    @cached_property
+    def y(self) -> Array:
+        # Computed on demand: a value per row and training time may not fit in memory.
+        return self._curve(self._row, self.x[None])[0]
+
+    def __call__(self, x: Any) -> Any:
+        values = self._curve(self._row, read_times(np.ravel(x))[None])[0]
+        return values[0] if values.size == 1 else values.reshape(np.shape(x))

@@ -1,0 +1,106 @@
+"""Checks on what users pass to an estimator, other than y."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from .._typing import Array
+from ..exceptions import first_few, refuse_rows
+from ..target.columns import to_frequencies
+
+
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+
+
+def check_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def feature_names(estimator: Any) -> Array:
+    """The training columns' names, or x0, x1, ..."""
+    default = [f"x{column}" for column in range(estimator.n_features_in_)]
+    return np.asarray(getattr(estimator, "feature_names_in_", default), dtype=object)
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def read_features(estimator: Any, X: Any, reset: bool) -> Array:
+    """A finite, dense matrix."""
+    try:
+        matrix = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype=float, ensure_all_finite=False
+        )
+    except ValueError as error:
+        text = [name for name in getattr(X, "columns", ()) if not _is_numeric(X[name])]
+        if not text:
+            raise
+        raise ValueError(
+            f"X has columns that are not numbers: {first_few(text)} ({error}). "
+            "Encode categories first, for example with OneHotEncoder."
+        ) from error
+    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+    bad = ~np.isfinite(matrix)
+    if bad.any():
+        columns = first_few(feature_names(estimator)[bad.any(axis=0)])
+        refuse_rows(bad.any(axis=1), f"X holds NaN or inf ({columns})", "Impute or drop them.")
+    return matrix
+
+
+def _is_numeric(column: Any) -> bool:
+    try:
+        np.asarray(column).astype(float)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = to_frequencies(sample_weight, "sample_weight")
+    if len(weight) != n_rows:
+        raise ValueError(f"sample_weight has {len(weight)} rows but y has {n_rows}.")
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return weight
+
+
+def read_times(times: Any) -> Array:
+    """Times to predict at, as a flat array."""
+    times = np.atleast_1d(times)
+    if times.dtype.kind in "mM" or times.ndim != 1:
+        raise ValueError("times must be a flat list of numbers, in the unit of y.")
+    times = times.astype(float)
+    if not (times >= 0).all():
+        raise ValueError(f"times must be 0 or more; got {first_few(times[~(times >= 0)])}.")
+    return times
+
+
+def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
+    """One number per feature, given in order or by name."""
+    if values is None:
+        return None
+    names = feature_names(estimator)
+    if hasattr(values, "keys") and (isinstance(values, dict) or hasattr(estimator, "feature_names_in_")):
+        if set(values.keys()) != set(names):
+            raise ValueError(f"{name} names {list(values.keys())}, but X has {list(names)}.")
+        values = [values[feature] for feature in names]
+    vector = np.array(values, dtype=float).ravel()
+    if len(vector) != len(names) or not np.isfinite(vector).all():
+        raise ValueError(f"{name} needs {len(names)} finite numbers, one per feature; got {values}.")
+    return vector

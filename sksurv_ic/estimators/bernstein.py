@@ -1,0 +1,159 @@
+"""Regression with a Bernstein polynomial baseline."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import refuse_rows
+from ..features import Whitening
+from ..fitting.bernstein import BernsteinRecipe, BernsteinResult
+from ..likelihoods.links import LINKS
+from ..target import Sample
+from ._base import SmoothCurvesMixin
+from ._inputs import check_choice, is_whole, read_per_feature
+from ._regression import RegressionEstimator
+
+MAX_DEGREE = 512
+
+
+class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
+    """Survival regression with a smooth baseline that adapts to the data.
+
+    The baseline is ``F0(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution function of
+    Beta(j + 1, degree - j + 1) and the weights ``p`` sum to 1. By default ``u`` is a fitted
+    Weibull distribution function, the pilot, so degree 0 is the Weibull model. With
+    ``eta = coef @ (x - reference)``:
+
+    - "po": ``logit F(t | x) = logit F0(t) + eta``
+    - "ph": ``S(t | x) = S0(t) ** exp(eta)``
+    - "aft": ``S(t | x) = S0(t * exp(-eta))``
+
+    Rows may be exact, left-, right- or interval-censored, with or without entry times.
+
+    Parameters
+    ----------
+    model : {"po", "ph", "aft"}, default="po"
+        Coefficients are log odds ratios of having had the event, log hazard ratios, or log time
+        ratios (positive is later).
+    degree : "auto", int or list of int, default="auto"
+        The degree, or the candidates for it, from 0 to 512. "auto" tries higher degrees for as
+        long as they pay.
+    selection : {"auto", "change_point", "aic", "bic"}, default="auto"
+        How to choose among candidates. "auto" is the change point, but not below AIC's choice.
+    tau : float, optional
+        Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
+        ``tau``, which must lie past all observed times.
+    reference : array-like of shape (n_features,) or dict, optional
+        The row whose curve is the baseline. By default the weighted mean.
+    fixed_coef : array-like of shape (n_features,) or dict, optional
+        Hold the coefficients here and fit the baseline alone.
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
+        cluster-robust.
+    n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``. Each repeats the degree search.
+    n_jobs : int, optional
+        Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
+    random_state : int, RandomState or None
+        Seeds the bootstrap. Nothing else is random.
+
+    Attributes
+    ----------
+    coef_, standard_errors_ : ndarray of shape (n_features,)
+        A standard error is NaN where the coefficient or its variance was not estimated.
+    covariance_ : ndarray of shape (n_features, n_features)
+    degree_ : int
+    weights_ : ndarray of shape (degree_ + 1,)
+    selection_path_ : DataFrame
+        One row per candidate, with its log-likelihood and criteria.
+    reference_ : ndarray of shape (n_features,)
+    log_likelihood_ : float
+    converged_ : bool
+    n_iter_ : int
+        Newton steps at the chosen degree.
+    start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
+    unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
+
+    References
+    ----------
+    Guan, "Maximum likelihood estimation in proportional odds regression model based on
+    interval-censored event-time data".
+
+    Examples
+    --------
+    >>> from sksurv_ic import BernsteinSurvival
+    >>> from sksurv_ic.datasets import load_hiv_denmark
+    >>> BernsteinSurvival().fit(*load_hiv_denmark()).coef_.round(2)
+    array([ 0.61, -0.03,  0.01])
+    """
+
+    def __init__(
+        self,
+        model: str = "po",
+        degree: Any = "auto",
+        selection: str = "auto",
+        tau: float | None = None,
+        reference: Any = None,
+        fixed_coef: Any = None,
+        *,
+        variance: str | None = "auto",
+        n_bootstrap: int = 200,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.degree = degree
+        self.selection = selection
+        self.tau = tau
+        self.reference = reference
+        self.fixed_coef = fixed_coef
+        self.variance = variance
+        self.n_bootstrap = n_bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("model", self.model, LINKS)
+        check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
+        if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
+            raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
+        self._degrees()
+
+    def _degrees(self) -> list[int] | None:
+        if isinstance(self.degree, str) and self.degree == "auto":
+            return None
+        degrees = list(self.degree) if np.iterable(self.degree) else [self.degree]
+        if not degrees or not all(is_whole(m) and 0 <= m <= MAX_DEGREE for m in degrees):
+            raise ValueError(
+                f"degree must be 'auto', a whole number from 0 to {MAX_DEGREE} or a list of them; "
+                f"got {self.degree!r}."
+            )
+        return sorted({int(m) for m in degrees})
+
+    def _whiten(self, sample: Sample) -> Whitening:
+        centre = read_per_feature(self, "reference", self.reference)
+        coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
+        whitening = Whitening.fit(sample.X, sample.weight, centre)
+        return whitening if coef is None else Whitening.onto(coef, whitening.centre)
+
+    def _recipe(self, sample: Sample) -> BernsteinRecipe:
+        if self.tau is not None:
+            late = (sample.left >= self.tau) | (sample.event & (sample.right > self.tau))
+            refuse_rows(
+                np.bincount(sample.row, late) > 0,
+                f"tau={self.tau} does not lie past the time",
+                f"The last time is {sample.unique_times()[-1]:g}; raise tau or leave it out.",
+            )
+        fixed = self.fixed_coef is not None
+        return BernsteinRecipe(
+            self.model, self._degrees(), self.selection, self.tau, fixed, self.n_jobs
+        )
+
+    def _report(self, result: BernsteinResult, sample: Sample) -> None:
+        self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()
+        self.selection_path_ = result.path
+        self.reference_ = self._whitening.centre

@@ -1,0 +1,39 @@
+"""Warnings, and the wording shared by errors that point at rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._typing import Array
+
+_SHOWN = 5
+
+
+class CollinearityWarning(UserWarning):
+    """A column is constant or a combination of others, so it has no coefficient of its own."""
+
+
+class SeparationWarning(UserWarning):
+    """A column predicts some outcomes perfectly, so its maximum-likelihood effect is infinite."""
+
+
+class IdentifiabilityWarning(UserWarning):
+    """The data leave part of the curve undetermined."""
+
+
+def first_few(items: Sequence[Any] | Array) -> str:
+    """List the first items and count the rest."""
+    shown = ", ".join(repr(item) for item in np.asarray(items[:_SHOWN], dtype=object).tolist())
+    return shown + (f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else "")
+
+
+def refuse_rows(bad: Array, cause: str, advice: str = "", values: Any = None) -> None:
+    """Raise a ValueError that names the cause and the first rows (from 0) where `bad` holds."""
+    rows = np.flatnonzero(bad)
+    if rows.size == 0:
+        return
+    message = f"{cause} in {'row' if rows.size == 1 else 'rows'} {first_few(rows)}"
+    if values is not None:
+        message += f" ({first_few(np.asarray(values)[rows[:_SHOWN]])})"
+    raise ValueError(f"{message}. {advice}".strip())

@@ -1,0 +1,1 @@
+"""Recipes that join a likelihood to a solver: starting values, safeguards and searches."""

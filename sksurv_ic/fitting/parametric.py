@@ -1,0 +1,88 @@
+"""Fit a parametric model, with a weak prior where its likelihood has no finite maximum."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._typing import Array
+from ..baselines.families import Family, LogLogistic, Weibull
+from ..baselines.smooth import SmoothModel
+from ..solvers.newton import bounded_newton_step
+from ..target import Sample
+from .smooth import SmoothFit, SmoothProblem, fit_smooth
+
+# After convergence, a further Newton step this long means that the maximum is at infinity.
+_STILL_MOVING = 0.01
+# Information per row below which the likelihood is flat.
+_FLAT = 1e-9
+_CERTAIN_ETA = 20.0
+_UNDETERMINED_SHAPE = (
+    "The times do not determine the shape of the curve, for example because all subjects were "
+    "seen at one time or all intervals overlap. A weak prior settles it."
+)
+
+
+@dataclass(frozen=True)
+class ParametricFit:
+    """A fit of degree 0, the problem that it solves, and what the data left undetermined."""
+
+    problem: SmoothProblem
+    fit: SmoothFit
+    runaway: Array
+    caveat: str
+
+
+def fit_parametric(
+    sample: Sample, kind: str, family: Family, fixed_coef: bool = False
+) -> ParametricFit:
+    """With `fixed_coef`, the one column of the sample is the linear predictor itself."""
+    d = sample.X.shape[1]
+    cold = _starting_model(sample, kind, family, float(fixed_coef))
+    problem = SmoothProblem.of(sample, np.arange(d if fixed_coef else 0, d + 2))
+    # Separation shows only in a family that absorbs a shift of the linear predictor.
+    closed = {"po": LogLogistic(), "ph": Weibull(), "aft": family}[kind]
+    probe = closed if d and not fixed_coef else family
+    fit = fit_smooth(problem, replace(cold, family=probe))
+    runaway, undetermined = _diagnose(problem, fit, sample.X)
+    if probe != family and not runaway.any():
+        coef = cold.coef if undetermined else fit.model.coef
+        fit = fit_smooth(problem, cold.at(np.concatenate([coef, cold.params[d:]])))
+        undetermined = _diagnose(problem, fit, sample.X)[1]
+    if undetermined:
+        problem = replace(problem, prior_kappa=cold.kappa)
+        fit = fit_smooth(problem, cold)
+    caveat = _UNDETERMINED_SHAPE if undetermined and not runaway.any() else ""
+    return ParametricFit(problem, fit, runaway, caveat)
+
+
+def _starting_model(sample: Sample, kind: str, family: Family, coef: float) -> SmoothModel:
+    """Degree 0, placed by the moments of the log times."""
+    typical = np.where(sample.event, (sample.left + sample.right) / 2, sample.left)
+    log_time, share = np.log(typical), sample.weight / sample.weight.sum()
+    origin = share @ log_time
+    spread = np.sqrt(share @ (log_time - origin) ** 2)
+    # No row may start deep in a tail, where Newton's method crawls.
+    spread = max(spread, np.abs(log_time - origin).max() / 4) if spread > 1e-6 else 1.0
+    baseline = [-np.log(share[sample.event].sum()), -np.log(spread), 1.0]
+    d = sample.X.shape[1]
+    return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
+
+
+def _diagnose(problem: SmoothProblem, fit: SmoothFit, X: Array) -> tuple[Array, bool]:
+    """The coefficients' runaway direction, and whether anything at all is undetermined."""
+    model, free = fit.model, problem.free
+    d = model.n_features
+    information = -fit.at.hessian[np.ix_(free, free)]
+    step = np.zeros(d + 2)
+    step[free] = bounded_newton_step(fit.at.gradient[free], information, np.zeros(0))
+    flat = np.linalg.eigvalsh(information)[0] < _FLAT * problem.total_weight
+    unit = model.slope if model.accelerated else 1.0
+    runaway = np.zeros(d)
+    # Accelerated coefficients are ratios to the slope, and drift whenever that does.
+    if 0 in free and d and not (model.accelerated and abs(step[-1]) > _STILL_MOVING):
+        if unit * np.ptp(X @ step[:d]) > _STILL_MOVING:
+            runaway = step[:d]
+        elif (flat or not fit.converged) and unit * np.ptp(X @ model.coef) > _CERTAIN_ETA:
+            runaway = model.coef
+    drifting = np.abs(step[d:]).max() > _STILL_MOVING
+    return runaway, bool(runaway.any() or drifting or flat or not fit.converged)

@@ -1,0 +1,90 @@
+"""Fit a smooth model of one degree."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+from ..baselines.smooth import SmoothModel
+from ..likelihoods.blocks import Block, split_into_blocks
+from ..likelihoods.smooth import SmoothLikelihood
+from ..solvers.newton import Evaluation, maximize
+from ..target import Sample
+
+TOLERANCE_PER_ROW = 1e-10
+# The prior that stands in where the likelihood has no finite maximum.
+COEF_PRIOR_SD = 2.5
+_MU_PRIOR_SD = 10.0
+_KAPPA_PRIOR_STRENGTH = 0.1
+
+
+@dataclass(frozen=True)
+class SmoothProblem:
+    """The data, which parameters may move, and the penalty on them.
+
+    `weight_ridge` only breaks ties between weights that the data cannot tell apart. The weak
+    prior on the other parameters applies when `prior_kappa` is set.
+    """
+
+    blocks: list[Block]
+    total_weight: float
+    free: Array
+    weight_ridge: float = 0.0
+    prior_kappa: float | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, free: Array) -> Self:
+        return cls(split_into_blocks(sample), sample.weight.sum(), free)
+
+    def holding(self, positions: Array | list[int]) -> Self:
+        """The same problem with these parameters fixed."""
+        return replace(self, free=np.setdiff1d(self.free, positions))
+
+    def likelihood(self, model: SmoothModel) -> SmoothLikelihood:
+        return SmoothLikelihood(self.blocks, model, not (self.free >= model.n_features).any())
+
+    def penalised(self, at: Evaluation, model: SmoothModel) -> Evaluation:
+        """Add the log prior to the likelihood `at` this model."""
+        d, params = model.n_features, model.params
+        precision = np.zeros(len(params))
+        precision[d + 2 :] = self.weight_ridge
+        pull, bend, cost = np.zeros(len(params)), np.zeros(len(params)), 0.0
+        if self.prior_kappa is not None:
+            unit = np.exp(self.prior_kappa) if model.accelerated else 1.0
+            precision[:d], precision[d] = (unit / COEF_PRIOR_SD) ** 2, _MU_PRIOR_SD**-2
+            # A normal prior on kappa would lose to a likelihood that is linear in it.
+            offset = model.kappa - self.prior_kappa
+            cost = bend[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.cosh(offset)
+            pull[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.sinh(offset)
+        return Evaluation(
+            at.value - cost - precision @ params**2 / 2,
+            at.gradient - pull - precision * params,
+            at.hessian - np.diag(bend + precision),
+        )
+
+
+@dataclass(frozen=True)
+class SmoothFit:
+    """A maximum. `at` holds the penalised likelihood and its derivatives there."""
+
+    model: SmoothModel
+    log_likelihood: float
+    at: Evaluation
+    converged: bool
+    n_iter: int
+
+
+def fit_smooth(problem: SmoothProblem, start: SmoothModel) -> SmoothFit:
+    """Maximise jointly over the problem's free parameters and the weights."""
+    likelihood = problem.likelihood(start)
+    solution = maximize(
+        lambda params: problem.penalised(likelihood(params), start.at(params)),
+        start.params,
+        problem.free,
+        start.weight_positions,
+        TOLERANCE_PER_ROW * problem.total_weight,
+    )
+    model, at = start.at(solution.params), solution.at
+    log_prior = problem.penalised(Evaluation(0.0, at.gradient, at.hessian), model).value
+    return SmoothFit(model, at.value - log_prior, at, solution.converged, solution.n_iter)

@@ -1,0 +1,63 @@
+"""Pointwise intervals and simultaneous bands from an estimate's random deviations."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._typing import Array
+from ..curves import Conditional, row_slices
+
+_BAND_DRAWS = 4000
+
+
+class CurveIntervals(ABC):
+    """The sampling error of a fit's curves."""
+
+    @abstractmethod
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        """Shape (rows, times, k), such that the survival's error is this times N(0, I)."""
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        """The lower and the upper bounds, each of shape (rows, times)."""
+        lower, upper = np.empty((2, len(X), len(times)))
+        for rows in row_slices(len(X), len(times)):
+            survival = curves.survival(X[rows], times[None])
+            deviations = self.deviations(curves, X[rows], times)
+            lower[rows], upper[rows] = _wilson_bounds(survival, deviations, times, level, band)
+        return lower, upper
+
+
+def _wilson_bounds(
+    survival: Array, deviations: Array, times: Array, level: float, band: bool
+) -> tuple[Array, Array]:
+    """Wilson's bounds for a proportion, at the sample size that gives the same variance.
+
+    They stay in [0, 1] and, unlike bounds on a log scale, stay narrow near either end.
+    """
+    variance = (deviations**2).sum(axis=-1)
+    critical = np.full((len(survival), 1), ndtri((1 + level) / 2))
+    if band:
+        critical = np.maximum(critical, _band_critical_values(deviations, variance, level))
+    binomial = survival * (1 - survival)
+    slack = critical**2 * np.divide(variance, binomial, np.zeros_like(variance), where=binomial > 0)
+    slack = np.minimum(slack, 1e12)
+    half_width = np.sqrt(slack * (binomial + slack / 4))
+    lower = survival**2 / np.maximum(survival + slack / 2 + half_width, np.finfo(float).tiny)
+    upper = (survival + slack / 2 + half_width) / (1 + slack)
+    lower, upper = np.minimum(lower, survival), np.clip(upper, survival, 1.0)
+    if band:  # a curve that never rises and stays inside the band also stays inside this one
+        order = np.argsort(times)
+        upper[:, order] = np.minimum.accumulate(upper[:, order], axis=1)
+        lower[:, order[::-1]] = np.maximum.accumulate(lower[:, order[::-1]], axis=1)
+    return lower, upper
+
+
+def _band_critical_values(deviations: Array, variance: Array, level: float) -> Array:
+    # This integrates a normal distribution, so the draws are fixed like quadrature nodes.
+    draws = np.random.default_rng(0).standard_normal((deviations.shape[-1], _BAND_DRAWS))
+    standardised = deviations / np.sqrt(np.where(variance > 0, variance, np.inf))[..., None]
+    largest = [np.abs(row @ draws).max(axis=0, initial=0.0) for row in standardised]
+    return np.quantile(largest, level, axis=1)[:, None]

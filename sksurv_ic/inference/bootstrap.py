@@ -1,0 +1,54 @@
+"""Refit on resampled subjects or clusters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._typing import Array
+from ..curves import Conditional, Curves
+from ..fitting.result import Recipe
+from ..target import Sample
+from .bands import CurveIntervals
+
+
+def bootstrap(recipe: Recipe, sample: Sample, seeds: Array, n_jobs: int | None) -> tuple[Array, list[Curves]]:
+    """The coefficients (a column per seed) and the curves. A resample with no event is redrawn."""
+    if sample.cluster is None and sample.weight.sum() < len(sample.weight) / 2:
+        raise ValueError(
+            "The bootstrap reads weights as numbers of subjects, but they sum to "
+            f"{sample.weight.sum():.3g} over {len(sample.weight)} rows. Rescale them."
+        )
+    fits = Parallel(n_jobs=n_jobs)(delayed(_refit)(recipe, sample, seed) for seed in seeds)
+    return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
+
+
+def _refit(recipe: Recipe, sample: Sample, seed: int) -> tuple[Array, Curves]:
+    rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
+    while not weight[sample.event].any():
+        if sample.cluster is None:
+            total = sample.weight.sum()
+            weight = rng.multinomial(max(round(total), 1), sample.weight / total).astype(float)
+        else:
+            n_clusters = sample.cluster.max() + 1
+            drawn = np.bincount(rng.integers(n_clusters, size=n_clusters), minlength=n_clusters)
+            weight = sample.weight * drawn[sample.cluster]
+    result = recipe(replace(sample, weight=weight, cluster=None).take(weight > 0))
+    return result.coef, result.curves
+
+
+def replicate_deviations(replicates: Array) -> Array:
+    """Deviations whose squares, summed over the last axis, are the variance along it."""
+    centred = replicates - replicates.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt(replicates.shape[-1] - 1)
+
+
+@dataclass(frozen=True)
+class BootstrapIntervals(CurveIntervals):
+    """The spread of the resamples' curves."""
+
+    replicates: list[Curves]
+
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        survival = [replace(curves, curves=c).survival(X, times[None]) for c in self.replicates]
+        return replicate_deviations(np.stack(survival, axis=-1))

@@ -1,0 +1,41 @@
+"""The covariance of the coefficients from second differences of their profile likelihood."""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._typing import Array
+from ..target import Sample
+from .covariance import extend_root, sandwich_root
+
+
+def profile_root(
+    profile: Callable[[Array], Array], coef: Array, rough: Array, sample: Sample, n_jobs: int | None
+) -> Array:
+    """The root of the covariance, cluster-robust if the sample has clusters.
+
+    `profile` refits everything else at given coefficients and returns the rows' log-likelihoods.
+    The steps are one standard error long by the `rough` root, so they shrink as 1 / sqrt(n).
+    """
+    steps = np.linalg.qr(rough.T, mode="r").T
+    size = steps.shape[1]
+    pairs = list(combinations(range(size), 2))
+    moves = [*steps.T, *(steps[:, i] + steps[:, j] for i, j in pairs)]
+    points = [coef, *(coef + sign * move for move in moves for sign in (1, -1))]
+    totals = Parallel(n_jobs=n_jobs)(delayed(_totals)(profile, point, sample) for point in points)
+    centre, up, down = totals[0], np.array(totals[1::2]), np.array(totals[2::2])
+    drop = (2 * centre - up - down).sum(axis=1)
+    information = np.diag(drop[:size])
+    for (i, j), both in zip(pairs, drop[size:], strict=True):
+        information[i, j] = information[j, i] = (both - drop[i] - drop[j]) / 2
+    root = extend_root(np.zeros((size, 0)), information, np.eye(size), 0.0)
+    if sample.cluster is not None:
+        root = sandwich_root(root, (up - down)[:size].T / 2)
+    return steps @ root
+
+
+def _totals(profile: Callable[[Array], Array], coef: Array, sample: Sample) -> Array:
+    values = sample.weight * profile(coef)
+    return values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)

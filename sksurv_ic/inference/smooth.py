@@ -1,0 +1,98 @@
+"""The sampling error of a smooth model, from its information matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import null_space
+
+from .._typing import Array
+from ..baselines.smooth import SmoothModel
+from ..curves import Conditional
+from ..fitting.smooth import SmoothProblem
+from ..likelihoods.blocks import Block, Kind
+from ..likelihoods.smooth import SmoothLikelihood
+from ..likelihoods.smooth_curves import SmoothCurves, finite_log
+from .bands import CurveIntervals
+from .covariance import extend_root, sandwich_root
+
+# A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
+WEIGHT_PRECISION = 4.0
+_PILOT_PRECISION = 1.0
+
+
+class SmoothInformation:
+    """The information about every estimated parameter, the pilot's included.
+
+    Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
+    more basis functions, the curve's derivatives in them.
+    """
+
+    def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
+        likelihood = SmoothLikelihood(problem.blocks, model)
+        is_pilot = (problem.free >= model.n_features) & (model.degree > 0)
+        self._model, self._unit = model, np.eye(len(model.params))
+        self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
+        self._at = problem.penalised(likelihood(model.params, linearised=is_pilot.any()), model)
+        self._pilot_ridge = problem.weight_ridge
+        self._scores = None
+        if cluster is not None:
+            self._scores = np.zeros((cluster.max() + 1, len(model.params)))
+            for block, scores in likelihood.scores(model.params):
+                np.add.at(self._scores, cluster[block.index], scores.T)
+
+    def coefficient_root(self) -> Array:
+        """From the coefficients, the positive weights and the pilot."""
+        return self._robust(self._root(0.0, self._pilot_ridge))[: self._model.n_features]
+
+    def curve_root(self) -> Array:
+        """The same, and the weights at zero, which another sample could make positive."""
+        model, gradient = self._model, self._at.gradient
+        root = self._root(WEIGHT_PRECISION, _PILOT_PRECISION)
+        directions = self._unit[:, model.weight_positions[model.weights == 0]]
+        directions[model.weight_positions] -= model.weights[:, None]
+        # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
+        precision = (gradient @ directions) ** 2 + max(model.degree + 1, WEIGHT_PRECISION)
+        return self._robust(extend_root(root, -self._at.hessian, directions, precision))
+
+    def _root(self, weight_precision: float, pilot_precision: float) -> Array:
+        support = self._model.weight_positions[self._model.weights > 0]
+        contrasts = self._unit[:, support] @ null_space(np.ones((1, len(support))))
+        root = self._unit[:, :0]
+        information = -self._at.hessian + weight_precision * contrasts @ contrasts.T
+        root = extend_root(root, information, np.hstack([self._unit[:, self._own], contrasts]), 0.0)
+        return extend_root(root, information, self._unit[:, self._pilot], pilot_precision)
+
+    def _robust(self, root: Array) -> Array:
+        return root if self._scores is None else sandwich_root(root, self._scores)
+
+
+@dataclass(frozen=True)
+class DeltaIntervals(CurveIntervals):
+    """The delta method around `model`, which may be more flexible than the chosen one."""
+
+    model: SmoothModel
+    root: Array
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        own = replace(curves, curves=SmoothCurves(self.model))
+        lower, upper = super().bounds(own, X, times, level, band)
+        estimate = curves.survival(X, times[None])
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        survival = curves.survival(X, times[None])[..., None]
+        with np.errstate(all="ignore"):
+            deviations = self._of_log_survival(X, times)
+            if curves.start > 0:
+                deviations -= self._of_log_survival(X, np.array([curves.start]))
+            return np.where((survival > 0) & (survival < 1), survival * deviations, 0.0)
+
+    def _of_log_survival(self, X: Array, times: Array) -> Array:
+        # log S(t | x) is the log-likelihood of a row that is right-censored at t.
+        row = np.repeat(np.arange(len(X)), len(times))
+        log_times = np.tile(finite_log(times), len(X))
+        block = Block(Kind.AFTER, row, X[row].T, np.ones(len(row)), log_times)
+        _, scores = next(SmoothLikelihood([block], self.model).scores(self.model.params))
+        return (scores.T @ self.root).reshape(len(X), len(times), self.root.shape[1])

@@ -1,0 +1,1 @@
+"""Log-likelihoods with their gradients and Hessians, from arrays."""

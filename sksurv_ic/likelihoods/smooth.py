@@ -1,0 +1,148 @@
+"""The log-likelihood of a smooth model for exact, censored and truncated rows.
+
+A row adds log[S(left | x) - S(right | x)] - log S(entry | x), with the density in place of the
+difference for an exact time. The link differentiates that with respect to three numbers per row,
+and the chain rule here carries the result to (gamma, mu, kappa, p).
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..baselines.smooth import SmoothModel
+from ..solvers.newton import Evaluation
+from .blocks import Block, Kind
+from .links import LINKS, Link, RowTerms
+from .pieces import ClockDerivatives, Piece, build_pieces
+
+
+class _Channel(NamedTuple):
+    """How one of a row's three numbers depends on a run of the parameters."""
+
+    term: int
+    params: slice
+    jacobian: Array
+    clock: ClockDerivatives | None = None
+
+
+class SmoothLikelihood:
+    """The likelihood of these blocks for models of one form.
+
+    With `fixed_clock`, mu and kappa stay at the values in `model` and their derivatives are not
+    needed, so the basis is computed once (unless gamma moves it).
+    """
+
+    def __init__(self, blocks: list[Block], model: SmoothModel, fixed_clock: bool = False) -> None:
+        self.blocks, self.model = blocks, model
+        self._pieces = None
+        if fixed_clock and not model.accelerated:
+            self._pieces = [
+                [replace(piece, ends=()) for piece in build_pieces(model, block, block.weight * 0)]
+                for block in blocks
+            ]
+
+    def __call__(self, params: Array, linearised: bool = False) -> Evaluation:
+        """The value, gradient and Hessian.
+
+        `linearised` leaves out the baseline's own second derivatives, whose sum has mean zero.
+        """
+        value, gradient, hessian = 0.0, np.zeros(len(params)), np.zeros((len(params),) * 2)
+        for block, terms, channels in self._differentiate(params):
+            value += block.weight @ terms.value
+            for one in channels:
+                multiplier = block.weight * terms.gradient[one.term]
+                gradient[one.params] += one.jacobian @ multiplier
+                if one.clock is not None and not linearised:
+                    hessian[one.params, one.params] += one.clock.curvature(multiplier)
+            for one, other in combinations_with_replacement(channels, 2):
+                bend = block.weight * terms.hessian[one.term, other.term]
+                part = (one.jacobian * bend) @ other.jacobian.T
+                hessian[one.params, other.params] += part
+                if one is not other:
+                    hessian[other.params, one.params] += part.T
+        return Evaluation(value, gradient, hessian)
+
+    def scores(self, params: Array) -> Iterator[tuple[Block, Array]]:
+        """Each block with its rows' weighted gradients, of shape (parameters, rows)."""
+        for block, terms, channels in self._differentiate(params):
+            scores = np.zeros((len(params), len(block.weight)))
+            for one in channels:
+                scores[one.params] += one.jacobian * (block.weight * terms.gradient[one.term])
+            yield block, scores
+
+    def _differentiate(self, params: Array) -> Iterator[tuple[Block, RowTerms, list[_Channel]]]:
+        model = self.model.at(params)
+        weights, n_features = model.weights, model.n_features
+        for number, block in enumerate(self.blocks):
+            eta = model.coef @ block.X
+            pieces = self._pieces[number] if self._pieces else build_pieces(model, block, eta)
+            totals = [weights @ piece.matrix for piece in pieces]
+            logs = [piece.log_factor + np.log(t) for piece, t in zip(pieces, totals, strict=True)]
+            channels = []
+            if model.accelerated:
+                eta = np.zeros_like(eta)
+            elif n_features:
+                channels.append(_Channel(0, slice(0, n_features), block.X))
+            for term, (piece, total) in enumerate(zip(pieces, totals, strict=True), start=1):
+                channels.append(_piece_channel(model, block, term, piece, total))
+            yield block, _row_terms(LINKS[model.kind], block.kind, eta, *logs), channels
+
+
+def _piece_channel(
+    model: SmoothModel, block: Block, term: int, piece: Piece, total: Array
+) -> _Channel:
+    if not piece.ends:
+        return _Channel(term, slice(model.n_features + 2, None), piece.matrix / total)
+    clock = ClockDerivatives(model, block, piece, total)
+    return _Channel(term, slice(-len(clock.jacobian), None), clock.jacobian, clock)
+
+
+def _row_terms(
+    link: Link, kind: Kind, eta: Array, log_tail: Array, log_mass: Array | None = None
+) -> RowTerms:
+    """The link's terms, differentiated in eta and in relative changes of the tail and the mass."""
+    if log_mass is None:
+        _, gradient, hessian = terms = link.rows(eta, np.maximum(-log_tail, 0.0), None, False)
+        hessian[1, 1] += gradient[1]
+        for odd in (gradient[1], hessian[0, 1], hessian[1, 0]):
+            odd *= -1
+        return terms
+
+    # `inside` and `beyond` are the shares of the probability past the left end. An exact time is
+    # the limit of a shrinking interval.
+    log_ratio = log_mass - log_tail
+    inside: Array | float = 0.0
+    beyond: Array | float = 1.0
+    stretch: Array | float = 1.0
+    before, log_within = -log_tail, log_ratio
+    if kind is not Kind.AT:
+        excess = np.log1p(np.exp(-np.minimum(np.abs(log_ratio), 700.0)))
+        within = np.maximum(log_ratio, 0.0) + excess
+        before = -np.maximum(log_tail, log_mass) - excess
+        log_within = np.where(log_ratio < -40, log_ratio, np.log(within))
+        inside, beyond = -np.expm1(-within), np.exp(-within)
+        stretch = inside / within
+    before = np.zeros_like(eta) if kind is Kind.BEFORE else np.maximum(before, 0.0)
+    _, gradient, hessian = terms = link.rows(eta, before, log_within, kind is Kind.AT)
+    if kind is Kind.BEFORE:  # no hazard gathers before time 0, whatever the parameters
+        gradient[1] = hessian[1] = hessian[:, 1] = 0.0
+
+    def pull_back(by_before: Array, by_within: Array) -> tuple[Array, Array]:
+        spread = stretch * by_within
+        return -beyond * by_before - spread, spread - inside * by_before
+
+    by_before, spread = gradient[1], stretch * gradient[2]
+    tail_row, mass_row = pull_back(hessian[1, 1:], hessian[2, 1:])
+    tail_tail, tail_mass = pull_back(*tail_row)
+    mass_mass = pull_back(*mass_row)[1]
+    hessian[1, 1] = tail_tail + by_before * beyond**2 + spread * (1 + beyond - stretch)
+    hessian[1, 2] = tail_mass + by_before * beyond * inside + spread * (stretch - beyond)
+    hessian[2, 1] = hessian[1, 2]
+    hessian[2, 2] = mass_mass + by_before * inside**2 - spread * (inside + stretch)
+    hessian[0, 1:] = hessian[1:, 0] = pull_back(hessian[0, 1], hessian[0, 2])
+    gradient[1:] = pull_back(gradient[1], gradient[2])
+    return terms

@@ -1,0 +1,24 @@
+"""Reach the estimator inside a pipeline or a search."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+
+def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+    """The final estimator of a fitted search or pipeline, and ``X`` as that estimator takes it.
+
+    Neither forwards methods such as ``summary`` or ``predict_quantile``. They may be nested in
+    any order; a plain estimator comes back as it is.
+    """
+    check_is_fitted(model)
+    if isinstance(model, Pipeline):
+        for _, step in model.steps[:-1]:
+            X = X if step is None or step == "passthrough" else step.transform(X)
+        return unwrap(model[-1], X)
+    if hasattr(model, "cv_results_") and hasattr(model, "refit"):
+        if not hasattr(model, "best_estimator_"):
+            raise ValueError("The search was run with refit=False, so it holds no fitted model.")
+        return unwrap(model.best_estimator_, X)
+    return model, X

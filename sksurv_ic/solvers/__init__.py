@@ -1,0 +1,1 @@
+"""Optimisers. Each states what it needs from a likelihood."""

@@ -1,0 +1,141 @@
+"""Newton's method for parameters that are free, fixed or non-negative weights.
+
+It needs one function that returns the value, the gradient and the Hessian at a point. Each step
+maximises the quadratic model under the constraints, as a non-negative least-squares problem.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
+from scipy.optimize import nnls
+
+from .._typing import Array
+
+_MAX_ITERATIONS = 200
+_MAX_HALVINGS = 40
+_RIDGE = 1e-11
+# While a step promises more than this, no weight may lose more than a set share of itself:
+# a weight dropped to zero by mistake only doubles its way back.
+_CAUTIOUS_ABOVE_GAIN = 5.0
+_CAUTIOUS_STEP = 0.99
+
+
+class Evaluation(NamedTuple):
+    """An objective's value, gradient and Hessian at one point."""
+
+    value: float
+    gradient: Array
+    hessian: Array
+
+
+Objective = Callable[[Array], Evaluation]
+
+
+class Solution(NamedTuple):
+    """Where the search ended, and the objective there."""
+
+    params: Array
+    at: Evaluation
+    converged: bool
+    n_iter: int
+
+
+def maximize(
+    objective: Objective, start: Array, free: Array, simplex: Array, tolerance: float
+) -> Solution:
+    """Maximise over the positions `free` (unbounded) and `simplex` (weights that sum to 1).
+
+    The search ends with the first step that promises a gain below `tolerance`.
+    """
+    params, at = start, _evaluate(objective, start)
+    if at is None:
+        raise FloatingPointError("The log-likelihood is not finite at the starting values.")
+    for n_iter in range(1, _MAX_ITERATIONS + 1):
+        step = _newton_step(params, at, free, simplex)
+        gain = float(at.gradient @ step)
+        length = _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN and len(simplex) > 1 else 1.0
+        reach = 2 + np.abs(params[free]).max(initial=0.0)
+        length = min(length, reach / max(np.abs(step[free]).max(initial=0.0), reach))
+        last = gain <= tolerance
+        for _ in range(_MAX_HALVINGS):
+            trial = params + length * step
+            trial[simplex] = np.maximum(trial[simplex], 0.0)
+            there = _evaluate(objective, trial)
+            needed = -tolerance if last else 1e-4 * length * gain
+            if there is not None and there.value - at.value >= needed:
+                params, at = trial, there
+                break
+            if last:
+                break
+            length /= 2
+        else:
+            # Rounding hides gains this small; anything larger is a real stall.
+            return Solution(params, at, gain <= 1e3 * tolerance, n_iter)
+        if last:
+            return Solution(params, at, True, n_iter)
+    return Solution(params, at, False, _MAX_ITERATIONS)
+
+
+def _evaluate(objective: Objective, params: Array) -> Evaluation | None:
+    with np.errstate(all="ignore"):  # a trial point may be far too bold
+        at = objective(params)
+    return at if all(np.isfinite(part).all() for part in at) else None
+
+
+def _newton_step(params: Array, at: Evaluation, free: Array, simplex: Array) -> Array:
+    step = np.zeros_like(params)
+    weights, slopes = params[simplex], at.gradient[simplex]
+    working = simplex[(weights > 0) | (slopes > weights @ slopes)]
+    working = working if len(working) > 1 else working[:0]
+    index, n_free = np.concatenate([free, working]), len(free)
+    if index.size == 0:
+        return step
+    gradient, information = at.gradient[index], -at.hessian[np.ix_(index, index)]
+    weights = params[working]
+    if working.size:
+        # Differentiate through p / sum(p), and hold the sum near 1 by a quadratic penalty.
+        chain = np.eye(len(index))
+        chain[n_free:, n_free:] -= weights[:, None]
+        gradient, information = gradient @ chain, chain.T @ information @ chain
+        block = information[n_free:, n_free:]
+        block += weights @ np.abs(np.diag(block)) + np.abs(gradient[n_free:]) @ weights
+    move = bounded_newton_step(gradient, information, weights)
+    step[free] = move[:n_free]
+    if working.size:
+        moved = np.maximum(weights + move[n_free:], 0.0)
+        if moved.sum() > 0:
+            step[working] = moved / moved.sum() - weights
+    return step
+
+
+def bounded_newton_step(gradient: Array, information: Array, bounded: Array) -> Array:
+    """The step that maximises the quadratic model while the last parameters stay non-negative.
+
+    `bounded` holds their current values.
+    """
+    n_free = len(gradient) - len(bounded)
+    diagonal = np.abs(np.diag(information))
+    scale = np.sqrt(np.maximum(diagonal, 1e-14 * np.median(diagonal) + 1e-100))
+    root = _positive_root(information / np.outer(scale, scale))
+    target = solve_triangular(root, gradient / scale, trans="T", check_finite=False)
+    if len(bounded) == 0:
+        return solve_triangular(root, target, check_finite=False) / scale
+    corner, current = root[n_free:, n_free:], bounded * scale[n_free:]
+    moved = nnls(corner, target[n_free:] + corner @ current, maxiter=100 * len(bounded))[0]
+    target[n_free:] = corner @ (moved - current)
+    step = solve_triangular(root, target, check_finite=False) / scale
+    step[n_free:] = moved / scale[n_free:] - bounded
+    return step
+
+
+def _positive_root(matrix: Array) -> Array:
+    """An upper Cholesky factor, with any negative curvature turned around."""
+    ridge = _RIDGE * np.eye(len(matrix))
+    try:
+        return cholesky(matrix + ridge, check_finite=False)
+    except LinAlgError:
+        values, vectors = np.linalg.eigh(matrix)
+        values = np.abs(values)
+        return cholesky((vectors * values) @ vectors.T + ridge * max(values.max(), 1.0))

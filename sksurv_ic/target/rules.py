@@ -1,0 +1,117 @@
+"""The rules that every target obeys, whichever way it arrives."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from pandas.api.types import infer_dtype
+
+from .._typing import Array
+from ..exceptions import refuse_rows
+from .columns import (
+    as_series,
+    check_same_length,
+    to_flags,
+    to_frequencies,
+    to_labels,
+    to_numbers,
+    to_times,
+)
+
+_HOW_TO_BUILD = (
+    "Build y with IntervalSurv.from_arrays(left, right) or, for right-censored data, "
+    "sksurv.util.Surv.from_arrays(event, time)."
+)
+
+
+def build_target(columns: dict[str, Any], origin: Any = None, unit: str | None = None) -> Array:
+    """Check raw columns and pack them, with 0 (or the entry) and inf for the open ends."""
+    fields = {
+        name: _read_field(name, values, origin, unit)
+        for name, values in columns.items()
+        if values is not None or name in ("left", "right")
+    }
+    check_same_length(fields)
+    fields["left"], fields["right"] = _close_ends(
+        fields["left"], fields["right"], fields.get("entry")
+    )
+    y = np.empty(len(fields["left"]), [(name, field.dtype) for name, field in fields.items()])
+    for name, field in fields.items():
+        y[name] = field
+    return y
+
+
+def _read_field(name: str, values: Any, origin: Any, unit: str | None) -> Array:
+    if name == "cluster":
+        return to_labels(values, name)
+    if name == "count":
+        return to_frequencies(values, name)
+    if name == "component":
+        labels = np.nan_to_num(to_numbers(values, name), nan=-1, posinf=-2, neginf=-2)
+        bad = (labels < -1) | (labels % 1 != 0)
+        refuse_rows(bad, "component is not a whole number from 0, or -1 for unknown")
+        return labels.astype(np.int64)
+    return to_times(values, name, origin, unit)
+
+
+def _close_ends(left: Array, right: Array, entry: Array | None) -> tuple[Array, Array]:
+    refuse_rows(
+        np.isnan(left) & np.isnan(right),
+        "Both left and right are missing",
+        "Drop those rows, or give the last time without the event as left.",
+    )
+    left = np.where(np.isnan(left) | np.isneginf(left), 0.0, left)
+    right = np.where(np.isnan(right), np.inf, right)
+    refuse_rows(left < 0, "left is a negative time", values=left)
+    refuse_rows(right < 0, "right is a negative time", values=right)
+    refuse_rows(np.isinf(left), "left is infinite", "Give the last time without the event.")
+    refuse_rows(left > right, "left > right", "An interval is (left, right].")
+    if entry is None:
+        return left, right
+    refuse_rows(~np.isfinite(entry), "entry is missing or infinite", "Use 0 for no late entry.")
+    refuse_rows(entry < 0, "entry is a negative time", values=entry)
+    open_left = left == 0
+    refuse_rows(
+        np.where(open_left, (right <= entry) & (entry > 0), left < entry),
+        "The event or exit comes before entry",
+        "A subject is only observed from its entry on.",
+    )
+    return np.where(open_left, entry, left), right
+
+
+def read_target(y: Any, honoured: Collection[str] = ("entry", "cluster", "count")) -> Array:
+    """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    names = getattr(getattr(y, "dtype", None), "names", None) or list(getattr(y, "columns", ()))
+    if not names:
+        raise ValueError(
+            "y has no named fields, so [event, time] cannot be told from [left, right]. "
+            + _HOW_TO_BUILD
+        )
+    columns = {str(name).strip().lower(): y[name] for name in names}
+    if len(columns) < len(names):
+        raise ValueError(f"y names a field twice: {list(names)}.")
+    if not {"left", "right"} <= columns.keys():
+        return build_target(_from_event_and_time(columns))
+    refused = [name for name in columns if name not in ("left", "right", *honoured)]
+    if refused:
+        raise ValueError(
+            f"y has fields that cannot be honoured here: {refused}. "
+            f"Beside left and right, only {list(honoured)} are allowed."
+        )
+    return build_target(columns)
+
+
+def _from_event_and_time(columns: dict[str, Any]) -> dict[str, Array]:
+    """Intervals from scikit-survival's layout: a boolean field, then a time."""
+    (flag_name, flag), *others = columns.items()
+    if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
+        raise ValueError(
+            "y needs the fields left and right, or a boolean event and then a time; "
+            f"it has {list(columns)}. " + _HOW_TO_BUILD
+        )
+    time_name, times = others[0]
+    event, time = to_flags(flag, flag_name), to_times(times, time_name)
+    refuse_rows(np.isnan(event) | ~np.isfinite(time), "The event or the time is missing")
+    return {"left": time, "right": np.where(event == 1, time, np.inf)}

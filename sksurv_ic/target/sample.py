@@ -1,0 +1,79 @@
+"""The rows that a fit or a score works on."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+
+# Below this relative width, density times width beats a difference of probabilities.
+_NARROW = 1e-7
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with a positive weight and some information; `row` is their place in the user's data.
+
+    Clusters are numbered from 0 without gaps.
+    """
+
+    X: Array
+    left: Array
+    right: Array
+    entry: Array
+    weight: Array
+    row: Array
+    cluster: Array | None = None
+
+    @classmethod
+    def from_target(
+        cls, X: Array, y: Array, weight: Array | None = None, first_time: float | None = None
+    ) -> Self:
+        """Keep the informative rows of a checked target.
+
+        An event at time 0 becomes left-censored at `first_time`, by default the first positive
+        time of these rows.
+        """
+        names = y.dtype.names or ()
+        weight = np.ones(len(y)) if weight is None else weight
+        sample = cls(
+            X,
+            y["left"],
+            y["right"],
+            y["entry"] if "entry" in names else np.zeros(len(y)),
+            weight * y["count"] if "count" in names else weight,
+            np.arange(len(y)),
+        )
+        sample = sample.take((sample.weight > 0) & (sample.event | (sample.left > sample.entry)))
+        if "cluster" in names:
+            numbers = np.unique(y["cluster"][sample.row], return_inverse=True)[1]
+            sample = replace(sample, cluster=numbers)
+        at_zero = sample.right == 0
+        if not at_zero.any():
+            return sample
+        if first_time is None:
+            if sample.unique_times().size == 0:
+                raise ValueError("Every time in y is 0.")
+            first_time = sample.unique_times()[0]
+        return replace(sample, right=np.where(at_zero, first_time, sample.right))
+
+    def take(self, index: Array | slice) -> Self:
+        """The rows at `index`."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
+
+    @property
+    def event(self) -> Array:
+        """Rows whose event is known to have happened."""
+        return np.isfinite(self.right)
+
+    @property
+    def pointlike(self) -> Array:
+        """Rows with an exact time, or an interval so narrow that the density is flat in it."""
+        return self.right - self.left <= _NARROW * self.left
+
+    def unique_times(self) -> Array:
+        """The sorted ends that are positive and finite."""
+        ends = np.concatenate([self.left, self.right])
+        return np.unique(ends[(ends > 0) & (ends < np.inf)])
