@@ -13,6 +13,7 @@ Fit = TypeVar("Fit")
 
 # Gains of exactly zero are common, and the change-point statistic takes their logarithm.
 _SMALLEST_GAIN = 1e-6
+_LONGEST_CHAIN = 6
 
 
 class Candidate(NamedTuple, Generic[Fit]):
@@ -28,14 +29,14 @@ def fit_in_chains(
     grow: Callable[[Candidate[Fit], int], Candidate[Fit]],
     start: Candidate[Fit],
     sizes: Sequence[int],
-    chain_length: int,
     n_jobs: int | None,
 ) -> list[Candidate[Fit]]:
     """Fit every size, each from the one before it in its chain.
 
     Chains run in parallel. Their layout does not depend on `n_jobs`, so neither does the result.
     """
-    chains = [sizes[i : i + chain_length] for i in range(0, len(sizes), chain_length)]
+    length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
+    chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
     results = Parallel(n_jobs=n_jobs)(delayed(_fit_chain)(grow, start, chain) for chain in chains)
     return [candidate for chain in results for candidate in chain]
 
@@ -66,28 +67,33 @@ def change_point_statistic(log_likelihood: Array) -> Array:
     return statistic
 
 
+def aic(candidates: Sequence[Candidate[Fit]]) -> Array:
+    return np.array([2 * (each.n_parameters - each.log_likelihood) for each in candidates])
+
+
 def selection_path(
-    candidates: Sequence[Candidate[Fit]], size_name: str, rule: str, n_rows: float
+    candidates: Sequence[Candidate[Fit]], size_name: str, rule: str, n_rows: float, least: float = 0
 ) -> pd.DataFrame:
     """The criteria of each candidate, and in the column `selected` the one that `rule` takes.
 
-    "auto" is the change point, but not below AIC's choice. A path without a change point falls
-    back on AIC.
+    "auto" is the change point, but not below AIC's choice nor the size `least`. A path without a
+    change point falls back on AIC.
     """
     log_likelihood = np.array([candidate.log_likelihood for candidate in candidates])
     n_parameters = np.array([candidate.n_parameters for candidate in candidates])
-    aic = 2 * n_parameters - 2 * log_likelihood
+    sizes = [candidate.size for candidate in candidates]
     bic = np.log(n_rows) * n_parameters - 2 * log_likelihood
     statistic = change_point_statistic(log_likelihood)
-    by_aic = aic.argmin()
+    by_aic = aic(candidates).argmin()
     elbow = by_aic if np.isnan(statistic).all() else np.nanargmax(statistic)
-    chosen = {"aic": by_aic, "bic": bic.argmin(), "change_point": elbow, "auto": max(elbow, by_aic)}
+    auto = max(elbow, by_aic, np.argmax(np.array(sizes) >= min(least, max(sizes))))
+    chosen = {"auto": auto, "aic": by_aic, "bic": bic.argmin(), "change_point": elbow}
     return pd.DataFrame(
         {
-            size_name: [candidate.size for candidate in candidates],
+            size_name: sizes,
             "log_likelihood": log_likelihood,
             "n_parameters": n_parameters,
-            "aic": aic,
+            "aic": aic(candidates),
             "bic": bic,
             "change_point": statistic,
             "selected": np.arange(len(candidates)) == chosen[rule],

@@ -11,16 +11,17 @@ from ..baselines.bernstein import Reshaped
 from ..baselines.families import Uniform, Weibull
 from ..baselines.smooth import SmoothModel
 from ..inference.smooth import WEIGHT_PRECISION
-from ..selection import Candidate, fit_in_chains, selection_path
+from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
 from .parametric import fit_parametric
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
 from .smooth_result import SmoothResult
 
 # The search tries one round after another for as long as its choice is among the last two.
-_ROUNDS = ((1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64, 90))
-_ROUNDS_WITH_TAU = (*_ROUNDS, (128, 180, 256))
-_CHAIN_LENGTH = 4
+_ROUNDS = ((1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64), (90,))
+_ROUNDS_WITH_TAU = (*_ROUNDS, (128, 180), (256,))
+_EVENTS_PER_DEGREE = 40
+_HIGHEST_LEAST_DEGREE = 6
 # If the last degree still wins, its fit becomes the pilot, which zooms in on sharp features.
 _REFINED_DEGREES = (4, 8, 16, 32, 64)
 _MAX_REFINEMENTS = 4
@@ -63,17 +64,17 @@ class BernsteinRecipe:
             whole = problem
             start = fit_smooth(problem, self._uniform(start.model))
         steps = self._search(problem, Candidate(0, start, start.log_likelihood, len(whole.free)))
-        path = self._path(steps, problem, self.rule)
+        path = selection_path(steps, "degree", self.rule, problem.total_weight, _least_degree(sample))
         path["refinements"] = [_count_refinements(step.fit.model) for step in steps]
         chosen = int(path["selected"].argmax())
-        widest = chosen
-        if self.tau is None and len(steps) > 1:
-            flexible = path["degree"].to_numpy() >= _LEAST_INTERVAL_DEGREE
-            widest = max(chosen, int(flexible.argmax()))
-        fit = steps[chosen].fit
-        fit = replace(fit, converged=fit.converged and (pilot.fit.converged or self.tau is not None))
-        caveat = pilot.caveat if self.tau is None else ""
-        return BernsteinResult.of(whole, fit, pilot.runaway, caveat, steps[widest].fit, path=path)
+        fit = fit_smooth(problem, steps[chosen].fit.model)
+        fit = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
+        path.loc[chosen, "log_likelihood"] = fit.log_likelihood
+        if self.tau is not None:
+            return BernsteinResult.of(whole, fit, pilot.runaway, "", path=path)
+        wider = int((path["degree"] >= _LEAST_INTERVAL_DEGREE).argmax())
+        flexible = fit_smooth(problem, steps[wider].fit.model) if wider > chosen else fit
+        return BernsteinResult.of(whole, fit, pilot.runaway, pilot.caveat, flexible, path=path)
 
     def _uniform(self, pilot: SmoothModel) -> SmoothModel:
         # Accelerated clocks must start inside [0, tau], so only the others keep their head start.
@@ -87,11 +88,10 @@ class BernsteinRecipe:
         steps = [start]
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
             steps += self._climb(problem, steps[-1], degrees, start.n_parameters)
-            if self._path(steps, problem, "aic")["aic"].argmin() < len(steps) - 2:
+            if aic(steps).argmin() < len(steps) - 2:
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
-            aic = self._path(steps, problem, "aic")["aic"].to_numpy()
-            if aic[-1] > aic[:-1].min() - _CLEAR_AIC_GAIN:
+            if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN:
                 break
             last = steps[-1]
             refined = last._replace(fit=replace(last.fit, model=_as_pilot(last.fit.model)))
@@ -103,15 +103,17 @@ class BernsteinRecipe:
         self, problem: SmoothProblem, start: Step, degrees: Sequence[int], spent: float
     ) -> list[Step]:
         grow = partial(_fit_degree, problem, spent)
-        length = _CHAIN_LENGTH if len(degrees) > 3 else 1
-        return fit_in_chains(grow, start, degrees, length, self.n_jobs)
+        return fit_in_chains(grow, start, degrees, self.n_jobs)
 
-    def _path(self, steps: list[Step], problem: SmoothProblem, rule: str) -> pd.DataFrame:
-        return selection_path(steps, "degree", rule, problem.total_weight)
+
+def _least_degree(sample: Sample) -> float:
+    """Events timed from both sides pay for a few weights, which guard the coefficients from bias."""
+    bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
+    return min(bracketed // _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
 
 
 def _fit_degree(problem: SmoothProblem, spent: float, last: Step, degree: int) -> Step:
-    fit = fit_smooth(problem, last.fit.model.elevated(degree))
+    fit = fit_smooth(problem, last.fit.model.elevated(degree), rough=True)
     # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
     return Candidate(degree, fit, fit.log_likelihood, spent + _free_weights(fit) + np.log1p(degree))
 

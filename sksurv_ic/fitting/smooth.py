@@ -13,6 +13,7 @@ from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
 
 TOLERANCE_PER_ROW = 1e-10
+_ROUGH_TOLERANCE_PER_ROW = 2e-6
 # The prior that stands in where the likelihood has no finite maximum.
 COEF_PRIOR_SD = 2.5
 _MU_PRIOR_SD = 10.0
@@ -75,15 +76,18 @@ class SmoothFit:
     n_iter: int
 
 
-def fit_smooth(problem: SmoothProblem, start: SmoothModel) -> SmoothFit:
-    """Maximise jointly over the problem's free parameters and the weights."""
+def fit_smooth(problem: SmoothProblem, start: SmoothModel, rough: bool = False) -> SmoothFit:
+    """Maximise jointly over the problem's free parameters and the weights.
+
+    A `rough` fit stops a step or two sooner: its likelihood is good, its parameters less so.
+    """
     likelihood = problem.likelihood(start)
     solution = maximize(
         lambda params: problem.penalised(likelihood(params), start.at(params)),
         start.params,
         problem.free,
         start.weight_positions,
-        TOLERANCE_PER_ROW * problem.total_weight,
+        (_ROUGH_TOLERANCE_PER_ROW if rough else TOLERANCE_PER_ROW) * problem.total_weight,
     )
     model, at = start.at(solution.params), solution.at
     log_prior = problem.penalised(Evaluation(0.0, at.gradient, at.hessian), model).value

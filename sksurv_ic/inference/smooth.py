@@ -24,7 +24,7 @@ class SmoothInformation:
     """The information about every estimated parameter, the pilot's included.
 
     Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
-    more basis functions, the curve's derivatives in them.
+    more basis functions, the curve's derivatives in them, and their own curvature is left out.
     """
 
     def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
@@ -32,7 +32,8 @@ class SmoothInformation:
         is_pilot = (problem.free >= model.n_features) & (model.degree > 0)
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
-        self._at = problem.penalised(likelihood(model.params, linearised=is_pilot.any()), model)
+        linear, self._curvature = likelihood.split(model.params)
+        self._at = problem.penalised(linear, model)
         self._pilot_ridge = problem.weight_ridge
         self._scores = None
         if cluster is not None:
@@ -42,27 +43,29 @@ class SmoothInformation:
 
     def coefficient_root(self) -> Array:
         """From the coefficients, the positive weights and the pilot."""
-        return self._robust(self._root(0.0, self._pilot_ridge))[: self._model.n_features]
+        root = self._root(0.0, (self._unit[:, self._pilot], self._pilot_ridge))
+        return root[: self._model.n_features]
 
     def curve_root(self) -> Array:
         """The same, and the weights at zero, which another sample could make positive."""
         model, gradient = self._model, self._at.gradient
-        root = self._root(WEIGHT_PRECISION, _PILOT_PRECISION)
         directions = self._unit[:, model.weight_positions[model.weights == 0]]
         directions[model.weight_positions] -= model.weights[:, None]
         # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
         precision = (gradient @ directions) ** 2 + max(model.degree + 1, WEIGHT_PRECISION)
-        return self._robust(extend_root(root, -self._at.hessian, directions, precision))
+        pilot = self._unit[:, self._pilot], _PILOT_PRECISION
+        return self._root(WEIGHT_PRECISION, pilot, (directions, precision))
 
-    def _root(self, weight_precision: float, pilot_precision: float) -> Array:
+    def _root(self, weight_precision: float, *further: tuple[Array, Array | float]) -> Array:
+        """The root for the maximised parameters, then for each (directions, least precision)."""
         support = self._model.weight_positions[self._model.weights > 0]
         contrasts = self._unit[:, support] @ null_space(np.ones((1, len(support))))
-        root = self._unit[:, :0]
+        maximised, none = np.hstack([self._unit[:, self._own], contrasts]), self._unit[:, :0]
         information = -self._at.hessian + weight_precision * contrasts @ contrasts.T
-        root = extend_root(root, information, np.hstack([self._unit[:, self._own], contrasts]), 0.0)
-        return extend_root(root, information, self._unit[:, self._pilot], pilot_precision)
-
-    def _robust(self, root: Array) -> Array:
+        root = extend_root(none, information, maximised, 0.0)
+        for directions, precision in further:
+            root = extend_root(root, information, directions, precision)
+        root[:, : maximised.shape[1]] = extend_root(none, information - self._curvature, maximised, 0.0)
         return root if self._scores is None else sandwich_root(root, self._scores)
 
 

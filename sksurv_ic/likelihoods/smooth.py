@@ -7,7 +7,6 @@ and the chain rule here carries the result to (gamma, mu, kappa, p).
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +20,12 @@ from .pieces import ClockDerivatives, Piece, build_pieces
 
 
 class _Channel(NamedTuple):
-    """How one of a row's three numbers depends on a run of the parameters."""
+    """How one of a row's three numbers depends on a run of the parameters: jacobian * scale."""
 
     term: int
     params: slice
     jacobian: Array
+    scale: Array | float = 1.0
     clock: ClockDerivatives | None = None
 
 
@@ -45,33 +45,43 @@ class SmoothLikelihood:
                 for block in blocks
             ]
 
-    def __call__(self, params: Array, linearised: bool = False) -> Evaluation:
-        """The value, gradient and Hessian.
+    def __call__(self, params: Array) -> Evaluation:
+        """The value, gradient and Hessian."""
+        linear, curvature = self.split(params)
+        return linear._replace(hessian=linear.hessian + curvature)
 
-        `linearised` leaves out the baseline's own second derivatives, whose sum has mean zero.
+    def split(self, params: Array) -> tuple[Evaluation, Array]:
+        """The evaluation as if the baseline were linear in all parameters, and what that omits.
+
+        The omitted part of the Hessian has mean zero.
         """
-        value, gradient, hessian = 0.0, np.zeros(len(params)), np.zeros((len(params),) * 2)
+        size = len(params)
+        value, gradient, (half, curvature) = 0.0, np.zeros(size), np.zeros((2, size, size))
         for block, terms, channels in self._differentiate(params):
             value += block.weight @ terms.value
-            for one in channels:
-                multiplier = block.weight * terms.gradient[one.term]
+            for number, one in enumerate(channels):
+                multiplier = block.weight * terms.gradient[one.term] * one.scale
                 gradient[one.params] += one.jacobian @ multiplier
-                if one.clock is not None and not linearised:
-                    hessian[one.params, one.params] += one.clock.curvature(multiplier)
-            for one, other in combinations_with_replacement(channels, 2):
-                bend = block.weight * terms.hessian[one.term, other.term]
-                part = (one.jacobian * bend) @ other.jacobian.T
-                hessian[one.params, other.params] += part
-                if one is not other:
-                    hessian[other.params, one.params] += part.T
-        return Evaluation(value, gradient, hessian)
+                if one.clock is not None:
+                    curvature[one.params, one.params] += one.clock.curvature(multiplier)
+                bend = terms.hessian[one.term] * (block.weight * one.scale)
+                weighted = one.jacobian * (bend[one.term] * one.scale / 2)
+                for other in channels[number + 1 :]:
+                    cross = bend[other.term] * other.scale
+                    if other.params == one.params:  # one product serves both
+                        weighted += other.jacobian * cross
+                    else:
+                        half[one.params, other.params] += (one.jacobian * cross) @ other.jacobian.T
+                half[one.params, one.params] += weighted @ one.jacobian.T
+        return Evaluation(value, gradient, half + half.T), curvature
 
     def scores(self, params: Array) -> Iterator[tuple[Block, Array]]:
         """Each block with its rows' weighted gradients, of shape (parameters, rows)."""
         for block, terms, channels in self._differentiate(params):
             scores = np.zeros((len(params), len(block.weight)))
             for one in channels:
-                scores[one.params] += one.jacobian * (block.weight * terms.gradient[one.term])
+                multiplier = block.weight * terms.gradient[one.term] * one.scale
+                scores[one.params] += one.jacobian * multiplier
             yield block, scores
 
     def _differentiate(self, params: Array) -> Iterator[tuple[Block, RowTerms, list[_Channel]]]:
@@ -96,9 +106,9 @@ def _piece_channel(
     model: SmoothModel, block: Block, term: int, piece: Piece, total: Array
 ) -> _Channel:
     if not piece.ends:
-        return _Channel(term, slice(model.n_features + 2, None), piece.matrix / total)
+        return _Channel(term, slice(model.n_features + 2, None), piece.matrix, 1 / total)
     clock = ClockDerivatives(model, block, piece, total)
-    return _Channel(term, slice(-len(clock.jacobian), None), clock.jacobian, clock)
+    return _Channel(term, slice(-len(clock.jacobian), None), clock.jacobian, 1.0, clock)
 
 
 def _row_terms(
