@@ -26,28 +26,26 @@ class Candidate(NamedTuple, Generic[Fit]):
 
 
 def fit_in_chains(
-    grow: Callable[[Candidate[Fit], int], Candidate[Fit]],
-    start: Candidate[Fit],
+    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]],
     sizes: Sequence[int],
     n_jobs: int | None,
 ) -> list[Candidate[Fit]]:
-    """Fit every size, each from the one before it in its chain.
+    """Fit every size, each from the one before it in its chain, or from None.
 
     Chains run in parallel. Their layout does not depend on `n_jobs`, so neither does the result.
     """
     length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
     chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
-    results = Parallel(n_jobs=n_jobs)(delayed(_fit_chain)(grow, start, chain) for chain in chains)
+    results = Parallel(n_jobs=n_jobs)(delayed(_fit_chain)(grow, chain) for chain in chains)
     return [candidate for chain in results for candidate in chain]
 
 
 def _fit_chain(
-    grow: Callable[[Candidate[Fit], int], Candidate[Fit]], last: Candidate[Fit], sizes: Sequence[int]
+    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]], sizes: Sequence[int]
 ) -> list[Candidate[Fit]]:
-    chain = []
+    chain: list[Candidate[Fit]] = []
     for size in sizes:
-        last = grow(last, size)
-        chain.append(last)
+        chain.append(grow(chain[-1] if chain else None, size))
     return chain
 
 

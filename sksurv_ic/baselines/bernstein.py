@@ -4,7 +4,6 @@ Matrices have a row per component and a column per point. They are divided by u 
 whose logarithms the position holds exactly, so that neither tail underflows.
 """
 
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -94,26 +93,6 @@ class Basis:
             first + powers @ np.stack([reverse, -hazard]),
             second + powers @ np.stack([reverse * (first[0] - reverse), -hazard_slope]),
         )
-
-
-@dataclass(frozen=True)
-class Reshaped:
-    """A Bernstein mixture, as the family on which another one can stand."""
-
-    inner: Family
-    weights: Array
-
-    def locate(self, z: Array) -> Position:
-        return Basis(self.inner, z, len(self.weights) - 1).mix(self.weights)
-
-    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
-        basis = Basis(self.inner, z, len(self.weights) - 1)
-        share = self.weights[:, None] * basis.density / (self.weights @ basis.density)
-        slopes, bends = basis.log_density_slopes()
-        slope = (share * slopes).sum(axis=0)
-        bend = (share * (bends + (slopes - slope) ** 2)).sum(axis=0)
-        hazard = np.exp(at.log_hazard)
-        return slope + hazard, bend + hazard * (slope + hazard)
 
 
 def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:

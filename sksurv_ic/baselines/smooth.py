@@ -1,6 +1,9 @@
 """The smooth regression model: a parametric distribution, reshaped by Bernstein weights.
 
-    F0(t) = sum_j p_j·B_mj(u),    u = F(z),    z = exp(kappa)·(log t - origin) - mu
+    G(t) = sum_j p_j·B_mj(u),    u = F(z),    z = exp(kappa)·(log t - origin) - mu
+
+G is the baseline distribution function or, with a `hazard_scale`, the baseline cumulative hazard
+is that times G / (1 - G).
 
 Degree 0 is the parametric distribution itself. The parameter vector is (gamma, mu, kappa, p).
 An accelerated model subtracts gamma'x from log t; the others hand it to their link.
@@ -25,6 +28,7 @@ class SmoothModel:
     origin: float
     n_features: int
     params: Array
+    hazard_scale: float | None = None
 
     @property
     def accelerated(self) -> bool:

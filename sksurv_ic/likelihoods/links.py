@@ -6,12 +6,14 @@ for an exact time, None for a right-censored row). No probabilities are subtract
 are with respect to (eta, before, log_within), the last left out for right-censored rows.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._typing import Array
 from ..baselines.families import log1mexp
+from ..baselines.smooth import SmoothModel
 
 _LARGEST_ETA = 150.0
 
@@ -129,9 +131,52 @@ class ProportionalOdds:
         return terms
 
 
+@dataclass(frozen=True)
+class OnOdds:
+    """A link for a baseline whose cumulative hazard is `scale` times the odds of another curve."""
+
+    link: Link
+    scale: float
+
+    def cumulative_hazard(self, eta: Array, baseline: Array) -> Array:
+        return self.link.cumulative_hazard(eta, self._odds(baseline))
+
+    def log_hazard_ratio(self, eta: Array, baseline: Array) -> Array:
+        return self.link.log_hazard_ratio(eta, self._odds(baseline)) + np.log(self.scale) + baseline
+
+    def rows(self, eta: Array, before: Array, log_within: Array | None, exact: bool) -> RowTerms:
+        gathered = self._odds(before)
+        growth = gathered + self.scale
+        if log_within is not None:
+            within = 0.0 if exact else _exp(log_within)
+            log_event, slope, bend = _log_event(log_within, exact)
+            log_within = np.log(self.scale) + before + within + log_event
+        _, gradient, hessian = terms = self.link.rows(eta, gathered, log_within, exact)
+        for part in (gradient[1], hessian[1], hessian[:, 1]):
+            part *= growth
+        hessian[1, 1] += gradient[1]
+        if log_within is not None:
+            gradient[1] += gradient[2]
+            hessian[1] += hessian[2]
+            hessian[:, 1] += hessian[:, 2]
+            hessian[2] *= within + slope
+            hessian[:, 2] *= within + slope
+            hessian[2, 2] += gradient[2] * (within + bend)
+            gradient[2] *= within + slope
+        return terms
+
+    def _odds(self, cumulative_hazard: Array) -> Array:
+        return self.scale * np.expm1(np.minimum(cumulative_hazard, _LARGEST_ETA))
+
+
 # An accelerated model moves the baseline's clock instead, and leaves eta at 0.
 LINKS: dict[str, Link] = {
     "po": ProportionalOdds(),
     "ph": ProportionalHazards(),
     "aft": ProportionalHazards(),
 }
+
+
+def link_of(model: SmoothModel) -> Link:
+    link = LINKS[model.kind]
+    return link if model.hazard_scale is None else OnOdds(link, model.hazard_scale)

@@ -15,7 +15,7 @@ from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..solvers.newton import Evaluation
 from .blocks import Block, Kind
-from .links import LINKS, Link, RowTerms
+from .links import Link, RowTerms, link_of
 from .pieces import ClockDerivatives, Piece, build_pieces
 
 
@@ -99,7 +99,7 @@ class SmoothLikelihood:
                 channels.append(_Channel(0, slice(0, n_features), block.X))
             for term, (piece, total) in enumerate(zip(pieces, totals, strict=True), start=1):
                 channels.append(_piece_channel(model, block, term, piece, total))
-            yield block, _row_terms(LINKS[model.kind], block.kind, eta, *logs), channels
+            yield block, _row_terms(link_of(model), block.kind, eta, *logs), channels
 
 
 def _piece_channel(

@@ -9,7 +9,7 @@ from .._typing import Array
 from ..baselines.families import Position
 from ..baselines.smooth import SmoothModel
 from .blocks import BLOCK_ROWS
-from .links import LINKS
+from .links import link_of
 
 
 def finite_log(times: Array) -> Array:
@@ -25,11 +25,11 @@ class SmoothCurves:
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         eta, at = self._locate(X, times)
-        return LINKS[self.model.kind].cumulative_hazard(eta, np.maximum(-at.log_survival, 0.0))
+        return link_of(self.model).cumulative_hazard(eta, np.maximum(-at.log_survival, 0.0))
 
     def log_hazard(self, X: Array, times: Array) -> Array:
         eta, at = self._locate(X, times)
-        ratio = LINKS[self.model.kind].log_hazard_ratio(eta, np.maximum(-at.log_survival, 0.0))
+        ratio = link_of(self.model).log_hazard_ratio(eta, np.maximum(-at.log_survival, 0.0))
         return ratio + at.log_hazard + np.log(self.model.slope) - finite_log(times)
 
     def smoothed(self) -> Self:
