@@ -21,7 +21,10 @@ class _Mixture:
     second: Any
 
     def logsf(self, t: Array) -> Array:
-        parts = np.log(self.share) + self.first.logsf(t), np.log1p(-self.share) + self.second.logsf(t)
+        parts = (
+            np.log(self.share) + self.first.logsf(t),
+            np.log1p(-self.share) + self.second.logsf(t),
+        )
         return np.minimum(np.logaddexp(*parts), 0.0)
 
     def logpdf(self, t: Array) -> Array:

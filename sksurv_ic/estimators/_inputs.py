@@ -96,11 +96,15 @@ def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
     if values is None:
         return None
     names = feature_names(estimator)
-    if hasattr(values, "keys") and (isinstance(values, dict) or hasattr(estimator, "feature_names_in_")):
+    if hasattr(values, "keys") and (
+        isinstance(values, dict) or hasattr(estimator, "feature_names_in_")
+    ):
         if set(values.keys()) != set(names):
             raise ValueError(f"{name} names {list(values.keys())}, but X has {list(names)}.")
         values = [values[feature] for feature in names]
     vector = np.array(values, dtype=float).ravel()
     if len(vector) != len(names) or not np.isfinite(vector).all():
-        raise ValueError(f"{name} needs {len(names)} finite numbers, one per feature; got {values}.")
+        raise ValueError(
+            f"{name} needs {len(names)} finite numbers, one per feature; got {values}."
+        )
     return vector

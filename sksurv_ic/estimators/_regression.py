@@ -28,6 +28,7 @@ from ._inputs import check_choice, check_level, feature_names, is_whole, read_ti
 class RegressionEstimator(SurvivalEstimator):
     """A subclass gives the recipe that fits whitened features, and reports its own results."""
 
+    _models: tuple[str, ...] = ("po", "ph", "aft")
     model: str
     variance: str | None
     n_bootstrap: int
@@ -46,6 +47,7 @@ class RegressionEstimator(SurvivalEstimator):
         return Whitening.fit(sample.X, sample.weight)
 
     def _check_parameters(self) -> None:
+        check_choice("model", self.model, self._models)
         check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
         if not is_whole(self.n_bootstrap) or self.n_bootstrap < 2:
             raise ValueError(f"n_bootstrap must be 2 or more; got {self.n_bootstrap!r}.")

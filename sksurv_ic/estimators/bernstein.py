@@ -1,5 +1,6 @@
 """Regression with a Bernstein polynomial baseline."""
 
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from ..exceptions import refuse_rows
 from ..features import Whitening
 from ..fitting.bernstein import BernsteinRecipe, BernsteinResult
-from ..likelihoods.links import LINKS
 from ..target import Sample
 from ._base import SmoothCurvesMixin
 from ._inputs import check_choice, is_whole, read_per_feature
@@ -117,7 +117,6 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("model", self.model, LINKS)
         check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
         if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
             raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
@@ -126,8 +125,12 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
     def _degrees(self) -> list[int] | None:
         if isinstance(self.degree, str) and self.degree == "auto":
             return None
-        degrees = list(self.degree) if np.iterable(self.degree) else [self.degree]
-        if not degrees or not all(is_whole(m) and 0 <= m <= MAX_DEGREE for m in degrees):
+        degrees = (
+            self.degree
+            if isinstance(self.degree, Collection) and np.iterable(self.degree)
+            else [self.degree]
+        )
+        if len(degrees) == 0 or not all(is_whole(m) and 0 <= m <= MAX_DEGREE for m in degrees):
             raise ValueError(
                 f"degree must be 'auto', a whole number from 0 to {MAX_DEGREE} or a list of them; "
                 f"got {self.degree!r}."

@@ -12,10 +12,10 @@ from ..baselines.smooth import SmoothModel
 from ..inference.smooth import WEIGHT_PRECISION
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
-from .parametric import fit_parametric
+from .parametric import ParametricFit, fit_parametric
 from .pilots import count_refinements, pilot_models, refined_pilot, uniform_model
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
-from .smooth_result import SmoothResult
+from .smooth_result import FLEXIBLE_DEGREE, SmoothResult
 
 # The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((0, 1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64), (90,))
@@ -26,11 +26,9 @@ _HIGHEST_LEAST_DEGREE = 6
 _REFINED_DEGREES = (4, 8, 16, 32, 64)
 _MAX_REFINEMENTS = 4
 _CLEAR_AIC_GAIN = 2.0
-# Degrees 1 and 2 bend the curve little more than the pilot's own parameters do.
-_LEAST_INTERVAL_DEGREE = 4
 _RIDGE_PER_ROW = 1e-6
-# In parameters. A second pilot frees a weakly determined quantity, so it must win clearly.
-_COST_OF_OTHER_PILOT = 2.0
+# A flexible baseline can separate rows that the pilot cannot. This is the spread of the predictor.
+_RUNAWAY_COEF = 10.0
 
 Step = Candidate[SmoothFit]
 
@@ -55,10 +53,18 @@ class BernsteinRecipe:
 
     def __call__(self, sample: Sample) -> BernsteinResult:
         weibull = fit_parametric(sample, self.kind, Weibull(), self.fixed_coef)
+        result = self._fit_from(weibull, sample)
+        size, pilot_size = np.linalg.norm(result.coef), np.linalg.norm(weibull.fit.model.coef)
+        if self.kind != "aft" and size > max(_RUNAWAY_COEF, 2 * pilot_size):
+            weibull = fit_parametric(sample, self.kind, Weibull(), runaway=result.coef)
+            result = self._fit_from(weibull, sample)
+        return result
+
+    def _fit_from(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
         d, whole = sample.X.shape[1], weibull.problem
         if self.tau is None:
             whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
-            starts = pilot_models(weibull.fit.model, sample)
+            starts = pilot_models(weibull, sample)
         else:
             whole = whole.holding([d, d + 1])
             whole = whole if weibull.runaway.any() else replace(whole, prior_kappa=None)
@@ -66,19 +72,20 @@ class BernsteinRecipe:
         problem = whole.holding([d, d + 1])
 
         searches = []
-        for extra, start in enumerate(starts):
-            spent = len(whole.free) + extra * _COST_OF_OTHER_PILOT
-            steps = self._search(problem, start, spent)
-            path = selection_path(steps, "degree", self.rule, whole.total_weight, _least_degree(sample))
+        for start in starts:
+            steps = self._search(problem, start, len(whole.free))
+            path = selection_path(
+                steps, "degree", self.rule, whole.total_weight, _least_degree(sample)
+            )
             searches.append((steps, path))
-        steps, path = min(searches, key=lambda search: search[1]["aic"].min())
+        steps, path = min(searches, key=lambda each: each[1]["aic"][each[1]["selected"]].item())
 
         path["refinements"] = [count_refinements(step.fit.model) for step in steps]
         chosen = int(path["selected"].argmax())
         fit = fit_smooth(problem, steps[chosen].fit.model)
         fit = flexible = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
         path.loc[chosen, "log_likelihood"] = fit.log_likelihood
-        wider = int((path["degree"] >= _LEAST_INTERVAL_DEGREE).argmax())
+        wider = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())
         if self.tau is None and wider > chosen:
             flexible = fit_smooth(problem, steps[wider].fit.model)
         # Late entry can push the pilot to the edge of its family, which the weights make good.
@@ -115,7 +122,9 @@ def _least_degree(sample: Sample) -> float:
     return min(bracketed / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
 
 
-def _fit_degree(problem: SmoothProblem, spent: float, start: SmoothModel, last: Step | None, degree: int) -> Step:
+def _fit_degree(
+    problem: SmoothProblem, spent: float, start: SmoothModel, last: Step | None, degree: int
+) -> Step:
     fit = fit_smooth(problem, (last.fit.model if last else start).elevated(degree), rough=True)
     # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
     return Candidate(degree, fit, fit.log_likelihood, spent + _free_weights(fit) + np.log1p(degree))
@@ -125,5 +134,7 @@ def _free_weights(fit: SmoothFit) -> float:
     """The number of directions among the positive weights that the data determine."""
     support = fit.model.weight_positions[fit.model.weights > 0]
     centre = np.eye(len(support)) - 1 / len(support)
-    information = np.abs(np.linalg.eigvalsh(centre @ fit.at.hessian[np.ix_(support, support)] @ centre))
+    information = np.abs(
+        np.linalg.eigvalsh(centre @ fit.at.hessian[np.ix_(support, support)] @ centre)
+    )
     return float((information / (information + WEIGHT_PRECISION)).sum())

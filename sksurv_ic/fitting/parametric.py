@@ -16,6 +16,7 @@ _STILL_MOVING = 0.01
 # Information per row below which the likelihood is flat.
 _FLAT = 1e-9
 _CERTAIN_ETA = 20.0
+_VANISHED_KAPPA = 7.0
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
@@ -33,26 +34,34 @@ class ParametricFit:
 
 
 def fit_parametric(
-    sample: Sample, kind: str, family: Family, fixed_coef: bool = False
+    sample: Sample,
+    kind: str,
+    family: Family,
+    fixed_coef: bool = False,
+    runaway: Array | None = None,
 ) -> ParametricFit:
-    """With `fixed_coef`, the one column of the sample is the linear predictor itself."""
+    """With `fixed_coef`, the one column of the sample is the linear predictor itself.
+
+    Passing a `runaway` direction, found by a more flexible model, asks for the prior at once.
+    """
     d = sample.X.shape[1]
     cold = _starting_model(sample, kind, family, float(fixed_coef))
     problem = SmoothProblem.of(sample, np.arange(d if fixed_coef else 0, d + 2))
-    # Separation shows only in a family that absorbs a shift of the linear predictor.
-    closed = {"po": LogLogistic(), "ph": Weibull(), "aft": family}[kind]
-    probe = closed if d and not fixed_coef else family
-    fit = fit_smooth(problem, replace(cold, family=probe))
-    runaway, undetermined = _diagnose(problem, fit, sample.X)
-    if probe != family and not runaway.any():
-        coef = cold.coef if undetermined else fit.model.coef
-        fit = fit_smooth(problem, cold.at(np.concatenate([coef, cold.params[d:]])))
-        undetermined = _diagnose(problem, fit, sample.X)[1]
-    if undetermined:
-        problem = replace(problem, prior_kappa=cold.kappa)
-        fit = fit_smooth(problem, cold)
-    caveat = _UNDETERMINED_SHAPE if undetermined and not runaway.any() else ""
-    return ParametricFit(problem, fit, runaway, caveat)
+    if runaway is None:
+        # Separation shows only in a family that absorbs a shift of the linear predictor.
+        closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
+        probe = closed[kind] if d and not fixed_coef else family
+        fit = fit_smooth(problem, replace(cold, family=probe))
+        runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
+        if probe != family and not runaway.any():
+            coef = cold.coef if undetermined else fit.model.coef
+            fit = fit_smooth(problem, cold.at(np.concatenate([coef, cold.params[d:]])))
+            runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
+        if not undetermined:
+            return ParametricFit(problem, fit, runaway, "")
+    problem = replace(problem, prior_kappa=cold.kappa)
+    caveat = "" if runaway.any() else _UNDETERMINED_SHAPE
+    return ParametricFit(problem, fit_smooth(problem, cold), runaway, caveat)
 
 
 def _starting_model(sample: Sample, kind: str, family: Family, coef: float) -> SmoothModel:
@@ -68,7 +77,9 @@ def _starting_model(sample: Sample, kind: str, family: Family, coef: float) -> S
     return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
 
 
-def _diagnose(problem: SmoothProblem, fit: SmoothFit, X: Array) -> tuple[Array, bool]:
+def _diagnose(
+    problem: SmoothProblem, fit: SmoothFit, cold: SmoothModel, X: Array
+) -> tuple[Array, bool]:
     """The coefficients' runaway direction, and whether anything at all is undetermined."""
     model, free = fit.model, problem.free
     d = model.n_features
@@ -84,5 +95,5 @@ def _diagnose(problem: SmoothProblem, fit: SmoothFit, X: Array) -> tuple[Array, 
             runaway = step[:d]
         elif (flat or not fit.converged) and unit * np.ptp(X @ model.coef) > _CERTAIN_ETA:
             runaway = model.coef
-    drifting = np.abs(step[d:]).max() > _STILL_MOVING
+    drifting = np.abs(step[d:]).max() > _STILL_MOVING or model.kappa < cold.kappa - _VANISHED_KAPPA
     return runaway, bool(runaway.any() or drifting or flat or not fit.converged)

@@ -8,7 +8,10 @@ from .._typing import Array
 from ..baselines.families import Uniform
 from ..baselines.pilots import Reshaped, WeibullPilot
 from ..baselines.smooth import SmoothModel
+from ..likelihoods.smooth_curves import finite_log
 from ..target import Sample
+from .parametric import ParametricFit
+from .smooth import fit_smooth
 
 _SHARE_OF_OLD_PILOT = 0.05
 # The cumulative hazard before the first entry, where it cancels, over that of a typical event.
@@ -17,32 +20,47 @@ _LEAD_IN = 0.05
 _HEAD_START = 0.5
 
 
-def pilot_models(weibull: SmoothModel, sample: Sample) -> list[SmoothModel]:
+def pilot_models(weibull: ParametricFit, sample: Sample) -> list[SmoothModel]:
     """The fitted Weibull model, on a scale where a typical event has u = 1/2.
 
     Nothing is seen before the first entry. Under proportional hazards that time cancels, so it
     gets little of the scale. Under proportional odds it matters, and the Weibull's guess at it
     may be far off, so a second pilot leaves the weights room to set it.
     """
-    events, start = sample.take(sample.event), sample.entry.min()
-    eta = events.X @ weibull.coef
+    model, start = weibull.fit.model, sample.entry.min()
+    if model.accelerated or start == 0:
+        return [_centred(model, sample, 0.0, 0.0)]
+    before = float(_weibull_hazard(model, np.array([start]))[0])
+    if model.kind == "ph" or model.n_features == 0:
+        lead = min(before, _LEAD_IN * _typical_hazard(model, sample, before))
+        return [_centred(model, sample, before, lead)]
+    second = _centred(model, sample, before, _HEAD_START)
+    if before < _HEAD_START:
+        refit = model.at(fit_smooth(weibull.problem, second, rough=True).model.params)
+        own = float(_weibull_hazard(refit, np.array([start]))[0])
+        second = _centred(refit, sample, own, own + _HEAD_START - before)
+    return [_centred(model, sample, before, before), second]
 
-    def hazard_by(time: Array) -> Array:
-        return -weibull.basis(np.log(np.maximum(time, 1e-300)), eta).at.log_survival
 
-    before = 0.0 if weibull.accelerated or start == 0 else float(hazard_by(np.array([start]))[0])
-    gathered = (hazard_by(events.left) + hazard_by(events.right)) / 2 - before
-    # The square root keeps an event at the very start from dominating, as it would a logarithm.
-    typical = float(np.average(np.sqrt(np.maximum(gathered, 0.0)), weights=events.weight) ** 2)
-    typical = max(typical, 1e-9 * before, 1e-100)
+def _weibull_hazard(model: SmoothModel, times: Array, eta: Array | float = 0.0) -> Array:
+    return -model.basis(finite_log(times), eta).at.log_survival
 
-    def pilot(lead: float) -> SmoothModel:
-        scale = lead + typical
-        return replace(weibull, family=WeibullPilot(scale, lead - before), hazard_scale=scale)
 
-    if weibull.kind == "po" and before > 0 and weibull.n_features:
-        return [pilot(before), pilot(_HEAD_START)]
-    return [pilot(min(before, _LEAD_IN * typical))]
+def _typical_hazard(model: SmoothModel, sample: Sample, before: float) -> float:
+    """What the baseline gathers from the first entry to a typical event."""
+    events = sample.take(sample.event)
+    ends = [_weibull_hazard(model, t, events.X @ model.coef) for t in (events.left, events.right)]
+    # An interval may end far past the data, like 9999 for "never"; its event comes sooner.
+    ends[1] = np.minimum(ends[1], ends[0] + 2)
+    # Square roots, since one event at the very start would dominate a mean of logarithms.
+    roots = np.sqrt(np.maximum(np.mean(ends, axis=0) - before, 0.0))
+    return max(float(np.average(roots, weights=events.weight)) ** 2, 1e-9 * before, 1e-100)
+
+
+def _centred(model: SmoothModel, sample: Sample, before: float, lead: float) -> SmoothModel:
+    """The pilot in which the hazard gathered by the first entry is `lead`, not `before`."""
+    scale = lead + _typical_hazard(model, sample, before)
+    return replace(model, family=WeibullPilot(scale, lead - before), hazard_scale=scale)
 
 
 def uniform_model(weibull: SmoothModel, tau: float, fixed_coef: bool) -> SmoothModel:

@@ -17,6 +17,9 @@ from ..target import Sample
 from .result import Result
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
 
+# Lower degrees bend the curve little more than the pilot's own parameters do.
+FLEXIBLE_DEGREE = 4
+
 
 @dataclass(frozen=True)
 class SmoothResult(Result):
@@ -50,10 +53,16 @@ class SmoothResult(Result):
         return root, DeltaIntervals(self.flexible, information.curve_root())
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        problem = self.problem.holding(np.arange(self.model.n_features))
-        return partial(_refit_baseline, problem, fit_smooth(problem, self.model).model, sample)
+        model, d = self.flexible, self.model.n_features
+        problem = self.problem.holding(np.arange(d))
+        if model.degree > 0 and problem.free.size:
+            # Pilot and weights together have saddles, so enough weights stand in for the pilot.
+            problem, model = problem.holding([d, d + 1]), model.elevated(FLEXIBLE_DEGREE)
+        return partial(_refit_baseline, problem, fit_smooth(problem, model).model, sample)
 
 
-def _refit_baseline(problem: SmoothProblem, start: SmoothModel, sample: Sample, coef: Array) -> Array:
+def _refit_baseline(
+    problem: SmoothProblem, start: SmoothModel, sample: Sample, coef: Array
+) -> Array:
     model = fit_smooth(problem, start.at(np.concatenate([coef, start.params[len(coef) :]]))).model
     return Conditional(SmoothCurves(model), 0.0).row_log_likelihood(sample)

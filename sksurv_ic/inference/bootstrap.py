@@ -12,7 +12,9 @@ from ..target import Sample
 from .bands import CurveIntervals
 
 
-def bootstrap(recipe: Recipe, sample: Sample, seeds: Array, n_jobs: int | None) -> tuple[Array, list[Curves]]:
+def bootstrap(
+    recipe: Recipe, sample: Sample, seeds: Array, n_jobs: int | None
+) -> tuple[Array, list[Curves]]:
     """The coefficients (a column per seed) and the curves. A resample with no event is redrawn."""
     if sample.cluster is None and sample.weight.sum() < len(sample.weight) / 2:
         raise ValueError(

@@ -38,4 +38,6 @@ def profile_root(
 
 def _totals(profile: Callable[[Array], Array], coef: Array, sample: Sample) -> Array:
     values = sample.weight * profile(coef)
-    return values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)
+    return (
+        values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)
+    )

@@ -65,7 +65,9 @@ class SmoothInformation:
         root = extend_root(none, information, maximised, 0.0)
         for directions, precision in further:
             root = extend_root(root, information, directions, precision)
-        root[:, : maximised.shape[1]] = extend_root(none, information - self._curvature, maximised, 0.0)
+        root[:, : maximised.shape[1]] = extend_root(
+            none, information - self._curvature, maximised, 0.0
+        )
         return root if self._scores is None else sandwich_root(root, self._scores)
 
 

@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 
 from .._typing import Array
 
-_MAX_ITERATIONS = 200
+MAX_ITERATIONS = 200
 _MAX_HALVINGS = 40
 _RIDGE = 1e-11
 # While a step promises more than this, no weight may lose more than a set share of itself:
@@ -52,7 +52,7 @@ def maximize(
     params, at = start, _evaluate(objective, start)
     if at is None:
         raise FloatingPointError("The log-likelihood is not finite at the starting values.")
-    for n_iter in range(1, _MAX_ITERATIONS + 1):
+    for n_iter in range(1, MAX_ITERATIONS + 1):
         step = _newton_step(params, at, free, simplex)
         gain = float(at.gradient @ step)
         length = _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN and len(simplex) > 1 else 1.0
@@ -75,7 +75,7 @@ def maximize(
             return Solution(params, at, gain <= 1e3 * tolerance, n_iter)
         if last:
             return Solution(params, at, True, n_iter)
-    return Solution(params, at, False, _MAX_ITERATIONS)
+    return Solution(params, at, False, MAX_ITERATIONS)
 
 
 def _evaluate(objective: Objective, params: Array) -> Evaluation | None:

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from sksurv_ic.baselines.families import LogLogistic, LogNormal, Uniform, Weibull
+from sksurv_ic.baselines.pilots import Reshaped, WeibullPilot
 from sksurv_ic.baselines.smooth import SmoothModel
 from sksurv_ic.likelihoods.blocks import split_into_blocks
 from sksurv_ic.likelihoods.smooth import SmoothLikelihood
@@ -68,7 +71,27 @@ def test_value_is_the_obvious_one(kind, family, degree):
 @every_family
 @every_degree
 def test_derivatives_match_finite_differences(kind, family, degree):
-    model = some_model(kind, family, degree)
+    check_derivatives(some_model(kind, family, degree))
+
+
+@every_model
+@every_degree
+@pytest.mark.parametrize("offset", [0.0, 0.4])
+@pytest.mark.parametrize("refined", [False, True])
+def test_derivatives_on_a_pilot(kind, degree, offset, refined):
+    pilot = WeibullPilot(0.7, offset)
+    family = Reshaped(pilot, np.array([0.5, 0.1, 0.0, 0.4])) if refined else pilot
+    check_derivatives(replace(some_model(kind, family, degree), hazard_scale=0.7))
+
+
+@every_model
+def test_a_pilot_with_equal_weights_is_the_weibull_model(kind):
+    weibull = some_model(kind, Weibull(), 0)
+    pilot = replace(weibull, family=WeibullPilot(0.3), hazard_scale=0.3).elevated(9)
+    assert_allclose(value(pilot, mixed_sample()), value(weibull, mixed_sample()))
+
+
+def check_derivatives(model):
     likelihood = SmoothLikelihood(split_into_blocks(mixed_sample()), model)
     directions = np.eye(len(model.params))
     directions[4:, 4:] -= model.weights  # stay on the simplex

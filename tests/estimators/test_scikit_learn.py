@@ -1,0 +1,119 @@
+"""Every estimator inside scikit-learn's and scikit-survival's machinery."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.inspection import permutation_importance
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_array, column_or_1d
+from sksurv import datasets
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.metrics import brier_score, concordance_index_censored
+from support import all_estimators, estimators_with
+
+from sksurv_ic import BernsteinSurvival, IntervalSurv, unwrap
+from sksurv_ic.datasets import load_hiv_denmark
+
+ignore_data_warnings = pytest.mark.filterwarnings(
+    "ignore::sksurv_ic.exceptions.CollinearityWarning",
+    "ignore::sksurv_ic.exceptions.SeparationWarning",
+    "ignore::sksurv_ic.exceptions.IdentifiabilityWarning",
+)
+
+
+class FlatTarget:
+    """Lets scikit-learn's checks, which make a 1-D y, run on a survival estimator."""
+
+    def _read_target(self, y):
+        if y is not None:
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=float), warn=True)
+            time = np.exp(np.arcsinh(y))
+            y = IntervalSurv.from_arrays(time, 1.5 * time)
+        return super()._read_target(y)
+
+
+def with_flat_target(estimator):
+    name = f"Flat{type(estimator).__name__}"
+    # Pickling finds a class by its name in the module.
+    cls = globals().setdefault(
+        name, type(name, (FlatTarget, type(estimator)), {"__module__": __name__})
+    )
+    return cls(**estimator.get_params())
+
+
+@ignore_data_warnings
+@parametrize_with_checks([with_flat_target(estimator) for estimator in all_estimators()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@ignore_data_warnings
+@estimators_with("summary")
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_pipeline_with_a_full_one_hot_encoding(estimator, frame):
+    X, y = load_hiv_denmark()
+    table = frame({"us": np.where(X["us"], "yes", "no"), "age": X["age"], "pyr": X["pyr"]})
+    encode = make_column_transformer((OneHotEncoder(), ["us"]), remainder=StandardScaler())
+    pipe = make_pipeline(encode, clone(estimator)).fit(table, y)
+    plain = clone(estimator).fit(X, y)
+    expected = plain.predict_survival_function(X, times=[365, 2000])
+    restored = pickle.loads(pickle.dumps(pipe))
+    assert_allclose(restored.predict_survival_function(table, times=[365, 2000]), expected, 1e-6)
+    assert_allclose(cross_val_score(pipe, table, y, cv=3), cross_val_score(plain, X, y, cv=3), 1e-6)
+    importance = permutation_importance(pipe, table, y, n_repeats=3, random_state=0)
+    assert importance.importances_mean[2] > 0
+
+
+def test_a_parallel_search_equals_a_serial_one_and_unwraps():
+    X, y = load_hiv_denmark()
+    pipe = make_pipeline(StandardScaler(), "passthrough", BernsteinSurvival())
+    grid = {"bernsteinsurvival__model": ["po", "ph", "aft"]}
+    serial, parallel = (GridSearchCV(pipe, grid, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_allclose(parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"])
+    model, scaled = unwrap(parallel, X)
+    assert isinstance(model, BernsteinSurvival)
+    assert_array_equal(model.predict(scaled), parallel.predict(X))
+
+
+def test_unwrap_of_a_search_inside_a_pipeline():
+    X, y = load_hiv_denmark()
+    search = GridSearchCV(BernsteinSurvival(), {"degree": [0, 3]}, cv=2)
+    pipe = make_pipeline(StandardScaler(), search).fit(X, y)
+    model, scaled = unwrap(pipe, X)
+    assert model is search.best_estimator_
+    assert_allclose(scaled.std(axis=0), 1)
+    with pytest.raises(ValueError, match="refit=False"):
+        unwrap(clone(search).set_params(refit=False).fit(X, y), X)
+
+
+@ignore_data_warnings
+@estimators_with("summary")
+@pytest.mark.parametrize("name", ["gbsg2", "whas500", "veterans_lung_cancer", "flchain"])
+def test_the_data_and_metrics_of_scikit_survival(estimator, name):
+    X, y = getattr(datasets, f"load_{name}")()
+    X = pd.get_dummies(X.drop(columns="chapter", errors="ignore"), drop_first=True, dtype=float)
+    X = StandardScaler().fit_transform(SimpleImputer().fit_transform(X))
+    event, time = (y[field] for field in y.dtype.names)
+    model, cox = clone(estimator).fit(X, y), CoxPHSurvivalAnalysis(alpha=1e-6).fit(X, y)
+    assert model.converged_
+    ours, theirs = (concordance_index_censored(event, time, m.predict(X))[0] for m in (model, cox))
+    assert ours == pytest.approx(theirs, abs=0.01)
+    times = np.quantile(time[event], [0.3, 0.6])
+    theirs = np.array([function(times) for function in cox.predict_survival_function(X[:700])])
+    ours = model.predict_survival_function(X[:700], times=times)
+    inside = time[:700] < time.max()
+    scores = [brier_score(y, y[:700][inside], each[inside], times)[1] for each in (ours, theirs)]
+    assert_allclose(*scores, atol=0.01)
+    # Rows in order of time put each held-out fold outside the training range.
+    rows = np.argsort(time)[:: 1 + len(time) // 700]
+    assert np.isfinite(cross_val_score(estimator, X[rows], y[rows], cv=KFold(3))).all()

@@ -1,0 +1,59 @@
+"""Helpers shared by the tests."""
+
+import inspect
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import BaseEstimator
+
+import sksurv_ic
+from sksurv_ic import IntervalSurv
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def all_estimators():
+    """Every public estimator with its defaults, and with each other `model` that it offers."""
+    for name in sksurv_ic.__all__:
+        cls = getattr(sksurv_ic, name)
+        if inspect.isclass(cls) and issubclass(cls, BaseEstimator):
+            for model in getattr(cls, "_models", [None]):
+                yield cls() if model is None else cls(model=model)
+
+
+def estimators_with(*members):
+    chosen = [each for each in all_estimators() if all(hasattr(each, m) for m in members)]
+    return pytest.mark.parametrize("estimator", chosen, ids=repr)
+
+
+def shared_data(name):
+    """(X, y, reference answers) of a validation data set."""
+    if not SHARED.is_dir():
+        pytest.skip("the validation data are not beside the checkout")
+    data = pd.read_csv(SHARED / f"{name}.csv")
+    y = IntervalSurv.from_dataframe(
+        "left", "right", data, entry="entry" if "entry" in data else None
+    )
+    reference = json.loads((SHARED / "reference.json").read_text()).get(name)
+    return data.drop(columns=list(y.dtype.names)), y, reference
+
+
+def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_factor=1.0):
+    other_X = X if other_X is None else other_X
+    assert_allclose(
+        other.predict_survival_function(other_X, times=np.multiply(times, time_factor)),
+        one.predict_survival_function(X, times=times),
+        atol=tolerance,
+    )
+    assert_allclose(other.predict(other_X), one.predict(X), atol=10 * tolerance)
+
+
+def assert_valid_curves(model, X, times):
+    curves = model.predict_survival_function(X, times=np.r_[0.0, np.sort(times)])
+    assert (curves[:, 0] == 1).all()
+    assert (np.diff(curves, axis=1) <= 0).all()
+    assert (curves >= 0).all()
