@@ -29,11 +29,11 @@ class Whitening:
         """Make Z uncorrelated with unit variance; `centre` is the weighted mean by default."""
         share = weight / weight.sum()
         mean = X[0] + share @ (X - X[0])
-        root = np.linalg.qr((X - mean) * np.sqrt(share)[:, None], mode="r")
+        root = np.asarray(np.linalg.qr((X - mean) * np.sqrt(share)[:, None], mode="r"))
         spread = np.linalg.norm(root, axis=0)
         kept: list[int] = []
         directions = np.zeros((len(root), 0))
-        for column in np.flatnonzero(spread > _CONSTANT * np.abs(mean)):
+        for column in np.flatnonzero(spread > _CONSTANT * np.abs(mean)).tolist():
             rest = root[:, column] / spread[column]
             for _ in range(2):  # the second pass removes the first one's rounding
                 rest = rest - directions @ (directions.T @ rest)
@@ -43,7 +43,8 @@ class Whitening:
         matrix = np.zeros((X.shape[1], len(kept)))
         matrix[kept] = np.linalg.inv(np.triu(directions.T @ (root[:, kept] / spread[kept])))
         matrix[kept] /= spread[kept, None]
-        return cls(mean if centre is None else centre, matrix, ~matrix.any(axis=1), spread)
+        redundant = np.count_nonzero(matrix, axis=1) == 0
+        return cls(mean if centre is None else centre, matrix, redundant, spread)
 
     @classmethod
     def onto(cls, coef: Array, centre: Array) -> Self:

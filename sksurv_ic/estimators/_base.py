@@ -122,7 +122,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
     def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
         """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
-        if reset and (X is None or getattr(X, "shape", None) == (n_rows, 0)):
+        if reset and (X is None or (hasattr(X, "columns") and len(X.columns) == 0)):
             self.n_features_in_ = 0
         if getattr(self, "n_features_in_", None) == 0:
             return np.zeros((n_rows if X is None else count_rows(X), 0))

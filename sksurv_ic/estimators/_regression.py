@@ -104,7 +104,7 @@ class RegressionEstimator(SurvivalEstimator):
         root = np.full((len(result.coef), 1), np.nan)
         if self.variance == "bootstrap":
             seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
-            coefs, curves = bootstrap(recipe, sample, seeds, self.n_jobs)
+            coefs, curves = bootstrap(result.for_resamples(recipe), sample, seeds, self.n_jobs)
             root, self._intervals = replicate_deviations(coefs), BootstrapIntervals(curves)
         elif self.variance is not None:
             root, self._intervals = result.uncertainty(sample)

@@ -20,10 +20,11 @@ MAX_DEGREE = 512
 class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
     """Survival regression with a smooth baseline that adapts to the data.
 
-    The baseline is ``F0(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution function of
-    Beta(j + 1, degree - j + 1) and the weights ``p`` sum to 1. By default ``u`` is a fitted
-    Weibull distribution function, the pilot, so degree 0 is the Weibull model. With
-    ``eta = coef @ (x - reference)``:
+    The baseline is built on ``G(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution
+    function of Beta(j + 1, degree - j + 1) and the weights ``p`` sum to 1. By default
+    ``u = H / (c + H)`` for a fitted Weibull cumulative hazard ``H``, the pilot, and the baseline's
+    cumulative hazard is ``c G / (1 - G)``, so degree 0 is the Weibull model. With ``tau``,
+    ``u = t / tau`` and ``F0 = G``. With ``eta = coef @ (x - reference)``:
 
     - "po": ``logit F(t | x) = logit F0(t) + eta``
     - "ph": ``S(t | x) = S0(t) ** exp(eta)``
@@ -40,7 +41,8 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         The degree, or the candidates for it, from 0 to 512. "auto" tries higher degrees for as
         long as they pay.
     selection : {"auto", "change_point", "aic", "bic"}, default="auto"
-        How to choose among candidates. "auto" is the change point, but not below AIC's choice.
+        How to choose among candidates. "auto" is the change point, but not below AIC's choice,
+        nor below one degree per 40 events that are timed from both sides (up to degree 6).
     tau : float, optional
         Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
         ``tau``, which must lie past all observed times.
@@ -52,7 +54,7 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
     n_bootstrap : int, default=200
-        Resamples for ``variance="bootstrap"``. Each repeats the degree search.
+        Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
     n_jobs : int, optional
         Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
     random_state : int, RandomState or None

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..baselines.families import Weibull
 from ..baselines.smooth import SmoothModel
-from ..inference.smooth import WEIGHT_PRECISION
+from ..inference.smooth import WEIGHT_PRECISION, SmoothInformation
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
 from .parametric import ParametricFit, fit_parametric
 from .pilots import count_refinements, pilot_models, refined_pilot, uniform_model
+from .result import Recipe
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
 from .smooth_result import FLEXIBLE_DEGREE, SmoothResult
 
@@ -39,10 +41,18 @@ class BernsteinResult(SmoothResult):
 
     path: pd.DataFrame
 
+    def for_resamples(self, recipe: Any) -> Recipe:
+        """Repeated rows look like sharp features, so a resample may not search any further."""
+        needed = self.path["selected"].argmax(), (self.path["degree"] >= FLEXIBLE_DEGREE).argmax()
+        return replace(recipe, most_candidates=int(max(needed)) + 1)
+
 
 @dataclass(frozen=True)
 class BernsteinRecipe:
-    """The settings of a Bernstein fit; `degrees` is None for the automatic search."""
+    """The settings of a Bernstein fit; `degrees` is None for the automatic search.
+
+    The search stops after `most_candidates`, if that is set.
+    """
 
     kind: str
     degrees: Sequence[int] | None
@@ -50,6 +60,7 @@ class BernsteinRecipe:
     tau: float | None
     fixed_coef: bool
     n_jobs: int | None
+    most_candidates: int | None = None
 
     def __call__(self, sample: Sample) -> BernsteinResult:
         weibull = fit_parametric(sample, self.kind, Weibull(), self.fixed_coef)
@@ -71,9 +82,9 @@ class BernsteinRecipe:
             starts = [uniform_model(weibull.fit.model, self.tau, self.fixed_coef)]
         problem = whole.holding([d, d + 1])
 
-        searches = []
+        searches, price = [], _price_of_a_weight(weibull, sample)
         for start in starts:
-            steps = self._search(problem, start, len(whole.free))
+            steps = self._search(problem, start, len(whole.free), price)
             path = selection_path(
                 steps, "degree", self.rule, whole.total_weight, _least_degree(sample)
             )
@@ -92,12 +103,21 @@ class BernsteinRecipe:
         caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
         return BernsteinResult.of(whole, fit, weibull.runaway, caveat, flexible, path=path)
 
-    def _search(self, problem: SmoothProblem, start: SmoothModel, spent: float) -> list[Step]:
-        if self.degrees is not None:
-            return self._climb(problem, start, self.degrees, spent)
+    def _search(
+        self, problem: SmoothProblem, start: SmoothModel, spent: float, price: float
+    ) -> list[Step]:
         steps: list[Step] = []
+
+        def climb(start: SmoothModel, degrees: Sequence[int], spent: float) -> None:
+            room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
+            grow = partial(_fit_degree, problem, spent, price, start)
+            steps.extend(fit_in_chains(grow, degrees[:room], self.n_jobs) if room else [])
+
+        if self.degrees is not None:
+            climb(start, self.degrees, spent)
+            return steps
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
-            steps += self._climb(problem, start, degrees, spent)
+            climb(start, degrees, spent)
             start = steps[-1].fit.model
             if aic(steps).argmin() < len(steps) - 2:
                 return steps
@@ -106,28 +126,46 @@ class BernsteinRecipe:
                 break
             last = steps[-1]
             spent = last.n_parameters - np.log1p(last.size)
-            steps += self._climb(problem, refined_pilot(last.fit.model), _REFINED_DEGREES, spent)
+            climb(refined_pilot(last.fit.model), _REFINED_DEGREES, spent)
         return steps
-
-    def _climb(
-        self, problem: SmoothProblem, start: SmoothModel, degrees: Sequence[int], spent: float
-    ) -> list[Step]:
-        grow = partial(_fit_degree, problem, spent, start)
-        return fit_in_chains(grow, degrees, self.n_jobs)
 
 
 def _least_degree(sample: Sample) -> float:
-    """Events timed from both sides pay for a few weights, which guard the coefficients from bias."""
+    """Events timed from both sides pay for a few weights, which keep the coefficients unbiased."""
     bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
     return min(bracketed / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
 
 
+def _price_of_a_weight(weibull: ParametricFit, sample: Sample) -> float:
+    """How many parameters a free weight counts as.
+
+    Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows
+    up with them. There a weight counts double, times the design effect of any clusters.
+    """
+    if not weibull.fit.model.accelerated:
+        return 1.0
+    if sample.cluster is None or not sample.cluster.any():
+        return 2.0
+    problem, model = weibull.problem, weibull.fit.model
+    robust, plain = (
+        (SmoothInformation(problem, model, cluster).curve_root()[problem.free] ** 2).sum(axis=1)
+        for cluster in (sample.cluster, None)
+    )
+    return 2.0 * max(np.mean(robust / plain), 1.0)
+
+
 def _fit_degree(
-    problem: SmoothProblem, spent: float, start: SmoothModel, last: Step | None, degree: int
+    problem: SmoothProblem,
+    spent: float,
+    price: float,
+    start: SmoothModel,
+    last: Step | None,
+    degree: int,
 ) -> Step:
     fit = fit_smooth(problem, (last.fit.model if last else start).elevated(degree), rough=True)
     # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
-    return Candidate(degree, fit, fit.log_likelihood, spent + _free_weights(fit) + np.log1p(degree))
+    cost = price * _free_weights(fit) + np.log1p(degree)
+    return Candidate(degree, fit, fit.log_likelihood, spent + cost)
 
 
 def _free_weights(fit: SmoothFit) -> float:

@@ -34,5 +34,9 @@ class Result(ABC):
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
         """A function from coefficients to the rows' log-likelihoods, with the rest refitted."""
 
+    def for_resamples(self, recipe: "Recipe") -> "Recipe":
+        """How the bootstrap repeats the recipe that gave this result."""
+        return recipe
+
 
 Recipe = Callable[[Sample], Result]

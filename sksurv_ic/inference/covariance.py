@@ -5,6 +5,11 @@ import numpy as np
 from .._typing import Array
 
 
+def triangular_root(matrix: Array) -> Array:
+    """An upper triangular R with R.T @ R = matrix.T @ matrix."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def extend_root(root: Array, information: Array, directions: Array, floor: Array | float) -> Array:
     """Add the variance that comes from estimating `directions` (columns) as well.
 
@@ -24,5 +29,5 @@ def extend_root(root: Array, information: Array, directions: Array, floor: Array
 def sandwich_root(root: Array, cluster_scores: Array) -> Array:
     """The cluster-robust root, from scores of shape (clusters, parameters)."""
     n_clusters = len(cluster_scores)
-    meat = np.linalg.qr(cluster_scores @ root, mode="r")
+    meat = triangular_root(cluster_scores @ root)
     return root @ meat.T * np.sqrt(n_clusters / (n_clusters - 1))

@@ -8,7 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..target import Sample
-from .covariance import extend_root, sandwich_root
+from .covariance import extend_root, sandwich_root, triangular_root
 
 
 def profile_root(
@@ -19,7 +19,7 @@ def profile_root(
     `profile` refits everything else at given coefficients and returns the rows' log-likelihoods.
     The steps are one standard error long by the `rough` root, so they shrink as 1 / sqrt(n).
     """
-    steps = np.linalg.qr(rough.T, mode="r").T
+    steps = triangular_root(rough.T).T
     size = steps.shape[1]
     pairs = list(combinations(range(size), 2))
     moves = [*steps.T, *(steps[:, i] + steps[:, j] for i, j in pairs)]

@@ -22,7 +22,7 @@ def test_the_papers_hiv_fit():
 
 
 def backfit(degree, coef=None):
-    """Guan's sections 2.2 and 2.3: a fixed point for the weights, in turns with the coefficients."""
+    """Guan's sections 2.2 and 2.3: a fixed point for the weights, then a step in gamma."""
     centred, j = X.to_numpy() - PAPER["reference"], np.arange(degree + 1)
     tails = [
         stats.beta.sf(y[end][:, None] / 5500, j + 1, degree - j + 1) for end in ("left", "right")

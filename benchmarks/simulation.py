@@ -1,0 +1,92 @@
+"""Repeat a simulated study, and compare an estimator's intervals with the truth."""
+
+import argparse
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import clone
+
+from sksurv_ic.datasets import make_interval_censored
+
+Study = Callable[[int], dict[str, Any]]
+# Curves are checked at these quantiles of the observed times.
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def regression_study(estimator: Any, n_samples: int = 500, **design: Any) -> Study:
+    """One run fits `estimator` to `make_interval_censored(n_samples, **design)`."""
+    design = {"model": getattr(estimator, "model", "ph"), **design}
+    _, y = make_interval_censored(5000, random_state=0, **design)
+    ends = np.concatenate([y["left"], y["right"]])
+    entry = np.tile(y["entry"], 2) if "entry" in y.dtype.names else 0
+    times = np.quantile(ends[(ends > entry) & np.isfinite(ends)], QUANTILES)
+
+    def run(seed: int) -> dict[str, Any]:
+        X, y, truth = make_interval_censored(
+            n_samples, return_truth=True, random_state=seed, **design
+        )
+        model = clone(estimator).fit(X, y)
+        row = np.zeros((1, X.shape[1]))
+        curve = truth.survival(row, times) / truth.survival(row, [model.start_time_])
+        result = check_curve(model.predict_survival_interval, row, times, curve)
+        if hasattr(model, "coef_"):
+            result |= check_coefficients(model.coef_, model.standard_errors_, truth.coef)
+        return result
+
+    return run
+
+
+def check_coefficients(coef: Any, standard_errors: Any, truth: Any) -> dict[str, Any]:
+    return {"error": np.ravel(coef - truth), "se": np.ravel(standard_errors)}
+
+
+def check_curve(interval: Any, row: Any, times: Any, curve: Any) -> dict[str, Any]:
+    def covers(band: bool) -> Any:
+        lower, upper = interval(row, times, band=band)
+        return ((lower <= curve + 1e-9) & (curve - 1e-9 <= upper)).ravel()
+
+    return {"pointwise": covers(False), "band": covers(True).all()}
+
+
+def _run_quietly(study: Study, seed: int) -> dict[str, Any]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        return study(seed) | {"warned": bool(caught)}
+
+
+def summarise(study: Study, runs: int) -> dict[str, Any]:
+    """Shares are percentages: the mean over the coefficients or times, then their range."""
+    results = Parallel(n_jobs=-1)(delayed(_run_quietly)(study, seed) for seed in range(runs))
+    values = {key: np.array([result[key] for result in results]) for key in results[0]}
+
+    def percent(hits: Any) -> str:
+        shares = 100 * hits.mean(axis=0)
+        span = f" ({shares.min():.1f}-{shares.max():.1f})" if shares.size > 1 else ""
+        return f"{shares.mean():.1f}{span}"
+
+    summary: dict[str, Any] = {}
+    if "error" in values:
+        error, se = values.pop("error"), values.pop("se")
+        summary["bias/sd"] = f"{np.abs(error.mean(axis=0) / error.std(axis=0)).max():.2f}"
+        summary["sd"] = f"{error.std(axis=0).mean():.3g}"
+        summary["se/sd"] = f"{(se.mean(axis=0) / error.std(axis=0)).mean():.2f}"
+        summary["coef"] = percent(np.abs(error) < 1.959964 * se)
+    return summary | {key: percent(hits) for key, hits in values.items()}
+
+
+def main(studies: Mapping[str, Callable[[], Study]], description: str | None) -> None:
+    """Run the studies whose names hold one of the words on the command line, or all."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("words", nargs="*", default=[""])
+    parser.add_argument("--runs", type=int, default=1000)
+    arguments = parser.parse_args()
+    rows = {
+        name: summarise(study(), arguments.runs)
+        for name, study in studies.items()
+        if any(word in name for word in arguments.words)
+    }
+    print(pd.DataFrame(rows).T.fillna("").to_string())
