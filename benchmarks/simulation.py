@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 
@@ -84,9 +83,9 @@ def main(studies: Mapping[str, Callable[[], Study]], description: str | None) ->
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
-    rows = {
-        name: summarise(study(), arguments.runs)
-        for name, study in studies.items()
-        if any(word in name for word in arguments.words)
-    }
-    print(pd.DataFrame(rows).T.fillna("").to_string())
+    for name, study in studies.items():
+        if any(word in name for word in arguments.words):
+            summary = summarise(study(), arguments.runs)
+            print(
+                name, *(f"{key} {value}" for key, value in summary.items()), sep=" | ", flush=True
+            )

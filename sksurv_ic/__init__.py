@@ -6,8 +6,18 @@ from importlib.metadata import version
 import sksurv  # noqa: F401
 
 from .estimators.bernstein import BernsteinSurvival
+from .estimators.parametric import ParametricSurvival
+from .estimators.semiparametric import SemiparametricSurvival
+from .estimators.turnbull import Turnbull
 from .pipelines import unwrap
 from .target import IntervalSurv
 
 __version__ = version("sksurv-ic")
-__all__ = ["BernsteinSurvival", "IntervalSurv", "unwrap"]
+__all__ = [
+    "BernsteinSurvival",
+    "IntervalSurv",
+    "ParametricSurvival",
+    "SemiparametricSurvival",
+    "Turnbull",
+    "unwrap",
+]

@@ -1,5 +1,7 @@
 """Warnings, and the wording shared by errors that point at rows."""
 
+import inspect
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +22,14 @@ class SeparationWarning(UserWarning):
 
 class IdentifiabilityWarning(UserWarning):
     """The data leave part of the curve undetermined."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the first line outside this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("sksurv_ic."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def first_few(items: Sequence[Any] | Array) -> str:

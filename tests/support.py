@@ -8,12 +8,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 import sksurv_ic
 from sksurv_ic import IntervalSurv
+from sksurv_ic.datasets import make_interval_censored
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
+TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
+
+
+def fit(estimator, X=X, y=y, sample_weight=None, **params):
+    return clone(estimator).set_params(**params).fit(X, y, sample_weight)
 
 
 def all_estimators():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import log_expit, log_ndtr
+from scipy.special import gammainc, gammaincc, gammaln, log_expit, log_ndtr
 
 from .._typing import Array
 
@@ -92,3 +92,44 @@ class Uniform:
     def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
         hazard = np.exp(at.log_hazard)
         return 1 + hazard, hazard * (1 + hazard)
+
+
+@dataclass(frozen=True)
+class Gamma:
+    """A gamma time of shape k², as z = k·log(time / mean), which tends to normal as k grows.
+
+    Unlike the other families it changes with k, so a model adds its kappa to `log_slope`.
+    """
+
+    log_slope: float = 0.0
+
+    def locate(self, z: Array) -> Position:
+        shape, log_x, x = self._standard(z)
+        log_density = shape * log_x - x - gammaln(shape)  # in log x
+        early = x < shape
+        small = np.empty_like(x)
+        small[early], small[~early] = gammainc(shape, x[early]), gammaincc(shape, x[~early])
+        underflow = small < 1e-250
+        log_small = np.log(np.where(underflow, 1.0, small))
+        # Where a tail underflows, one term of its continued fraction gives density over tail.
+        reverse = shape * (1 - x / (shape + 1))
+        ratio = np.where(early, reverse, x + 1 - shape + (shape - 1) / (np.abs(x - shape) + 3))
+        log_small[underflow] = log_density[underflow] - np.log(ratio[underflow])
+        log_large = np.log1p(-np.minimum(small, 1 - 1e-16))
+        log_survival = np.where(early, log_large, log_small)
+        log_hazard = log_density - log_survival
+        log_hazard[underflow & ~early] = np.log(ratio[underflow & ~early])
+        log_cdf = np.where(early, log_small, log_large)
+        return Position(log_cdf, log_survival, log_hazard - self.log_slope)
+
+    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
+        shape, _, x = self._standard(z)
+        hazard = np.exp(at.log_hazard)
+        slope = (shape - x) / np.sqrt(shape) + hazard
+        return slope, hazard * slope - x / shape
+
+    def _standard(self, z: Array) -> tuple[float, Array, Array]:
+        """The shape, and the log of the time and the time in units of the scale."""
+        slope = np.exp(self.log_slope)
+        log_x = np.minimum(z / slope + 2 * self.log_slope, 90.0)
+        return slope**2, log_x, np.exp(log_x)

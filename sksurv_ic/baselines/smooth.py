@@ -16,7 +16,7 @@ import numpy as np
 
 from .._typing import Array
 from .bernstein import Basis, elevate
-from .families import Family
+from .families import Family, Gamma
 
 
 @dataclass(frozen=True)
@@ -75,4 +75,7 @@ class SmoothModel:
     def basis(self, log_time: Array, eta: Array | float) -> Basis:
         """The components at these times, for rows with the linear predictor `eta`."""
         clock = log_time - self.origin - (eta if self.accelerated else 0.0)
-        return Basis(self.family, self.slope * clock - self.mu, self.degree)
+        family = self.family
+        if isinstance(family, Gamma):
+            family = Gamma(family.log_slope + self.kappa)
+        return Basis(family, self.slope * clock - self.mu, self.degree)

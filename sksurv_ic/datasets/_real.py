@@ -31,3 +31,40 @@ def load_hiv_denmark() -> tuple[pd.DataFrame, Array]:
     data = _read("hiv_denmark")
     X = data.assign(age=30 - data["bth"])[["us", "age", "pyr"]].astype(float)
     return X, IntervalSurv.from_dataframe("well", "ill", data, origin="entry", unit="days")
+
+
+def load_breast_cosmesis() -> tuple[pd.DataFrame, Array]:
+    """Months to breast retraction in 95 women treated for early breast cancer.
+
+    From Beadle and others (1984), Cancer 54:2911-2918, as ``bcdeter`` of the R package KMsurv
+    (GPL-3.0-or-later). The 94-row copy in R's mable, whose figures papers usually quote, has
+    (19, 26] for (18, 26], (48, inf) for the exact time 48, and lacks the exact time 34.
+
+    Returns
+    -------
+    X : DataFrame of shape (95, 1)
+        ``chemo`` (1 if chemotherapy was added to radiotherapy).
+    y : structured ndarray of shape (95,)
+    """
+    data = _read("breast_cosmesis")
+    X = pd.DataFrame({"chemo": data["treat"] - 1.0})
+    return X, IntervalSurv.from_dataframe("lower", "upper", data)
+
+
+def load_channing_house() -> tuple[pd.DataFrame, Array]:
+    """Age at death, in months, of 462 residents of a retirement home, who entered at various ages.
+
+    From Hyde (1977), Biometrika, 225-230, as ``channing`` of the R package KMsurv
+    (GPL-3.0-or-later).
+
+    Returns
+    -------
+    X : DataFrame of shape (462, 1)
+        ``male``.
+    y : structured ndarray of shape (462,)
+        Exact or right-censored, with ``entry``.
+    """
+    data = _read("channing_house")
+    right = data["age"].where(data["death"] == 1)
+    X = pd.DataFrame({"male": 2.0 - data["gender"]})
+    return X, IntervalSurv.from_arrays(data["age"], right, entry=data["ageentry"])

@@ -52,12 +52,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_curves"]:
             delattr(self, name)  # a failed fit must not leave parts of two models
         self._check_parameters()
-        sample = self._read_sample(X, y, sample_weight, reset=True)
-        if not sample.event.any():
-            raise ValueError(
-                "y has no event: every row with a positive weight is right-censored or says "
-                "nothing, so there is no curve to estimate."
-            )
+        sample = self._read_training_sample(X, y, sample_weight)
         self.start_time_ = float(sample.entry.min())
         self.unique_times_ = sample.unique_times()
         self._curves = Conditional(self._fit(sample), self.start_time_)
@@ -140,6 +135,15 @@ class SurvivalEstimator(BaseEstimator, ABC):
             raise ValueError(f"X has {len(X)} rows but y has {len(y)}.")
         first_time = None if reset else self.unique_times_[0]
         return Sample.from_target(X, y, read_weights(sample_weight, len(y)), first_time)
+
+    def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        sample = self._read_sample(X, y, sample_weight, reset=True)
+        if not sample.event.any():
+            raise ValueError(
+                "y has no event: every row with a positive weight is right-censored or says "
+                "nothing, so there is no curve to estimate."
+            )
+        return sample
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_curves")

@@ -33,8 +33,24 @@ def feature_names(estimator: Any) -> Array:
     return np.asarray(getattr(estimator, "feature_names_in_", default), dtype=object)
 
 
+def read_columns(estimator: Any, features: Any, name: str = "features") -> Array:
+    """The positions of features that are given by name, position or mask; all for None."""
+    names = list(feature_names(estimator))
+    if features is None:
+        return np.arange(len(names))
+    wanted = [features] if np.ndim(features) == 0 else list(features)
+    if len(wanted) == len(names) and all(isinstance(each, bool | np.bool_) for each in wanted):
+        return np.flatnonzero(wanted)
+    positions = range(-len(names), len(names))
+    unknown = [each for each in wanted if each not in (positions if is_whole(each) else names)]
+    if unknown:
+        raise ValueError(f"{name} holds {first_few(unknown)}, but X has {first_few(names)}.")
+    found = [each % len(names) if is_whole(each) else names.index(each) for each in wanted]
+    return np.array(list(dict.fromkeys(found)), dtype=int)
+
+
 def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
+    return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
 
 
 def read_features(estimator: Any, X: Any, reset: bool) -> Array:

@@ -1,6 +1,5 @@
 """The base of the models that have one linear predictor: coefficients and their uncertainty."""
 
-import warnings
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
@@ -8,29 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..curves import Curves
-from ..exceptions import CollinearityWarning, IdentifiabilityWarning, SeparationWarning, first_few
+from ..exceptions import CollinearityWarning, SeparationWarning, first_few, warn
 from ..features import Whitening
 from ..fitting.result import Recipe, Result
-from ..inference.bands import CurveIntervals
-from ..inference.bootstrap import BootstrapIntervals, bootstrap, replicate_deviations
+from ..inference.bands import replicate_deviations
+from ..inference.bootstrap import bootstrap
+from ..inference.chi_squared import ChiSquaredTest
 from ..inference.profile import profile_root
 from ..target import Sample
-from ._base import SurvivalEstimator
-from ._inputs import check_choice, check_level, feature_names, is_whole, read_times
+from ._inputs import check_choice, check_level, feature_names, is_whole, read_columns
+from ._intervals import IntervalEstimator
 
 
-class RegressionEstimator(SurvivalEstimator):
+class RegressionEstimator(IntervalEstimator):
     """A subclass gives the recipe that fits whitened features, and reports its own results."""
 
     _models: tuple[str, ...] = ("po", "ph", "aft")
     model: str
-    variance: str | None
     n_bootstrap: int
     n_jobs: int | None
     random_state: Any
@@ -48,7 +47,7 @@ class RegressionEstimator(SurvivalEstimator):
 
     def _check_parameters(self) -> None:
         check_choice("model", self.model, self._models)
-        check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
+        super()._check_parameters()
         if not is_whole(self.n_bootstrap) or self.n_bootstrap < 2:
             raise ValueError(f"n_bootstrap must be 2 or more; got {self.n_bootstrap!r}.")
 
@@ -56,56 +55,50 @@ class RegressionEstimator(SurvivalEstimator):
         return self._whitening.transform(X)
 
     def _fit(self, sample: Sample) -> Curves:
-        if self.variance is not None and sample.cluster is not None and not sample.cluster.any():
-            raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+        self._check_clusters(sample)
         self._whitening = self._whiten(sample)
+        self.reference_ = self._whitening.centre
         sample = replace(sample, X=self._transform(sample.X))
         recipe = self._recipe(sample)
         result = recipe(sample)
         self.coef_ = self._whitening.matrix @ result.coef
         self._risk_coef = -result.coef if self.model == "aft" else result.coef
-        self.log_likelihood_ = float(result.log_likelihood)
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
-        self._warn_of_trouble(result)
+        self._warn_of_columns(result)
+        self._report_maximum(result)
         self._estimate_uncertainty(recipe, result, sample)
         self._report(result, sample)
         return result.curves
 
-    def _warn_of_trouble(self, result: Result) -> None:
+    def _report_criteria(self, n_parameters: float, sample: Sample) -> None:
+        self.aic_ = float(2 * n_parameters - 2 * self.log_likelihood_)
+        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters - 2 * self.log_likelihood_)
+
+    def _warn_of_columns(self, result: Result) -> None:
         names, whitening = feature_names(self), self._whitening
         if whitening.redundant.any():
-            warnings.warn(
+            warn(
                 f"Constant, or collinear with earlier columns: "
                 f"{', '.join(map(repr, names[whitening.redundant]))}. "
                 "Each gets coefficient 0 and no standard error.",
                 CollinearityWarning,
-                stacklevel=4,
             )
         if result.runaway.any():
             effect = np.abs(whitening.matrix @ result.runaway) * whitening.spread
-            warnings.warn(
+            warn(
                 f"Separation by {first_few(names[effect >= effect.max() / 4])}: the likelihood has "
                 "no maximum at finite coefficients. A weak prior keeps them finite, so their size "
                 "and their p-values are not findings.",
                 SeparationWarning,
-                stacklevel=4,
-            )
-        if result.caveat:
-            warnings.warn(result.caveat, IdentifiabilityWarning, stacklevel=4)
-        if not result.converged:
-            warnings.warn(
-                f"The fit stopped short of the maximum after {result.n_iter} steps.",
-                ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _estimate_uncertainty(self, recipe: Recipe, result: Result, sample: Sample) -> None:
-        self._intervals: CurveIntervals | None = None
+        self._intervals = None
         root = np.full((len(result.coef), 1), np.nan)
         if self.variance == "bootstrap":
             seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
             coefs, curves = bootstrap(result.for_resamples(recipe), sample, seeds, self.n_jobs)
-            root, self._intervals = replicate_deviations(coefs), BootstrapIntervals(curves)
+            root = replicate_deviations(coefs)
+            self._intervals = result.resampled_intervals(curves, sample)
         elif self.variance is not None:
             root, self._intervals = result.uncertainty(sample)
             if self.variance == "profile" and root.any():
@@ -123,19 +116,6 @@ class RegressionEstimator(SurvivalEstimator):
         """
         return self._read_new(X) @ self._risk_coef
 
-    def predict_survival_interval(
-        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
-    ) -> tuple[Array, Array]:
-        """Confidence bounds ``(lower, upper)`` on survival, each of shape (n_samples, n_times).
-
-        They hold at each time alone or, with ``band``, at all of a row's ``times`` together.
-        """
-        Z = self._read_new(X)
-        check_level(level)
-        if self._intervals is None:
-            raise ValueError("Intervals need a variance, but the model was fitted with None.")
-        return self._intervals.bounds(self._curves, Z, read_times(times), level, band)
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients by feature, with standard errors, Wald intervals and p-values."""
         check_is_fitted(self)
@@ -148,3 +128,61 @@ class RegressionEstimator(SurvivalEstimator):
         columns |= {"lower": coef - margin, "upper": coef + margin, "z": coef / se}
         columns["p_value"] = 2 * stats.norm.sf(np.abs(coef / se))
         return pd.DataFrame(columns, index=pd.Index(feature_names(self), name="feature"))
+
+    def wald_test(
+        self, features: Any = None, *, contrast: Any = None, value: Any = 0.0
+    ) -> ChiSquaredTest:
+        """Test that some coefficients, or ``contrast @ coef_``, equal ``value``.
+
+        Parameters
+        ----------
+        features : name, position or list of them, optional
+            By default all. Pass every column of a category to test it as a whole.
+        contrast : array-like of shape (n_features,) or (n_hypotheses, n_features), optional
+        value : float or array-like, default=0
+
+        Returns
+        -------
+        A named tuple ``(statistic, df, p_value)``.
+        """
+        check_is_fitted(self)
+        d, known = len(self.coef_), np.isfinite(self.standard_errors_)
+        if not known.any():
+            raise ValueError("A Wald test needs a variance, but the model estimated none.")
+        if contrast is None:
+            matrix = np.eye(d)[read_columns(self, features)]
+        else:
+            matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
+            if features is not None or matrix.shape[1:] != (d,) or not np.isfinite(matrix).all():
+                raise ValueError(f"Pass either features or a finite contrast with {d} columns.")
+        covariance = matrix @ np.nan_to_num(self.covariance_) @ matrix.T
+        return ChiSquaredTest.of_normal(matrix @ self.coef_ - value, covariance)
+
+    def likelihood_ratio_test(
+        self, X: Any, y: Any, features: Any = None, sample_weight: Any = None
+    ) -> ChiSquaredTest:
+        """Test that some coefficients are zero, by fitting these data with and without them.
+
+        Both fits have the same form of baseline. The estimator itself is left as it is.
+        ``features`` and the result are as in :meth:`wald_test`.
+        """
+        model = clone(self)
+        model._check_parameters()
+        sample = model._read_training_sample(X, y, sample_weight)
+        if sample.cluster is not None:
+            raise ValueError("A likelihood ratio does not allow for clusters. Use wald_test.")
+        if getattr(model, "fixed_coef", None) is not None:
+            raise ValueError("With fixed_coef there is no estimated coefficient to test.")
+        whitening = model._whitening = model._whiten(sample)
+        kept = np.delete(sample.X, read_columns(model, features), axis=1)
+        centre = np.delete(whitening.centre, read_columns(model, features))
+        full = replace(sample, X=whitening.transform(sample.X))
+        reduced = replace(sample, X=Whitening.fit(kept, sample.weight, centre).transform(kept))
+        df = full.X.shape[1] - reduced.X.shape[1]
+        if df == 0:
+            raise ValueError("Those features add nothing to the others, so there is no test.")
+        result = model._recipe(full)(full)
+        model._warn_of_columns(result)
+        start = np.linalg.lstsq(reduced.X, full.X @ result.coef)[0]
+        gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
+        return ChiSquaredTest.of(max(2 * gain, 0.0), df)

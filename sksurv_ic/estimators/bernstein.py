@@ -70,7 +70,7 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
     selection_path_ : DataFrame
         One row per candidate, with its log-likelihood and criteria.
     reference_ : ndarray of shape (n_features,)
-    log_likelihood_ : float
+    log_likelihood_, aic_, bic_ : float
     converged_ : bool
     n_iter_ : int
         Newton steps at the chosen degree.
@@ -161,4 +161,4 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()
         self.selection_path_ = result.path
-        self.reference_ = self._whitening.centre
+        self._report_criteria(result.path["n_parameters"][result.path["selected"]].item(), sample)

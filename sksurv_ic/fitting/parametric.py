@@ -12,7 +12,7 @@ from ..target import Sample
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
 
 # After convergence, a further Newton step this long means that the maximum is at infinity.
-_STILL_MOVING = 0.01
+STILL_MOVING = 0.01
 # Information per row below which the likelihood is flat.
 _FLAT = 1e-9
 _CERTAIN_ETA = 20.0
@@ -39,14 +39,16 @@ def fit_parametric(
     family: Family,
     fixed_coef: bool = False,
     runaway: Array | None = None,
+    unit_slope: bool = False,
 ) -> ParametricFit:
     """With `fixed_coef`, the one column of the sample is the linear predictor itself.
 
     Passing a `runaway` direction, found by a more flexible model, asks for the prior at once.
+    `unit_slope` holds kappa at 0, which makes the Weibull family the exponential.
     """
     d = sample.X.shape[1]
-    cold = _starting_model(sample, kind, family, float(fixed_coef))
-    problem = SmoothProblem.of(sample, np.arange(d if fixed_coef else 0, d + 2))
+    cold = _starting_model(sample, kind, family, float(fixed_coef), unit_slope)
+    problem = SmoothProblem.of(sample, np.arange(d if fixed_coef else 0, d + 2 - unit_slope))
     if runaway is None:
         # Separation shows only in a family that absorbs a shift of the linear predictor.
         closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
@@ -64,7 +66,9 @@ def fit_parametric(
     return ParametricFit(problem, fit_smooth(problem, cold), runaway, caveat)
 
 
-def _starting_model(sample: Sample, kind: str, family: Family, coef: float) -> SmoothModel:
+def _starting_model(
+    sample: Sample, kind: str, family: Family, coef: float, unit_slope: bool
+) -> SmoothModel:
     """Degree 0, placed by the moments of the log times."""
     typical = np.where(sample.event, (sample.left + sample.right) / 2, sample.left)
     log_time, share = np.log(typical), sample.weight / sample.weight.sum()
@@ -73,6 +77,8 @@ def _starting_model(sample: Sample, kind: str, family: Family, coef: float) -> S
     # No row may start deep in a tail, where Newton's method crawls.
     spread = max(spread, np.abs(log_time - origin).max() / 4) if spread > 1e-6 else 1.0
     baseline = [-np.log(share[sample.event].sum()), -np.log(spread), 1.0]
+    if unit_slope:
+        origin, baseline[1] = np.log(share @ typical), 0.0
     d = sample.X.shape[1]
     return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
 
@@ -90,10 +96,10 @@ def _diagnose(
     unit = model.slope if model.accelerated else 1.0
     runaway = np.zeros(d)
     # Accelerated coefficients are ratios to the slope, and drift whenever that does.
-    if 0 in free and d and not (model.accelerated and abs(step[-1]) > _STILL_MOVING):
-        if unit * np.ptp(X @ step[:d]) > _STILL_MOVING:
+    if 0 in free and d and not (model.accelerated and abs(step[-1]) > STILL_MOVING):
+        if unit * np.ptp(X @ step[:d]) > STILL_MOVING:
             runaway = step[:d]
         elif (flat or not fit.converged) and unit * np.ptp(X @ model.coef) > _CERTAIN_ETA:
             runaway = model.coef
-    drifting = np.abs(step[d:]).max() > _STILL_MOVING or model.kappa < cold.kappa - _VANISHED_KAPPA
+    drifting = np.abs(step[d:]).max() > STILL_MOVING or model.kappa < cold.kappa - _VANISHED_KAPPA
     return runaway, bool(runaway.any() or drifting or flat or not fit.converged)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .._typing import Array
 from ..curves import Curves
-from ..inference.bands import CurveIntervals
+from ..inference.bands import BootstrapIntervals, CurveIntervals
 from ..target import Sample
 
 
@@ -37,6 +37,14 @@ class Result(ABC):
     def for_resamples(self, recipe: "Recipe") -> "Recipe":
         """How the bootstrap repeats the recipe that gave this result."""
         return recipe
+
+    def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
+        """The error of the curves, when the bootstrap has given these."""
+        return BootstrapIntervals(replicates)
+
+    @abstractmethod
+    def nested_maximum(self, sample: Sample, start: Array) -> float:
+        """The log-likelihood of this form of baseline, with the features of another sample."""
 
 
 Recipe = Callable[[Sample], Result]

@@ -8,7 +8,7 @@ import numpy as np
 from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..likelihoods.blocks import Block, split_into_blocks
-from ..likelihoods.smooth import SmoothLikelihood
+from ..likelihoods.smooth import SmoothLikelihood, smooth_likelihood
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
 
@@ -43,7 +43,7 @@ class SmoothProblem:
         return replace(self, free=np.setdiff1d(self.free, positions))
 
     def likelihood(self, model: SmoothModel) -> SmoothLikelihood:
-        return SmoothLikelihood(self.blocks, model, not (self.free >= model.n_features).any())
+        return smooth_likelihood(self.blocks, model, not (self.free >= model.n_features).any())
 
     def penalised(self, at: Evaluation, model: SmoothModel) -> Evaluation:
         """Add the log prior to the likelihood `at` this model."""

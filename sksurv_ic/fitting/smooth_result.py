@@ -1,7 +1,7 @@
 """The result of fitting a smooth model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from ..baselines.smooth import SmoothModel
 from ..curves import Conditional
 from ..inference.bands import CurveIntervals
 from ..inference.smooth import DeltaIntervals, SmoothInformation
+from ..likelihoods.blocks import split_into_blocks
 from ..likelihoods.smooth_curves import SmoothCurves
 from ..target import Sample
 from .result import Result
@@ -50,15 +51,30 @@ class SmoothResult(Result):
         root = information.coefficient_root()
         if self.flexible is not self.model:
             information = SmoothInformation(self.problem, self.flexible, sample.cluster)
-        return root, DeltaIntervals(self.flexible, information.curve_root())
+        ends = np.concatenate([sample.left, sample.right])
+        first_time = ends[ends > np.tile(sample.entry, 2)].min(initial=np.inf)
+        seen_from = first_time if self.flexible.degree and first_time < np.inf else 0.0
+        return root, DeltaIntervals(self.flexible, information.curve_root(), seen_from)
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        model, d = self.flexible, self.model.n_features
-        problem = self.problem.holding(np.arange(d))
-        if model.degree > 0 and problem.free.size:
-            # Pilot and weights together have saddles, so enough weights stand in for the pilot.
-            problem, model = problem.holding([d, d + 1]), model.elevated(FLEXIBLE_DEGREE)
+        problem, model = self._for_refits()
+        problem = problem.holding(np.arange(model.n_features))
         return partial(_refit_baseline, problem, fit_smooth(problem, model).model, sample)
+
+    def nested_maximum(self, sample: Sample, start: Array) -> float:
+        (problem, model), d = self._for_refits(), len(start)
+        baseline = problem.free[problem.free >= model.n_features] - model.n_features
+        free = np.concatenate([np.arange(d), d + baseline])
+        problem = replace(problem, blocks=split_into_blocks(sample), free=free)
+        params = np.concatenate([start, model.params[model.n_features :]])
+        return fit_smooth(problem, replace(model, n_features=d, params=params)).log_likelihood
+
+    def _for_refits(self) -> tuple[SmoothProblem, SmoothModel]:
+        model, d = self.flexible, self.model.n_features
+        if model.degree == 0 or not (self.problem.free >= d).any():
+            return self.problem, model
+        # Pilot and weights together have saddles, so enough weights stand in for the pilot.
+        return self.problem.holding([d, d + 1]), model.elevated(FLEXIBLE_DEGREE)
 
 
 def _refit_baseline(

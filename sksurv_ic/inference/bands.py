@@ -1,12 +1,13 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._typing import Array
-from ..curves import Conditional, row_slices
+from ..curves import Conditional, Curves, row_slices
 
 _BAND_DRAWS = 4000
 
@@ -28,6 +29,23 @@ class CurveIntervals(ABC):
             deviations = self.deviations(curves, X[rows], times)
             lower[rows], upper[rows] = _wilson_bounds(survival, deviations, times, level, band)
         return lower, upper
+
+
+def replicate_deviations(replicates: Array) -> Array:
+    """Deviations whose squares, summed over the last axis, are the variance along it."""
+    centred = replicates - replicates.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt(replicates.shape[-1] - 1)
+
+
+@dataclass(frozen=True)
+class BootstrapIntervals(CurveIntervals):
+    """The spread of the resamples' curves."""
+
+    replicates: list[Curves]
+
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        survival = [replace(curves, curves=c).survival(X, times[None]) for c in self.replicates]
+        return replicate_deviations(np.stack(survival, axis=-1))
 
 
 def _wilson_bounds(

@@ -1,15 +1,14 @@
 """Refit on resampled subjects or clusters."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
-from ..curves import Conditional, Curves
+from ..curves import Curves
 from ..fitting.result import Recipe
 from ..target import Sample
-from .bands import CurveIntervals
 
 
 def bootstrap(
@@ -37,20 +36,3 @@ def _refit(recipe: Recipe, sample: Sample, seed: int) -> tuple[Array, Curves]:
             weight = sample.weight * drawn[sample.cluster]
     result = recipe(replace(sample, weight=weight, cluster=None).take(weight > 0))
     return result.coef, result.curves
-
-
-def replicate_deviations(replicates: Array) -> Array:
-    """Deviations whose squares, summed over the last axis, are the variance along it."""
-    centred = replicates - replicates.mean(axis=-1, keepdims=True)
-    return centred / np.sqrt(replicates.shape[-1] - 1)
-
-
-@dataclass(frozen=True)
-class BootstrapIntervals(CurveIntervals):
-    """The spread of the resamples' curves."""
-
-    replicates: list[Curves]
-
-    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
-        survival = [replace(curves, curves=c).survival(X, times[None]) for c in self.replicates]
-        return replicate_deviations(np.stack(survival, axis=-1))

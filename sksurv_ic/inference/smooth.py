@@ -10,7 +10,7 @@ from ..baselines.smooth import SmoothModel
 from ..curves import Conditional
 from ..fitting.smooth import SmoothProblem
 from ..likelihoods.blocks import Block, Kind
-from ..likelihoods.smooth import SmoothLikelihood
+from ..likelihoods.smooth import smooth_likelihood
 from ..likelihoods.smooth_curves import SmoothCurves, finite_log
 from .bands import CurveIntervals
 from .covariance import extend_root, sandwich_root
@@ -28,7 +28,7 @@ class SmoothInformation:
     """
 
     def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
-        likelihood = SmoothLikelihood(problem.blocks, model)
+        likelihood = smooth_likelihood(problem.blocks, model)
         is_pilot = (problem.free >= model.n_features) & (model.degree > 0)
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
@@ -73,16 +73,24 @@ class SmoothInformation:
 
 @dataclass(frozen=True)
 class DeltaIntervals(CurveIntervals):
-    """The delta method around `model`, which may be more flexible than the chosen one."""
+    """The delta method around `model`, which may be more flexible than the chosen one.
+
+    Before `first_time` nothing is known of the curve, except that it does not rise.
+    """
 
     model: SmoothModel
     root: Array
+    first_time: float
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
         own = replace(curves, curves=SmoothCurves(self.model))
         lower, upper = super().bounds(own, X, times, level, band)
+        early = (curves.start < times) & (times < self.first_time)
+        if early.any():
+            first = super().bounds(own, X, np.r_[self.first_time, times[~early]], level, band)
+            lower[:, early] = first[0][:, :1]
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
@@ -99,5 +107,5 @@ class DeltaIntervals(CurveIntervals):
         row = np.repeat(np.arange(len(X)), len(times))
         log_times = np.tile(finite_log(times), len(X))
         block = Block(Kind.AFTER, row, X[row].T, np.ones(len(row)), log_times)
-        _, scores = next(SmoothLikelihood([block], self.model).scores(self.model.params))
+        _, scores = next(smooth_likelihood([block], self.model).scores(self.model.params))
         return (scores.T @ self.root).reshape(len(X), len(times), self.root.shape[1])

@@ -12,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..baselines.families import Gamma
 from ..baselines.smooth import SmoothModel
 from ..solvers.newton import Evaluation
 from .blocks import Block, Kind
 from .links import Link, RowTerms, link_of
 from .pieces import ClockDerivatives, Piece, build_pieces
+
+_SHAPE_STEP = 2e-4
 
 
 class _Channel(NamedTuple):
@@ -100,6 +103,39 @@ class SmoothLikelihood:
             for term, (piece, total) in enumerate(zip(pieces, totals, strict=True), start=1):
                 channels.append(_piece_channel(model, block, term, piece, total))
             yield block, _row_terms(link_of(model), block.kind, eta, *logs), channels
+
+
+class _GammaLikelihood(SmoothLikelihood):
+    """Kappa is the gamma family's shape too. SciPy has no derivative in that, so differences do."""
+
+    def split(self, params: Array) -> tuple[Evaluation, Array]:
+        at, curvature = super().split(params)
+        up, down = (each(params) for each in self._reshaped())
+        kappa, cross = self.model.n_features + 1, (up.gradient - down.gradient) / (2 * _SHAPE_STEP)
+        at.gradient[kappa] += (up.value - down.value) / (2 * _SHAPE_STEP)
+        at.hessian[kappa] += cross
+        at.hessian[:, kappa] += cross
+        at.hessian[kappa, kappa] += (up.value - 2 * at.value + down.value) / _SHAPE_STEP**2
+        return at, curvature
+
+    def scores(self, params: Array) -> Iterator[tuple[Block, Array]]:
+        reshaped = [each._differentiate(params) for each in self._reshaped()]
+        for (block, scores), up, down in zip(super().scores(params), *reshaped, strict=True):
+            slope = (up[1].value - down[1].value) / (2 * _SHAPE_STEP)
+            scores[self.model.n_features + 1] += block.weight * slope
+            yield block, scores
+
+    def _reshaped(self) -> list[SmoothLikelihood]:
+        models = (replace(self.model, family=Gamma(step)) for step in (_SHAPE_STEP, -_SHAPE_STEP))
+        return [SmoothLikelihood(self.blocks, model) for model in models]
+
+
+def smooth_likelihood(
+    blocks: list[Block], model: SmoothModel, fixed_clock: bool = False
+) -> SmoothLikelihood:
+    """The likelihood that suits the model's family."""
+    kind = _GammaLikelihood if isinstance(model.family, Gamma) else SmoothLikelihood
+    return kind(blocks, model, fixed_clock)
 
 
 def _piece_channel(

@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from .._typing import Array
 
 MAX_ITERATIONS = 200
-_MAX_HALVINGS = 40
+MAX_HALVINGS = 40
 _RIDGE = 1e-11
 # While a step promises more than this, no weight may lose more than a set share of itself:
 # a weight dropped to zero by mistake only doubles its way back.
@@ -59,7 +59,7 @@ def maximize(
         reach = 2 + np.abs(params[free]).max(initial=0.0)
         length = min(length, reach / max(np.abs(step[free]).max(initial=0.0), reach))
         last = gain <= tolerance
-        for _ in range(_MAX_HALVINGS):
+        for _ in range(MAX_HALVINGS):
             trial = params + length * step
             trial[simplex] = np.maximum(trial[simplex], 0.0)
             there = _evaluate(objective, trial)

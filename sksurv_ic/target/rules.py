@@ -79,8 +79,8 @@ def _close_ends(left: Array, right: Array, entry: Array | None) -> tuple[Array, 
     return np.where(open_left, entry, left), right
 
 
-def read_target(y: Any, honoured: Collection[str] = ("entry", "cluster", "count")) -> Array:
-    """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
+def named_columns(y: Any) -> dict[str, Any]:
+    """The fields of a structured array or a frame, by their names in lower case."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     names = getattr(getattr(y, "dtype", None), "names", None) or list(getattr(y, "columns", ()))
@@ -92,6 +92,12 @@ def read_target(y: Any, honoured: Collection[str] = ("entry", "cluster", "count"
     columns = {str(name).strip().lower(): y[name] for name in names}
     if len(columns) < len(names):
         raise ValueError(f"y names a field twice: {list(names)}.")
+    return columns
+
+
+def read_target(y: Any, honoured: Collection[str] = ("entry", "cluster", "count")) -> Array:
+    """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
+    columns = named_columns(y)
     if not {"left", "right"} <= columns.keys():
         return build_target(_from_event_and_time(columns))
     refused = [name for name in columns if name not in ("left", "right", *honoured)]

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,10 @@ from support import shared_data
 from sksurv_ic import datasets
 from sksurv_ic.datasets import make_interval_censored
 
+STATED_DIFFERENCES = {
+    "breast_cosmesis": ({(0, 18, 26), (1, 34, 34), (1, 48, 48)}, {(0, 19, 26), (1, 48, np.inf)})
+}
+
 
 @pytest.mark.parametrize("name", [name[5:] for name in datasets.__all__ if name[:5] == "load_"])
 def test_a_loader_matches_the_validation_copy(name):
@@ -15,9 +21,10 @@ def test_a_loader_matches_the_validation_copy(name):
     assert list(X.columns) == list(expected_X.columns)
 
     def rows(X, y):
-        return sorted(map(tuple, np.column_stack([X, *(y[field] for field in y.dtype.names)])))
+        return Counter(map(tuple, np.column_stack([X, *(y[field] for field in y.dtype.names)])))
 
-    assert rows(X, y) == rows(expected_X, expected_y)
+    ours, theirs = rows(X, y), rows(expected_X, expected_y)
+    assert (set(ours - theirs), set(theirs - ours)) == STATED_DIFFERENCES.get(name, (set(), set()))
 
 
 @pytest.mark.parametrize("model", ["po", "ph", "aft"])

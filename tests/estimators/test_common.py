@@ -16,23 +16,16 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sksurv.functions import StepFunction
 from sksurv.util import Surv
-from support import assert_same_fit, assert_valid_curves, estimators_with
+from support import TIMES, X, assert_same_fit, assert_valid_curves, estimators_with, fit, y
 
 from sksurv_ic import IntervalSurv
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
 
-X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
 LEFT, RIGHT = y["left"], y["right"]
-TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
 every_estimator = estimators_with()
 with_coefficients = estimators_with("summary")
-with_intervals = estimators_with("predict_survival_interval")
 smooth = estimators_with("predict_density_function")
-
-
-def fit(estimator, X=X, y=y, sample_weight=None, **params):
-    return clone(estimator).set_params(**params).fit(X, y, sample_weight)
 
 
 @every_estimator
@@ -100,12 +93,13 @@ def test_the_training_score_is_the_mean_log_likelihood(estimator, entry):
 
 
 @every_estimator
+@pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
 def test_curves_start_at_the_earliest_entry(estimator):
     X, y = make_interval_censored(400, baseline="weibull", entry=(1, 1.2), random_state=0)
     model = fit(estimator, X, y)
     assert model.start_time_ == y["entry"].min()
     assert (model.predict_survival_function(X[:2], times=[0.5, model.start_time_]) == 1).all()
-    assert (model.predict_survival_function(X[:2], times=[2.0]) < 1).all()
+    assert model.predict_survival_function([[0, 0]], times=[2.0]) == pytest.approx(0.52, abs=0.15)
 
     def survivor(entry):
         return model.score(X[:1], IntervalSurv.from_arrays([2.0], [np.inf], entry=[entry]))
@@ -270,72 +264,6 @@ def test_stopping_short_is_reported(estimator, monkeypatch):
         model = fit(estimator)
     assert ConvergenceWarning in [warning.category for warning in caught]
     assert not model.converged_
-
-
-@with_coefficients
-def test_summary(estimator):
-    model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
-    table = model.summary(level=0.9)
-    assert list(table.index) == ["a", "b"]
-    assert_allclose(table["upper"] - table["coef"], 1.644854 * model.standard_errors_, rtol=1e-6)
-    assert_allclose(np.diag(model.covariance_), table["se"] ** 2)
-    assert_allclose(
-        model.summary(level=1 - table["p_value"]["a"])[["lower", "upper"]].abs().min(axis=1)["a"],
-        0,
-        atol=1e-6,
-    )
-
-
-@with_coefficients
-def test_the_variance_methods_agree(estimator):
-    X, y = make_interval_censored(400, model=estimator.model, baseline="weibull", random_state=0)
-    expected = fit(estimator, X, y).standard_errors_
-    for variance in ("hessian", "profile"):
-        assert_allclose(fit(estimator, X, y, variance=variance).standard_errors_, expected, 0.1)
-    resampled = fit(estimator, X, y, variance="bootstrap", n_bootstrap=40, random_state=0)
-    assert_allclose(resampled.standard_errors_, expected, rtol=0.35)  # 3 sd at 40 resamples
-    lower, upper = resampled.predict_survival_interval(X[:2], TIMES[:3])
-    assert ((upper - lower > 0.01) & (upper - lower < 0.3)).all()
-    skipped = fit(estimator, X, y, variance=None)
-    assert np.isnan(skipped.standard_errors_).all()
-    with pytest.raises(ValueError, match="need a variance"):
-        skipped.predict_survival_interval(X[:2], TIMES)
-
-
-@with_coefficients
-@pytest.mark.parametrize("variance", ["auto", "profile", "bootstrap"])
-def test_copies_within_a_cluster_add_no_information(estimator, variance):
-    X, y = make_interval_censored(300, model=estimator.model, baseline="weibull", random_state=2)
-    rows = np.repeat(np.arange(300), 4)
-    copies = IntervalSurv.from_arrays(y["left"][rows], y["right"][rows], cluster=rows.astype(str))
-    robust = fit(estimator, X[rows], copies, variance=variance, n_bootstrap=30, random_state=0)
-    tolerance = 0.4 if variance == "bootstrap" else 0.2  # ignoring the clusters halves them
-    assert_allclose(robust.standard_errors_, fit(estimator, X, y).standard_errors_, tolerance)
-
-
-@with_coefficients
-def test_results_do_not_depend_on_n_jobs(estimator):
-    one, two = (
-        fit(estimator, variance="bootstrap", n_bootstrap=4, random_state=0, n_jobs=n_jobs)
-        for n_jobs in (1, 2)
-    )
-    assert_allclose(two.coef_, one.coef_, rtol=1e-10)
-    assert_allclose(two.covariance_, one.covariance_, rtol=1e-8)
-
-
-@with_intervals
-def test_bands_hold_intervals_which_hold_the_curve(estimator):
-    model, times = fit(estimator), np.r_[0.0, TIMES]
-    rows = np.vstack([X[:3], [[1e4, 0], [-1e4, 0]]])
-    curve = model.predict_survival_function(rows, times=times)
-    narrow = model.predict_survival_interval(rows, times, level=0.5)
-    lower, upper = model.predict_survival_interval(rows, times)
-    band = model.predict_survival_interval(rows, times, band=True)
-    nested = [0 * curve, band[0], lower, narrow[0], curve, narrow[1], upper, band[1], 0 * curve + 1]
-    assert (np.diff(nested, axis=0) >= -1e-12).all()
-    assert (lower[:, 0] == 1).all()
-    assert ((upper - lower)[:3, 2:4] > 0.05).all()
-    assert (band[1] - band[0] > upper - lower)[:3, 2:4].all()
 
 
 @every_estimator

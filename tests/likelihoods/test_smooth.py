@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import integrate, special, stats
 
-from sksurv_ic.baselines.families import LogLogistic, LogNormal, Uniform, Weibull
+from sksurv_ic.baselines.families import Gamma, LogLogistic, LogNormal, Uniform, Weibull
 from sksurv_ic.baselines.pilots import Reshaped, WeibullPilot
 from sksurv_ic.baselines.smooth import SmoothModel
 from sksurv_ic.likelihoods.blocks import split_into_blocks
-from sksurv_ic.likelihoods.smooth import SmoothLikelihood
+from sksurv_ic.likelihoods.smooth import SmoothLikelihood, smooth_likelihood
 from sksurv_ic.target import IntervalSurv, Sample
 
 DISTRIBUTIONS = {
@@ -91,11 +91,31 @@ def test_a_pilot_with_equal_weights_is_the_weibull_model(kind):
     assert_allclose(value(pilot, mixed_sample()), value(weibull, mixed_sample()))
 
 
-def check_derivatives(model):
-    likelihood = SmoothLikelihood(split_into_blocks(mixed_sample()), model)
+@every_model
+def test_derivatives_of_the_gamma_family(kind):
+    # The gradient holds a difference itself, whose rounding a shorter step would magnify.
+    check_derivatives(some_model(kind, Gamma(), 0), h=1e-4)
+
+
+@pytest.mark.parametrize("shape", [0.3, 4.0, 900.0])
+@pytest.mark.parametrize("x", [1e-200, 1e-3, 3.0, 950.0, 1e5])
+def test_the_gamma_family_is_accurate_in_both_tails(shape, x):
+    slope = np.sqrt(shape)
+    at = Gamma(np.log(slope)).locate(slope * np.log([x / shape]))
+    exact = stats.gamma(shape)
+    if x < shape:
+        series = np.log(special.hyp1f1(1, shape + 1, x) * x / shape)
+        assert_allclose(at.log_cdf, exact.logpdf(x) + series, rtol=1e-7)
+    else:
+        rest = integrate.quad(lambda s: np.exp((shape - 1) * np.log1p(s / x) - s), 0, np.inf)[0]
+        assert_allclose(at.log_survival, exact.logpdf(x) + np.log(rest), rtol=1e-7)
+
+
+def check_derivatives(model, h=1e-6):
+    likelihood = smooth_likelihood(split_into_blocks(mixed_sample()), model)
     directions = np.eye(len(model.params))
     directions[4:, 4:] -= model.weights  # stay on the simplex
-    at, h = likelihood(model.params), 1e-6
+    at = likelihood(model.params)
     for direction in directions:
         up, down = (likelihood(model.params + sign * h * direction) for sign in (1, -1))
         slope = (up.value - down.value) / (2 * h)

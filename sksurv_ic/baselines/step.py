@@ -1,0 +1,56 @@
+"""Baseline cumulative hazards that are step functions, and smooth curves drawn through them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+from .._typing import Array
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Jumps, each somewhere in (left, right]. The curve takes them at the right ends."""
+
+    left: Array
+    right: Array
+    jumps: Array
+
+    def __call__(self, times: Array) -> Array:
+        levels = np.append(0.0, np.cumsum(self.jumps))
+        return levels[np.searchsorted(self.right, times, side="right")]
+
+
+class SplineHazard:
+    """A continuous hazard with the mean `rates` between `edges`; past the last it falls as 1 / t.
+
+    `before` is the cumulative hazard at the first edge.
+    """
+
+    def __init__(self, edges: Array, rates: Array, before: float) -> None:
+        # On a scale from 0 to 1, since the spline cubes the time unit.
+        self._start, self._end, self._before = edges[0], edges[-1], before
+        knots, rates = self._place(edges), rates * (self._end - self._start)
+        widths, logs = np.diff(knots), np.log(rates)
+        inner = np.exp(np.interp(knots, knots[:-1] + widths / 2, logs))
+        # A cubic whose end slopes are under three times its mean slope keeps rising.
+        limit = 2.5 * np.minimum(np.append(rates, np.inf), np.append(np.inf, rates))
+        levels = np.append(0.0, np.cumsum(rates * widths))
+        self._spline = CubicHermiteSpline(knots, levels, np.minimum(inner, limit))
+        # The last rate rests on a few subjects, and a high one would rule out longer lives.
+        self._tail_slope = min(rates[-1], levels[-1])
+
+    def __call__(self, times: Array) -> Array:
+        tail = self._tail_slope * self._end / (self._end - self._start)
+        return self._before + self._spline(self._place(times)) + tail * self._log_overrun(times)
+
+    def log_hazard(self, times: Array) -> Array:
+        slope = np.where(times > self._end, self._tail_slope, self._spline(self._place(times), 1))
+        slope = np.maximum(slope, np.finfo(float).tiny)
+        return np.log(slope) - np.log(self._end - self._start) - self._log_overrun(times)
+
+    def _place(self, times: Array) -> Array:
+        return (np.clip(times, self._start, self._end) - self._start) / (self._end - self._start)
+
+    def _log_overrun(self, times: Array) -> Array:
+        return np.log(np.clip(times, self._end, 1e300)) - np.log(self._end)

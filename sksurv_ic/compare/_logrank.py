@@ -1,0 +1,143 @@
+"""The k-sample log-rank test for interval-censored data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ..estimators._inputs import check_choice, read_weights
+from ..fitting.step import StepFit, StepProblem
+from ..inference.chi_squared import ChiSquaredTest
+from ..target import Sample, read_target
+from ..target.columns import check_same_length, to_labels
+
+MAX_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class LogRankTest:
+    """A chi-squared statistic, and a table with each group's size, score and z.
+
+    A score is like observed minus expected events: positive is earlier than in the other groups.
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+    groups: pd.DataFrame
+
+
+def logrank_test(
+    y: Any,
+    group: Any,
+    *,
+    scores: str = "finkelstein",
+    method: str = "auto",
+    sample_weight: Any = None,
+) -> LogRankTest:
+    """Test whether all groups have the same survival curve.
+
+    Parameters
+    ----------
+    y : structured array or frame of shape (n_samples,)
+        As for any estimator, with optional ``entry``, ``cluster`` and ``count``.
+    group : array-like of shape (n_samples,)
+        Labels of 2 to 200 groups.
+    scores : {"finkelstein", "sun"}, default="finkelstein"
+        Finkelstein's are those of proportional hazards. Sun's reduce to the usual log-rank scores
+        on right-censored data.
+    method : {"auto", "score", "permutation"}, default="auto"
+        The variance. "score" is that of the score test, for Finkelstein's scores. "permutation"
+        is that over all relabellings; it assumes that the groups were inspected alike, and
+        refuses entry times and clusters. "auto" is "score" where that exists.
+    sample_weight : array-like of shape (n_samples,), optional
+        Frequencies.
+
+    Examples
+    --------
+    >>> from sksurv_ic.compare import logrank_test
+    >>> from sksurv_ic.datasets import load_hiv_denmark
+    >>> X, y = load_hiv_denmark()
+    >>> round(logrank_test(y, X["us"]).p_value, 3)
+    0.005
+    """
+    check_choice("scores", scores, ["finkelstein", "sun"])
+    check_choice("method", method, ["auto", "score", "permutation"])
+    if scores == "sun" and method == "score":
+        raise ValueError("method='score' needs scores='finkelstein'.")
+    sample, names = _read_groups(y, group, sample_weight)
+    pooled = StepProblem(replace(sample, X=sample.X[:, :0]), "ph")
+    jumps = pooled.fit().jumps
+    if scores == "sun" or method == "permutation":
+        if np.ptp(sample.entry) > 0 or sample.cluster is not None:
+            raise ValueError(
+                "The permutation variance does not hold with entry times or clusters. "
+                "Use scores='finkelstein' with method='score'."
+            )
+        rows = _row_scores(pooled, pooled.every_jump(jumps), scores)
+        total, covariance = _permutation_moments(sample, rows)
+    else:
+        total, covariance = _score_moments(sample, jumps)
+    variance = np.diag(covariance)
+    z = total / np.sqrt(np.where(variance > 0, variance, np.nan))
+    table = {"n": sample.weight @ sample.X, "score": total, "z": z}
+    test = ChiSquaredTest.of_normal(total[1:], covariance[1:, 1:])
+    return LogRankTest(*test, pd.DataFrame(table, index=pd.Index(names, name="group")))
+
+
+def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]:
+    """The sample with an indicator column per group, and the groups' labels."""
+    y, labels = read_target(y), to_labels(group, "group")
+    check_same_length({"y": y, "group": labels})
+    sample = Sample.from_target(np.zeros((len(y), 0)), y, read_weights(sample_weight, len(y)))
+    if not sample.event.any():
+        raise ValueError("y has no event, so there is nothing to compare.")
+    names, codes = np.unique(labels[sample.row], return_inverse=True)
+    if not 2 <= len(names) <= MAX_GROUPS:
+        raise ValueError(f"group must hold 2 to {MAX_GROUPS} labels; it holds {len(names)}.")
+    if sample.cluster is not None and not sample.cluster.any():
+        raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+    return replace(sample, X=np.eye(len(names))[codes]), names
+
+
+def _row_scores(pooled: StepProblem, jumps: Array, scores: str) -> Array:
+    """[S(right)·H(right) - S(left)·H(left)] / [S(left) - S(right)], for a cumulative hazard H."""
+    places = pooled.everywhere
+    survival = np.exp(-np.append(0.0, np.cumsum(jumps)))
+    increments = -np.expm1(-jumps) if scores == "sun" else np.where(np.isinf(jumps), 0.0, jumps)
+    product = survival * np.append(0.0, np.cumsum(increments))
+    low, high, event = places.low, places.high, pooled.sample.event
+    return (event * product[high] - product[low]) / (survival[low] - event * survival[high])
+
+
+def _permutation_moments(sample: Sample, rows: Array) -> tuple[Array, Array]:
+    weight, n = sample.weight, sample.weight.sum()
+    if n < 2:
+        raise ValueError(f"The weights are numbers of subjects, but they sum to {n:.3g}.")
+    rows, sizes = rows - weight @ rows / n, weight @ sample.X
+    spread = np.diag(sizes) - np.outer(sizes, sizes) / n
+    return (weight * rows) @ sample.X, weight @ rows**2 / (n - 1) * spread
+
+
+def _score_moments(sample: Sample, jumps: Array) -> tuple[Array, Array]:
+    """The slope in the groups' log hazard ratios at zero, with the baseline profiled out."""
+    k, problem = sample.X.shape[1], StepProblem(sample, "ph")
+    at = problem.likelihood(np.concatenate([np.zeros(k), jumps]))
+    baseline = StepProblem(replace(sample, X=sample.X[:, :0]), "ph").likelihood
+    held, information = StepFit(baseline, jumps, 0 * jumps, True, 0), at.information(jumps > 0)
+    moving = np.concatenate([np.ones(k, dtype=bool), jumps > 0])
+    directions = np.eye(k, k + len(jumps))
+    for direction in directions:
+        pull = np.zeros(len(direction))
+        pull[moving] = information @ direction[moving]
+        direction[k:] = -held.solve(pull[k:])
+    if sample.cluster is None:
+        covariance = np.array([(information @ each[moving])[:k] for each in directions])
+        covariance[np.abs(covariance) < 1e-8 * np.abs(information.corner).max()] = 0.0
+    else:
+        slopes = [at.row_slopes(each, len(sample.row)) for each in directions]
+        totals = np.array([np.bincount(sample.cluster, each) for each in slopes])
+        covariance = totals.shape[1] * np.cov(totals)
+    return at.gradient[:k], covariance

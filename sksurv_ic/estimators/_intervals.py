@@ -1,0 +1,49 @@
+"""The base of the models that maximise a likelihood and give intervals for their curves."""
+
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from .._typing import Array
+from ..exceptions import IdentifiabilityWarning, warn
+from ..fitting.result import Result
+from ..inference.bands import CurveIntervals
+from ..target import Sample
+from ._base import SurvivalEstimator
+from ._inputs import check_choice, check_level, read_times
+
+
+class IntervalEstimator(SurvivalEstimator):
+    """A subclass sets `_intervals` when it fits."""
+
+    variance: str | None
+    _intervals: CurveIntervals | None
+
+    def _check_parameters(self) -> None:
+        check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
+
+    def _check_clusters(self, sample: Sample) -> None:
+        if self.variance is not None and sample.cluster is not None and not sample.cluster.any():
+            raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+
+    def _report_maximum(self, result: Result) -> None:
+        self.log_likelihood_ = float(result.log_likelihood)
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        if result.caveat:
+            warn(result.caveat, IdentifiabilityWarning)
+        if not result.converged:
+            message = f"The fit stopped short of the maximum after {result.n_iter} steps."
+            warn(message, ConvergenceWarning)
+
+    def predict_survival_interval(
+        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
+    ) -> tuple[Array, Array]:
+        """Confidence bounds ``(lower, upper)`` on survival, each of shape (n_samples, n_times).
+
+        They hold at each time alone or, with ``band``, at all of a row's ``times`` together.
+        """
+        Z = self._read_new(X)
+        check_level(level)
+        if self._intervals is None:
+            raise ValueError("Intervals need a variance, but the model was fitted with None.")
+        return self._intervals.bounds(self._curves, Z, read_times(times), level, band)

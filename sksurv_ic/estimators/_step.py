@@ -1,0 +1,18 @@
+"""The results that the two step models share."""
+
+import numpy as np
+
+from .._typing import Array
+from ..fitting.npmle import NpmleResult
+
+
+class StepResultsMixin:
+    start_time_: float
+    support_: Array
+
+    def _report_steps(self, result: NpmleResult) -> None:
+        steps = result.curves.steps
+        seen = steps.right > self.start_time_
+        self.support_ = np.column_stack([steps.left[seen], steps.right[seen]])
+        self.probabilities_ = -np.diff(np.exp(-np.append(0.0, np.cumsum(steps.jumps[seen]))))
+        self.trusted_from_ = result.trusted_from

@@ -1,0 +1,85 @@
+"""The survival curve without covariates or assumptions."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._typing import Array
+from ..curves import Curves
+from ..fitting.npmle import fit_npmle
+from ..target import Sample
+from ._inputs import count_rows
+from ._intervals import IntervalEstimator
+from ._step import StepResultsMixin
+
+
+class Turnbull(StepResultsMixin, IntervalEstimator):
+    """The nonparametric maximum-likelihood curve: Kaplan-Meier for interval-censored data.
+
+    It ignores ``X``. Rows may be exact, left-, right- or interval-censored, with or without entry
+    times. The data place each drop only within an interval of ``support_``; predicted curves
+    drop at its right end. ``score`` uses a smoothed copy of the curve.
+
+    Parameters
+    ----------
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        Any method gives likelihood-ratio intervals, since neither the Hessian nor the bootstrap
+        is valid for this curve. The model keeps the training times for them, unless this is None.
+    n_jobs : int, optional
+        Workers for the intervals.
+    random_state : int, RandomState or None
+        Nothing is random; it lets one parameter grid serve every estimator.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_drops, 2)
+        The intervals (left, right] in which the curve drops.
+    probabilities_ : ndarray of shape (n_drops,)
+        The drops. What they leave of 1 lies past the last observed time.
+    trusted_from_ : float
+        ``start_time_``, unless the curve falls steeply while few subjects have entered.
+    log_likelihood_ : float
+        An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    converged_ : bool
+    n_iter_ : int
+    start_time_ : float
+    unique_times_ : ndarray
+
+    Examples
+    --------
+    >>> from sksurv_ic import IntervalSurv, Turnbull
+    >>> y = IntervalSurv.from_arrays([0, 1, 2, 3], [1, 2, 3, 4])
+    >>> Turnbull().fit(None, y).predict_survival_function(None, times=[1, 2, 3, 4])
+    array([[0.75, 0.5 , 0.25, 0.  ]])
+    """
+
+    def __init__(
+        self, *, variance: str | None = "auto", n_jobs: int | None = None, random_state: Any = None
+    ) -> None:
+        self.variance = variance
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        if reset and X is not None:
+            validate_data(self, X, skip_check_array=True)
+        return np.zeros((n_rows if X is None else count_rows(X), 0))
+
+    def _fit(self, sample: Sample) -> Curves:
+        self._check_clusters(sample)
+        result = fit_npmle("ph", self.n_jobs, sample)
+        self._report_maximum(result)
+        self._report_steps(result)
+        self._intervals = None if self.variance is None else result.uncertainty(sample)[1]
+        return result.curves
+
+    def predict(self, X: Any) -> Array:
+        """A risk score of zero for every row."""
+        return np.zeros(len(self._read_new(X)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.no_validation = True
+        return tags

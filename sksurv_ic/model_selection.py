@@ -1,0 +1,39 @@
+"""Cross-validation for dependent rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.model_selection import BaseCrossValidator, GroupKFold
+
+from ._typing import Array
+from .target.columns import to_labels
+from .target.rules import named_columns
+
+
+class ClusterKFold(BaseCrossValidator):
+    """K folds that keep each cluster whole. It reads ``cluster`` from ``y``, so needs no groups.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+    shuffle : bool, default=False
+        Deal the clusters out at random, not so as to balance the folds' sizes.
+    random_state : int, RandomState or None
+    """
+
+    def __init__(
+        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None
+    ) -> None:
+        self.n_splits, self.shuffle, self.random_state = n_splits, shuffle, random_state
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """The training and the test rows of each fold."""
+        columns = named_columns(y)
+        if "cluster" not in columns:
+            raise ValueError("y has no cluster field. Pass cluster= to IntervalSurv.")
+        labels = to_labels(columns["cluster"], "cluster")
+        folds = GroupKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
+        return folds.split(labels if X is None else X, groups=labels)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits

@@ -1,0 +1,125 @@
+"""Standard errors, tests and intervals, for every estimator that has them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from support import TIMES, X, estimators_with, fit
+
+from sksurv_ic import IntervalSurv
+from sksurv_ic.datasets import make_interval_censored
+
+with_coefficients = estimators_with("summary")
+with_intervals = estimators_with("predict_survival_interval")
+
+
+@with_coefficients
+def test_summary(estimator):
+    model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
+    table = model.summary(level=0.9)
+    assert list(table.index) == ["a", "b"]
+    assert_allclose(table["upper"] - table["coef"], 1.644854 * model.standard_errors_, rtol=1e-6)
+    assert_allclose(np.diag(model.covariance_), table["se"] ** 2)
+    assert_allclose(
+        model.summary(level=1 - table["p_value"]["a"])[["lower", "upper"]].abs().min(axis=1)["a"],
+        0,
+        atol=1e-6,
+    )
+
+
+@with_coefficients
+def test_the_variance_methods_agree(estimator):
+    X, y = make_interval_censored(400, model=estimator.model, baseline="weibull", random_state=0)
+    expected = fit(estimator, X, y).standard_errors_
+    for variance in ("hessian", "profile"):
+        assert_allclose(fit(estimator, X, y, variance=variance).standard_errors_, expected, 0.1)
+    resampled = fit(estimator, X, y, variance="bootstrap", n_bootstrap=40, random_state=0)
+    assert_allclose(resampled.standard_errors_, expected, rtol=0.35)  # 3 sd at 40 resamples
+    lower, upper = resampled.predict_survival_interval(X[:2], TIMES[:3])
+    assert ((upper - lower > 0.01) & (upper - lower < 0.3)).all()
+    skipped = fit(estimator, X, y, variance=None)
+    assert np.isnan(skipped.standard_errors_).all()
+    with pytest.raises(ValueError, match="need a variance"):
+        skipped.predict_survival_interval(X[:2], TIMES)
+
+
+@with_coefficients
+@pytest.mark.parametrize("variance", ["auto", "profile", "bootstrap"])
+def test_copies_within_a_cluster_add_no_information(estimator, variance):
+    X, y = make_interval_censored(300, model=estimator.model, baseline="weibull", random_state=2)
+    rows = np.repeat(np.arange(300), 4)
+    copies = IntervalSurv.from_arrays(y["left"][rows], y["right"][rows], cluster=rows.astype(str))
+    robust = fit(estimator, X[rows], copies, variance=variance, n_bootstrap=30, random_state=0)
+    tolerance = 0.4 if variance == "bootstrap" else 0.2  # ignoring the clusters halves them
+    assert_allclose(robust.standard_errors_, fit(estimator, X, y).standard_errors_, tolerance)
+
+
+@with_coefficients
+def test_results_do_not_depend_on_n_jobs(estimator):
+    one, two = (
+        fit(estimator, variance="bootstrap", n_bootstrap=4, random_state=0, n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    assert_allclose(two.coef_, one.coef_, rtol=1e-10)
+    assert_allclose(two.covariance_, one.covariance_, rtol=1e-8)
+
+
+@with_intervals
+def test_bands_hold_intervals_which_hold_the_curve(estimator):
+    model, times = fit(estimator), np.r_[0.0, TIMES]
+    rows = np.vstack([X[:3], [[1e4, 0], [-1e4, 0]]])
+    curve = model.predict_survival_function(rows, times=times)
+    narrow = model.predict_survival_interval(rows, times, level=0.5)
+    lower, upper = model.predict_survival_interval(rows, times)
+    band = model.predict_survival_interval(rows, times, band=True)
+    nested = [0 * curve, band[0], lower, narrow[0], curve, narrow[1], upper, band[1], 0 * curve + 1]
+    assert (np.diff(nested, axis=0) >= -1e-12).all()
+    assert (lower[:, 0] == 1).all()
+    assert ((upper - lower)[:3, 2:4] > 0.05).all()
+    assert (band[1] - band[0] > upper - lower)[:3, 2:4].all()
+
+
+@with_coefficients
+def test_wald_tests(estimator):
+    model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
+    assert model.wald_test("b").p_value == pytest.approx(model.summary()["p_value"]["b"])
+    joint = model.coef_ @ np.linalg.solve(model.covariance_, model.coef_)
+    for features in (None, [1, "a"]):
+        assert model.wald_test(features)[:2] == pytest.approx((joint, 2))
+    assert model.wald_test(contrast=[1, 1], value=model.coef_.sum()).p_value == pytest.approx(1)
+    with pytest.raises(ValueError, match="features holds 'c', but X has 'a', 'b'"):
+        model.wald_test("c")
+
+
+@estimators_with("likelihood_ratio_test")
+def test_likelihood_ratio_tests_are_close_to_walds(estimator):
+    X, y = make_interval_censored(
+        1000, model=estimator.model, coef=[0.5, 0.1, 0], baseline="weibull", random_state=0
+    )
+    model = fit(estimator, X, y)
+    for features in (1, [1, 2], None):
+        ratio, wald = model.likelihood_ratio_test(X, y, features), model.wald_test(features)
+        assert ratio[:2] == pytest.approx(wald[:2], rel=0.15)
+    clustered = IntervalSurv.from_arrays(y["left"], y["right"], cluster=np.arange(1000) // 2)
+    with pytest.raises(ValueError, match="does not allow for clusters"):
+        model.likelihood_ratio_test(X, clustered)
+
+
+@with_intervals
+@pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
+def test_late_entry_is_honoured_where_ignoring_it_fails(estimator):
+    kind, coef = getattr(estimator, "model", "ph"), float(hasattr(estimator, "summary"))
+    X, y, truth = make_interval_censored(
+        6000, model=kind, coef=[coef], baseline="weibull", entry=(0.3, 3), return_truth=True,
+        random_state=0,
+    )  # fmt: skip
+    if kind == "po" and hasattr(estimator, "distribution"):
+        estimator = clone(estimator).set_params(reference=[0])  # only there is it Weibull
+    model = fit(estimator, X, y)
+    naive = fit(estimator, X, IntervalSurv.from_arrays(y["left"], y["right"]))
+    expected = truth.survival([[0]], [1.5, 2.5]) / truth.survival([[0]], [model.start_time_])
+    assert_allclose(model.predict_survival_function([[0]], times=[1.5, 2.5]), expected, atol=0.07)
+    assert (naive.predict_survival_function([[0]], times=[1.5, 2.5]) > expected + 0.12).all()
+    if coef:
+        assert abs(model.coef_[0] - 1) < 3 * model.standard_errors_[0] < 0.3

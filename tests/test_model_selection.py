@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from support import all_estimators
+
+from sksurv_ic import IntervalSurv
+from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic.model_selection import ClusterKFold
+
+X, plain = make_interval_censored(900, model="ph", coef=[1.5, -1], exact=0.3, random_state=0)
+CLUSTER = np.array([f"site {row % 40}" for row in range(900)])
+y = IntervalSurv.from_arrays(plain["left"], plain["right"], cluster=CLUSTER)
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True, "random_state": 0}])
+def test_no_cluster_is_split(options):
+    folds = list(ClusterKFold(4, **options).split(X, y))
+    assert sorted(np.concatenate([test for _, test in folds])) == list(range(900))
+    assert not any(set(CLUSTER[train]) & set(CLUSTER[test]) for train, test in folds)
+    with pytest.raises(ValueError, match="no cluster field"):
+        ClusterKFold().split(X, plain)
+
+
+def test_one_search_chooses_among_all_estimators():
+    candidates = list(all_estimators())
+    search = GridSearchCV(Pipeline([("model", candidates[0])]), {"model": candidates})
+    search.set_params(cv=ClusterKFold(2), error_score="raise").fit(X, y)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert search.best_params_["model"].model == "ph"
