@@ -31,15 +31,26 @@ _CLEAR_AIC_GAIN = 2.0
 _RIDGE_PER_ROW = 1e-6
 # A flexible baseline can separate rows that the pilot cannot. This is the spread of the predictor.
 _RUNAWAY_COEF = 10.0
+# Current-status data hide sharp features from the search, and intervals must leave room for them.
+_FEW_BRACKETED = 0.1
+_SPARE_DEGREES = 4
+_HIGHEST_SPARE_DEGREE = 180
 
 Step = Candidate[SmoothFit]
 
 
 @dataclass(frozen=True)
 class BernsteinResult(SmoothResult):
-    """The chosen fit, and the path that led to it."""
+    """The chosen fit, and the path to it. Curve intervals use `spare` times the degree."""
 
     path: pd.DataFrame
+    spare: int
+
+    def _for_intervals(self) -> SmoothModel:
+        degree = min(self.spare * self.model.degree, _HIGHEST_SPARE_DEGREE)
+        if degree <= self.flexible.degree:
+            return self.flexible
+        return fit_smooth(self._for_refits()[0], self.model.elevated(degree), rough=True).model
 
     def for_resamples(self, recipe: Any) -> Recipe:
         """Repeated rows look like sharp features, so a resample may not search any further."""
@@ -75,6 +86,9 @@ class BernsteinRecipe:
         d, whole = sample.X.shape[1], weibull.problem
         if self.tau is None:
             whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
+            if self.kind == "po" and d and sample.entry.min() > 0:
+                # Higher odds at the first entry and larger coefficients fit almost equally well.
+                whole = replace(whole, survivor_to=sample.entry.min())
             starts = pilot_models(weibull, sample)
         else:
             whole = whole.holding([d, d + 1])
@@ -101,7 +115,11 @@ class BernsteinRecipe:
             flexible = fit_smooth(problem, steps[wider].fit.model)
         # Late entry can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
-        return BernsteinResult.of(whole, fit, weibull.runaway, caveat, flexible, path=path)
+        unbracketed = _bracketed_events(sample) < _FEW_BRACKETED * sample.weight[sample.event].sum()
+        spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
+        return BernsteinResult.of(
+            whole, fit, weibull.runaway, caveat, flexible, path=path, spare=spare
+        )
 
     def _search(
         self, problem: SmoothProblem, start: SmoothModel, spent: float, price: float
@@ -132,8 +150,11 @@ class BernsteinRecipe:
 
 def _least_degree(sample: Sample) -> float:
     """Events timed from both sides pay for a few weights, which keep the coefficients unbiased."""
-    bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
-    return min(bracketed / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
+    return min(_bracketed_events(sample) / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
+
+
+def _bracketed_events(sample: Sample) -> float:
+    return sample.weight[sample.event & (sample.left > sample.entry)].sum()
 
 
 def _price_of_a_weight(weibull: ParametricFit, sample: Sample) -> float:

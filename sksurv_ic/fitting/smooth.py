@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..baselines.smooth import SmoothModel
-from ..likelihoods.blocks import Block, split_into_blocks
+from ..likelihoods.blocks import Block, Kind, split_into_blocks
 from ..likelihoods.smooth import SmoothLikelihood, smooth_likelihood
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
@@ -25,7 +25,8 @@ class SmoothProblem:
     """The data, which parameters may move, and the penalty on them.
 
     `weight_ridge` only breaks ties between weights that the data cannot tell apart. The weak
-    prior on the other parameters applies when `prior_kappa` is set.
+    prior on the other parameters applies when `prior_kappa` is set. `survivor_to` adds the
+    likelihood of one made-up subject at the reference row who lives from 0 to that time.
     """
 
     blocks: list[Block]
@@ -33,6 +34,7 @@ class SmoothProblem:
     free: Array
     weight_ridge: float = 0.0
     prior_kappa: float | None = None
+    survivor_to: float | None = None
 
     @classmethod
     def of(cls, sample: Sample, free: Array) -> Self:
@@ -58,6 +60,12 @@ class SmoothProblem:
             offset = model.kappa - self.prior_kappa
             cost = bend[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.cosh(offset)
             pull[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.sinh(offset)
+        if self.survivor_to is not None:
+            one, log_time = np.ones(1), np.log([self.survivor_to])
+            survivor = SmoothLikelihood(
+                [Block(Kind.AFTER, one, np.zeros((d, 1)), one, log_time)], model
+            )
+            at = Evaluation(*(own + its for own, its in zip(at, survivor(params), strict=True)))
         return Evaluation(
             at.value - cost - precision @ params**2 / 2,
             at.gradient - pull - precision * params,

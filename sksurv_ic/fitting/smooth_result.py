@@ -49,12 +49,15 @@ class SmoothResult(Result):
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         information = SmoothInformation(self.problem, self.model, sample.cluster)
         root = information.coefficient_root()
-        if self.flexible is not self.model:
-            information = SmoothInformation(self.problem, self.flexible, sample.cluster)
+        flexible = self._for_intervals()
+        if flexible is not self.model:
+            information = SmoothInformation(self.problem, flexible, sample.cluster)
         ends = np.concatenate([sample.left, sample.right])
         first_time = ends[ends > np.tile(sample.entry, 2)].min(initial=np.inf)
-        seen_from = first_time if self.flexible.degree and first_time < np.inf else 0.0
-        return root, DeltaIntervals(self.flexible, information.curve_root(), seen_from)
+        limits = (0.0, np.inf)  # a parametric curve speaks for all times
+        if flexible.degree:
+            limits = first_time if first_time < np.inf else 0.0, self.problem.total_weight
+        return root, DeltaIntervals(flexible, information.curve_root(), *limits)
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
         problem, model = self._for_refits()
@@ -68,6 +71,9 @@ class SmoothResult(Result):
         problem = replace(problem, blocks=split_into_blocks(sample), free=free)
         params = np.concatenate([start, model.params[model.n_features :]])
         return fit_smooth(problem, replace(model, n_features=d, params=params)).log_likelihood
+
+    def _for_intervals(self) -> SmoothModel:
+        return self.flexible
 
     def _for_refits(self) -> tuple[SmoothProblem, SmoothModel]:
         model, d = self.flexible, self.model.n_features

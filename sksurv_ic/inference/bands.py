@@ -10,6 +10,7 @@ from .._typing import Array
 from ..curves import Conditional, Curves, row_slices
 
 _BAND_DRAWS = 4000
+_TO_THE_EDGE = 3.0
 
 
 class CurveIntervals(ABC):
@@ -65,6 +66,10 @@ def _wilson_bounds(
     half_width = np.sqrt(slack * (binomial + slack / 4))
     lower = survival**2 / np.maximum(survival + slack / 2 + half_width, np.finfo(float).tiny)
     upper = (survival + slack / 2 + half_width) / (1 + slack)
+    # A smooth curve never reaches 0 or 1, though the truth may. Follow Wald's bounds there.
+    margin = critical * np.sqrt(variance)
+    lower = np.clip(_TO_THE_EDGE * (survival - margin), 0.0, lower)
+    upper = np.maximum(1 - _TO_THE_EDGE * (1 - survival - margin), upper)
     lower, upper = np.minimum(lower, survival), np.clip(upper, survival, 1.0)
     if band:  # a curve that never rises and stays inside the band also stays inside this one
         order = np.argsort(times)

@@ -75,12 +75,14 @@ class SmoothInformation:
 class DeltaIntervals(CurveIntervals):
     """The delta method around `model`, which may be more flexible than the chosen one.
 
-    Before `first_time` nothing is known of the curve, except that it does not rise.
+    Before `first_time` nothing is known of the curve, except that it does not rise. A free
+    curve that has all but reached 0 or 1 may miss it by what `n_subjects` cannot rule out.
     """
 
     model: SmoothModel
     root: Array
     first_time: float
+    n_subjects: float
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
@@ -91,6 +93,8 @@ class DeltaIntervals(CurveIntervals):
         if early.any():
             first = super().bounds(own, X, np.r_[self.first_time, times[~early]], level, band)
             lower[:, early] = first[0][:, :1]
+        unseen = -np.expm1(np.log((1 - level) / 2) / self.n_subjects) * (times > curves.start)
+        lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 

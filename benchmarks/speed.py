@@ -1,0 +1,113 @@
+"""Fit times on one thread, beside icenReg on the same data where R has that package."""
+
+import argparse
+import resource
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from sksurv_ic import BernsteinSurvival, ParametricSurvival, SemiparametricSurvival, Turnbull
+from sksurv_ic.datasets import load_hiv_denmark, make_interval_censored
+
+R_PROGRAM = """
+suppressMessages(library(icenReg))
+d <- read.csv(commandArgs(TRUE)[1])
+f <- cbind(left, right) ~ x0 + x1 + x2 + x3 + x4
+seconds <- system.time(fit <- {call})[["elapsed"]]
+cat(seconds, fit$llk)
+"""
+R_SECONDS = 240
+PAPER = BernsteinSurvival(
+    degree=range(3, 15), selection="change_point", tau=5500, reference=(0, 72, 0)
+)
+
+# Name: our estimator, the simulated design (None for the HIV data), and icenReg's call.
+CASES: dict[str, tuple[Any, dict[str, Any] | None, str | None]] = {
+    "Bernstein po, the paper's HIV fit": (PAPER, None, None)
+}
+for baseline in ("weibull", "gamma", "two_humped"):
+    design = {"n_samples": 100_000, "baseline": baseline}
+    CASES[f"Bernstein po, {baseline}"] = BernsteinSurvival(), design, "ic_sp(f, d, model='po')"
+for model, n, exact in [
+    ("ph", 10_000, 0),
+    ("po", 10_000, 0),
+    ("ph", 100_000, 0),
+    ("po", 100_000, 0),
+    ("ph", 10_000, 0.5),
+    ("ph", 100_000, 0.5),
+]:
+    CASES[f"NPMLE {model}, n = {n}, exact {exact}"] = (
+        SemiparametricSurvival(model, variance=None),
+        {"n_samples": n, "model": model, "exact": exact},
+        f"ic_sp(f, d, model='{model}')",
+    )
+for exact in (0, 0.5):
+    design = {"n_samples": 100_000, "exact": exact}
+    CASES[f"Turnbull, exact {exact}"] = Turnbull(), design, "ic_np(d[, c('left', 'right')])"
+for model, ours, theirs in [
+    ("aft", "weibull", "weibull"),
+    ("aft", "lognormal", "lnorm"),
+    ("ph", "exponential", "exponential"),
+    ("ph", "weibull", "weibull"),
+    ("po", "loglogistic", "loglogistic"),
+    ("po", "gamma", "gamma"),
+]:
+    CASES[f"Parametric {model}, {ours}"] = (
+        ParametricSurvival(model, ours),
+        {"n_samples": 100_000, "model": model},
+        f"ic_par(f, d, model='{model}', dist='{theirs}')",
+    )
+
+
+def time_ours(estimator: Any, X: Any, y: Any) -> str:
+    """The best of three fits, and the peak memory of the whole process."""
+    seconds = []
+    with threadpool_limits(1):
+        for _ in range(3):
+            start = time.perf_counter()
+            estimator.fit(X, y)
+            seconds.append(time.perf_counter() - start)
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"{min(seconds):.3f} s, {megabytes:.0f} MB, loglik {estimator.log_likelihood_:.3f}"
+
+
+def time_icenreg(call: str, X: Any, y: Any) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame(X).add_prefix("x").assign(left=y["left"], right=y["right"])
+        table.to_csv(Path(folder, "data.csv"), index=False)
+        Path(folder, "fit.R").write_text(R_PROGRAM.format(call=call))
+        command = ["Rscript", "fit.R", "data.csv"]
+        try:
+            run = subprocess.run(command, cwd=folder, capture_output=True, timeout=R_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"over {R_SECONDS} s"
+    if run.returncode:
+        return run.stderr.decode().strip().splitlines()[0]
+    return "{:.2f} s, loglik {:.1f}".format(*np.array(run.stdout.split()[-2:], dtype=float))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", default=[""], help="run only the cases with one")
+    parser.add_argument("--alone", action="store_true", help="leave R out")
+    arguments = parser.parse_args()
+    for name, (estimator, design, call) in CASES.items():
+        if not any(word in name for word in arguments.words):
+            continue
+        if design is None:
+            X, y = load_hiv_denmark()
+        else:
+            X, y = make_interval_censored(coef=[0.5, -0.5, 0.3, 0, 1], random_state=0, **design)
+        with ProcessPoolExecutor(1) as fresh:
+            line = f"{name} | {fresh.submit(time_ours, estimator, X, y).result()}"
+        if call and not arguments.alone and shutil.which("Rscript"):
+            line += f" | icenReg {time_icenreg(call, X, y)}"
+        print(line, flush=True)
