@@ -4,31 +4,30 @@ from functools import partial
 
 from simulation import main, regression_study
 
-from sksurv_ic import BernsteinSurvival
+from sksurv_ic import BernsteinSurvival, ParametricSurvival, SemiparametricSurvival, Turnbull
 
-DESIGNS = {
-    "gamma": {},
-    "heavy-tailed": {"baseline": "heavy_tailed"},
-    "two-humped": {"baseline": "two_humped"},
-    "burst": {"baseline": "burst"},
-    "ages": {"baseline": "ages"},
-    "gamma, current status": {"n_visits": 1},
-    "heavy-tailed, current status": {"baseline": "heavy_tailed", "n_visits": 1},
-    "two-humped, current status": {"baseline": "two_humped", "n_visits": 1},
-    "burst, current status": {"baseline": "burst", "n_visits": 1},
-    "ages, current status": {"baseline": "ages", "n_visits": 1},
-    "gamma, half exact": {"exact": 0.5},
-    "gamma, late entry": {"entry": (5, 10)},
-    "ages, late entry": {"baseline": "ages", "entry": (65, 80)},
+STATUS, LATE = {"n_visits": 1}, {"entry": (5, 10)}
+CASES = {
+    "Bernstein po: gamma": (BernsteinSurvival(), {}),
+    "Bernstein po: heavy-tailed": (BernsteinSurvival(), {"baseline": "heavy_tailed"}),
+    "Bernstein po: two-humped": (BernsteinSurvival(), {"baseline": "two_humped"}),
+    "Bernstein po: burst": (BernsteinSurvival(), {"baseline": "burst"}),
+    "Bernstein po: ages": (BernsteinSurvival(), {"baseline": "ages"}),
+    "Bernstein po: current status, gamma": (BernsteinSurvival(), STATUS),
+    "Bernstein po: current status, ages": (BernsteinSurvival(), {"baseline": "ages", **STATUS}),
+    "Bernstein po: current status, burst": (BernsteinSurvival(), {"baseline": "burst", **STATUS}),
+    "Bernstein po: late entry": (BernsteinSurvival(), LATE),
+    "Bernstein ph: late entry": (BernsteinSurvival("ph"), LATE),
+    "Bernstein aft: gamma": (BernsteinSurvival("aft"), {}),
+    "Parametric aft: late entry": (ParametricSurvival("aft", "gamma"), LATE),
+    "Parametric ph: current status": (ParametricSurvival("ph"), {"baseline": "weibull", **STATUS}),
+    "NPMLE ph: late entry": (SemiparametricSurvival(), LATE),
+    "NPMLE ph: half exact": (SemiparametricSurvival(), {"exact": 0.5}),
+    "NPMLE po: gamma": (SemiparametricSurvival("po"), {}),
+    "Turnbull: current status": (Turnbull(), {"coef": [0], **STATUS}),
 }
-COMMON = ["gamma", "two-humped", "gamma, current status", "gamma, half exact", "gamma, late entry"]
-
 STUDIES = {
-    f"Bernstein {model}: {name}": partial(
-        regression_study, BernsteinSurvival(model), **DESIGNS[name]
-    )
-    for model, names in [("po", DESIGNS), ("ph", COMMON), ("aft", COMMON)]
-    for name in names
+    name: partial(regression_study, model, **design) for name, (model, design) in CASES.items()
 }
 
 if __name__ == "__main__":

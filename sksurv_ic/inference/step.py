@@ -17,8 +17,8 @@ from ..likelihoods.step_curves import StepCurves
 from ..target import Sample
 from .bands import CurveIntervals
 
-# With inspections at continuous times, the upper quantiles of the likelihood ratio are this share
-# of the chi-squared ones (Banerjee and Wellner's limit).
+# With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
+# share of the chi-squared ones.
 _CUBE_ROOT_SHARE = 0.59
 # Further times are interpolated.
 _MOST_TIMES = 50
