@@ -1,10 +1,18 @@
-"""Bias, and the coverage of 95% intervals, on simulated data with n = 500."""
+"""Bias, and the coverage of 95% intervals, on simulated data with n = 500 (cure: 400)."""
 
 from functools import partial
 
 from simulation import main, regression_study
 
-from sksurv_ic import BernsteinSurvival, ParametricSurvival, SemiparametricSurvival, Turnbull
+from sksurv_ic import (
+    AdditiveHazardsSurvival,
+    BernsteinSurvival,
+    MixtureCureSurvival,
+    ParametricSurvival,
+    SemiparametricSurvival,
+    Turnbull,
+)
+from sksurv_ic.datasets import make_additive_hazards, make_cure
 
 STATUS, LATE = {"n_visits": 1}, {"entry": (5, 10)}
 CASES = {
@@ -26,6 +34,17 @@ CASES = {
     "NPMLE po: gamma": (SemiparametricSurvival("po"), {}),
     "Turnbull: current status": (Turnbull(), {"coef": [0], **STATUS}),
 }
+for case, n_visits in [("I", 1), ("II", 2)]:
+    for variance in ("hessian", "profile"):
+        design = {"make": make_additive_hazards, "n_visits": n_visits, "entry": (0, 1)}
+        CASES[f"Additive: case {case}, {variance}"] = (
+            AdditiveHazardsSurvival(variance=variance),
+            design,
+        )
+for name, window in [("narrow", 0.2), ("long", 1.6)]:
+    for method in ("likelihood", "imputation"):
+        design = {"make": make_cure, "origin_window": window, "times": [0.5, 1, 2, 3, 8]}
+        CASES[f"Cure: {name} windows, {method}"] = MixtureCureSurvival(method=method), design
 STUDIES = {
     name: partial(regression_study, model, **design) for name, (model, design) in CASES.items()
 }

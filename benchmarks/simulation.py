@@ -16,23 +16,31 @@ Study = Callable[[int], dict[str, Any]]
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def regression_study(estimator: Any, n_samples: int = 500, **design: Any) -> Study:
-    """One run fits `estimator` to `make_interval_censored(n_samples, **design)`."""
-    design = {"model": getattr(estimator, "model", "ph"), **design}
-    _, y = make_interval_censored(5000, random_state=0, **design)
-    ends = np.concatenate([y["left"], y["right"]])
-    entry = np.tile(y["entry"], 2) if "entry" in y.dtype.names else 0
-    times = np.quantile(ends[(ends > entry) & np.isfinite(ends)], QUANTILES)
+def regression_study(
+    estimator: Any, make: Any = make_interval_censored, times: Any = None, **design: Any
+) -> Study:
+    """One run fits `estimator` to `make(**design)`, and checks its curve at x = 0."""
+    if make is make_interval_censored:
+        design = {"model": getattr(estimator, "model", "ph"), **design}
+    if times is None:
+        _, y = make(5000, random_state=0, **design)
+        ends = np.concatenate([y["left"], y["right"]])
+        entry = np.tile(y["entry"], 2) if "entry" in y.dtype.names else 0
+        times = np.quantile(ends[(ends > entry) & np.isfinite(ends)], QUANTILES)
 
     def run(seed: int) -> dict[str, Any]:
-        X, y, truth = make_interval_censored(
-            n_samples, return_truth=True, random_state=seed, **design
-        )
-        model = clone(estimator).fit(X, y)
+        X, y, truth = make(return_truth=True, random_state=seed, **design)
+        model = clone(estimator).set_params(random_state=seed).fit(X, y)
         row = np.zeros((1, X.shape[1]))
         curve = truth.survival(row, times) / truth.survival(row, [model.start_time_])
         result = check_curve(model.predict_survival_interval, row, times, curve)
-        if hasattr(model, "coef_"):
+        if truth.incidence is not None:
+            table = model.summary()
+            result |= check_coefficients(
+                table["coef"], table["se"], [*truth.incidence, *truth.coef]
+            )
+            result["latency ratio"] = np.mean(model.coef_ / truth.coef)
+        elif hasattr(model, "coef_"):
             result |= check_coefficients(model.coef_, model.standard_errors_, truth.coef)
         return result
 

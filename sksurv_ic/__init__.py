@@ -5,7 +5,9 @@ from importlib.metadata import version
 # This gives Pipeline its two curve methods, in every process that unpickles one of our models.
 import sksurv  # noqa: F401
 
+from .estimators.additive import AdditiveHazardsSurvival
 from .estimators.bernstein import BernsteinSurvival
+from .estimators.cure import MixtureCureSurvival
 from .estimators.parametric import ParametricSurvival
 from .estimators.semiparametric import SemiparametricSurvival
 from .estimators.turnbull import Turnbull
@@ -14,8 +16,10 @@ from .target import IntervalSurv
 
 __version__ = version("sksurv-ic")
 __all__ = [
+    "AdditiveHazardsSurvival",
     "BernsteinSurvival",
     "IntervalSurv",
+    "MixtureCureSurvival",
     "ParametricSurvival",
     "SemiparametricSurvival",
     "Turnbull",

@@ -9,6 +9,7 @@ import numpy as np
 from ._typing import Array
 from .baselines.families import log1mexp
 from .target import Sample
+from .target.origins import Spread
 
 # No row scores below this. For an exact time it bounds the density of log time, so that the
 # floor does not depend on the time unit.
@@ -63,9 +64,15 @@ class Conditional:
         return np.exp(-self.cumulative_hazard(X, times))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
-        """Each row's floored log-likelihood. Before `start`, the hazard there is carried back."""
+        """Each row's floored log-likelihood. Before `start`, the hazard there is carried back.
+
+        Unknown origins are uniform in their windows, unless the curves have their own `spread`.
+        """
+        if sample.windows is not None:
+            spread = getattr(self.curves, "spread", Spread.of)(sample)
+            return spread.combine(self.row_log_likelihood(spread.nodes))[0]
         parts = row_slices(len(sample.left), 3)
-        return np.concatenate([self._floored(sample.take(rows)) for rows in parts])
+        return np.concatenate([[], *(self._floored(sample.take(rows)) for rows in parts)])
 
     def _floored(self, rows: Sample) -> Array:
         curves, start, point = self.curves.smoothed(), self.start, rows.pointlike

@@ -24,6 +24,10 @@ class IdentifiabilityWarning(UserWarning):
     """The data leave part of the curve undetermined."""
 
 
+class NoPlateauWarning(IdentifiabilityWarning):
+    """Follow-up is too short to show which subjects are cured."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package."""
     level, frame = 1, inspect.currentframe()

@@ -11,12 +11,22 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, clone
 
 import sksurv_ic
-from sksurv_ic import IntervalSurv
-from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic.datasets import make_additive_hazards, make_cure, make_interval_censored
+from sksurv_ic.target.rules import build_target
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
 TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
+
+
+def simulate_for(estimator, n, coef=(0.5, -0.5), **design):
+    """Data that follow the estimator's own model."""
+    if hasattr(estimator, "predict_cure_probability"):
+        return make_cure(n, coef=coef, incidence_coef=coef, **design)
+    if isinstance(estimator, sksurv_ic.AdditiveHazardsSurvival):
+        return make_additive_hazards(n, coef=np.abs(coef), **design)
+    kind = getattr(estimator, "model", "ph")
+    return make_interval_censored(n, model=kind, coef=coef, baseline="weibull", **design)
 
 
 def fit(estimator, X=X, y=y, sample_weight=None, **params):
@@ -28,7 +38,7 @@ def all_estimators():
     for name in sksurv_ic.__all__:
         cls = getattr(sksurv_ic, name)
         if inspect.isclass(cls) and issubclass(cls, BaseEstimator):
-            for model in getattr(cls, "_models", [None]):
+            for model in getattr(cls, "_models", None) or [None]:
                 yield cls() if model is None else cls(model=model)
 
 
@@ -42,9 +52,8 @@ def shared_data(name):
     if not SHARED.is_dir():
         pytest.skip("the validation data are not beside the checkout")
     data = pd.read_csv(SHARED / f"{name}.csv")
-    y = IntervalSurv.from_dataframe(
-        "left", "right", data, entry="entry" if "entry" in data else None
-    )
+    fields = ["origin_left", "origin_right", "left", "right", "entry"]
+    y = build_target({name: data[name] for name in fields if name in data})
     reference = json.loads((SHARED / "reference.json").read_text()).get(name)
     return data.drop(columns=list(y.dtype.names)), y, reference
 
@@ -56,7 +65,11 @@ def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_fac
         one.predict_survival_function(X, times=times),
         atol=tolerance,
     )
-    assert_allclose(other.predict(other_X), one.predict(X), atol=10 * tolerance)
+    # A hazard difference is per unit of time, and a mean time is in that unit.
+    power = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1}.get(type(one).__name__, 0)
+    assert_allclose(
+        other.predict(other_X) * time_factor**power, one.predict(X), atol=10 * tolerance
+    )
 
 
 def assert_valid_curves(model, X, times):

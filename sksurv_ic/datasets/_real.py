@@ -68,3 +68,22 @@ def load_channing_house() -> tuple[pd.DataFrame, Array]:
     right = data["age"].where(data["death"] == 1)
     X = pd.DataFrame({"male": 2.0 - data["gender"]})
     return X, IntervalSurv.from_arrays(data["age"], right, entry=data["ageentry"])
+
+
+def load_h1n1_incubation() -> tuple[pd.DataFrame, Array]:
+    """The incubation period of 134 cases in an influenza outbreak at a school, in days.
+
+    From Lessler, Reich, Cummings and the DOHMH Swine Influenza Investigation Team (2009),
+    "Outbreak of 2009 pandemic influenza A (H1N1) at a New York City school", as ``nycH1N1`` of
+    the R package coarseDataTools (GPL-2.0-or-later).
+
+    Returns
+    -------
+    X : DataFrame of shape (134, 0)
+        There are no covariates.
+    y : structured ndarray of shape (134,)
+        Doubly censored: the windows of infection and of the onset of symptoms.
+    """
+    data = _read("h1n1_incubation")
+    y = IntervalSurv.from_doubly_censored(data["EL"], data["ER"], data["SL"], data["SR"])
+    return data[[]], y

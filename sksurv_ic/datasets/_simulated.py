@@ -1,83 +1,16 @@
 """Simulated interval-censored data whose true curves are known."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import logit
 from sklearn.utils import check_random_state
 
 from .._typing import Array
 from ..likelihoods.links import LINKS
-from ..solvers.inversion import first_time_at
 from ..target import IntervalSurv
-
-
-@dataclass(frozen=True)
-class _Mixture:
-    share: float
-    first: Any
-    second: Any
-
-    def logsf(self, t: Array) -> Array:
-        parts = (
-            np.log(self.share) + self.first.logsf(t),
-            np.log1p(-self.share) + self.second.logsf(t),
-        )
-        return np.minimum(np.logaddexp(*parts), 0.0)
-
-    def logpdf(self, t: Array) -> Array:
-        return np.log(self.share * self.first.pdf(t) + (1 - self.share) * self.second.pdf(t))
-
-
-# Each named baseline, with the span of time in which its visits fall.
-_BASELINES: dict[str, tuple[Any, tuple[float, float]]] = {
-    "exponential": (stats.expon(), (0, 5)),
-    "gamma": (stats.gamma(5, scale=2), (0, 20)),
-    "weibull": (stats.weibull_min(1.5, scale=2), (0, 6)),
-    "heavy_tailed": (stats.lognorm(2), (0, 20)),
-    "two_humped": (_Mixture(0.5, stats.lognorm(0.3), stats.lognorm(0.15, scale=5)), (0, 12)),
-    "burst": (_Mixture(0.5, stats.lognorm(0.25, scale=0.5), stats.expon(scale=100)), (0, 8)),
-    "ages": (stats.gamma(6, loc=55, scale=4), (55, 125)),
-}
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The model behind simulated data. The baseline is the curve at x = 0."""
-
-    model: str
-    coef: Array
-    baseline: Any
-
-    def survival(self, X: Any, times: Any) -> Array:
-        """The true curves, of shape (rows, times), counted from time 0."""
-        return np.exp(-self._cumulative_hazard(self._eta(X), np.asarray(times, dtype=float)))
-
-    def density(self, X: Any, times: Any) -> Array:
-        """The true densities, of shape (rows, times)."""
-        eta, times = self._eta(X), np.asarray(times, dtype=float)
-        if self.model == "aft":
-            return np.exp(self.baseline.logpdf(times * np.exp(-eta)) - eta)
-        log_survival = self.baseline.logsf(times)
-        log_ratio = LINKS[self.model].log_hazard_ratio(eta, -log_survival)
-        log_hazard = self.baseline.logpdf(times) - log_survival + log_ratio
-        return np.exp(log_hazard - self._cumulative_hazard(eta, times))
-
-    def _eta(self, X: Any) -> Array:
-        return (np.asarray(X, dtype=float) @ self.coef)[:, None]
-
-    def _cumulative_hazard(self, eta: Array, times: Array) -> Array:
-        with np.errstate(over="ignore", divide="ignore"):
-            if self.model == "aft":
-                return -self.baseline.logsf(times * np.exp(-eta))
-            return LINKS[self.model].cumulative_hazard(eta, -self.baseline.logsf(times))
-
-    def _draw_times(self, X: Array, rng: np.random.RandomState) -> Array:
-        eta = X @ self.coef
-        levels = rng.exponential(size=len(X))
-        return first_time_at(lambda times: self._cumulative_hazard(eta, times), levels)
+from ._truth import Truth, read_baseline
 
 
 def make_interval_censored(
@@ -136,38 +69,134 @@ def make_interval_censored(
     """
     if model not in LINKS:
         raise ValueError(f"model must be one of {list(LINKS)}; got {model!r}.")
-    if isinstance(baseline, str):
-        if baseline not in _BASELINES:
-            raise ValueError(f"baseline must be one of {list(_BASELINES)}; got {baseline!r}.")
-        baseline, usual_span = _BASELINES[baseline]
-        follow_up = follow_up or usual_span
-    start, end = follow_up or (0.0, 2 * baseline.ppf(0.8))
-    if n_samples < 1 or n_visits < 1:
-        raise ValueError("n_samples and n_visits must be at least 1.")
+    baseline, follow_up = read_baseline(baseline, follow_up)
     rng = check_random_state(random_state)
     truth = Truth(model, np.asarray(coef, dtype=float), baseline)
     X, time, entered = _draw_subjects(truth, covariates, n_samples, entry, rng)
-
     if left_censored is None:
-        gaps = rng.uniform(0, (end - start) / n_visits, (n_samples, n_visits))
-        visits = np.maximum(entered, start)[:, None] + gaps.cumsum(axis=1)
+        visits = _draw_visits(entered, follow_up, n_visits, rng)
     elif n_visits == 1 and entry is None:
         factor = _visit_factor(model, tuple(truth.coef), baseline, covariates, left_censored)
         visits = factor * truth._draw_times(X, rng)[:, None]
     else:
         raise ValueError("left_censored needs n_visits=1 and no entry.")
+    y = IntervalSurv.from_arrays(
+        *_observe(time, visits, exact, rng), entry=None if entry is None else entered
+    )
+    return (X, y, truth) if return_truth else (X, y)
+
+
+def make_additive_hazards(
+    n_samples: int = 500,
+    *,
+    coef: Any = (0.4, -0.2),
+    n_visits: int = 2,
+    follow_up: tuple[float, float] = (0.0, 3.0),
+    exact: float = 0.0,
+    entry: tuple[float, float] | None = None,
+    return_truth: bool = False,
+    random_state: Any = None,
+) -> tuple[Any, ...]:
+    """Simulate the hazard ``0.4 + 0.4 t + coef @ x``, seen at random visits.
+
+    The features are by turns 0 or 1, and uniform on (0, 1). ``n_visits=1`` gives case I data and
+    more gives case II. The parameters and results are those of :func:`make_interval_censored`.
+    """
+    truth = Truth("additive", np.asarray(coef, dtype=float), _RisingHazard())
+    if np.minimum(truth.coef, 0).sum() < -_RisingHazard.rate:
+        raise ValueError(f"The negative coefficients may sum to -{_RisingHazard.rate} at most.")
+    rng = check_random_state(random_state)
+    X, time, entered = _draw_subjects(truth, "bounded", n_samples, entry, rng)
+    visits = _draw_visits(entered, follow_up, n_visits, rng)
+    y = IntervalSurv.from_arrays(
+        *_observe(time, visits, exact, rng), entry=None if entry is None else entered
+    )
+    return (X, y, truth) if return_truth else (X, y)
+
+
+class _RisingHazard:
+    rate = 0.4
+
+    def logsf(self, t: Array) -> Array:
+        return -self.rate * t * (1 + t / 2)
+
+    def logpdf(self, t: Array) -> Array:
+        return np.log(self.rate * (1 + t)) + self.logsf(t)
+
+
+def make_cure(
+    n_samples: int = 400,
+    *,
+    cured: float = 0.35,
+    incidence_coef: Any = (0.8, -0.5),
+    coef: Any = (0.5, -0.5),
+    baseline: Any = "weibull",
+    origin_window: float | None = None,
+    n_visits: int = 20,
+    follow_up: tuple[float, float] = (0.0, 24.0),
+    exact: float = 0.0,
+    entry: tuple[float, float] | None = None,
+    return_truth: bool = False,
+    random_state: Any = None,
+) -> tuple[Any, ...]:
+    """Simulate a cured group and proportional hazards among the rest, with normal features.
+
+    Parameters
+    ----------
+    cured : float, default=0.35
+        The chance of cure at x = 0. With 0 there is no cured group.
+    incidence_coef : array-like of shape (n_features,)
+        Log odds ratios of being susceptible.
+    origin_window : float, optional
+        Make ``y`` doubly censored. Origins are uniform on (0, 5), and lie between two tests that
+        are this far apart; visits begin at the second. The default baseline's median is 1.6.
+
+    The other parameters and the results are those of :func:`make_interval_censored`.
+    """
+    if not 0 <= cured < 1 or np.shape(incidence_coef) != np.shape(coef):
+        raise ValueError("cured must lie in [0, 1), and incidence_coef be as long as coef.")
+    if origin_window is not None and entry is not None:
+        raise ValueError("Doubly censored data have no entry times.")
+    incidence = np.append(-logit(cured), incidence_coef) if cured else None
+    truth = Truth(
+        "ph", np.asarray(coef, dtype=float), read_baseline(baseline, follow_up)[0], incidence
+    )
+    rng = check_random_state(random_state)
+    X, time, entered = _draw_subjects(truth, "normal", n_samples, entry, rng)
+    visits = _draw_visits(entered, follow_up, n_visits, rng)
+    if origin_window is None:
+        y = IntervalSurv.from_arrays(
+            *_observe(time, visits, exact, rng), entry=None if entry is None else entered
+        )
+    else:
+        origin = rng.uniform(0, 5, n_samples)
+        end = origin + origin_window * rng.uniform(size=n_samples)
+        ends = _observe(origin + time, np.column_stack([end, end[:, None] + visits]), exact, rng)
+        y = IntervalSurv.from_doubly_censored(np.maximum(end - origin_window, 0), end, *ends)
+    return (X, y, truth) if return_truth else (X, y)
+
+
+def _draw_visits(entered: Array, follow_up: Any, n_visits: int, rng: Any) -> Array:
+    if n_visits < 1:
+        raise ValueError("n_visits must be at least 1.")
+    gaps = rng.uniform(0, (follow_up[1] - follow_up[0]) / n_visits, (len(entered), n_visits))
+    return np.maximum(entered, follow_up[0])[:, None] + gaps.cumsum(axis=1)
+
+
+def _observe(time: Array, visits: Array, exact: float, rng: Any) -> tuple[Array, Array]:
     before = visits < time[:, None]
     left = np.where(before, visits, 0.0).max(axis=1)
     right = np.where(before, np.inf, visits).min(axis=1)
-    timed = (rng.uniform(size=n_samples) < exact) & np.isfinite(right)
+    timed = (rng.uniform(size=len(time)) < exact) & np.isfinite(right)
     left[timed] = right[timed] = time[timed]
-    y = IntervalSurv.from_arrays(left, right, entry=None if entry is None else entered)
-    return (X, y, truth) if return_truth else (X, y)
+    return left, right
 
 
 def _draw_subjects(
     truth: Truth, covariates: str, n: int, entry: tuple[float, float] | None, rng: Any
 ) -> tuple[Array, Array, Array]:
+    if n < 1:
+        raise ValueError("n_samples must be at least 1.")
     batches = []
     for _ in range(1000):
         X = _draw_covariates(covariates, n, len(truth.coef), rng)
@@ -183,6 +212,10 @@ def _draw_subjects(
 def _draw_covariates(design: str, n: int, n_features: int, rng: Any) -> Array:
     if design == "normal":
         return rng.standard_normal((n, n_features))
+    if design == "bounded":
+        X = rng.uniform(size=(n, n_features))
+        X[:, ::2] = X[:, ::2].round()
+        return X
     if design not in ("guan1", "guan2") or n_features != 2:
         raise ValueError("covariates must be 'normal', or 'guan1' or 'guan2' with 2 coefficients.")
     terms, trials = (1, 1) if design == "guan1" else (3, 2)

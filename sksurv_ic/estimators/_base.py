@@ -14,12 +14,15 @@ from .._typing import Array
 from ..curves import Conditional, Curves
 from ..solvers.inversion import first_time_at
 from ..target import Sample, read_target
+from ..target.rules import USUAL_FIELDS
 from ._functions import CurveFunction
 from ._inputs import count_rows, read_features, read_times, read_weights
 
 
 class SurvivalEstimator(BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
+
+    _fields: tuple[str, ...] = USUAL_FIELDS
 
     @abstractmethod
     def _check_parameters(self) -> None:
@@ -67,7 +70,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         sample = self._read_sample(X, y, sample_weight, reset=False)
         if len(sample.row) == 0:
             return 0.0
-        values = self._curves.row_log_likelihood(replace(sample, X=self._transform(sample.X)))
+        values = self._row_scores(replace(sample, X=self._transform(sample.X)))
         return float(np.average(values, weights=sample.weight))
 
     def predict_survival_function(
@@ -100,6 +103,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
         times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
+    def _row_scores(self, sample: Sample) -> Array:
+        return self._curves.row_log_likelihood(sample)
+
     def _predict_curves(self, X: Any, return_array: bool, times: Any, kind: str) -> Array:
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
@@ -126,7 +132,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         return read_features(self, X, reset)
 
     def _read_target(self, y: Any) -> Array:
-        return read_target(y)
+        return read_target(y, self._fields)
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
         y = self._read_target(y)

@@ -27,6 +27,19 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
+def read_sizes(name: str, value: Any, lowest: int, highest: int) -> list[int] | None:
+    """Sorted candidates from one whole number or several; None for "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    sizes = value if isinstance(value, Collection) and np.iterable(value) else [value]
+    if len(sizes) == 0 or not all(is_whole(size) and lowest <= size <= highest for size in sizes):
+        raise ValueError(
+            f"{name} must be 'auto', a whole number from {lowest} to {highest} or a list of them; "
+            f"got {value!r}."
+        )
+    return sorted({int(size) for size in sizes})
+
+
 def feature_names(estimator: Any) -> Array:
     """The training columns' names, or x0, x1, ..."""
     default = [f"x{column}" for column in range(estimator.n_features_in_)]

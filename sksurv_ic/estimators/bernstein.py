@@ -1,6 +1,5 @@
 """Regression with a Bernstein polynomial baseline."""
 
-from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..features import Whitening
 from ..fitting.bernstein import BernsteinRecipe, BernsteinResult
 from ..target import Sample
 from ._base import SmoothCurvesMixin
-from ._inputs import check_choice, is_whole, read_per_feature
+from ._inputs import check_choice, read_per_feature, read_sizes
 from ._regression import RegressionEstimator
 
 MAX_DEGREE = 512
@@ -92,6 +91,8 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
     array([ 0.61, -0.03,  0.01])
     """
 
+    _models = ("po", "ph", "aft")
+
     def __init__(
         self,
         model: str = "po",
@@ -122,22 +123,6 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
         if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
             raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
-        self._degrees()
-
-    def _degrees(self) -> list[int] | None:
-        if isinstance(self.degree, str) and self.degree == "auto":
-            return None
-        degrees = (
-            self.degree
-            if isinstance(self.degree, Collection) and np.iterable(self.degree)
-            else [self.degree]
-        )
-        if len(degrees) == 0 or not all(is_whole(m) and 0 <= m <= MAX_DEGREE for m in degrees):
-            raise ValueError(
-                f"degree must be 'auto', a whole number from 0 to {MAX_DEGREE} or a list of them; "
-                f"got {self.degree!r}."
-            )
-        return sorted({int(m) for m in degrees})
 
     def _whiten(self, sample: Sample) -> Whitening:
         centre = read_per_feature(self, "reference", self.reference)
@@ -154,9 +139,8 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
                 f"The last time is {sample.unique_times()[-1]:g}; raise tau or leave it out.",
             )
         fixed = self.fixed_coef is not None
-        return BernsteinRecipe(
-            self.model, self._degrees(), self.selection, self.tau, fixed, self.n_jobs
-        )
+        degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
+        return BernsteinRecipe(self.model, degrees, self.selection, self.tau, fixed, self.n_jobs)
 
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()

@@ -11,6 +11,7 @@ from ..fitting.parametric import fit_parametric
 from ..fitting.result import Recipe
 from ..fitting.smooth_result import SmoothResult
 from ..target import Sample
+from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
 from ._base import SmoothCurvesMixin
 from ._inputs import check_choice, read_per_feature
 from ._regression import RegressionEstimator
@@ -33,7 +34,8 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
     - "ph": ``S(t | x) = S0(t) ** exp(eta)``
     - "po": ``logit F(t | x) = logit F0(t) + eta``
 
-    Rows may be exact, left-, right- or interval-censored, with or without entry times.
+    Rows may be exact, left-, right- or interval-censored, with or without entry times. They may
+    also be doubly censored, with each origin taken as uniform in its window.
 
     Parameters
     ----------
@@ -76,6 +78,7 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
     """
 
     _models = ("aft", "ph", "po")
+    _fields = (*USUAL_FIELDS, *WINDOW_FIELDS)
 
     def __init__(
         self,

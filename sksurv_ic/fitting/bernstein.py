@@ -25,7 +25,7 @@ _ROUNDS_WITH_TAU = (*_ROUNDS, (128, 180), (256,))
 _EVENTS_PER_DEGREE = 40
 _HIGHEST_LEAST_DEGREE = 6
 # If the last degree still wins, its fit becomes the pilot, which zooms in on sharp features.
-_REFINED_DEGREES = (4, 8, 16, 32, 64)
+_REFINED_DEGREES = (16, 32, 64, 128)
 _MAX_REFINEMENTS = 4
 _CLEAR_AIC_GAIN = 2.0
 _RIDGE_PER_ROW = 1e-6
@@ -41,13 +41,13 @@ Step = Candidate[SmoothFit]
 
 @dataclass(frozen=True)
 class BernsteinResult(SmoothResult):
-    """The chosen fit, and the path to it. Curve intervals use `spare` times the degree."""
+    """The chosen fit, and the path to it. Curve intervals use about `spare` times the degree."""
 
     path: pd.DataFrame
     spare: int
 
     def _for_intervals(self) -> SmoothModel:
-        degree = min(self.spare * self.model.degree, _HIGHEST_SPARE_DEGREE)
+        degree = min(self.spare * (self.model.degree - 1), _HIGHEST_SPARE_DEGREE)
         if degree <= self.flexible.degree:
             return self.flexible
         return fit_smooth(self._for_refits()[0], self.model.elevated(degree), rough=True).model

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._typing import Array
 from ..curves import Curves
-from ..inference.bands import CurveIntervals
+from ..inference.bands import NUDGE, CurveIntervals
 from ..inference.covariance import triangular_root
-from ..inference.step import NUDGE, LikelihoodRatioIntervals
+from ..inference.step import LikelihoodRatioIntervals
 from ..likelihoods.links import LINKS
 from ..likelihoods.step_curves import StepCurves
 from ..solvers.chain import covering_sums
@@ -123,8 +123,9 @@ def fit_npmle(kind: str, n_jobs: int | None, sample: Sample) -> NpmleResult:
     steps, smooth = drawn.steps(drawn_fit.jumps), smooth_baseline(drawn, drawn_fit.jumps)
     curves = StepCurves(LINKS[problem.kind], fit.coef, steps, smooth)
     common = fit.at.log_likelihood, fit.converged, fit.n_iter, runaway, " ".join(caveats)
-    own = problem, fit, sensitivity, drawn, drawn_fit, trusted, n_jobs
-    return NpmleResult(fit.coef, curves, *common, *own)
+    return NpmleResult(
+        fit.coef, curves, *common, problem, fit, sensitivity, drawn, drawn_fit, trusted, n_jobs
+    )
 
 
 def _steady_start(problem: StepProblem, fit: StepFit) -> tuple[StepProblem, StepFit]:

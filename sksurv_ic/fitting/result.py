@@ -42,9 +42,12 @@ class Result(ABC):
         """The error of the curves, when the bootstrap has given these."""
         return BootstrapIntervals(replicates)
 
-    @abstractmethod
     def nested_maximum(self, sample: Sample, start: Array) -> float:
-        """The log-likelihood of this form of baseline, with the features of another sample."""
+        """The log-likelihood of this form of baseline, with the features of another sample.
+
+        Only models with one linear predictor have it.
+        """
+        raise NotImplementedError
 
 
 Recipe = Callable[[Sample], Result]

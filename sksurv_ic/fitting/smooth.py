@@ -8,9 +8,11 @@ import numpy as np
 from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..likelihoods.blocks import Block, Kind, split_into_blocks
+from ..likelihoods.integrated import IntegratedLikelihood
 from ..likelihoods.smooth import SmoothLikelihood, smooth_likelihood
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
+from ..target.origins import Spread
 
 TOLERANCE_PER_ROW = 1e-10
 _ROUGH_TOLERANCE_PER_ROW = 2e-6
@@ -35,17 +37,31 @@ class SmoothProblem:
     weight_ridge: float = 0.0
     prior_kappa: float | None = None
     survivor_to: float | None = None
+    origins: tuple[Spread, Array] | None = None
 
     @classmethod
     def of(cls, sample: Sample, free: Array) -> Self:
-        return cls(split_into_blocks(sample), sample.weight.sum(), free)
+        return cls([], 0.0, free).on(sample, free)
+
+    def on(self, sample: Sample, free: Array) -> Self:
+        """The same penalty with other data. With unknown origins, the blocks hold their nodes."""
+        problem = replace(self, total_weight=sample.weight.sum(), free=free, origins=None)
+        if sample.windows is not None:
+            spread = Spread.of(sample)
+            problem = replace(problem, origins=(spread, sample.weight))
+            sample = replace(spread.nodes, weight=np.ones(len(spread.nodes.row)))
+        return replace(problem, blocks=split_into_blocks(sample))
 
     def holding(self, positions: Array | list[int]) -> Self:
         """The same problem with these parameters fixed."""
         return replace(self, free=np.setdiff1d(self.free, positions))
 
-    def likelihood(self, model: SmoothModel) -> SmoothLikelihood:
-        return smooth_likelihood(self.blocks, model, not (self.free >= model.n_features).any())
+    def likelihood(self, model: SmoothModel, moving_clock: bool = False) -> SmoothLikelihood:
+        """With `moving_clock`, it has derivatives in mu and kappa even if they are held."""
+        if self.origins is not None:
+            return IntegratedLikelihood(self.blocks, model, *self.origins)
+        moving_clock = moving_clock or bool((self.free >= model.n_features).any())
+        return smooth_likelihood(self.blocks, model, not moving_clock)
 
     def penalised(self, at: Evaluation, model: SmoothModel) -> Evaluation:
         """Add the log prior to the likelihood `at` this model."""
@@ -65,7 +81,10 @@ class SmoothProblem:
             survivor = SmoothLikelihood(
                 [Block(Kind.AFTER, one, np.zeros((d, 1)), one, log_time)], model
             )
-            at = Evaluation(*(own + its for own, its in zip(at, survivor(params), strict=True)))
+            its = survivor(params)
+            at = Evaluation(
+                at.value + its.value, at.gradient + its.gradient, at.hessian + its.hessian
+            )
         return Evaluation(
             at.value - cost - precision @ params**2 / 2,
             at.gradient - pull - precision * params,

@@ -10,9 +10,8 @@ import numpy as np
 from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..curves import Conditional
-from ..inference.bands import CurveIntervals
+from ..inference.bands import CurveIntervals, what_was_seen
 from ..inference.smooth import DeltaIntervals, SmoothInformation
-from ..likelihoods.blocks import split_into_blocks
 from ..likelihoods.smooth_curves import SmoothCurves
 from ..target import Sample
 from .result import Result
@@ -52,12 +51,11 @@ class SmoothResult(Result):
         flexible = self._for_intervals()
         if flexible is not self.model:
             information = SmoothInformation(self.problem, flexible, sample.cluster)
-        ends = np.concatenate([sample.left, sample.right])
-        first_time = ends[ends > np.tile(sample.entry, 2)].min(initial=np.inf)
-        limits = (0.0, np.inf)  # a parametric curve speaks for all times
-        if flexible.degree:
-            limits = first_time if first_time < np.inf else 0.0, self.problem.total_weight
-        return root, DeltaIntervals(flexible, information.curve_root(), *limits)
+        # A parametric curve speaks for all times.
+        seen = what_was_seen(sample) if flexible.degree else (0.0, np.inf)
+        return root, DeltaIntervals(
+            SmoothCurves(flexible), *seen, flexible, information.curve_root()
+        )
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
         problem, model = self._for_refits()
@@ -68,7 +66,7 @@ class SmoothResult(Result):
         (problem, model), d = self._for_refits(), len(start)
         baseline = problem.free[problem.free >= model.n_features] - model.n_features
         free = np.concatenate([np.arange(d), d + baseline])
-        problem = replace(problem, blocks=split_into_blocks(sample), free=free)
+        problem = problem.on(sample, free)
         params = np.concatenate([start, model.params[model.n_features :]])
         return fit_smooth(problem, replace(model, n_features=d, params=params)).log_likelihood
 

@@ -1,14 +1,18 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._typing import Array
 from ..curves import Conditional, Curves, row_slices
+from ..target import Sample
 
+NUDGE = 1e-4
 _BAND_DRAWS = 4000
 _TO_THE_EDGE = 3.0
 
@@ -30,6 +34,66 @@ class CurveIntervals(ABC):
             deviations = self.deviations(curves, X[rows], times)
             lower[rows], upper[rows] = _wilson_bounds(survival, deviations, times, level, band)
         return lower, upper
+
+
+@dataclass(frozen=True)
+class FlexibleIntervals(CurveIntervals):
+    """Intervals around a fit that may be more flexible than the chosen one, widened to hold that.
+
+    Before `first_time` nothing is known of the curve, except that it does not rise. A free curve
+    that has all but reached 0 or 1 may miss it by what `n_subjects` cannot rule out.
+    """
+
+    flexible: Curves
+    first_time: float
+    n_subjects: float
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        own = replace(curves, curves=self.flexible)
+        lower, upper = super().bounds(own, X, times, level, band)
+        early = (curves.start < times) & (times < self.first_time)
+        if early.any():
+            first = super().bounds(own, X, np.r_[self.first_time, times[~early]], level, band)
+            lower[:, early] = first[0][:, :1]
+        unseen = -np.expm1(np.log((1 - level) / 2) / self.n_subjects) * (times > curves.start)
+        lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
+        estimate = curves.survival(X, times[None])
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+
+def what_was_seen(sample: Sample) -> tuple[float, float]:
+    """The first time that says anything, and the number of subjects."""
+    ends = np.concatenate([sample.left, sample.right])
+    seen = ends[(ends > np.tile(sample.entry, 2)) & (ends < np.inf)]
+    return float(seen.min()) if seen.size else 0.0, sample.weight.sum()
+
+
+@dataclass(frozen=True)
+class NudgedIntervals(FlexibleIntervals):
+    """The delta method by differences."""
+
+    nudged: list[Curves]
+
+    @classmethod
+    def of(
+        cls, curves_at: Callable[[Array], Curves], params: Array, root: Array, sample: Sample
+    ) -> Self:
+        nudged = [curves_at(params + NUDGE * direction) for direction in root.T]
+        return cls(curves_at(params), *what_was_seen(sample), nudged)
+
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        return nudged_deviations(curves, self.nudged, X, times)
+
+
+def nudged_deviations(
+    curves: Conditional, nudged: Sequence[Curves], X: Array, times: Array
+) -> Array:
+    """From curves whose parameters were moved by NUDGE standard errors, one direction each."""
+    survival = curves.survival(X, times[None])
+    moved = [replace(curves, curves=each).survival(X, times[None]) for each in nudged]
+    return np.stack([(each - survival) / NUDGE for each in [survival, *moved]], axis=-1)
 
 
 def replicate_deviations(replicates: Array) -> Array:

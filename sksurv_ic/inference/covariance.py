@@ -4,6 +4,9 @@ import numpy as np
 
 from .._typing import Array
 
+# A standard error of the linear predictor that no informative sample gives.
+_OPEN_PREDICTOR = 100.0
+
 
 def triangular_root(matrix: Array) -> Array:
     """An upper triangular R with R.T @ R = matrix.T @ matrix."""
@@ -26,8 +29,22 @@ def extend_root(root: Array, information: Array, directions: Array, floor: Array
     return np.hstack([root, np.linalg.solve(np.linalg.cholesky(positive), (rest / scale).T).T])
 
 
-def sandwich_root(root: Array, cluster_scores: Array) -> Array:
-    """The cluster-robust root, from scores of shape (clusters, parameters)."""
-    n_clusters = len(cluster_scores)
-    meat = triangular_root(cluster_scores @ root)
-    return root @ meat.T * np.sqrt(n_clusters / (n_clusters - 1))
+def inverse_root(information: Array, floor: Array | float) -> Array:
+    """The root of the inverse of the information, with `floor` added to its diagonal."""
+    return extend_root(information[:, :0], information, np.eye(len(information)), floor)
+
+
+def sandwich_root(root: Array, scores: Array, cluster: Array | None = None) -> Array:
+    """The cluster-robust root, from scores with a row per cluster, or per entry of `cluster`."""
+    if cluster is not None:
+        scores = np.column_stack([np.bincount(cluster, column) for column in scores.T])
+    return root @ triangular_root(scores @ root).T * np.sqrt(len(scores) / (len(scores) - 1))
+
+
+def flat_direction(root: Array, X: Array) -> Array:
+    """The direction in which the data leave some row's linear predictor open, or zeros."""
+    spread = X @ triangular_root(root.T).T if root.size else np.zeros((1, 1))
+    row = (spread**2).sum(axis=1).argmax()
+    if np.linalg.norm(spread[row]) < _OPEN_PREDICTOR:
+        return np.zeros(len(root))
+    return root @ (root.T @ X[row])

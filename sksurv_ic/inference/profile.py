@@ -8,7 +8,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..target import Sample
-from .covariance import extend_root, sandwich_root, triangular_root
+from .covariance import inverse_root, sandwich_root, triangular_root
 
 
 def profile_root(
@@ -30,7 +30,7 @@ def profile_root(
     information = np.diag(drop[:size])
     for (i, j), both in zip(pairs, drop[size:], strict=True):
         information[i, j] = information[j, i] = (both - drop[i] - drop[j]) / 2
-    root = extend_root(np.zeros((size, 0)), information, np.eye(size), 0.0)
+    root = inverse_root(information, 0.0)
     if sample.cluster is not None:
         root = sandwich_root(root, (up - down)[:size].T / 2)
     return steps @ root

@@ -1,6 +1,6 @@
 """The sampling error of a smooth model, from its information matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
@@ -11,8 +11,8 @@ from ..curves import Conditional
 from ..fitting.smooth import SmoothProblem
 from ..likelihoods.blocks import Block, Kind
 from ..likelihoods.smooth import smooth_likelihood
-from ..likelihoods.smooth_curves import SmoothCurves, finite_log
-from .bands import CurveIntervals
+from ..likelihoods.smooth_curves import finite_log
+from .bands import FlexibleIntervals
 from .covariance import extend_root, sandwich_root
 
 # A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
@@ -28,7 +28,7 @@ class SmoothInformation:
     """
 
     def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
-        likelihood = smooth_likelihood(problem.blocks, model)
+        likelihood = problem.likelihood(model, moving_clock=True)
         is_pilot = (problem.free >= model.n_features) & (model.degree > 0)
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
@@ -72,31 +72,11 @@ class SmoothInformation:
 
 
 @dataclass(frozen=True)
-class DeltaIntervals(CurveIntervals):
-    """The delta method around `model`, which may be more flexible than the chosen one.
-
-    Before `first_time` nothing is known of the curve, except that it does not rise. A free
-    curve that has all but reached 0 or 1 may miss it by what `n_subjects` cannot rule out.
-    """
+class DeltaIntervals(FlexibleIntervals):
+    """The delta method around `model`, whose curves are `flexible`."""
 
     model: SmoothModel
     root: Array
-    first_time: float
-    n_subjects: float
-
-    def bounds(
-        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
-    ) -> tuple[Array, Array]:
-        own = replace(curves, curves=SmoothCurves(self.model))
-        lower, upper = super().bounds(own, X, times, level, band)
-        early = (curves.start < times) & (times < self.first_time)
-        if early.any():
-            first = super().bounds(own, X, np.r_[self.first_time, times[~early]], level, band)
-            lower[:, early] = first[0][:, :1]
-        unseen = -np.expm1(np.log((1 - level) / 2) / self.n_subjects) * (times > curves.start)
-        lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
-        estimate = curves.survival(X, times[None])
-        return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         survival = curves.survival(X, times[None])[..., None]

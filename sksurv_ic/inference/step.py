@@ -15,7 +15,7 @@ from ..curves import Conditional
 from ..fitting.step import StepProblem
 from ..likelihoods.step_curves import StepCurves
 from ..target import Sample
-from .bands import CurveIntervals
+from .bands import CurveIntervals, nudged_deviations
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
 # share of the chi-squared ones.
@@ -24,7 +24,6 @@ _CUBE_ROOT_SHARE = 0.59
 _MOST_TIMES = 50
 _MAX_REFITS = 30
 _DEVIANCE_ERROR = 0.01
-NUDGE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Only the part that comes from the coefficients."""
-        survival = curves.survival(X, times[None])
-        moved = [replace(curves, curves=each).survival(X, times[None]) for each in self.nudged]
-        return np.stack([(each - survival) / NUDGE for each in [survival, *moved]], axis=-1)
+        return nudged_deviations(curves, self.nudged, X, times)
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool

@@ -48,7 +48,7 @@ def _empty_terms(n_rows: int, log_within: Array | None) -> RowTerms:
     return RowTerms(np.zeros(n_rows), np.zeros((size, n_rows)), np.zeros((size, size, n_rows)))
 
 
-def _log_event(log_within: Array, exact: bool) -> tuple[Array, Array | float, Array | float]:
+def log_event_terms(log_within: Array, exact: bool) -> tuple[Array, Array | float, Array | float]:
     """log(1 - exp(-exp(s))) and two derivatives; s itself for a density."""
     if exact:
         return log_within, 1.0, 0.0
@@ -74,7 +74,7 @@ class ProportionalHazards:
         value[:] = gradient[0] = hessian[0, 0] = -ratio * before
         gradient[1] = hessian[0, 1] = hessian[1, 0] = -ratio
         if log_within is not None:
-            log_event, slope, bend = _log_event(eta + log_within, exact)
+            log_event, slope, bend = log_event_terms(eta + log_within, exact)
             value += log_event
             gradient[::2] += slope
             hessian[::2, ::2] += bend
@@ -120,7 +120,7 @@ class ProportionalOdds:
         if log_within is not None:
             within = 0.0 if exact else _exp(log_within)
             slope, bend, cross = subtract_log_normaliser(before + within)
-            log_event, event_slope, event_bend = _log_event(log_within, exact)
+            log_event, event_slope, event_bend = log_event_terms(log_within, exact)
             value += np.clip(eta, -_LARGEST_ETA, _LARGEST_ETA) + log_event
             gradient[0] += 1
             gradient[2] = event_slope + slope * within
@@ -149,7 +149,7 @@ class OnOdds:
         growth = gathered + self.scale
         if log_within is not None:
             within = 0.0 if exact else _exp(log_within)
-            log_event, slope, bend = _log_event(log_within, exact)
+            log_event, slope, bend = log_event_terms(log_within, exact)
             log_within = np.log(self.scale) + before + within + log_event
         _, gradient, hessian = terms = self.link.rows(eta, gathered, log_within, exact)
         for part in (gradient[1], hessian[1], hessian[:, 1]):

@@ -29,6 +29,12 @@ class Evaluation(NamedTuple):
     gradient: Array
     hessian: Array
 
+    def with_normal_prior(self, deviation: Array, precision: Array) -> "Evaluation":
+        pull = precision @ deviation
+        return Evaluation(
+            self.value - deviation @ pull / 2, self.gradient - pull, self.hessian - precision
+        )
+
 
 Objective = Callable[[Array], Evaluation]
 
@@ -43,17 +49,23 @@ class Solution(NamedTuple):
 
 
 def maximize(
-    objective: Objective, start: Array, free: Array, simplex: Array, tolerance: float
+    objective: Objective,
+    start: Array,
+    free: Array,
+    simplex: Array,
+    tolerance: float,
+    rule: Callable[[Array, Evaluation], Array] | None = None,
 ) -> Solution:
     """Maximise over the positions `free` (unbounded) and `simplex` (weights that sum to 1).
 
-    The search ends with the first step that promises a gain below `tolerance`.
+    The search ends with the first step that promises a gain below `tolerance`. A `rule` gives
+    the steps under other convex constraints.
     """
     params, at = start, _evaluate(objective, start)
     if at is None:
         raise FloatingPointError("The log-likelihood is not finite at the starting values.")
     for n_iter in range(1, MAX_ITERATIONS + 1):
-        step = _newton_step(params, at, free, simplex)
+        step = rule(params, at) if rule else _newton_step(params, at, free, simplex)
         gain = float(at.gradient @ step)
         length = _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN and len(simplex) > 1 else 1.0
         reach = 2 + np.abs(params[free]).max(initial=0.0)
@@ -118,7 +130,7 @@ def bounded_newton_step(gradient: Array, information: Array, bounded: Array) -> 
     n_free = len(gradient) - len(bounded)
     diagonal = np.abs(np.diag(information))
     scale = np.sqrt(np.maximum(diagonal, 1e-14 * np.median(diagonal) + 1e-100))
-    root = _positive_root(information / np.outer(scale, scale))
+    root = positive_root(information / np.outer(scale, scale))
     target = solve_triangular(root, gradient / scale, trans="T", check_finite=False)
     if len(bounded) == 0:
         return solve_triangular(root, target, check_finite=False) / scale
@@ -130,7 +142,7 @@ def bounded_newton_step(gradient: Array, information: Array, bounded: Array) -> 
     return step
 
 
-def _positive_root(matrix: Array) -> Array:
+def positive_root(matrix: Array) -> Array:
     """An upper Cholesky factor, with any negative curvature turned around."""
     ridge = _RIDGE * np.eye(len(matrix))
     try:

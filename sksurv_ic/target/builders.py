@@ -113,6 +113,29 @@ class IntervalSurv:
         )
 
     @staticmethod
+    def from_doubly_censored(
+        origin_left: Any,
+        origin_right: Any,
+        left: Any,
+        right: Any,
+        *,
+        cluster: Any = None,
+        count: Any = None,
+        origin: Any = None,
+        unit: str | None = None,
+    ) -> Array:
+        """Build ``y`` for the time between two events that are both known only to a window.
+
+        The first (say, infection) lies in (origin_left, origin_right] and the second (symptoms)
+        in (left, right], all on one clock. The windows may overlap. A missing ``origin_left`` is
+        the clock's 0, and a missing ``origin_right`` is ``right``. The other parameters are those
+        of :meth:`from_arrays`; ``origin`` is the date of the clock's 0.
+        """
+        columns = {"origin_left": origin_left, "origin_right": origin_right}
+        columns |= {"left": left, "right": right, "cluster": cluster, "count": count}
+        return build_target(columns, origin, unit)
+
+    @staticmethod
     def from_visits(
         subject: Any,
         time: Any,

@@ -18,6 +18,8 @@ from .columns import (
     to_times,
 )
 
+USUAL_FIELDS = ("entry", "cluster", "count")
+WINDOW_FIELDS = ("origin_left", "origin_right")
 _HOW_TO_BUILD = (
     "Build y with IntervalSurv.from_arrays(left, right) or, for right-censored data, "
     "sksurv.util.Surv.from_arrays(event, time)."
@@ -29,12 +31,14 @@ def build_target(columns: dict[str, Any], origin: Any = None, unit: str | None =
     fields = {
         name: _read_field(name, values, origin, unit)
         for name, values in columns.items()
-        if values is not None or name in ("left", "right")
+        if values is not None or name in ("left", "right", *WINDOW_FIELDS)
     }
     check_same_length(fields)
     fields["left"], fields["right"] = _close_ends(
         fields["left"], fields["right"], fields.get("entry")
     )
+    if fields.keys() & set(WINDOW_FIELDS):
+        fields["origin_left"], fields["origin_right"] = _close_window(fields)
     y = np.empty(len(fields["left"]), [(name, field.dtype) for name, field in fields.items()])
     for name, field in fields.items():
         y[name] = field
@@ -79,6 +83,24 @@ def _close_ends(left: Array, right: Array, entry: Array | None) -> tuple[Array, 
     return np.where(open_left, entry, left), right
 
 
+def _close_window(fields: dict[str, Array]) -> tuple[Array, Array]:
+    if "entry" in fields or not fields.keys() >= set(WINDOW_FIELDS):
+        raise ValueError("A doubly censored y has origin_left and origin_right, and no entry.")
+    start, end, right = fields["origin_left"], fields["origin_right"], fields["right"]
+    refuse_rows(np.isnan(start) & np.isnan(end), "Both origin_left and origin_right are missing")
+    start = np.where(np.isnan(start) | np.isneginf(start), 0.0, start)
+    end = np.where(np.isnan(end) | np.isposinf(end), right, end)
+    refuse_rows(
+        np.minimum(start, end) < 0, "The origin is a negative time", "Start the clock earlier."
+    )
+    refuse_rows(np.isposinf(end), "Neither the origin nor the event has a right end")
+    refuse_rows(
+        (right < start) | ((right == start) & (start < end)), "The event comes before the origin"
+    )
+    refuse_rows(start > end, "origin_left > origin_right")
+    return start, end
+
+
 def named_columns(y: Any) -> dict[str, Any]:
     """The fields of a structured array or a frame, by their names in lower case."""
     if y is None:
@@ -95,7 +117,7 @@ def named_columns(y: Any) -> dict[str, Any]:
     return columns
 
 
-def read_target(y: Any, honoured: Collection[str] = ("entry", "cluster", "count")) -> Array:
+def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
     columns = named_columns(y)
     if not {"left", "right"} <= columns.keys():

@@ -8,14 +8,15 @@ import numpy as np
 from .._typing import Array
 
 # Below this relative width, density times width beats a difference of probabilities.
-_NARROW = 1e-7
+NARROW = 1e-7
 
 
 @dataclass(frozen=True)
 class Sample:
     """Rows with a positive weight and some information; `row` is their place in the user's data.
 
-    Clusters are numbered from 0 without gaps.
+    Clusters are numbered from 0 without gaps. For doubly censored rows, `windows` holds
+    (origin_left, origin_right, left, right), and `left` and `right` count from a typical origin.
     """
 
     X: Array
@@ -25,6 +26,7 @@ class Sample:
     weight: Array
     row: Array
     cluster: Array | None = None
+    windows: Array | None = None
 
     @classmethod
     def from_target(
@@ -45,6 +47,8 @@ class Sample:
             weight * y["count"] if "count" in names else weight,
             np.arange(len(y)),
         )
+        if "origin_left" in names:
+            sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
         sample = sample.take((sample.weight > 0) & (sample.event | (sample.left > sample.entry)))
         if "cluster" in names:
             numbers = np.unique(y["cluster"][sample.row], return_inverse=True)[1]
@@ -56,7 +60,18 @@ class Sample:
             if sample.unique_times().size == 0:
                 raise ValueError("Every time in y is 0.")
             first_time = sample.unique_times()[0]
+        if sample.windows is not None:
+            sample.windows[at_zero, 3] += first_time
         return replace(sample, right=np.where(at_zero, first_time, sample.right))
+
+    def _from_typical_origin(self, start: Array, end: Array) -> Self:
+        last_seen = np.where(self.event, self.right, self.left)
+        origin = (start + np.clip(last_seen, start, end)) / 2
+        windows = np.column_stack([start, end, self.left, self.right])
+        left, right = np.maximum(self.left - origin, 0.0), self.right - origin
+        return replace(
+            self, left=left, right=right, windows=windows if (start < end).any() else None
+        )
 
     def take(self, index: Array | slice) -> Self:
         """The rows at `index`."""
@@ -71,7 +86,7 @@ class Sample:
     @property
     def pointlike(self) -> Array:
         """Rows with an exact time, or an interval so narrow that the density is flat in it."""
-        return self.right - self.left <= _NARROW * self.left
+        return self.right - self.left <= NARROW * self.left
 
     def unique_times(self) -> Array:
         """The sorted ends that are positive and finite."""

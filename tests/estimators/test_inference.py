@@ -5,24 +5,29 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from support import TIMES, X, estimators_with, fit
+from support import TIMES, X, estimators_with, fit, simulate_for
 
 from sksurv_ic import IntervalSurv
-from sksurv_ic.datasets import make_interval_censored
 
 with_coefficients = estimators_with("summary")
 with_intervals = estimators_with("predict_survival_interval")
 
 
+def summary(model, level=0.95):
+    """The rows that belong to `coef_`."""
+    table = model.summary(level=level)
+    return table.loc["latency"] if "latency" in table.index else table
+
+
 @with_coefficients
 def test_summary(estimator):
     model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
-    table = model.summary(level=0.9)
+    table = summary(model, 0.9)
     assert list(table.index) == ["a", "b"]
     assert_allclose(table["upper"] - table["coef"], 1.644854 * model.standard_errors_, rtol=1e-6)
     assert_allclose(np.diag(model.covariance_), table["se"] ** 2)
     assert_allclose(
-        model.summary(level=1 - table["p_value"]["a"])[["lower", "upper"]].abs().min(axis=1)["a"],
+        summary(model, 1 - table["p_value"]["a"])[["lower", "upper"]].abs().min(axis=1)["a"],
         0,
         atol=1e-6,
     )
@@ -30,7 +35,7 @@ def test_summary(estimator):
 
 @with_coefficients
 def test_the_variance_methods_agree(estimator):
-    X, y = make_interval_censored(400, model=estimator.model, baseline="weibull", random_state=0)
+    X, y = simulate_for(estimator, 400, random_state=0)
     expected = fit(estimator, X, y).standard_errors_
     for variance in ("hessian", "profile"):
         assert_allclose(fit(estimator, X, y, variance=variance).standard_errors_, expected, 0.1)
@@ -47,7 +52,7 @@ def test_the_variance_methods_agree(estimator):
 @with_coefficients
 @pytest.mark.parametrize("variance", ["auto", "profile", "bootstrap"])
 def test_copies_within_a_cluster_add_no_information(estimator, variance):
-    X, y = make_interval_censored(300, model=estimator.model, baseline="weibull", random_state=2)
+    X, y = simulate_for(estimator, 300, random_state=2)
     rows = np.repeat(np.arange(300), 4)
     copies = IntervalSurv.from_arrays(y["left"][rows], y["right"][rows], cluster=rows.astype(str))
     robust = fit(estimator, X[rows], copies, variance=variance, n_bootstrap=30, random_state=0)
@@ -83,7 +88,7 @@ def test_bands_hold_intervals_which_hold_the_curve(estimator):
 @with_coefficients
 def test_wald_tests(estimator):
     model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
-    assert model.wald_test("b").p_value == pytest.approx(model.summary()["p_value"]["b"])
+    assert model.wald_test("b").p_value == pytest.approx(summary(model)["p_value"]["b"])
     joint = model.coef_ @ np.linalg.solve(model.covariance_, model.coef_)
     for features in (None, [1, "a"]):
         assert model.wald_test(features)[:2] == pytest.approx((joint, 2))
@@ -94,9 +99,7 @@ def test_wald_tests(estimator):
 
 @estimators_with("likelihood_ratio_test")
 def test_likelihood_ratio_tests_are_close_to_walds(estimator):
-    X, y = make_interval_censored(
-        1000, model=estimator.model, coef=[0.5, 0.1, 0], baseline="weibull", random_state=0
-    )
+    X, y = simulate_for(estimator, 1000, coef=[0.5, 0.1, 0], random_state=0)
     model = fit(estimator, X, y)
     for features in (1, [1, 2], None):
         ratio, wald = model.likelihood_ratio_test(X, y, features), model.wald_test(features)
@@ -110,10 +113,14 @@ def test_likelihood_ratio_tests_are_close_to_walds(estimator):
 @pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
 def test_late_entry_is_honoured_where_ignoring_it_fails(estimator):
     kind, coef = getattr(estimator, "model", "ph"), float(hasattr(estimator, "summary"))
-    X, y, truth = make_interval_censored(
-        6000, model=kind, coef=[coef], baseline="weibull", entry=(0.3, 3), return_truth=True,
+    X, y, truth = simulate_for(
+        estimator,
+        6000,
+        coef=[coef],
+        entry=(0.3, 3),
+        return_truth=True,
         random_state=0,
-    )  # fmt: skip
+    )
     if kind == "po" and hasattr(estimator, "distribution"):
         estimator = clone(estimator).set_params(reference=[0])  # only there is it Weibull
     model = fit(estimator, X, y)

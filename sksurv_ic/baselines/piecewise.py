@@ -1,0 +1,66 @@
+"""Pieces of time, on each of which a baseline hazard is constant."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+from ..target import Sample
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """(0, knots[0]], (knots[0], knots[1]], ..., (knots[-1], inf)."""
+
+    knots: Array
+
+    @classmethod
+    def at_quantiles(cls, sample: Sample, n_pieces: int) -> Self:
+        """Equal shares of the ends of the events' intervals. Tied ends give fewer pieces."""
+        events = sample.take(sample.event)
+        ends = np.concatenate([np.where(events.pointlike, events.right, events.left), events.right])
+        seen = ends > np.tile(events.entry, 2)
+        if not seen.any():
+            return cls(np.zeros(0))
+        # The nudge keeps rounding from deciding between two ends.
+        shares, weights = np.arange(1, n_pieces) / n_pieces - 1e-9, np.tile(events.weight, 2)[seen]
+        knots = np.quantile(ends[seen], shares, weights=weights, method="inverted_cdf")
+        # Past the last time that anyone is seen to survive, the best hazard is infinite.
+        return cls(np.unique(knots[knots < sample.left.max()]))
+
+    @classmethod
+    def within(cls, sample: Sample, knots: Array) -> Self:
+        """Those of the user's knots that have data on both sides."""
+        return cls(knots[(sample.entry.min() < knots) & (knots < sample.unique_times()[-1])])
+
+    def __len__(self) -> int:
+        return len(self.knots) + 1
+
+    @property
+    def starts(self) -> Array:
+        return np.append(0.0, self.knots)
+
+    def index(self, times: Array) -> Array:
+        return np.searchsorted(self.knots, times)
+
+    def exposure(self, start: Array | float, end: Array) -> Array:
+        """The time from `start` to `end` in each piece, of shape (rows, pieces)."""
+        overlap = np.minimum(end[:, None], np.append(self.knots, np.inf))
+        overlap -= np.maximum(np.reshape(start, (-1, 1)), self.starts)
+        return np.maximum(overlap, 0.0, out=overlap)
+
+    def event_design(self, events: Sample) -> tuple[Array, Array]:
+        """The intervals' exposure, or for a point its piece; and the log width of narrow ones."""
+        point, width = events.pointlike, events.right - events.left
+        design = self.exposure(events.left, events.right)
+        design[point] = self.index(events.right[point])[:, None] == np.arange(len(self))
+        return design, np.log(np.where(point & (width > 0), width, 1.0))
+
+    def cumulative(self, rates: Array, times: Array) -> Array:
+        """The integral from 0 of rates of shape (rows or 1, pieces), at (rows or 1, T) times."""
+        piece = self.index(times)
+        levels = np.zeros_like(rates)
+        levels[:, 1:] = np.cumsum(rates[:, :-1] * np.diff(self.starts), axis=1)
+        level, rate = (np.take_along_axis(each, piece, axis=1) for each in (levels, rates))
+        return level + rate * (np.minimum(times, 1e200) - self.starts[piece])

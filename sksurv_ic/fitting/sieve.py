@@ -1,0 +1,137 @@
+"""Choose the pieces of a piecewise constant hazard, for any model that stands on one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._typing import Array
+from ..baselines.piecewise import Pieces
+from ..curves import Conditional, Curves
+from ..selection import Candidate, aic, fit_in_chains, selection_path
+from ..target import Sample
+
+_ROUNDS = ((1, 2, 3, 4, 6, 8), (11, 16), (23, 32), (45, 64), (90, 128))
+_FOLDS = 5
+_FEWEST_FLEXIBLE_PIECES = 6
+
+
+class SieveFit(Protocol):
+    @property
+    def pieces(self) -> Pieces: ...
+
+    @property
+    def params(self) -> Array: ...
+
+    @property
+    def log_likelihood(self) -> float: ...
+
+    @property
+    def curves(self) -> Curves: ...
+
+
+Fit = TypeVar("Fit", bound=SieveFit)
+# It fits a sample on these pieces, starting from an earlier fit if there is one.
+Fitter = Callable[[Sample, Pieces, Fit | None], Fit]
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """The user's knots, or the numbers of pieces to try (None for an automatic search)."""
+
+    sizes: Sequence[int] | None
+    knots: Array | None
+    rule: str
+    seed: int
+    n_jobs: int | None
+
+    def choose(self, fitter: Fitter[Fit], sample: Sample) -> "Choice[Fit]":
+        if self.knots is not None:
+            steps = [_candidate(fitter(sample, Pieces.within(sample, self.knots), None))]
+        else:
+            steps = self._search(partial(_grow, fitter, sample), sample.weight.sum())
+        by_cv = self.rule == "cv"
+        path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
+        path = path.drop(columns="change_point")
+        if by_cv and len(steps) > 1:
+            folds = Parallel(n_jobs=self.n_jobs)(
+                delayed(_held_out)(fitter, sample, share, [step.fit for step in steps])
+                for share in _fold_shares(sample, np.random.default_rng(self.seed))
+            )
+            path["cv"] = np.sum(folds, axis=0) / sample.weight.sum()
+            path["selected"] = path.index == path["cv"].argmax()
+        return Choice(steps[path["selected"].argmax()].fit, path, self.is_automatic)
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.sizes is None and self.knots is None
+
+    def _search(self, grow: Any, n_subjects: float) -> list[Candidate[Any]]:
+        """Try more pieces while they pay, but no more than the root of the sample size."""
+        rounds = [[q for q in sizes if q**2 <= max(n_subjects, 1)] for sizes in _ROUNDS]
+        steps: list[Candidate[Any]] = []
+        for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
+            for step in fit_in_chains(grow, sizes, self.n_jobs):
+                knots = step.fit.pieces.knots
+                if not any(np.array_equal(knots, seen.fit.pieces.knots) for seen in steps):
+                    steps.append(step)
+            if aic(steps).argmin() < len(steps) - 2:
+                break
+        return steps
+
+
+@dataclass(frozen=True)
+class Choice(Generic[Fit]):
+    """The chosen fit, and the path to it."""
+
+    fit: Fit
+    path: pd.DataFrame
+    is_automatic: bool
+
+    def flexible(self, fitter: Fitter[Fit], sample: Sample) -> Fit:
+        """A fit with more pieces, whose curve is too little biased to spoil its intervals."""
+        if not self.is_automatic:
+            return self.fit
+        size = max(2 * len(self.fit.pieces), _FEWEST_FLEXIBLE_PIECES)
+        return fitter(sample, Pieces.at_quantiles(sample, size), self.fit)
+
+
+def rates_on(pieces: Pieces, earlier: Pieces, rates: Array) -> Array:
+    """The earlier fit's rates in the middle of each new piece."""
+    middles = (pieces.starts + np.append(pieces.knots, pieces.starts[-1] * 1.001)) / 2
+    return rates[earlier.index(middles)]
+
+
+def _candidate(fit: Fit) -> Candidate[Fit]:
+    return Candidate(len(fit.pieces), fit, fit.log_likelihood, len(fit.params))
+
+
+def _grow(
+    fitter: Fitter[Fit], sample: Sample, last: Candidate[Fit] | None, size: int
+) -> Candidate[Fit]:
+    return _candidate(fitter(sample, Pieces.at_quantiles(sample, size), last.fit if last else None))
+
+
+def _fold_shares(sample: Sample, rng: np.random.Generator) -> Array:
+    """Each row's share in each fold. Clusters stay whole, and a count is dealt out by subject."""
+    if sample.cluster is None and (sample.weight > 1).any():
+        subjects = np.ceil(sample.weight).astype(int)
+        return rng.multinomial(subjects, np.full(_FOLDS, 1 / _FOLDS)).T / subjects
+    unit = np.arange(len(sample.row)) if sample.cluster is None else sample.cluster
+    return 1.0 * (rng.permutation(unit.max() + 1)[unit] % _FOLDS == np.arange(_FOLDS)[:, None])
+
+
+def _held_out(fitter: Fitter[Fit], sample: Sample, share: Array, fits: list[Fit]) -> list[Any]:
+    train, test = (
+        replace(sample, weight=sample.weight * part).take(part > 0) for part in (1 - share, share)
+    )
+    if not (train.event.any() and len(test.row)):
+        return [0.0] * len(fits)
+    curves = (
+        fitter(train, Pieces.at_quantiles(train, len(fit.pieces)), fit).curves for fit in fits
+    )
+    return [test.weight @ Conditional(c, 0.0).row_log_likelihood(test) for c in curves]

@@ -1,0 +1,149 @@
+"""The log-likelihood of the mixture cure model, integrated over unknown origins."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, log_expit
+
+from .._typing import Array
+from ..solvers.newton import Evaluation
+from ..target import Sample
+from .cure_curves import CureCurves
+from .links import log_event_terms
+
+
+class CureTerms:
+    """One term per row, and one of negative weight per entry, spread over the origins.
+
+    `row` is the term's place in the sample. The first `n_timed` nodes have a right end before
+    `end`; the others say only that the event comes after their left end.
+    """
+
+    def __init__(self, sample: Sample, form: CureCurves) -> None:
+        n_latency, end = form.n_latency, form.end
+        n, late = len(sample.row), np.flatnonzero(sample.entry > 0)
+        self.row = np.concatenate([np.arange(n), late])
+        terms = sample.take(self.row)
+        terms.left[n:], terms.right[n:], terms.weight[n:] = (
+            sample.entry[late],
+            np.inf,
+            -sample.weight[late],
+        )
+        self.weight, self.event, self.latency = terms.weight, terms.event, terms.X[:, :n_latency]
+        self.incidence = np.column_stack([np.ones(len(self.row)), terms.X[:, n_latency:]])
+        spread = form.spread(replace(terms, X=terms.X[:, :0]))
+        nodes = spread.nodes
+        timed = (nodes.right < end) | (nodes.pointlike & (nodes.right <= end))
+        order = np.concatenate([np.flatnonzero(timed), np.flatnonzero(~timed & (nodes.left < end))])
+        self.spread, self.n_timed = replace(spread, nodes=nodes.take(order)), int(timed.sum())
+
+
+class _Susceptible(NamedTuple):
+    """Each term's log-likelihood given susceptibility, and what its derivatives are made of."""
+
+    value: Array
+    share: Array
+    by_eta: Array
+    by_rates: Array
+    gathered: Array
+    inside: Array
+    slope: Array
+    bend: Array
+
+
+class CureLikelihood:
+    """For models of the same form as these curves, whatever their parameters."""
+
+    def __init__(self, sample: Sample, form: CureCurves) -> None:
+        self.terms = terms = CureTerms(sample, form)
+        nodes, pieces = terms.spread.nodes, form.pieces
+        timed = nodes.take(slice(terms.n_timed))
+        self._before, self._point = pieces.exposure(0.0, nodes.left), timed.pointlike
+        self._within, self._log_width = pieces.event_design(timed)
+
+    def __call__(self, params: Array) -> Evaluation:
+        terms, row, k = self.terms, self.terms.spread.nodes.row, self.terms.n_timed
+        X, V, weight = terms.latency, terms.incidence, terms.weight
+        nodes = self._susceptible(params)
+        value, susceptible, chance = self._mix(params, nodes.value)
+        mean = self._averager(nodes.share)
+        by_eta, by_rates = mean @ nodes.by_eta, mean @ nodes.by_rates
+
+        # Given susceptibility, the Hessian is the nodes' mean plus their gradients' covariance.
+        eta_eta, eta_rates = nodes.by_eta**2 - nodes.gathered.sum(axis=1), -nodes.gathered
+        eta_eta[:k] += nodes.bend
+        eta_rates[:k] += nodes.bend[:, None] * nodes.inside
+        eta_rates += nodes.by_eta[:, None] * nodes.by_rates
+        given = weight * susceptible
+        node_weight = given[row] * nodes.share
+        rates_rates = (nodes.by_rates.T * node_weight) @ nodes.by_rates
+        rates_rates += (
+            nodes.inside.T * (node_weight[:k] * (nodes.bend - nodes.slope))
+        ) @ nodes.inside
+        rates_rates += np.diag(given @ by_rates) - (by_rates.T * (given * susceptible)) @ by_rates
+        eta_eta = given * (mean @ eta_eta - susceptible * by_eta**2)
+        eta_rates = given[:, None] * (mean @ eta_rates - (susceptible * by_eta)[:, None] * by_rates)
+
+        doubt = given * (1 - susceptible)
+        cross = (X.T * (doubt * by_eta)) @ V, X.T @ eta_rates, (V.T * doubt) @ by_rates
+        hessian = np.block(
+            [
+                [(X.T * eta_eta) @ X, cross[0], cross[1]],
+                [cross[0].T, (V.T * (doubt - weight * chance * (1 - chance))) @ V, cross[2]],
+                [cross[1].T, cross[2].T, rates_rates],
+            ]
+        )
+        gradient = (given * by_eta) @ X, (given - weight * chance) @ V, given @ by_rates
+        return Evaluation(float(weight @ value), np.concatenate(gradient), hessian)
+
+    def row_values(self, params: Array) -> Array:
+        value = self._mix(params, self._susceptible(params).value)[0]
+        return np.bincount(self.terms.row, np.sign(self.terms.weight) * value)
+
+    def term_scores(self, params: Array) -> Array:
+        """The terms' weighted gradients, of shape (terms, parameters)."""
+        terms, nodes = self.terms, self._susceptible(params)
+        _, susceptible, chance = self._mix(params, nodes.value)
+        mean = self._averager(nodes.share * susceptible[terms.spread.nodes.row])
+        latency = terms.latency * (mean @ nodes.by_eta)[:, None]
+        incidence = terms.incidence * (susceptible - chance)[:, None]
+        return np.hstack([latency, incidence, mean @ nodes.by_rates]) * terms.weight[:, None]
+
+    def _susceptible(self, params: Array) -> _Susceptible:
+        terms, k = self.terms, self.terms.n_timed
+        rates = np.exp(params[-self._before.shape[1] :])
+        eta = (terms.latency @ params[: terms.latency.shape[1]])[terms.spread.nodes.row]
+        gathered, inside = self._before * rates, self._within * rates
+        gathered *= np.exp(eta)[:, None]
+        within = self._within @ rates
+        inside /= within[:, None]
+        log_hazard = np.log(within) + eta[:k]
+        log_event, slope, bend = log_event_terms(log_hazard, False)
+        log_event = np.where(self._point, log_hazard + self._log_width, log_event)
+        slope, bend = np.where(self._point, 1.0, slope), np.where(self._point, 0.0, bend)
+        value = -np.exp(eta) * (self._before @ rates)
+        by_eta, by_rates = value.copy(), -gathered
+        value[:k] += log_event
+        by_eta[:k] += slope
+        by_rates[:k] += slope[:, None] * inside
+        value, share = terms.spread.combine(value)
+        return _Susceptible(value, share, by_eta, by_rates, gathered, inside, slope, bend)
+
+    def _mix(self, params: Array, given: Array) -> tuple[Array, Array, Array]:
+        """The terms' values, and the chance of being susceptible after and before the data."""
+        terms = self.terms
+        odds = terms.incidence @ params[terms.latency.shape[1] : -self._before.shape[1]]
+        value = np.where(terms.event, odds + given, np.logaddexp(0.0, odds + given))
+        return (
+            value + log_expit(-odds),
+            np.where(terms.event, 1.0, expit(odds + given)),
+            expit(odds),
+        )
+
+    def _averager(self, share: Array) -> sparse.csc_array:
+        shape = len(self.terms.row), len(share)
+        return sparse.csc_array(
+            (share, self.terms.spread.nodes.row, np.arange(len(share) + 1)), shape
+        )
