@@ -1,6 +1,7 @@
-"""Errors in large samples, held-out scores, and the size of the log-rank test."""
+"""Large-sample errors, held-out scores, the size of the log-rank test and the cure fit."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -8,7 +9,12 @@ from sklearn.model_selection import GridSearchCV
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, SemiparametricSurvival
 from sksurv_ic.compare import logrank_test
-from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic.datasets import make_cure, make_interval_censored
+from sksurv_ic.features import Whitening
+from sksurv_ic.fitting.cure import CureRecipe
+from sksurv_ic.fitting.plateau import has_plateau
+from sksurv_ic.fitting.sieve import Sieve
+from sksurv_ic.target import Sample
 
 BASELINES = ["heavy_tailed", "two_humped", "burst", "ages"]
 
@@ -50,6 +56,27 @@ def rejects_a_true_null(seed, visits, **options):
     return logrank_test(y, np.repeat([0, 1], 100), **options).p_value < 0.05
 
 
+def reaches_the_optimum_near_the_truth(seed):
+    """Compare the default cure fit with one on the same pieces that starts from the truth."""
+    X, y, truth = make_cure(
+        origin_window=[None, 1.6][seed % 2], return_truth=True, random_state=seed
+    )
+    whitening = Whitening.fit(X, np.ones(len(X)))
+    sample = Sample.from_target(np.tile(whitening.transform(X), 2), y)
+    result = CureRecipe(Sieve(None, None, "aic", 0, None), 2, 0)(sample)
+    edges = np.append(result.fit.pieces.starts, result.curves.end)
+    rates = -np.diff(truth.baseline.logsf(edges)) / np.diff(edges)
+    theta, beta = (np.linalg.solve(whitening.matrix, c) for c in (truth.coef, truth.incidence[1:]))
+    params = np.concatenate([theta, truth.incidence[:1], beta, np.log(rates)])
+    start = replace(result.fit, curves=result.fit.curves_at(params))
+    other = result.fitter(sample, start.pieces, start)
+    return np.abs(result.coef).max() < 3 and np.allclose(other.params[:5], result.coef, atol=1e-4)
+
+
+def plateau_is_seen(seed, **design):
+    return has_plateau(Sample.from_target(*make_cure(random_state=seed, **design)))
+
+
 def repeat(runs, function, **options):
     with warnings.catch_warnings(action="ignore"):
         return np.array(Parallel(-1)(delayed(function)(seed, **options) for seed in range(runs)))
@@ -69,3 +96,6 @@ if __name__ == "__main__":
     for visits, scores in [((4, 4), "finkelstein"), ((4, 4), "sun"), ((1, 8), "finkelstein")]:
         size = repeat(1000, rejects_a_true_null, visits=visits, scores=scores).mean()
         print(f"Log-rank size, visits {visits}, {scores}: {size:.1%}")
+    print(f"Cure fit at the optimum: {repeat(200, reaches_the_optimum_near_the_truth).sum()}/200")
+    for design in [{}, {"cured": 0, "follow_up": (0, 3)}, {"follow_up": (0, 3)}]:
+        print(f"Plateau seen, {design}: {repeat(200, plateau_is_seen, **design).sum()}/200")

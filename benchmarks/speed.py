@@ -14,8 +14,20 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from sksurv_ic import BernsteinSurvival, ParametricSurvival, SemiparametricSurvival, Turnbull
-from sksurv_ic.datasets import load_hiv_denmark, make_interval_censored
+from sksurv_ic import (
+    AdditiveHazardsSurvival,
+    BernsteinSurvival,
+    MixtureCureSurvival,
+    ParametricSurvival,
+    SemiparametricSurvival,
+    Turnbull,
+)
+from sksurv_ic.datasets import (
+    load_hiv_denmark,
+    make_additive_hazards,
+    make_cure,
+    make_interval_censored,
+)
 
 R_PROGRAM = """
 suppressMessages(library(icenReg))
@@ -66,6 +78,23 @@ for model, ours, theirs in [
         f"ic_par(f, d, model='{model}', dist='{theirs}')",
     )
 
+CASES["Additive, n = 100000"] = (
+    AdditiveHazardsSurvival(),
+    {
+        "make": make_additive_hazards,
+        "n_samples": 100_000,
+        "coef": [0.4, -0.2, 0.1, 0, 0.2],
+        "entry": (0, 1),
+    },
+    None,
+)
+for window in (0.2, 1.6):
+    CASES[f"Cure, n = 10000, origin window {window}"] = (
+        MixtureCureSurvival(),
+        {"make": make_cure, "n_samples": 10_000, "coef": [0.5, -0.5], "origin_window": window},
+        None,
+    )
+
 
 def time_ours(estimator: Any, X: Any, y: Any) -> str:
     """The best of three fits, and the peak memory of the whole process."""
@@ -105,7 +134,8 @@ if __name__ == "__main__":
         if design is None:
             X, y = load_hiv_denmark()
         else:
-            X, y = make_interval_censored(coef=[0.5, -0.5, 0.3, 0, 1], random_state=0, **design)
+            design = {"coef": [0.5, -0.5, 0.3, 0, 1], **design}
+            X, y = design.pop("make", make_interval_censored)(random_state=0, **design)
         with ProcessPoolExecutor(1) as fresh:
             line = f"{name} | {fresh.submit(time_ours, estimator, X, y).result()}"
         if call and not arguments.alone and shutil.which("Rscript"):

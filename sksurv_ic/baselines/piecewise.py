@@ -19,13 +19,16 @@ class Pieces:
     def at_quantiles(cls, sample: Sample, n_pieces: int) -> Self:
         """Equal shares of the ends of the events' intervals. Tied ends give fewer pieces."""
         events = sample.take(sample.event)
-        ends = np.concatenate([np.where(events.pointlike, events.right, events.left), events.right])
-        seen = ends > np.tile(events.entry, 2)
-        if not seen.any():
-            return cls(np.zeros(0))
-        # The nudge keeps rounding from deciding between two ends.
-        shares, weights = np.arange(1, n_pieces) / n_pieces - 1e-9, np.tile(events.weight, 2)[seen]
-        knots = np.quantile(ends[seen], shares, weights=weights, method="inverted_cdf")
+        # A left end at entry says nothing of when the event came, so the middle stands in.
+        left = np.where(events.left > events.entry, events.left, (events.left + events.right) / 2)
+        ends = np.concatenate([np.where(events.pointlike, events.right, left), events.right])
+        # The nudges keep rounding from deciding between two ends.
+        shares, weights = np.arange(1, n_pieces) / n_pieces - 1e-9, np.tile(events.weight, 2)
+        knots = np.quantile(ends, shares, weights=weights, method="inverted_cdf")
+        seen = np.sort(
+            np.append(sample.left[~sample.pointlike & (sample.left > sample.entry)], events.right)
+        )
+        knots = seen[np.searchsorted(seen, knots * (1 - 1e-13))]
         # Past the last time that anyone is seen to survive, the best hazard is infinite.
         return cls(np.unique(knots[knots < sample.left.max()]))
 

@@ -27,6 +27,9 @@ from .smooth import COEF_PRIOR_SD, TOLERANCE_PER_ROW
 # The prior on the difference of two neighbouring log rates, and on each around the events' rate.
 _STEP_PRIOR_SD = 3.0
 _RATE_PRIOR_SD = 30.0
+# Too few pieces shrink the latency coefficients long before a criterion asks for more.
+_EVENTS_PER_PIECE = 40
+_HIGHEST_LEAST_PIECES = 6
 
 
 @dataclass(frozen=True)
@@ -155,12 +158,13 @@ class CureRecipe:
         d, law = self.n_latency, fit_origin_law(sample)
         latest = sample.right if sample.windows is None else np.subtract(*sample.windows.T[[3, 0]])
         fitter = CureFitter(d, latest[sample.event].max(), law, has_plateau(sample))
+        least = min(sample.weight[sample.event].sum() // _EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES)
         runaway = np.zeros(sample.X.shape[1])
-        choice = self.sieve.choose(fitter, sample)
+        choice = self.sieve.choose(fitter, sample, least)
         runaway[:d] = flat_direction(choice.fit.root[:d], sample.X[:, :d])
         if runaway.any():
             fitter = replace(fitter, precision=COEF_PRIOR_SD**-2)
-            choice = self.sieve.choose(fitter, sample)
+            choice = self.sieve.choose(fitter, sample, least)
         runaway[d:] = _incidence_separation(sample.X[:, d:], sample)
         imputed = bool(self.n_imputations and law)
         fit = self._pool_imputations(fitter, sample, choice.fit) if imputed else choice.fit

@@ -49,11 +49,12 @@ class Sieve:
     seed: int
     n_jobs: int | None
 
-    def choose(self, fitter: Fitter[Fit], sample: Sample) -> "Choice[Fit]":
+    def choose(self, fitter: Fitter[Fit], sample: Sample, least: float = 1) -> "Choice[Fit]":
+        """The automatic search starts at `least` pieces."""
         if self.knots is not None:
             steps = [_candidate(fitter(sample, Pieces.within(sample, self.knots), None))]
         else:
-            steps = self._search(partial(_grow, fitter, sample), sample.weight.sum())
+            steps = self._search(partial(_grow, fitter, sample), least, sample.weight.sum())
         by_cv = self.rule == "cv"
         path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
         path = path.drop(columns="change_point")
@@ -70,16 +71,18 @@ class Sieve:
     def is_automatic(self) -> bool:
         return self.sizes is None and self.knots is None
 
-    def _search(self, grow: Any, n_subjects: float) -> list[Candidate[Any]]:
+    def _search(self, grow: Any, least: float, n_subjects: float) -> list[Candidate[Any]]:
         """Try more pieces while they pay, but no more than the root of the sample size."""
-        rounds = [[q for q in sizes if q**2 <= max(n_subjects, 1)] for sizes in _ROUNDS]
+        rounds = [
+            [q for q in sizes if least <= q <= max(n_subjects, 1) ** 0.5] for sizes in _ROUNDS
+        ]
         steps: list[Candidate[Any]] = []
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
             for step in fit_in_chains(grow, sizes, self.n_jobs):
                 knots = step.fit.pieces.knots
                 if not any(np.array_equal(knots, seen.fit.pieces.knots) for seen in steps):
                     steps.append(step)
-            if aic(steps).argmin() < len(steps) - 2:
+            if aic(steps).argmin() < max(len(steps) - 2, 1):
                 break
         return steps
 

@@ -13,6 +13,9 @@ from .newton import Evaluation, positive_root
 # A piece or a group without events has a slope but no curvature. This bounds the step there.
 _DAMPING_PER_SLOPE = 0.01
 _SLACK = 1e-11
+# An event's hazard that is dropped to zero by mistake only doubles its way back.
+_CAUTIOUS_STEP = 0.9
+_CAUTIOUS_ABOVE_GAIN = 0.5
 
 
 def lift_rates(X: Array, params: Array, margin: float = 0.0) -> Array:
@@ -24,7 +27,8 @@ def lift_rates(X: Array, params: Array, margin: float = 0.0) -> Array:
 def hazard_step(X: Array, free: Array, params: Array, at: Evaluation) -> Array:
     """The step in the `free` parameters that maximises the quadratic model."""
     d, gradient = X.shape[1], at.gradient[free]
-    information = -at.hessian[np.ix_(free, free)] + np.diag(_DAMPING_PER_SLOPE * np.abs(gradient))
+    damping = _DAMPING_PER_SLOPE * np.abs(gradient) / np.maximum(np.abs(params[free]), 1.0)
+    information = np.diag(damping) - at.hessian[np.ix_(free, free)]
     scale = np.sqrt(np.diag(information) + 1e-14 * np.trace(information) + 1e-100)
     root = positive_root(information / np.outer(scale, scale)) * scale
     unbounded = params.copy()
@@ -37,7 +41,8 @@ def hazard_step(X: Array, free: Array, params: Array, at: Evaluation) -> Array:
             k for k in np.flatnonzero(trial[d:] + eta[row] < -_SLACK) if (row, k) not in found
         ]
         if not broken:
-            return lift_rates(X, trial) - params
+            step = lift_rates(X, trial) - params
+            return step * (_CAUTIOUS_STEP if at.gradient @ step > _CAUTIOUS_ABOVE_GAIN else 1.0)
         found.update({(row, k): np.concatenate([X[row], units[k]]) for k in broken})
         limits = np.array(list(found.values()))
         normals = solve_triangular(root, limits[:, free].T, trans="T")
