@@ -19,15 +19,18 @@ from sksurv_ic import (
     BernsteinSurvival,
     MixtureCureSurvival,
     ParametricSurvival,
+    SampledCohortSurvival,
     SemiparametricSurvival,
     Turnbull,
 )
 from sksurv_ic.datasets import (
     load_hiv_denmark,
     make_additive_hazards,
+    make_competing_risks,
     make_cure,
     make_interval_censored,
 )
+from sksurv_ic.sampling import sample_case_cohort
 
 R_PROGRAM = """
 suppressMessages(library(icenReg))
@@ -96,11 +99,32 @@ for window in (0.2, 1.6):
     )
 
 
+def make_sampled_cohort(n_samples: int, n_measured: int, **design: Any) -> tuple[Any, Any]:
+    """Two causes, two expensive and two known covariates. Half of the measured rows are cases."""
+    rates = np.full(2, n_measured / n_samples / 7)
+    X, y = make_competing_risks(n_samples, rates=rates, correlation=0.3, **design)
+    X[~sample_case_cohort(y, n_measured // 2, random_state=0), :2] = np.nan
+    return X, y
+
+
+for n, measured in [(100_000, 5000), (1_000_000, 10_000)]:
+    design = {
+        "n_samples": n,
+        "n_measured": measured,
+        "coef": [[0.7, 0, 0.3, 0.2], [-0.5, 0.4, 0.5, 0]],
+    }
+    CASES[f"Cohort, n = {n}, {measured} measured"] = (
+        SampledCohortSurvival(),
+        {"make": make_sampled_cohort, **design},
+        None,
+    )
+
+
 def time_ours(estimator: Any, X: Any, y: Any) -> str:
-    """The best of three fits, and the peak memory of the whole process."""
-    seconds = []
+    """The best of up to three fits, and the peak memory of the whole process."""
+    seconds: list[float] = []
     with threadpool_limits(1):
-        for _ in range(3):
+        while len(seconds) < 3 and sum(seconds) < 8:
             start = time.perf_counter()
             estimator.fit(X, y)
             seconds.append(time.perf_counter() - start)

@@ -9,6 +9,7 @@ from .estimators.additive import AdditiveHazardsSurvival
 from .estimators.bernstein import BernsteinSurvival
 from .estimators.cure import MixtureCureSurvival
 from .estimators.parametric import ParametricSurvival
+from .estimators.sampled_cohort import SampledCohortSurvival
 from .estimators.semiparametric import SemiparametricSurvival
 from .estimators.turnbull import Turnbull
 from .pipelines import unwrap
@@ -21,6 +22,7 @@ __all__ = [
     "IntervalSurv",
     "MixtureCureSurvival",
     "ParametricSurvival",
+    "SampledCohortSurvival",
     "SemiparametricSurvival",
     "Turnbull",
     "unwrap",

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 
 import sksurv_ic
 from sksurv_ic.datasets import make_additive_hazards, make_cure, make_interval_censored
-from sksurv_ic.target.rules import build_target
+from sksurv_ic.target.rules import build_target, competing_risks
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
@@ -42,8 +42,12 @@ def all_estimators():
                 yield cls() if model is None else cls(model=model)
 
 
-def estimators_with(*members):
-    chosen = [each for each in all_estimators() if all(hasattr(each, m) for m in members)]
+def interval_estimators():
+    return [each for each in all_estimators() if not hasattr(each, "_exact_times_only")]
+
+
+def estimators_with(*members, among=interval_estimators):
+    chosen = [each for each in among() if all(hasattr(each, m) for m in members)]
     return pytest.mark.parametrize("estimator", chosen, ids=repr)
 
 
@@ -52,7 +56,9 @@ def shared_data(name):
     if not SHARED.is_dir():
         pytest.skip("the validation data are not beside the checkout")
     data = pd.read_csv(SHARED / f"{name}.csv")
-    fields = ["origin_left", "origin_right", "left", "right", "entry"]
+    if "time" in data:
+        data = data.assign(**competing_risks(data["cause"], data.pop("time").to_numpy(float)))
+    fields = ["cause", "origin_left", "origin_right", "left", "right", "entry"]
     y = build_target({name: data[name] for name in fields if name in data})
     reference = json.loads((SHARED / "reference.json").read_text()).get(name)
     return data.drop(columns=list(y.dtype.names)), y, reference

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
-from support import all_estimators
+from support import interval_estimators
 
 from sksurv_ic import IntervalSurv
 from sksurv_ic.datasets import make_interval_censored
@@ -22,8 +22,8 @@ def test_no_cluster_is_split(options):
         ClusterKFold().split(X, plain)
 
 
-def test_one_search_chooses_among_all_estimators():
-    candidates = list(all_estimators())
+def test_one_search_chooses_among_interval_estimators():
+    candidates = list(interval_estimators())
     search = GridSearchCV(Pipeline([("model", candidates[0])]), {"model": candidates})
     search.set_params(cv=ClusterKFold(2), error_score="raise").fit(X, y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()

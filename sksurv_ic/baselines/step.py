@@ -29,8 +29,8 @@ class SplineHazard:
 
     def __init__(self, edges: Array, rates: Array, before: float) -> None:
         # On a scale from 0 to 1, since the spline cubes the time unit.
-        self._start, self._end, self._before = edges[0], edges[-1], before
-        knots, rates = self._place(edges), rates * (self._end - self._start)
+        self.start, self._end, self._before = edges[0], edges[-1], before
+        knots, rates = self._place(edges), rates * (self._end - self.start)
         widths, logs = np.diff(knots), np.log(rates)
         inner = np.exp(np.interp(knots, knots[:-1] + widths / 2, logs))
         # A cubic whose end slopes are under three times its mean slope keeps rising.
@@ -41,16 +41,16 @@ class SplineHazard:
         self._tail_slope = min(rates[-1], levels[-1])
 
     def __call__(self, times: Array) -> Array:
-        tail = self._tail_slope * self._end / (self._end - self._start)
+        tail = self._tail_slope * self._end / (self._end - self.start)
         return self._before + self._spline(self._place(times)) + tail * self._log_overrun(times)
 
     def log_hazard(self, times: Array) -> Array:
         slope = np.where(times > self._end, self._tail_slope, self._spline(self._place(times), 1))
         slope = np.maximum(slope, np.finfo(float).tiny)
-        return np.log(slope) - np.log(self._end - self._start) - self._log_overrun(times)
+        return np.log(slope) - np.log(self._end - self.start) - self._log_overrun(times)
 
     def _place(self, times: Array) -> Array:
-        return (np.clip(times, self._start, self._end) - self._start) / (self._end - self._start)
+        return (np.clip(times, self.start, self._end) - self.start) / (self._end - self.start)
 
     def _log_overrun(self, times: Array) -> Array:
         return np.log(np.clip(times, self._end, 1e300)) - np.log(self._end)

@@ -87,3 +87,48 @@ def load_h1n1_incubation() -> tuple[pd.DataFrame, Array]:
     data = _read("h1n1_incubation")
     y = IntervalSurv.from_doubly_censored(data["EL"], data["ER"], data["SL"], data["SR"])
     return data[[]], y
+
+
+def load_wilms_tumour(*, case_cohort: bool = False) -> tuple[pd.DataFrame, Array]:
+    """Days to relapse of 4,028 children in the National Wilms Tumor Study.
+
+    From Breslow and Chatterjee (1999), "Design and analysis of two-phase studies with binary
+    outcome applied to Wilms tumour prognosis", as ``nwtco`` of the R package survival
+    (LGPL-2.0-or-later).
+
+    Parameters
+    ----------
+    case_cohort : bool, default=False
+        Hide ``unfavourable`` outside the cases and the study's subcohort.
+
+    Returns
+    -------
+    X : DataFrame of shape (4028, 4)
+        ``unfavourable`` (the central laboratory's histology) and ``stage2`` to ``stage4``.
+    y : structured ndarray of shape (4028,)
+        With ``cause`` 1 for a relapse.
+    """
+    data = _read("wilms_tumour")
+    measured = data["in.subcohort"] | (data["rel"] == 1) | (not case_cohort)
+    stages = {f"stage{stage}": 1.0 * (data["stage"] == stage) for stage in (2, 3, 4)}
+    X = pd.DataFrame({"unfavourable": (data["histol"] - 1.0).where(measured), **stages})
+    return X, IntervalSurv.from_competing_risks(data["rel"], data["edrel"])
+
+
+def load_mgus() -> tuple[pd.DataFrame, Array]:
+    """Months to malignancy or death of 1,373 patients with monoclonal gammopathy.
+
+    From Kyle and others (2002), New England Journal of Medicine 346:564-569, as ``mgus2`` of the
+    R package survival (LGPL-2.0-or-later), without its 11 rows that lack ``mspike``.
+
+    Returns
+    -------
+    X : DataFrame of shape (1373, 3)
+        ``age``, ``male`` and ``mspike`` (the size of the monoclonal serum spike).
+    y : structured ndarray of shape (1373,)
+        With ``cause`` 1 for progression to malignancy and 2 for death before that.
+    """
+    data = _read("mgus").dropna(subset="mspike", ignore_index=True)
+    X = data.assign(male=data["sex"] == "M")[["age", "male", "mspike"]].astype(float)
+    cause = data["pstat"].where(data["pstat"] == 1, 2 * data["death"])
+    return X, IntervalSurv.from_competing_risks(cause, data["ptime"])

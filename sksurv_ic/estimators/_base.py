@@ -129,6 +129,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
             return np.zeros((n_rows if X is None else count_rows(X), 0))
         if X is None:
             raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
+        return self._read_matrix(X, reset)
+
+    def _read_matrix(self, X: Any, reset: bool) -> Array:
         return read_features(self, X, reset)
 
     def _read_target(self, y: Any) -> Array:

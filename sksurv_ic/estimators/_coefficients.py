@@ -96,8 +96,7 @@ class CoefficientEstimator(IntervalEstimator):
             self._intervals = result.resampled_intervals(curves, sample)
         elif self.variance is not None:
             root, self._intervals = result.uncertainty(sample)
-            if self.variance == "profile" and root.any():
-                profile = result.profile(sample)
+            if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
         return root
 
@@ -127,17 +126,21 @@ class CoefficientEstimator(IntervalEstimator):
         A named tuple ``(statistic, df, p_value)``.
         """
         check_is_fitted(self)
-        d, known = len(self.coef_), np.isfinite(self.standard_errors_)
+        d, known = self.coef_.size, np.isfinite(self.standard_errors_)
         if not known.any():
             raise ValueError("A Wald test needs a variance, but the model estimated none.")
         if contrast is None:
-            matrix = np.eye(d)[read_columns(self, features)]
+            matrix = (
+                np.eye(d)
+                .reshape(*self.coef_.shape, d)[..., read_columns(self, features), :]
+                .reshape(-1, d)
+            )
         else:
             matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
             if features is not None or matrix.shape[1:] != (d,) or not np.isfinite(matrix).all():
                 raise ValueError(f"Pass either features or a finite contrast with {d} columns.")
         covariance = matrix @ np.nan_to_num(self.covariance_) @ matrix.T
-        return ChiSquaredTest.of_normal(matrix @ self.coef_ - value, covariance)
+        return ChiSquaredTest.of_normal(matrix @ self.coef_.ravel() - value, covariance)
 
 
 def covariance_from(root: Array) -> tuple[Array, Array]:

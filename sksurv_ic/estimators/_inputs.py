@@ -41,14 +41,18 @@ def read_sizes(name: str, value: Any, lowest: int, highest: int) -> list[int] | 
 
 
 def feature_names(estimator: Any) -> Array:
-    """The training columns' names, or x0, x1, ..."""
+    """The coefficients' names: the training columns', or x0, x1, ..."""
+    if hasattr(estimator, "coef_names_"):
+        return estimator.coef_names_
     default = [f"x{column}" for column in range(estimator.n_features_in_)]
     return np.asarray(getattr(estimator, "feature_names_in_", default), dtype=object)
 
 
-def read_columns(estimator: Any, features: Any, name: str = "features") -> Array:
+def read_columns(
+    estimator: Any, features: Any, name: str = "features", names: list[str] | None = None
+) -> Array:
     """The positions of features that are given by name, position or mask; all for None."""
-    names = list(feature_names(estimator))
+    names = list(feature_names(estimator)) if names is None else names
     if features is None:
         return np.arange(len(names))
     wanted = [features] if np.ndim(features) == 0 else list(features)

@@ -31,8 +31,11 @@ class Result(ABC):
         """The root of the coefficients' covariance, and the error of the curves."""
 
     @abstractmethod
-    def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        """A function from coefficients to the rows' log-likelihoods, with the rest refitted."""
+    def profile(self, sample: Sample) -> Callable[[Array], Array] | None:
+        """A function from coefficients to the rows' log-likelihoods, with the rest refitted.
+
+        None if `uncertainty` already gives the curvature of a smooth profile.
+        """
 
     def for_resamples(self, recipe: "Recipe") -> "Recipe":
         """How the bootstrap repeats the recipe that gave this result."""

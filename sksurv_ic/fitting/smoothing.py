@@ -8,7 +8,7 @@ more than chance.
 import numpy as np
 
 from .._typing import Array
-from ..baselines.step import SplineHazard
+from ..baselines.step import SplineHazard, Steps
 from .step import CERTAIN_JUMP, StepProblem, expected_counts
 
 # The log-likelihood that a further edge must gain.
@@ -30,11 +30,19 @@ def smooth_baseline(problem: StepProblem, jumps: Array) -> SplineHazard:
     at_risk = np.maximum(at_risk, sample.weight.min())
     # Where the curve drops to zero, leave half a subject.
     jumps = np.where(jumps < CERTAIN_JUMP / 4, jumps, np.log1p(2 * at_risk))
-    last = max(places.right[-1], sample.left.max())
-    edges = np.concatenate([[start], places.right[:-1] / 2 + places.left[1:] / 2, [last]])
     # Under proportional odds with late entry, a jump may lie in no event's interval.
     events = np.where(events > 1e-6 * sample.weight.min(), events, at_risk * jumps)
-    exposure = events / jumps * np.maximum(np.diff(edges), np.spacing(edges[1:]))
+    steps = Steps(places.left, places.right, jumps)
+    return smooth_jumps(steps, events, start, sample.left.max(), before)
+
+
+def smooth_jumps(
+    steps: Steps, events: Array, start: float, last: float, before: float = 0.0
+) -> SplineHazard:
+    """From finite jumps after `start`, the events at each, and the last time at risk."""
+    last = max(steps.right[-1], last, start * (1 + 1e-6))
+    edges = np.concatenate([[start], steps.right[:-1] / 2 + steps.left[1:] / 2, [last]])
+    exposure = events / steps.jumps * np.maximum(np.diff(edges), np.spacing(edges[1:]))
     firsts = _split_where_rates_differ(events, exposure)
     firsts = firsts[np.diff(np.append(edges[firsts], last)) > 1e-12 * (last - start)]
     firsts[0] = 0

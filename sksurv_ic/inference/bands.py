@@ -32,7 +32,7 @@ class CurveIntervals(ABC):
         for rows in row_slices(len(X), len(times)):
             survival = curves.survival(X[rows], times[None])
             deviations = self.deviations(curves, X[rows], times)
-            lower[rows], upper[rows] = _wilson_bounds(survival, deviations, times, level, band)
+            lower[rows], upper[rows] = wilson_bounds(survival, deviations, times, level, band)
         return lower, upper
 
 
@@ -113,7 +113,7 @@ class BootstrapIntervals(CurveIntervals):
         return replicate_deviations(np.stack(survival, axis=-1))
 
 
-def _wilson_bounds(
+def wilson_bounds(
     survival: Array, deviations: Array, times: Array, level: float, band: bool
 ) -> tuple[Array, Array]:
     """Wilson's bounds for a proportion, at the sample size that gives the same variance.

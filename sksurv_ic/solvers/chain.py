@@ -15,11 +15,10 @@ from scipy import sparse
 from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, cholesky_banded
 
 from .._typing import Array
+from .conjugate_gradients import conjugate_gradients
 
 _MOST_DENSE_LEVELS = 400
 _MOST_COARSE_LEVELS = 256
-_MAX_GRADIENT_STEPS = 500
-_SQUARED_RESIDUAL = 1e-14
 
 
 def tail_sums(values: Array) -> Array:
@@ -99,7 +98,11 @@ class ChainInformation:
         if self.n_jumps <= _MOST_DENSE_LEVELS:
             solution = self._dense_inverse(by_level)
         else:
-            solution = _conjugate_gradients(self._times_levels, self._precondition, by_level)
+            solution, positive = conjugate_gradients(
+                self._times_levels, self._precondition, by_level, 1e-7
+            )
+            if not positive:
+                raise LinAlgError("The information is not positive definite.")
         solution[d + 1 :] = np.diff(solution[d:])
         return solution
 
@@ -166,25 +169,3 @@ def _hat_functions(position: Array, n_pieces: int) -> sparse.csr_array:
     share[-1] = 1.0
     entries = np.column_stack([1 - share, share]), np.column_stack([piece, piece + 1])
     return sparse.csr_array((*(part.ravel() for part in entries), 2 * np.arange(size + 1)))
-
-
-def _conjugate_gradients(
-    times: Callable[[Array], Array], precondition: Callable[[Array], Array], target: Array
-) -> Array:
-    """SciPy's version stops on the unscaled residual, and does not report negative curvature."""
-    solution, residual = np.zeros_like(target), target.copy()
-    direction = precondition(residual)
-    size = first_size = residual @ direction
-    for _ in range(_MAX_GRADIENT_STEPS):
-        if size <= _SQUARED_RESIDUAL * first_size:
-            break
-        product = times(direction)
-        curvature = direction @ product
-        if not curvature > 0:
-            raise LinAlgError("The information is not positive definite.")
-        solution += size / curvature * direction
-        residual -= size / curvature * product
-        scaled = precondition(residual)
-        size, last_size = residual @ scaled, size
-        direction = scaled + size / last_size * direction
-    return solution

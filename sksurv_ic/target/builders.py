@@ -8,7 +8,7 @@ import pandas as pd
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from .columns import check_same_length, to_flags, to_labels, to_times
-from .rules import build_target
+from .rules import build_target, competing_risks
 
 
 class IntervalSurv:
@@ -134,6 +134,25 @@ class IntervalSurv:
         columns = {"origin_left": origin_left, "origin_right": origin_right}
         columns |= {"left": left, "right": right, "cluster": cluster, "count": count}
         return build_target(columns, origin, unit)
+
+    @staticmethod
+    def from_competing_risks(
+        cause: Any,
+        time: Any,
+        *,
+        entry: Any = None,
+        cluster: Any = None,
+        count: Any = None,
+        origin: Any = None,
+        unit: str | None = None,
+    ) -> Array:
+        """Build ``y`` from exact times and their ``cause``: 1, 2, ..., or 0 for right-censored.
+
+        The other parameters are those of :meth:`from_arrays`.
+        """
+        columns = competing_risks(cause, to_times(time, "time", origin, unit))
+        entry = None if entry is None else to_times(entry, "entry", origin, unit)
+        return build_target({**columns, "entry": entry, "cluster": cluster, "count": count})
 
     @staticmethod
     def from_visits(

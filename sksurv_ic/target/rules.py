@@ -17,6 +17,7 @@ from .columns import (
     to_numbers,
     to_times,
 )
+from .sample import NARROW
 
 USUAL_FIELDS = ("entry", "cluster", "count")
 WINDOW_FIELDS = ("origin_left", "origin_right")
@@ -39,6 +40,13 @@ def build_target(columns: dict[str, Any], origin: Any = None, unit: str | None =
     )
     if fields.keys() & set(WINDOW_FIELDS):
         fields["origin_left"], fields["origin_right"] = _close_window(fields)
+    if "cause" in fields:
+        censored = fields["cause"] == 0
+        refuse_rows(
+            censored != np.isinf(fields["right"]),
+            "cause disagrees with right",
+            "It is 0 if and only if right is open.",
+        )
     y = np.empty(len(fields["left"]), [(name, field.dtype) for name, field in fields.items()])
     for name, field in fields.items():
         y[name] = field
@@ -50,6 +58,10 @@ def _read_field(name: str, values: Any, origin: Any, unit: str | None) -> Array:
         return to_labels(values, name)
     if name == "count":
         return to_frequencies(values, name)
+    if name == "cause":
+        causes = to_frequencies(values, name)
+        refuse_rows(causes % 1 != 0, "cause is not a whole number", "Use 0 for censored.", causes)
+        return causes.astype(np.int64)
     if name == "component":
         labels = np.nan_to_num(to_numbers(values, name), nan=-1, posinf=-2, neginf=-2)
         bad = (labels < -1) | (labels % 1 != 0)
@@ -121,7 +133,7 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
     columns = named_columns(y)
     if not {"left", "right"} <= columns.keys():
-        return build_target(_from_event_and_time(columns))
+        return build_target(_from_event_and_time(columns, "cause" in honoured))
     refused = [name for name in columns if name not in ("left", "right", *honoured)]
     if refused:
         raise ValueError(
@@ -131,9 +143,31 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     return build_target(columns)
 
 
-def _from_event_and_time(columns: dict[str, Any]) -> dict[str, Array]:
-    """Intervals from scikit-survival's layout: a boolean field, then a time."""
+def require_exact_times(y: Array) -> Array:
+    """Refuse events that are known only to an interval, unless that is a mere rounding error."""
+    refuse_rows(
+        np.isfinite(y["right"]) & (y["right"] - y["left"] > NARROW * y["left"]),
+        "The event is interval-censored",
+        "Only exact and right-censored times will do here.",
+    )
+    return y
+
+
+def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
+    """The fields left, right and cause."""
+    cause = _read_field("cause", cause, None, None)
+    check_same_length({"cause": cause, "time": time})
+    refuse_rows(~np.isfinite(time), "time is missing or infinite")
+    return {"left": time, "right": np.where(cause > 0, time, np.inf), "cause": cause}
+
+
+def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Array]:
+    """Intervals from scikit-survival's layout: a boolean field (or a cause), then a time."""
     (flag_name, flag), *others = columns.items()
+    if causes and len(others) == 1 and not flag_name.endswith("time"):
+        is_whole = infer_dtype(as_series(flag, flag_name)) == "integer"
+        if is_whole or flag_name in ("cause", "status", "event"):
+            return competing_risks(flag, to_times(others[0][1], others[0][0]))
     if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
         raise ValueError(
             "y needs the fields left and right, or a boolean event and then a time; "

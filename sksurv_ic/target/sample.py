@@ -27,6 +27,7 @@ class Sample:
     row: Array
     cluster: Array | None = None
     windows: Array | None = None
+    cause: Array | None = None
 
     @classmethod
     def from_target(
@@ -46,6 +47,7 @@ class Sample:
             y["entry"] if "entry" in names else np.zeros(len(y)),
             weight * y["count"] if "count" in names else weight,
             np.arange(len(y)),
+            cause=y["cause"] if "cause" in names else None,
         )
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])

@@ -38,7 +38,9 @@ class FlatTarget:
         if y is not None:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=float), warn=True)
             time = np.exp(np.arcsinh(y))
-            y = IntervalSurv.from_arrays(time, 1.5 * time)
+            y = IntervalSurv.from_arrays(
+                time, time * (1 if hasattr(self, "_exact_times_only") else 1.5)
+            )
         return super()._read_target(y)
 
 
@@ -51,8 +53,18 @@ def with_flat_target(estimator):
     return cls(**estimator.get_params())
 
 
+def expected_failures(estimator):
+    scattered = {
+        "check_estimators_pickle": "It scatters NaN, and partly measured rows are refused."
+    }
+    return scattered if hasattr(estimator, "strata") else {}
+
+
 @ignore_data_warnings
-@parametrize_with_checks([with_flat_target(estimator) for estimator in all_estimators()])
+@parametrize_with_checks(
+    [with_flat_target(estimator) for estimator in all_estimators()],
+    expected_failed_checks=expected_failures,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -99,7 +111,7 @@ def test_unwrap_of_a_search_inside_a_pipeline():
 
 
 @ignore_data_warnings
-@estimators_with("summary")
+@estimators_with("summary", among=all_estimators)
 @pytest.mark.parametrize("name", ["gbsg2", "whas500", "veterans_lung_cancer", "flchain"])
 def test_the_data_and_metrics_of_scikit_survival(estimator, name):
     X, y = getattr(datasets, f"load_{name}")()

@@ -1,0 +1,199 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import cross_val_score
+from sksurv.nonparametric import cumulative_incidence_competing_risks
+from support import assert_valid_curves, shared_data
+
+from sksurv_ic import IntervalSurv, SampledCohortSurvival
+from sksurv_ic.datasets import (
+    load_channing_house,
+    load_mgus,
+    load_wilms_tumour,
+    make_competing_risks,
+)
+from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
+from sksurv_ic.sampling import sample_case_cohort, sample_nested_case_control
+
+FULL, y = make_competing_risks(600, rates=(0.1, 0.08), correlation=0.6, random_state=0)
+MEASURED = sample_case_cohort(y, 150, random_state=0)
+X = np.where(MEASURED[:, None] | [False, True], FULL, np.nan)
+ROWS, TIMES = np.array([[0.5, 0.5], [np.nan, -1]]), np.array([0.3, 0.7, 1.2])
+
+
+def assert_matches(coef, errors, expected, tolerance):
+    assert_allclose(coef, list(expected["coef"].values()), atol=tolerance)
+    assert_allclose(errors, list(expected["se"].values()), rtol=1e-3)
+
+
+def test_a_full_cohort_gives_coxs_fits():
+    X, y, reference = shared_data("mgus")
+    model = SampledCohortSurvival().fit(X, y)
+    for k in range(2):
+        expected = reference[f"cox_breslow_cause{k + 1}"]
+        assert_matches(model.coef_[k], model.standard_errors_[k], expected, 1e-6)
+
+
+def test_entry_times_give_coxs_fit():
+    model = SampledCohortSurvival().fit(*load_channing_house())
+    assert_allclose([model.coef_, model.standard_errors_], [[[0.315789]], [[0.173141]]], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("params", "key", "tolerance"),
+    [
+        ({}, "case_cohort_npmle", 1e-5),
+        ({"strata": ["stage2", "stage3", "stage4"]}, "case_cohort_npmle", 1e-5),
+        # R's cch breaks ties in another way.
+        ({"method": "weighted", "design": "case_cohort"}, "case_cohort_lin_ying", 1e-3),
+    ],
+)
+def test_the_wilms_case_cohort_study(params, key, tolerance):
+    model = SampledCohortSurvival(**params).fit(*load_wilms_tumour(case_cohort=True))
+    expected = shared_data("wilms_tumour")[2][key]
+    assert_matches(model.coef_[0], model.standard_errors_[0], expected, tolerance)
+
+
+def test_without_covariates_it_is_aalen_johansen():
+    _, y = load_mgus()
+    times, expected, bounds = cumulative_incidence_competing_risks(
+        y["cause"], y["left"], conf_type="log-log"
+    )
+    status_and_time = np.rec.fromarrays([y["cause"], y["left"]], names=["state", "months"])
+    model = SampledCohortSurvival().fit(None, status_and_time)
+    assert_allclose(model.predict_cumulative_incidence(None, times)[0], expected[1:], atol=1e-9)
+    ours = model.predict_cumulative_incidence_interval(None, times[10:200])
+    assert_allclose(np.concatenate(ours), bounds[1:, :, 10:200].transpose(1, 0, 2), atol=1e-3)
+
+
+def test_incidences_and_survival_sum_to_one_for_any_row():
+    model = pickle.loads(pickle.dumps(SampledCohortSurvival().fit(X, y)))
+    rows = np.vstack([ROWS, [[1e6, 0], [-30, 30], [np.nan, 1e3]]])
+    incidence = model.predict_cumulative_incidence(rows, TIMES)
+    assert (np.diff(incidence, prepend=0) >= 0).all()
+    assert_allclose(incidence.sum(axis=1) + model.predict_survival_function(rows, times=TIMES), 1)
+    assert_valid_curves(model, rows, np.r_[TIMES, np.inf])
+    assert np.isfinite(model.score(rows, y[:5]))
+
+
+def test_an_unmeasured_row_is_the_average_of_its_stratum():
+    X, y = make_competing_risks(3000, rates=(0.3, 0.2), random_state=0)
+    hidden = np.vstack([X, [np.nan, 0]])
+    model = SampledCohortSurvival(strata=None).fit(hidden, np.append(y, y[y["cause"] == 0][:1]))
+    each = model.predict_cumulative_incidence(X * [1, 0] + [0, 1], TIMES)
+    average = model.predict_cumulative_incidence([[np.nan, 1]], TIMES)
+    assert_allclose(average[0], each.mean(axis=0), atol=2e-4)
+    survivor = IntervalSurv.from_competing_risks([0], [0.7])
+    assert np.exp(model.score([[np.nan, 1]], survivor)) == pytest.approx(
+        1 - average[0, :, 1].sum(), 0.02
+    )
+
+
+def test_dependent_covariates_and_late_entry_leave_no_bias():
+    X, y, truth = make_competing_risks(
+        6000, coef=[[1.5, 0], [0, 0.5]], rates=(0.1, 0.05), correlation=0.6, entry=(0, 2),
+        return_truth=True, random_state=0,
+    )  # fmt: skip
+    X[~sample_case_cohort(y, 600, random_state=0), 0] = np.nan
+    model = SampledCohortSurvival().fit(X, y)
+    assert (np.abs(model.coef_ - truth.coef) < 3 * model.standard_errors_).all()
+    assert model.standard_errors_.max() < 0.1
+
+
+@given(st.integers(0, 2**31), st.floats(-6, 6), st.floats(-1e4, 1e4))
+def test_weights_units_and_shifts(seed, power, shift):
+    weight = np.random.default_rng(seed).integers(0, 3, len(y))
+    rows, unit = np.repeat(np.arange(len(y)), weight), 10**power
+    scaled = IntervalSurv.from_competing_risks(y["cause"], y["left"] * unit)
+    one = SampledCohortSurvival().fit(X[rows], y[rows])
+    other = SampledCohortSurvival().fit((X + shift) * unit, scaled, weight)
+    assert_allclose(
+        other.predict_cumulative_incidence((ROWS + shift) * unit, TIMES * unit),
+        one.predict_cumulative_incidence(ROWS, TIMES),
+        atol=1e-6,
+    )
+    assert_allclose(other.standard_errors_ * unit, one.standard_errors_, rtol=1e-3)
+
+
+def test_cross_validation_prefers_the_true_features():
+    scores = [cross_val_score(SampledCohortSurvival(), each, y).mean() for each in (X, X[::-1, 1:])]
+    assert -1 < scores[1] < scores[0]
+
+
+def test_the_variance_methods_and_clusters_agree():
+    model = SampledCohortSurvival(strata=None).fit(X, y)
+    resampled = SampledCohortSurvival(None, variance="bootstrap", n_bootstrap=40, random_state=0)
+    assert_allclose(resampled.fit(X, y).standard_errors_, model.standard_errors_, rtol=0.35)
+    rows = np.repeat(np.arange(len(y)), 3)
+    copies = IntervalSurv.from_competing_risks(y["cause"][rows], y["left"][rows], cluster=rows)
+    robust = SampledCohortSurvival(strata=None).fit(X[rows], copies)
+    assert_allclose(robust.standard_errors_, model.standard_errors_, rtol=0.2)
+    assert model.wald_test("x0").df == 2
+    lower, upper = model.predict_survival_interval(ROWS, TIMES)
+    curves = model.predict_survival_function(ROWS, times=TIMES)
+    assert ((lower < curves) & (curves < upper) & (upper - lower < 0.2)).all()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_category_with_missing_values_is_its_indicator_columns(frame):
+    grade = np.array(["a", "b", "c"], dtype=object)[np.digitize(FULL[:, 0], [-0.5, 0.5])]
+    table = frame({"grade": np.where(MEASURED, grade, None).tolist(), "age": X[:, 1]})
+    dummies = np.where(MEASURED[:, None], grade[:, None] == ["b", "c"], np.nan)
+    model = SampledCohortSurvival().fit(table, y)
+    assert list(model.summary().loc[2].index) == ["grade_b", "grade_c", "age"]
+    plain = SampledCohortSurvival().fit(np.column_stack([dummies, X[:, 1]]), y)
+    assert_allclose(model.coef_, plain.coef_)
+    with pytest.raises(ValueError, match=r"level that fit did not see in row 0 \('z'\)"):
+        model.predict(frame({"grade": ["z"], "age": [0.0]}))
+
+
+def test_a_cause_without_events_is_left_out():
+    model = SampledCohortSurvival().fit(
+        X, IntervalSurv.from_competing_risks(y["cause"] ** 2, y["left"])
+    )
+    assert_array_equal(model.causes_, [1, 4])
+    assert model.score(X[:1], IntervalSurv.from_competing_risks([2], [1.0])) == -50
+
+
+def test_redundant_and_separating_columns_are_named():
+    with pytest.warns(CollinearityWarning, match="'x2'"):
+        assert (
+            SampledCohortSurvival().fit(np.column_stack([X, X[:, 0]]), y).coef_[:, 2] == 0
+        ).all()
+    spared = (y["cause"] != 2) & (np.arange(len(y)) < 50)
+    with pytest.warns(SeparationWarning, match="by 'x2':"):
+        assert np.abs(SampledCohortSurvival().fit(np.column_stack([X, spared]), y).coef_).max() < 20
+
+
+@pytest.mark.parametrize(
+    ("params", "extra", "message"),
+    [
+        ({}, np.full(len(y), np.nan), "Never measured: 'x2'"),
+        ({}, np.r_[np.nan, FULL[1:, 1]], "partly measured in rows"),
+        ({"strata": [2]}, ~MEASURED, "A stratum has no measured row in rows"),
+        ({"strata": [0]}, FULL[:, 1] ** 2, "known for everyone"),
+        ({"method": "weighted"}, FULL[:, 1] ** 2, "needs design="),
+        ({"method": "weighted", "design": "nested_case_control"}, FULL[:, 1] ** 2, "n_controls"),
+    ],
+)
+def test_what_cannot_be_fitted_is_refused(params, extra, message):
+    with pytest.raises(ValueError, match=message):
+        SampledCohortSurvival(**params).fit(np.column_stack([X, extra]), y)
+
+
+def test_interval_censored_times_are_refused():
+    with pytest.raises(ValueError, match="interval-censored in row 1"):
+        SampledCohortSurvival().fit(None, IntervalSurv.from_arrays([1, 1], [1, 2]))
+
+
+def test_controls_are_at_risk_at_their_cases_time():
+    y = IntervalSurv.from_competing_risks([1, 0, 0, 0, 0], [2, 1, 3, 3, 2], entry=[0, 0, 2, 1, 0])
+    assert_array_equal(sample_nested_case_control(y, 5, random_state=0), [1, 0, 0, 1, 1])
+    assert sample_nested_case_control(y, 1, random_state=0).sum() == 2
+    assert sample_case_cohort(y, 1.0).all()

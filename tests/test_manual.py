@@ -1,0 +1,17 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCKS = {
+    f"{page.name}-{number}": code
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S))
+}
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_code_block_runs_and_prints(name, capsys):
+    exec(BLOCKS[name], {})
+    assert capsys.readouterr().out
