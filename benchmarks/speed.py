@@ -17,6 +17,8 @@ from threadpoolctl import threadpool_limits
 from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
+    GeneralizedExponentialMixture,
+    GroupedTimeSurvival,
     MixtureCureSurvival,
     ParametricSurvival,
     SampledCohortSurvival,
@@ -29,6 +31,8 @@ from sksurv_ic.datasets import (
     make_competing_risks,
     make_cure,
     make_interval_censored,
+    make_mixture,
+    make_split_plot,
 )
 from sksurv_ic.sampling import sample_case_cohort
 
@@ -118,6 +122,16 @@ for n, measured in [(100_000, 5000), (1_000_000, 10_000)]:
         {"make": make_sampled_cohort, **design},
         None,
     )
+CASES["Grouped, 1000 units of 100"] = (
+    GroupedTimeSurvival(),
+    {"make": make_split_plot, "n_units": 200, "n_subjects": 100, "coef": [0.5, -0.5, 0, 0.2]},
+    None,
+)
+CASES["Mixture, n = 1000"] = (
+    GeneralizedExponentialMixture(),
+    {"make": make_mixture, "n_samples": 1000},
+    None,
+)
 
 
 def time_ours(estimator: Any, X: Any, y: Any) -> str:
@@ -158,7 +172,9 @@ if __name__ == "__main__":
         if design is None:
             X, y = load_hiv_denmark()
         else:
-            design = {"coef": [0.5, -0.5, 0.3, 0, 1], **design}
+            design = (
+                dict(design) if "make" in design else {"coef": [0.5, -0.5, 0.3, 0, 1], **design}
+            )
             X, y = design.pop("make", make_interval_censored)(random_state=0, **design)
         with ProcessPoolExecutor(1) as fresh:
             line = f"{name} | {fresh.submit(time_ours, estimator, X, y).result()}"

@@ -8,6 +8,8 @@ import sksurv  # noqa: F401
 from .estimators.additive import AdditiveHazardsSurvival
 from .estimators.bernstein import BernsteinSurvival
 from .estimators.cure import MixtureCureSurvival
+from .estimators.grouped import GroupedTimeSurvival
+from .estimators.mixture import GeneralizedExponentialMixture
 from .estimators.parametric import ParametricSurvival
 from .estimators.sampled_cohort import SampledCohortSurvival
 from .estimators.semiparametric import SemiparametricSurvival
@@ -19,6 +21,8 @@ __version__ = version("sksurv-ic")
 __all__ = [
     "AdditiveHazardsSurvival",
     "BernsteinSurvival",
+    "GeneralizedExponentialMixture",
+    "GroupedTimeSurvival",
     "IntervalSurv",
     "MixtureCureSurvival",
     "ParametricSurvival",

@@ -16,6 +16,8 @@ from sksurv_ic.target.rules import build_target, competing_risks
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
+# These refuse the common data, so their own files check the same properties.
+OWN_DESIGNS = (sksurv_ic.SampledCohortSurvival, sksurv_ic.GroupedTimeSurvival)
 TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
 
 
@@ -43,7 +45,7 @@ def all_estimators():
 
 
 def interval_estimators():
-    return [each for each in all_estimators() if not hasattr(each, "_exact_times_only")]
+    return [each for each in all_estimators() if not isinstance(each, OWN_DESIGNS)]
 
 
 def estimators_with(*members, among=interval_estimators):

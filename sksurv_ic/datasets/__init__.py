@@ -1,6 +1,7 @@
 """Real data (``load_*``) and simulators with known truth (``make_*``)."""
 
 from ._cohort import CompetingTruth, make_competing_risks
+from ._designs import make_mixture, make_split_plot
 from ._real import (
     load_breast_cosmesis,
     load_channing_house,
@@ -25,4 +26,6 @@ __all__ = [
     "make_competing_risks",
     "make_cure",
     "make_interval_censored",
+    "make_mixture",
+    "make_split_plot",
 ]

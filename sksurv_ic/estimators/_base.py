@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import RegressorTags, Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._typing import Array
 from ..curves import Conditional, Curves
@@ -183,3 +183,23 @@ class SmoothCurvesMixin:
     ) -> Array:
         """The density of the event time, in the forms of :meth:`predict_survival_function`."""
         return self._predict_curves(X, return_array, times, "density")
+
+
+class NoFeaturesMixin:
+    """For models that ignore X, except for its number of rows."""
+
+    _read_new: Callable[[Any], Array]
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        if reset and X is not None:
+            validate_data(self, X, skip_check_array=True)
+        return np.zeros((n_rows if X is None else count_rows(X), 0))
+
+    def predict(self, X: Any) -> Array:
+        """A risk score of zero for every row."""
+        return np.zeros(len(self._read_new(X)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.no_validation = True
+        return tags

@@ -91,7 +91,9 @@ class CoefficientEstimator(IntervalEstimator):
         root = np.full((len(result.coef), 1), np.nan)
         if self.variance == "bootstrap":
             seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
-            coefs, curves = bootstrap(result.for_resamples(recipe), sample, seeds, self.n_jobs)
+            coefs, curves = bootstrap(
+                result.for_resamples(recipe), sample, seeds, self.n_jobs, result.has_unit_effects
+            )
             root = replicate_deviations(coefs)
             self._intervals = result.resampled_intervals(curves, sample)
         elif self.variance is not None:
@@ -139,8 +141,11 @@ class CoefficientEstimator(IntervalEstimator):
             matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
             if features is not None or matrix.shape[1:] != (d,) or not np.isfinite(matrix).all():
                 raise ValueError(f"Pass either features or a finite contrast with {d} columns.")
-        covariance = matrix @ np.nan_to_num(self.covariance_) @ matrix.T
-        return ChiSquaredTest.of_normal(matrix @ self.coef_.ravel() - value, covariance)
+        return self._wald(matrix, matrix @ self.coef_.ravel() - value)
+
+    def _wald(self, contrast: Array, deviation: Array) -> Any:
+        covariance = contrast @ np.nan_to_num(self.covariance_) @ contrast.T
+        return ChiSquaredTest.of_normal(deviation, covariance)
 
 
 def covariance_from(root: Array) -> tuple[Array, Array]:

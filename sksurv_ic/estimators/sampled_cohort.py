@@ -85,7 +85,6 @@ class SampledCohortSurvival(CoefficientEstimator):
     """
 
     _fields = (*USUAL_FIELDS, "cause")
-    _exact_times_only = True
 
     def __init__(
         self,

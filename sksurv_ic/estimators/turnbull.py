@@ -2,20 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
-
-from .._typing import Array
 from ..curves import Curves
 from ..fitting.npmle import fit_npmle
 from ..target import Sample
-from ._inputs import count_rows
+from ._base import NoFeaturesMixin
 from ._intervals import IntervalEstimator
 from ._step import StepResultsMixin
 
 
-class Turnbull(StepResultsMixin, IntervalEstimator):
+class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     """The nonparametric maximum-likelihood curve: Kaplan-Meier for interval-censored data.
 
     It ignores ``X``. Rows may be exact, left-, right- or interval-censored, with or without entry
@@ -62,11 +57,6 @@ class Turnbull(StepResultsMixin, IntervalEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
-        if reset and X is not None:
-            validate_data(self, X, skip_check_array=True)
-        return np.zeros((n_rows if X is None else count_rows(X), 0))
-
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
         result = fit_npmle("ph", self.n_jobs, sample)
@@ -74,12 +64,3 @@ class Turnbull(StepResultsMixin, IntervalEstimator):
         self._report_steps(result)
         self._intervals = None if self.variance is None else result.uncertainty(sample)[1]
         return result.curves
-
-    def predict(self, X: Any) -> Array:
-        """A risk score of zero for every row."""
-        return np.zeros(len(self._read_new(X)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.no_validation = True
-        return tags

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from .._typing import Array
 from ..curves import Curves
@@ -25,6 +26,9 @@ class Result(ABC):
     n_iter: int
     runaway: Array
     caveat: str
+
+    # Whether the model itself has an effect for each cluster.
+    has_unit_effects: ClassVar[bool] = False
 
     @abstractmethod
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
-from .columns import check_same_length, to_flags, to_labels, to_times
+from .columns import check_same_length, to_flags, to_labels, to_numbers, to_times
+from .life_table import count_fates
 from .rules import build_target, competing_risks
 
 
@@ -153,6 +154,59 @@ class IntervalSurv:
         columns = competing_risks(cause, to_times(time, "time", origin, unit))
         entry = None if entry is None else to_times(entry, "entry", origin, unit)
         return build_target({**columns, "entry": entry, "cluster": cluster, "count": count})
+
+    @staticmethod
+    def from_life_table(
+        time: Any,
+        alive: Any,
+        data: Any = None,
+        *,
+        cluster: Any = None,
+        removed: Any = None,
+        origin: Any = None,
+        unit: str | None = None,
+        return_rows: bool = False,
+    ) -> Array | tuple[Array, Array]:
+        """Build ``y``, with a ``count`` field, from repeated counts of the living, in any order.
+
+        For a table of deaths per interval, use :meth:`from_arrays` with ``count``.
+
+        Parameters
+        ----------
+        time, alive : array-like, or column names of ``data``
+            When each count was made, and how many were alive. A unit's first count gives its
+            starters, so it is usually at time 0; a later one is an entry time. A missing
+            ``alive`` is a missed count.
+        data : pandas or polars frame, optional
+        cluster : array-like or column name, optional
+            The tank, litter or plot.
+        removed : array-like or column name, optional
+            How many of ``alive`` were taken out right after the count. Missing is 0.
+        origin, unit
+            As in :meth:`from_arrays`.
+        return_rows : bool, default=False
+            Return ``(y, rows)``, where ``data.iloc[rows]`` holds the features for ``y``.
+        """
+        if data is not None:
+            time, alive, cluster, removed = (
+                _column(data, name) for name in (time, alive, cluster, removed)
+            )
+            origin = _origin(data, origin)
+        columns = {
+            "time": to_times(time, "time", origin, unit),
+            "alive": to_numbers(alive, "alive"),
+        }
+        zeros = np.zeros(len(columns["time"]))
+        columns["removed"] = (
+            zeros if removed is None else np.nan_to_num(to_numbers(removed, "removed"))
+        )
+        columns["cluster"] = zeros if cluster is None else to_labels(cluster, "cluster")
+        check_same_length(columns)
+        fates = count_fates(pd.DataFrame(columns))
+        wanted = {"entry": fates["entry"].any(), "cluster": cluster is not None}
+        names = ["left", "right", "entry", "cluster", "count"]
+        y = build_target({name: fates[name] for name in names if wanted.get(name, True)})
+        return (y, fates.index.to_numpy()) if return_rows else y
 
     @staticmethod
     def from_visits(

@@ -52,7 +52,7 @@ class OriginLaw:
         count = np.maximum(np.searchsorted(self.left, stop, side="right") - first, 0)
         held = self.cdf(stop) - self.cdf(start) > 1e-12
         groups = np.minimum(count, _MOST_SEGMENTS) * held
-        row, number = _enumerate(groups)
+        row, number = enumerate_copies(groups)
         begin, past = (first[row] + (number + i) * count[row] // groups[row] for i in (0, 1))
         low = np.maximum(self.left[begin], start[row])
         high = np.minimum(self.right[past - 1], stop[row])
@@ -152,7 +152,7 @@ def _quadrature(near: Array, far: Array, kinks: Array | None, lag: Array) -> tup
     shift = _NEAR_ZERO * far
     span = np.log1p((far - near) / (near + shift))
     counts = np.ceil(span / panel).astype(int)
-    owner, number = _enumerate(counts)
+    owner, number = enumerate_copies(counts)
     width = span[owner] / counts[owner]
     start = near[owner] + (near + shift)[owner] * np.expm1(number * width)
     length = (start + shift[owner]) * np.expm1(width)
@@ -170,14 +170,14 @@ def _cut(near: Array, far: Array, kinks: Array, offset: Array) -> tuple[Array, A
     """The ranges, cut where time + offset is a kink, with the number of the range of each part."""
     first = np.searchsorted(kinks, near + offset, side="right")
     inside = np.maximum(np.searchsorted(kinks, far + offset) - first, 0)
-    owner, number = _enumerate(inside + 1)
+    owner, number = enumerate_copies(inside + 1)
     place = np.minimum(first[owner] + number, len(kinks) - 1)
     end = np.clip(kinks[place] - offset[owner], near[owner], far[owner])
     end = np.where(number == inside[owner], far[owner], end)
     return owner, np.where(number == 0, near[owner], np.roll(end, 1)), end
 
 
-def _enumerate(counts: Array) -> tuple[Array, Array]:
+def enumerate_copies(counts: Array) -> tuple[Array, Array]:
     """Each position repeated by its count, and the copies numbered from 0."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

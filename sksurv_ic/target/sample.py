@@ -28,6 +28,7 @@ class Sample:
     cluster: Array | None = None
     windows: Array | None = None
     cause: Array | None = None
+    component: Array | None = None
 
     @classmethod
     def from_target(
@@ -48,6 +49,7 @@ class Sample:
             weight * y["count"] if "count" in names else weight,
             np.arange(len(y)),
             cause=y["cause"] if "cause" in names else None,
+            component=y["component"] if "component" in names else None,
         )
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])

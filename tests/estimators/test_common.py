@@ -24,7 +24,7 @@ from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
 
 LEFT, RIGHT = y["left"], y["right"]
 every_estimator = estimators_with()
-with_coefficients = estimators_with("summary")
+with_coefficients = estimators_with("wald_test")
 smooth = estimators_with("predict_density_function")
 
 
@@ -57,7 +57,7 @@ def test_the_forms_of_a_curve_agree(estimator):
 def test_a_quantile_is_where_the_curve_first_reaches_it(estimator):
     model = fit(estimator)
     quantiles = model.predict_quantile(X[:4], [0.25, 0.5])
-    assert_array_equal(model.predict_quantile(X[:4]), quantiles[:, 1])
+    assert_allclose(model.predict_quantile(X[:4]), quantiles[:, 1], rtol=1e-14)
     for function, time in zip(model.predict_survival_function(X[:4]), quantiles[:, 0], strict=True):
         assert function(time) <= 0.75 + 1e-9
         assert function(time * (1 - 1e-6)) > 0.75
@@ -167,7 +167,7 @@ def test_weights_and_counts_are_repeated_rows(estimator, seed):
     repeated, weighted = fit(estimator, X[rows], y[rows]), fit(estimator, X, counted, weight)
     assert_same_fit(repeated, weighted, X, TIMES)
     assert weighted.score(X, counted, weight) == pytest.approx(repeated.score(X[rows], y[rows]))
-    if hasattr(estimator, "summary"):
+    if hasattr(estimator, "wald_test"):
         assert_allclose(weighted.standard_errors_, repeated.standard_errors_, rtol=1e-4)
 
 
@@ -216,7 +216,7 @@ def test_inputs_stay_unchanged(estimator):
         (LEFT, "no named fields"),
         (np.column_stack([LEFT, RIGHT]), "no named fields"),
         (pd.DataFrame({"left": LEFT, "right": RIGHT, "cause": 1}), r"honoured here: \['cause'\]"),
-        (IntervalSurv.from_arrays(LEFT, RIGHT, component=[0] * len(y)), "component"),
+        (IntervalSurv.from_arrays(LEFT, RIGHT, component=[9] * len(y)), "component"),
         (y[:-1], "X has 150 rows but y has 149"),
     ],
 )

@@ -9,7 +9,7 @@ from support import TIMES, X, estimators_with, fit, simulate_for
 
 from sksurv_ic import IntervalSurv
 
-with_coefficients = estimators_with("summary")
+with_coefficients = estimators_with("wald_test")
 with_intervals = estimators_with("predict_survival_interval")
 
 
@@ -112,7 +112,7 @@ def test_likelihood_ratio_tests_are_close_to_walds(estimator):
 @with_intervals
 @pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
 def test_late_entry_is_honoured_where_ignoring_it_fails(estimator):
-    kind, coef = getattr(estimator, "model", "ph"), float(hasattr(estimator, "summary"))
+    kind, coef = getattr(estimator, "model", "ph"), float(hasattr(estimator, "wald_test"))
     X, y, truth = simulate_for(
         estimator,
         6000,

@@ -19,9 +19,15 @@ from sklearn.utils.validation import check_array, column_or_1d
 from sksurv import datasets
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import brier_score, concordance_index_censored
-from support import all_estimators, estimators_with
+from support import all_estimators, estimators_with, interval_estimators
 
-from sksurv_ic import AdditiveHazardsSurvival, BernsteinSurvival, IntervalSurv, unwrap
+from sksurv_ic import (
+    AdditiveHazardsSurvival,
+    BernsteinSurvival,
+    IntervalSurv,
+    SampledCohortSurvival,
+    unwrap,
+)
 from sksurv_ic.datasets import load_hiv_denmark
 
 ignore_data_warnings = pytest.mark.filterwarnings(
@@ -38,9 +44,10 @@ class FlatTarget:
         if y is not None:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=float), warn=True)
             time = np.exp(np.arcsinh(y))
-            y = IntervalSurv.from_arrays(
-                time, time * (1 if hasattr(self, "_exact_times_only") else 1.5)
-            )
+            left, right = time, time if hasattr(self, "strata") else 1.5 * time
+            if hasattr(self, "grid"):
+                left, right = np.floor(np.log1p(time)), np.floor(np.log1p(time)) + 1
+            y = IntervalSurv.from_arrays(left, right)
         return super()._read_target(y)
 
 
@@ -72,7 +79,7 @@ def test_estimator_checks(estimator, check):
 @ignore_data_warnings
 # permutation_importance turns a polars frame into an array, for any estimator.
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@estimators_with("summary")
+@estimators_with("wald_test")
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_pipeline_with_a_full_one_hot_encoding(estimator, frame):
     X, y = load_hiv_denmark()
@@ -111,7 +118,7 @@ def test_unwrap_of_a_search_inside_a_pipeline():
 
 
 @ignore_data_warnings
-@estimators_with("summary", among=all_estimators)
+@estimators_with("wald_test", among=lambda: [*interval_estimators(), SampledCohortSurvival()])
 @pytest.mark.parametrize("name", ["gbsg2", "whas500", "veterans_lung_cancer", "flchain"])
 def test_the_data_and_metrics_of_scikit_survival(estimator, name):
     X, y = getattr(datasets, f"load_{name}")()

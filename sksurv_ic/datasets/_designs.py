@@ -1,0 +1,88 @@
+"""A simulated split-plot experiment, and a simulated mixture."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .._typing import Array
+from ..likelihoods.grouped import GroupedForm
+from ..target import IntervalSurv
+
+
+def make_split_plot(
+    n_units: int = 4,
+    *,
+    coef: Any = (0.0, 0.0, 0.0, 0.0, 0.0),
+    n_subjects: int = 25,
+    grid: Any = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10),
+    hazard: float = 0.1,
+    unit_sd: float = 0.4,
+    link: str = "cloglog",
+    random_state: Any = None,
+) -> tuple[Array, Array]:
+    """Simulate deaths that are counted at fixed times, in units that each get one treatment.
+
+    Parameters
+    ----------
+    n_units : int, default=4
+        Units for the control and for each treatment.
+    coef : array-like of shape (n_treatments,) or (n_treatments, n_intervals)
+        The true effects against the control, on the scale of ``link``.
+    n_subjects : int, default=25
+        Subjects per unit.
+    grid : array-like
+        The times of the counts.
+    hazard : float, default=0.1
+        The control's, in a unit without an effect.
+    unit_sd : float, default=0.4
+        The true standard deviation of the units' effects, on the scale of ``link``.
+    link : {"cloglog", "log", "logit"}, default="cloglog"
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    X : ndarray with a 0/1 column per treatment
+    y : structured ndarray with ``cluster`` and ``count``
+    """
+    if link not in ("cloglog", "log", "logit"):
+        raise ValueError(f"link must be 'cloglog', 'log' or 'logit'; got {link!r}.")
+    rng, edges = check_random_state(random_state), np.append(0.0, grid)
+    form = GroupedForm(link, edges, np.zeros(0), np.zeros(0), 1.0)
+    X = np.repeat(np.eye(len(coef) + 1)[:, 1:], n_units, axis=0)
+    eta = form.predictor(hazard * form.widths, form.widths) + X @ np.reshape(coef, (len(coef), -1))
+    gathered = form.hazard(eta + rng.normal(0, unit_sd, (len(X), 1)), form.widths)[0]
+    chances = -np.diff(np.exp(-gathered.cumsum(axis=1)), prepend=1, append=0)
+    counts = np.array([rng.multinomial(n_subjects, each) for each in chances])
+    unit, interval = np.nonzero(counts)
+    right = np.append(grid, np.inf)[interval]
+    return X[unit], IntervalSurv.from_arrays(
+        edges[interval], right, cluster=unit, count=counts[unit, interval]
+    )
+
+
+def make_mixture(
+    n_samples: int = 300,
+    *,
+    weights: Any = (0.4, 0.6),
+    shapes: Any = (2.0, 8.0),
+    rates: Any = (2.0, 0.5),
+    end: float = 8.0,
+    labelled: float = 0.0,
+    random_state: Any = None,
+) -> tuple[Array, Array]:
+    """Simulate a mixture of generalized exponentials, right-censored at ``end``.
+
+    ``labelled`` is the chance that an event's component is known. ``X`` has no columns.
+    """
+    rng = check_random_state(random_state)
+    component = rng.choice(len(weights), n_samples, p=weights)
+    shape, rate = np.asarray(shapes)[component], np.asarray(rates)[component]
+    time = -np.log1p(-(rng.uniform(size=n_samples) ** (1 / shape))) / rate
+    known = (time <= end) & (rng.uniform(size=n_samples) < labelled)
+    y = IntervalSurv.from_arrays(
+        np.minimum(time, end),
+        np.where(time <= end, time, np.inf),
+        component=np.where(known, component, -1) if labelled else None,
+    )
+    return np.zeros((n_samples, 0)), y
