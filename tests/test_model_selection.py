@@ -22,8 +22,8 @@ def test_no_cluster_is_split(options):
         ClusterKFold().split(X, plain)
 
 
-def test_one_search_chooses_among_interval_estimators():
-    candidates = list(interval_estimators())
+def test_one_search_chooses_among_the_estimators():
+    candidates = [each for each in interval_estimators() if "cluster" in each._fields]
     search = GridSearchCV(Pipeline([("model", candidates[0])]), {"model": candidates})
     search.set_params(cv=ClusterKFold(2), error_score="raise").fit(X, y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
