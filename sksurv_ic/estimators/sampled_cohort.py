@@ -231,7 +231,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         self.causes_ = np.unique(np.asarray(sample.cause)[sample.event])
         if len(self.causes_) > MAX_CAUSES:
             raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
-        return CohortRecipe(self._n_known, self._design())
+        return CohortRecipe(self._n_known, None if is_measured(sample.X).all() else self._design())
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         matrix = np.kron(np.eye(len(self.causes_)), self._whitening.matrix)

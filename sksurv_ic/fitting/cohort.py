@@ -148,7 +148,7 @@ class CohortRecipe:
         refuse_rows(
             np.bincount(cohort.row, cohort.event & ~measured) > 0, "A case is unmeasured", advice
         )
-        if not measured.all() and not (measured & ~cohort.event).any():
+        if not (measured & ~cohort.event).any():
             raise ValueError("Weighting needs measured non-cases, and there are none.")
         chance = self.design.inclusion(cohort, measured)
         weight = cohort.weight / np.where(chance > 0, chance, 1.0)

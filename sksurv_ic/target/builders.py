@@ -284,10 +284,20 @@ def _column(data: Any, name: Any) -> Any:
         return None
     if not hasattr(data, "columns"):
         raise TypeError(f"data must be a pandas or polars frame; got {type(data).__name__}.")
-    if name not in data.columns:
-        raise ValueError(f"data has no column {name!r}; it has {list(data.columns)}.")
-    return data[name]
+    found = _matches(data, name)
+    if len(found) != 1:
+        count = "several columns" if found else "no column"
+        raise ValueError(f"data has {count} {name!r}; it has {list(data.columns)}.")
+    return data[found[0]]
+
+
+def _matches(data: Any, name: Any) -> list[Any]:
+    """The columns of that name or, failing that, of that name but for case and outer spaces."""
+    loose = [
+        each for each in data.columns if str(each).strip().lower() == str(name).strip().lower()
+    ]
+    return [each for each in loose if each == name] or loose
 
 
 def _origin(data: Any, origin: Any) -> Any:
-    return data[origin] if isinstance(origin, str) and origin in data.columns else origin
+    return _column(data, origin) if isinstance(origin, str) and _matches(data, origin) else origin

@@ -12,6 +12,7 @@ from .origins import enumerate_copies
 from .sample import Sample
 
 MAX_INTERVALS = 200
+_FEW_TIMES = 20
 _SAME_TIME = 1e-9
 
 
@@ -20,7 +21,7 @@ def grid_edges(sample: Sample, grid: Array | None) -> Array:
     if grid is None:
         grid = np.unique(np.append(sample.unique_times(), sample.entry))
         grid = grid[np.diff(grid, prepend=-1.0) > _SAME_TIME * grid]
-        if sample.pointlike.any() or len(grid) > MAX_INTERVALS + 1:
+        if sample.pointlike.any() or len(grid) > MAX_INTERVALS + 1 or _are_scattered(grid, sample):
             found = "exact times" if sample.pointlike.any() else f"{len(grid)} different times"
             raise ValueError(
                 f"y has {found}, not counts at a few fixed times. Pass grid= (the ends of up to "
@@ -28,6 +29,14 @@ def grid_edges(sample: Sample, grid: Array | None) -> Array:
             )
     edges = np.unique(np.append(grid, 0.0))
     return edges[edges >= sample.entry.min() * (1 - _SAME_TIME)]
+
+
+def _are_scattered(times: Array, sample: Sample) -> bool:
+    """Nearly a time for each subject, and not for lack of subjects on a regular schedule."""
+    if len(times) <= max(_FEW_TIMES, sample.weight.sum() / 3):
+        return False
+    steps = np.diff(times) / np.diff(times).min()
+    return steps.max() > MAX_INTERVALS or not np.allclose(steps, steps.round())
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,8 @@ def named_columns(y: Any) -> dict[str, Any]:
 def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
     columns = named_columns(y)
+    if {"cause", "time"} <= columns.keys() and not columns.keys() & {"left", "right"}:
+        columns |= competing_risks(columns["cause"], to_times(columns.pop("time"), "time"))
     if not {"left", "right"} <= columns.keys():
         return build_target(_from_event_and_time(columns, "cause" in honoured))
     refused = [name for name in columns if name not in ("left", "right", *honoured)]
@@ -164,9 +166,12 @@ def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
 def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Array]:
     """Intervals from scikit-survival's layout: a boolean field (or a cause), then a time."""
     (flag_name, flag), *others = columns.items()
-    if causes and len(others) == 1 and not flag_name.endswith("time"):
-        is_whole = infer_dtype(as_series(flag, flag_name)) == "integer"
-        if is_whole or flag_name in ("cause", "status", "event"):
+    if causes and len(others) == 1:
+        kinds = [infer_dtype(as_series(column, name)) for name, column in columns.items()]
+        # Two whole numbers under other names may as well be a time and then a cause.
+        if flag_name in ("status", "event") or (
+            kinds == ["integer", "floating"] and "time" not in flag_name
+        ):
             return competing_risks(flag, to_times(others[0][1], others[0][0]))
     if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
         raise ValueError(

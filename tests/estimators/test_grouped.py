@@ -163,6 +163,8 @@ def test_continuous_times_need_a_grid_and_are_then_grouped():
     )
     with pytest.raises(ValueError, match="exact times.* Pass grid="):  # noqa: RUF043
         GroupedTimeSurvival().fit(X, y)
+    with pytest.raises(ValueError, match="different times"):
+        GroupedTimeSurvival().fit(*make_interval_censored(40, random_state=0))
     model = GroupedTimeSurvival(grid=range(2, 21, 2)).fit(X, y)
     assert (np.abs(model.coef_ - [0.5, -0.5]) < 3 * model.standard_errors_).all()
     assert np.isfinite(model.score(X, y))

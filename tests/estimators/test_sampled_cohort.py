@@ -187,6 +187,18 @@ def test_what_cannot_be_fitted_is_refused(params, extra, message):
         SampledCohortSurvival(**params).fit(np.column_stack([X, extra]), y)
 
 
+def test_a_frame_needs_names_that_tell_the_cause_from_the_time():
+    named = SampledCohortSurvival().fit(X, pd.DataFrame({"time": y["left"], "cause": y["cause"]}))
+    assert_array_equal(named.coef_, SampledCohortSurvival().fit(X, y).coef_)
+    with pytest.raises(ValueError, match="y needs the fields"):
+        SampledCohortSurvival().fit(None, pd.DataFrame({"days": [1, 2, 3], "dead": [1, 0, 1]}))
+
+
+def test_weighting_a_fully_measured_cohort_changes_nothing():
+    weighted = SampledCohortSurvival(None, "weighted", "nested_case_control", 1).fit(FULL, y)
+    assert_allclose(weighted.coef_, SampledCohortSurvival().fit(FULL, y).coef_)
+
+
 def test_interval_censored_times_are_refused():
     with pytest.raises(ValueError, match="interval-censored in row 1"):
         SampledCohortSurvival().fit(None, IntervalSurv.from_arrays([1, 1], [1, 2]))

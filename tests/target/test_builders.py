@@ -164,3 +164,10 @@ def test_the_target_of_scikit_survival():
     assert_array_equal(read_target(pd.DataFrame(y)), read_target(y))
     with pytest.raises(ValueError, match="boolean event"):
         read_target(y.astype([("cause", int), ("time", float)]))
+
+
+def test_headers_may_differ_in_case_and_outer_spaces_unless_that_is_ambiguous():
+    data = pd.DataFrame({"LEFT": [1], " right ": [2]})
+    assert IntervalSurv.from_dataframe("left", "right", data).tolist() == [(1, 2)]
+    with pytest.raises(ValueError, match="several columns 'left'"):
+        IntervalSurv.from_dataframe("left", "right", data.assign(Left=0))
