@@ -162,7 +162,7 @@ def test_the_target_of_scikit_survival():
     y = Surv.from_arrays([True, False], [2, 3], name_event="dead", name_time="days")
     assert read_target(y).tolist() == [(2, 2), (3, inf)]
     assert_array_equal(read_target(pd.DataFrame(y)), read_target(y))
-    with pytest.raises(ValueError, match="boolean event"):
+    with pytest.raises(ValueError, match="cannot be honoured"):
         read_target(y.astype([("cause", int), ("time", float)]))
 
 
