@@ -21,6 +21,11 @@ class Steps:
         return levels[np.searchsorted(self.right, times, side="right")]
 
 
+def drops(jumps: Array) -> Array:
+    """What the survival curve loses at each of these jumps of its cumulative hazard."""
+    return -np.diff(np.exp(-np.append(0.0, np.cumsum(jumps))))
+
+
 class SplineHazard:
     """A continuous hazard with the mean `rates` between `edges`; past the last it falls as 1 / t.
 

@@ -97,8 +97,7 @@ def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]
     names, codes = np.unique(labels[sample.row], return_inverse=True)
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(f"group must hold 2 to {MAX_GROUPS} labels; it holds {len(names)}.")
-    if sample.cluster is not None and not sample.cluster.any():
-        raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+    sample.require_several_clusters()
     return replace(sample, X=np.eye(len(names))[codes]), names
 
 

@@ -63,10 +63,6 @@ class CoefficientEstimator(IntervalEstimator):
         self._report(result, sample)
         return result.curves
 
-    def _report_criteria(self, n_parameters: float, sample: Sample) -> None:
-        self.aic_ = float(2 * n_parameters - 2 * self.log_likelihood_)
-        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters - 2 * self.log_likelihood_)
-
     def _warn_of_columns(self, result: Result) -> None:
         names, whitening = feature_names(self), self._whitening
         if whitening.redundant.any():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
@@ -23,8 +24,8 @@ class IntervalEstimator(SurvivalEstimator):
         check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
 
     def _check_clusters(self, sample: Sample) -> None:
-        if self.variance is not None and sample.cluster is not None and not sample.cluster.any():
-            raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+        if self.variance is not None:
+            sample.require_several_clusters()
 
     def _report_maximum(self, result: Result) -> None:
         self.log_likelihood_ = float(result.log_likelihood)
@@ -34,6 +35,14 @@ class IntervalEstimator(SurvivalEstimator):
         if not result.converged:
             message = f"The fit stopped short of the maximum after {result.n_iter} steps."
             warn(message, ConvergenceWarning)
+
+    def _report_criteria(
+        self, n_parameters: float, sample: Sample, maximum: float | None = None
+    ) -> None:
+        """`maximum` is the highest log-likelihood, if that is not `log_likelihood_`."""
+        deviance = -2 * (self.log_likelihood_ if maximum is None else maximum)
+        self.aic_ = float(2 * n_parameters + deviance)
+        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters + deviance)
 
     def predict_survival_interval(
         self, X: Any, times: Any, *, level: float = 0.95, band: bool = False

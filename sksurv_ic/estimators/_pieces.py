@@ -20,7 +20,7 @@ class PiecesMixin:
     selection: str
     n_jobs: int | None
     random_state: Any
-    _report_criteria: Callable[[float, Sample], None]
+    _report_criteria: Callable[..., None]
 
     def _sieve(self) -> Sieve:
         check_choice("selection", self.selection, ["aic", "bic", "cv"])

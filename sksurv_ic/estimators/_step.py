@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._typing import Array
+from ..baselines.step import drops
 from ..fitting.npmle import NpmleResult
 
 
@@ -14,5 +15,5 @@ class StepResultsMixin:
         steps = result.curves.steps
         seen = steps.right > self.start_time_
         self.support_ = np.column_stack([steps.left[seen], steps.right[seen]])
-        self.probabilities_ = -np.diff(np.exp(-np.append(0.0, np.cumsum(steps.jumps[seen]))))
+        self.probabilities_ = drops(steps.jumps[seen])
         self.trusted_from_ = result.trusted_from

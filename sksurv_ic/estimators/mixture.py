@@ -143,7 +143,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         return y
 
     def _fit(self, sample: Sample) -> Curves:
-        typical = np.where(sample.event, (sample.left + sample.right) / 2, sample.left)
+        typical = sample.typical_times
         unit = float(np.exp(np.average(np.log(typical), weights=sample.weight)))
         prior = self.prior
         if isinstance(prior, Mapping) and "rate" in prior:
@@ -215,8 +215,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
     ) -> None:
         mle, n_exact = problem.mle, sample.weight @ (sample.left == sample.right)
         self._maximum = float(mle.value - n_exact * np.log(unit))
-        self.aic_ = 2 * len(mle.point) - 2 * self._maximum
-        self.bic_ = float(np.log(sample.weight.sum()) * len(mle.point) - 2 * self._maximum)
+        self._report_criteria(len(mle.point), sample, self._maximum)
         self.log_likelihood_, self.n_iter_ = (
             float(sample.weight @ self._row_scores(sample)),
             mle.n_iter,
@@ -246,9 +245,9 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
 
     def _row_scores(self, sample: Sample) -> Array:
         values = Conditional(self._mixture, self.start_time_).row_log_likelihood(sample)
-        if sample.component is not None and (known := sample.component >= 0).any():
+        if (known := sample.labels >= 0).any():
             values[known] = np.choose(
-                sample.component[known], self._by_component(sample.take(known)).T
+                sample.labels[known], self._by_component(sample.take(known)).T
             )
         return values
 

@@ -1,6 +1,5 @@
 """Fit cause-specific Cox models to a sampled cohort, by the NPMLE or by weighting."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -72,9 +71,6 @@ class CohortResult(Result):
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]
-
-    def profile(self, sample: Sample) -> Callable[[Array], Array] | None:
-        return None
 
     def _stretches(self) -> Array:
         """For each jump, the number of its stretch; a cause's stretches have equal events."""

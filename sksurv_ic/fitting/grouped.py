@@ -1,6 +1,5 @@
 """Fit the grouped-time model, by its likelihood or by least squares."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,9 +35,6 @@ class GroupedResult(Result):
         curves_at = partial(GroupedCurves, self.curves.form)
         intervals = NudgedIntervals.of(curves_at, self.curves.params, self.curve_root, sample)
         return self.root[: len(self.coef)], intervals
-
-    def profile(self, sample: Sample) -> Callable[[Array], Array] | None:
-        return None
 
 
 @dataclass(frozen=True)

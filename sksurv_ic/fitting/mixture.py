@@ -153,7 +153,7 @@ class MixtureProblem:
     def with_expected_times(self) -> "MixtureProblem":
         """Each censored time replaced by its mean under the maximum of the exact likelihood."""
         sample, curves = self.sample, MixtureCurves(self.components(self.mle.point))
-        labels = np.full(len(sample.row), -1) if sample.component is None else sample.component
+        labels = sample.labels
         times, (nodes, weights) = sample.right.copy(), roots_legendre(24)
         # The mean of the quantile function, with nodes drawn towards its pole in the tail.
         rest, weights = ((nodes + 1) / 2) ** 3, 1.5 * weights * ((nodes + 1) / 2) ** 2
@@ -182,8 +182,7 @@ class MixtureProblem:
 
     @cached_property
     def _unlabelled(self) -> Array:
-        labels = np.zeros(0) if self.sample.component is None else self.sample.component
-        return np.setdiff1d(np.arange(self.n_components), labels)
+        return np.setdiff1d(np.arange(self.n_components), self.sample.labels)
 
     @cached_property
     def _bounds(self) -> Array:
@@ -212,7 +211,7 @@ class MixtureProblem:
         """Components at quantiles of the times, broad or narrow; or at their labelled rows."""
         sample, c, starts = self.sample, self.n_components, []
         times = np.where(sample.event, (sample.left + sample.right) / 2, 1.5 * sample.left)
-        labels = np.full(len(times), -1) if sample.component is None else sample.component
+        labels = sample.labels
         for tilt in (1.0, 0.4, 2.5) if len(self._unlabelled) > 1 else (1.0,):
             cuts = np.linspace(0, 1, c + 1) ** tilt
             means = np.quantile(

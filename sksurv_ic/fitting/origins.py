@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..baselines.step import drops
 from ..target import Sample
 from ..target.origins import OriginLaw
 from .step import StepProblem
@@ -23,7 +24,7 @@ def fit_origin_law(sample: Sample) -> OriginLaw | None:
         Sample(sample.X[:, :0], left, right, 0 * left, sample.weight, sample.row), "ph"
     )
     steps = problem.steps(problem.fit().jumps)
-    mass = -np.diff(np.exp(-np.append(0.0, np.cumsum(steps.jumps))))
+    mass = drops(steps.jumps)
     left, right = (times[side.astype(int) - 1][mass > 1e-13] for side in (steps.left, steps.right))
     return OriginLaw(left, right, mass[mass > 1e-13])
 

@@ -70,7 +70,7 @@ def _starting_model(
     sample: Sample, kind: str, family: Family, coef: float, unit_slope: bool
 ) -> SmoothModel:
     """Degree 0, placed by the moments of the log times."""
-    typical = np.where(sample.event, (sample.left + sample.right) / 2, sample.left)
+    typical = sample.typical_times
     log_time, share = np.log(typical), sample.weight / sample.weight.sum()
     origin = share @ log_time
     spread = np.sqrt(share @ (log_time - origin) ** 2)

@@ -34,12 +34,12 @@ class Result(ABC):
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         """The root of the coefficients' covariance, and the error of the curves."""
 
-    @abstractmethod
     def profile(self, sample: Sample) -> Callable[[Array], Array] | None:
         """A function from coefficients to the rows' log-likelihoods, with the rest refitted.
 
         None if `uncertainty` already gives the curvature of a smooth profile.
         """
+        return None
 
     def for_resamples(self, recipe: "Recipe") -> "Recipe":
         """How the bootstrap repeats the recipe that gave this result."""

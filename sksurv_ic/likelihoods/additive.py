@@ -20,7 +20,7 @@ class AdditiveLikelihood:
     def __init__(self, sample: Sample, pieces: Pieces) -> None:
         self.sample, self.pieces = sample, pieces
         events = sample.take(sample.event)
-        middle = np.where(sample.event, (sample.left + sample.right) / 2, sample.left)
+        middle = sample.typical_times
         at_risk = sample.weight @ (middle - sample.entry)
         self.unit = events.weight.sum() / (at_risk or sample.weight @ middle)
         self._point, self._weight = events.pointlike, events.weight

@@ -67,7 +67,7 @@ class MixtureLikelihood:
     """
 
     def __init__(self, sample: Sample, compressed: bool = False) -> None:
-        labels = np.full(len(sample.row), -1) if sample.component is None else sample.component
+        labels = sample.labels
         point, late = sample.pointlike, sample.entry > 0
         width = (sample.right - sample.left)[point]
         widths = sample.weight[point] @ np.log(np.where(width > 0, width, 1.0))

@@ -92,6 +92,20 @@ class Sample:
         """Rows with an exact time, or an interval so narrow that the density is flat in it."""
         return self.right - self.left <= NARROW * self.left
 
+    @property
+    def typical_times(self) -> Array:
+        """The middle of an event's interval, or the time of censoring."""
+        return np.where(self.event, (self.left + self.right) / 2, self.left)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's mixture component, with -1 for unknown."""
+        return np.full(len(self.row), -1) if self.component is None else self.component
+
+    def require_several_clusters(self) -> None:
+        if self.cluster is not None and not self.cluster.any():
+            raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+
     def unique_times(self) -> Array:
         """The sorted ends that are positive and finite."""
         ends = np.concatenate([self.left, self.right])
