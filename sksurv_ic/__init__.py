@@ -7,6 +7,7 @@ import sksurv  # noqa: F401
 
 from .estimators.additive import AdditiveHazardsSurvival
 from .estimators.bernstein import BernsteinSurvival
+from .estimators.boosted import BoostedSurvival
 from .estimators.cure import MixtureCureSurvival
 from .estimators.grouped import GroupedTimeSurvival
 from .estimators.mixture import GeneralizedExponentialMixture
@@ -21,6 +22,7 @@ __version__ = version("sksurv-ic")
 __all__ = [
     "AdditiveHazardsSurvival",
     "BernsteinSurvival",
+    "BoostedSurvival",
     "GeneralizedExponentialMixture",
     "GroupedTimeSurvival",
     "IntervalSurv",

@@ -1,9 +1,10 @@
 """Put the features on a scale where their units and their correlations do not matter."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ._typing import Array
 
@@ -20,16 +21,14 @@ class Whitening:
     """
 
     centre: Array
-    matrix: Array
+    matrix: Any
     redundant: Array
     spread: Array
 
     @classmethod
     def fit(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
         """Make Z uncorrelated with unit variance; `centre` is the weighted mean by default."""
-        share = weight / weight.sum()
-        mean = X[0] + share @ (X - X[0])
-        root = np.asarray(np.linalg.qr((X - mean) * np.sqrt(share)[:, None], mode="r"))
+        mean, root = _mean_and_root(X, weight)
         spread = np.linalg.norm(root, axis=0)
         kept: list[int] = []
         directions = np.zeros((len(root), 0))
@@ -47,9 +46,47 @@ class Whitening:
         return cls(mean if centre is None else centre, matrix, redundant, spread)
 
     @classmethod
+    def scaling(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
+        """Give each column unit variance, and mix none. `matrix` is sparse."""
+        mean, deviations = _weighted_deviations(X, weight)
+        spread = np.linalg.norm(deviations, axis=0)
+        varies = spread > _CONSTANT * np.abs(mean)
+        matrix = sparse.eye_array(len(mean), format="csc")[:, varies] / spread[varies]
+        return cls(mean if centre is None else centre, matrix.tocsc(), ~varies, spread)
+
+    @classmethod
+    def rotation(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
+        """Principal components, no more than the rows. The columns of `matrix` are orthogonal."""
+        mean, root = _mean_and_root(X, weight)
+        spread = np.linalg.norm(root, axis=0)
+        varies = spread > _CONSTANT * np.abs(mean)
+        sizes, directions = np.linalg.svd(root[:, varies], full_matrices=False)[1:]
+        kept = sizes > _CONSTANT * sizes.sum()
+        matrix = np.zeros((len(mean), kept.sum()))
+        matrix[varies] = directions[kept].T / sizes[kept]
+        return cls(mean if centre is None else centre, matrix, ~varies, spread)
+
+    @classmethod
     def onto(cls, coef: Array, centre: Array) -> Self:
         """One column, the linear predictor of known coefficients."""
         return cls(centre, coef[:, None], np.zeros(len(coef), dtype=bool), np.ones(len(coef)))
 
+    @property
+    def units(self) -> Array:
+        """The length of the user's coefficients per unit of each gamma."""
+        return np.sqrt((self.matrix**2).sum(axis=0))
+
     def transform(self, X: Array) -> Array:
         return (X - self.centre) @ self.matrix
+
+
+def _weighted_deviations(X: Array, weight: Array) -> tuple[Array, Array]:
+    """The mean, and deviations whose cross-products are the covariance."""
+    share = weight / weight.sum()
+    mean = X[0] + share @ (X - X[0])
+    return mean, (X - mean) * np.sqrt(share)[:, None]
+
+
+def _mean_and_root(X: Array, weight: Array) -> tuple[Array, Array]:
+    mean, deviations = _weighted_deviations(X, weight)
+    return mean, np.asarray(np.linalg.qr(deviations, mode="r"))

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+from sklearn.feature_selection import RFE
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
-    """The final estimator of a fitted search or pipeline, and ``X`` as that estimator takes it.
+    """The final estimator of a fitted search, pipeline or RFE, and ``X`` as it takes it.
 
-    Neither forwards methods such as ``summary`` or ``predict_quantile``. They may be nested in
+    None of them forwards methods such as ``summary`` or ``predict_quantile``. They may be nested in
     any order; a plain estimator comes back as it is.
     """
     check_is_fitted(model)
@@ -17,6 +19,9 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
         for _, step in model.steps[:-1]:
             X = X if step is None or step == "passthrough" else step.transform(X)
         return unwrap(model[-1], X)
+    if isinstance(model, RFE):
+        X = model.transform(X)  # its estimator was fitted without column names
+        return unwrap(model.estimator_, np.asarray(X) if hasattr(X, "columns") else X)
     if hasattr(model, "cv_results_") and hasattr(model, "refit"):
         if not hasattr(model, "best_estimator_"):
             raise ValueError("The search was run with refit=False, so it holds no fitted model.")

@@ -1,13 +1,14 @@
 """Choose the size of a sieve (a degree, a number of pieces) from a path of fits."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.parallel import Parallel, delayed
 
 from ._typing import Array
+from .tasks import in_parallel
 
 Fit = TypeVar("Fit")
 
@@ -36,7 +37,7 @@ def fit_in_chains(
     """
     length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
     chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
-    results = Parallel(n_jobs=n_jobs)(delayed(_fit_chain)(grow, chain) for chain in chains)
+    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs)
     return [candidate for chain in results for candidate in chain]
 
 

@@ -67,6 +67,11 @@ class SmoothModel:
         """The same form with other parameters."""
         return replace(self, params=params)
 
+    def with_coef(self, coef: Array) -> Self:
+        """The same baseline with these coefficients, of any number."""
+        params = np.concatenate([coef, self.params[self.n_features :]])
+        return replace(self, n_features=len(coef), params=params)
+
     def elevated(self, degree: int) -> Self:
         """The same curves, written at a higher degree."""
         head = self.params[: self.n_features + 2]

@@ -10,7 +10,7 @@ from ._real import (
     load_mgus,
     load_wilms_tumour,
 )
-from ._simulated import make_additive_hazards, make_cure, make_interval_censored
+from ._simulated import make_additive_hazards, make_cure, make_interval_censored, make_nonlinear
 from ._truth import Truth
 
 __all__ = [
@@ -27,5 +27,6 @@ __all__ = [
     "make_cure",
     "make_interval_censored",
     "make_mixture",
+    "make_nonlinear",
     "make_split_plot",
 ]

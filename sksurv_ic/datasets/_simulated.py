@@ -80,10 +80,41 @@ def make_interval_censored(
         visits = factor * truth._draw_times(X, rng)[:, None]
     else:
         raise ValueError("left_censored needs n_visits=1 and no entry.")
-    y = IntervalSurv.from_arrays(
-        *_observe(time, visits, exact, rng), entry=None if entry is None else entered
-    )
+    y = _target(time, visits, exact, entered, rng)
     return (X, y, truth) if return_truth else (X, y)
+
+
+def make_nonlinear(
+    n_samples: int = 2000,
+    *,
+    model: str = "po",
+    n_features: int = 10,
+    baseline: Any = "two_humped",
+    n_visits: int = 4,
+    follow_up: tuple[float, float] | None = None,
+    exact: float = 0.0,
+    entry: tuple[float, float] | None = None,
+    return_truth: bool = False,
+    random_state: Any = None,
+) -> tuple[Any, ...]:
+    """Simulate the predictor ``sin(2 x0) + |x1| - 0.8 + 0.7 x2 x3 + 0.5 sign(x4)``.
+
+    The features are independent standard normals, and those past the fifth have no effect. The
+    parameters and results are those of :func:`make_interval_censored`.
+    """
+    if model not in LINKS or n_features < 5:
+        raise ValueError(f"model must be one of {list(LINKS)}, and n_features at least 5.")
+    baseline, follow_up = read_baseline(baseline, follow_up)
+    coef = np.append([1.0, 1.0, 0.7, 0.5], np.zeros(n_features - 4))
+    truth, rng = Truth(model, coef, baseline, terms=_bent_terms), check_random_state(random_state)
+    X, time, entered = _draw_subjects(truth, "normal", n_samples, entry, rng)
+    y = _target(time, _draw_visits(entered, follow_up, n_visits, rng), exact, entered, rng)
+    return (X, y, truth) if return_truth else (X, y)
+
+
+def _bent_terms(X: Array) -> Array:
+    bent = [np.sin(2 * X[:, 0]), np.abs(X[:, 1]) - 0.8, X[:, 2] * X[:, 3], np.sign(X[:, 4])]
+    return np.column_stack([*bent, X[:, 4:]])
 
 
 def make_additive_hazards(
@@ -108,9 +139,7 @@ def make_additive_hazards(
     rng = check_random_state(random_state)
     X, time, entered = _draw_subjects(truth, "bounded", n_samples, entry, rng)
     visits = _draw_visits(entered, follow_up, n_visits, rng)
-    y = IntervalSurv.from_arrays(
-        *_observe(time, visits, exact, rng), entry=None if entry is None else entered
-    )
+    y = _target(time, visits, exact, entered, rng)
     return (X, y, truth) if return_truth else (X, y)
 
 
@@ -165,9 +194,7 @@ def make_cure(
     X, time, entered = _draw_subjects(truth, "normal", n_samples, entry, rng)
     visits = _draw_visits(entered, follow_up, n_visits, rng)
     if origin_window is None:
-        y = IntervalSurv.from_arrays(
-            *_observe(time, visits, exact, rng), entry=None if entry is None else entered
-        )
+        y = _target(time, visits, exact, entered, rng)
     else:
         origin = rng.uniform(0, 5, n_samples)
         end = origin + origin_window * rng.uniform(size=n_samples)
@@ -181,6 +208,11 @@ def _draw_visits(entered: Array, follow_up: Any, n_visits: int, rng: Any) -> Arr
         raise ValueError("n_visits must be at least 1.")
     gaps = rng.uniform(0, (follow_up[1] - follow_up[0]) / n_visits, (len(entered), n_visits))
     return np.maximum(entered, follow_up[0])[:, None] + gaps.cumsum(axis=1)
+
+
+def _target(time: Array, visits: Array, exact: float, entered: Array, rng: Any) -> Array:
+    ends = _observe(time, visits, exact, rng)
+    return IntervalSurv.from_arrays(*ends, entry=entered if entered.any() else None)
 
 
 def _observe(time: Array, visits: Array, exact: float, rng: Any) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """The models behind simulated data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,13 +56,15 @@ class Truth:
     """The model behind simulated data. The baseline is the curve at x = 0.
 
     A cure model has an `incidence`: the intercept, then a coefficient per feature. Its `model`,
-    `coef` and `baseline` are those of the susceptible.
+    `coef` and `baseline` are those of the susceptible. With `terms`, the coefficients belong to
+    `terms(X)`.
     """
 
     model: str
     coef: Array
     baseline: Any
     incidence: Array | None = None
+    terms: Callable[[Array], Array] | None = None
 
     def survival(self, X: Any, times: Any) -> Array:
         """The true curves, of shape (rows, times), counted from time 0."""
@@ -90,7 +93,8 @@ class Truth:
         return expit(-self.incidence[0] - np.asarray(X, dtype=float) @ self.incidence[1:])
 
     def _eta(self, X: Any) -> Array:
-        return (np.asarray(X, dtype=float) @ self.coef)[:, None]
+        X = np.asarray(X, dtype=float)
+        return ((self.terms(X) if self.terms else X) @ self.coef)[:, None]
 
     def _cumulative_hazard(self, eta: Array, times: Array) -> Array:
         with np.errstate(over="ignore", divide="ignore"):
@@ -101,7 +105,7 @@ class Truth:
             return LINKS[self.model].cumulative_hazard(eta, -self.baseline.logsf(times))
 
     def _draw_times(self, X: Array, rng: np.random.RandomState) -> Array:
-        eta = X @ self.coef
+        eta = self._eta(X)[:, 0]
         levels = rng.exponential(size=len(X))
         times = first_time_at(lambda times: self._cumulative_hazard(eta, times), levels)
         if self.incidence is not None:

@@ -7,19 +7,29 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._typing import Array
 from ..curves import Conditional, Curves
+from ..exceptions import IdentifiabilityWarning, warn
+from ..fitting.result import Result
 from ..solvers.inversion import first_time_at
 from ..target import Sample, read_target
 from ..target.rules import USUAL_FIELDS
+from ..tasks import reporting
 from ._functions import CurveFunction
 from ._inputs import count_rows, read_features, read_times, read_weights
 
+# Newton's method holds a matrix of features by features, and factors it at every step.
+MAX_FEATURES = 2000
+# Trees and penalties need no such matrix, but hold X dense.
+MAX_WIDE_FEATURES = 100_000
 
-class SurvivalEstimator(BaseEstimator, ABC):
+
+class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
     _fields: tuple[str, ...] = USUAL_FIELDS
@@ -40,6 +50,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         """The features as the curves take them."""
         return X
 
+    @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
 
@@ -58,7 +69,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
         sample = self._read_training_sample(X, y, sample_weight)
         self.start_time_ = float(sample.entry.min())
         self.unique_times_ = sample.unique_times()
-        self._curves = Conditional(self._fit(sample), self.start_time_)
+        with reporting(self, X, y):
+            self._curves = Conditional(self._fit(sample), self.start_time_)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -103,6 +115,15 @@ class SurvivalEstimator(BaseEstimator, ABC):
         times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
+    def _report_maximum(self, result: Result) -> None:
+        self.log_likelihood_ = float(result.log_likelihood)
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        if result.caveat:
+            warn(result.caveat, IdentifiabilityWarning)
+        if not result.converged:
+            message = f"The fit stopped short of the maximum after {result.n_iter} steps."
+            warn(message, ConvergenceWarning)
+
     def _row_scores(self, sample: Sample) -> Array:
         return self._curves.row_log_likelihood(sample)
 
@@ -110,11 +131,13 @@ class SurvivalEstimator(BaseEstimator, ABC):
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
         Z = self._read_new(X)
-        curve: Callable[[Array, Array], Array] = getattr(self._curves, kind)
         if times is not None or return_array:
-            return curve(Z, (self.unique_times_ if times is None else read_times(times))[None])
+            times = self.unique_times_ if times is None else read_times(times)
+            return getattr(self._curves, kind)(Z, times[None])
         functions = np.empty(len(Z), dtype=object)
-        functions[:] = [CurveFunction(self.unique_times_, curve, row[None]) for row in Z]
+        functions[:] = [
+            CurveFunction(self.unique_times_, self._curves, kind, row[None]) for row in Z
+        ]
         return functions
 
     def _read_new(self, X: Any) -> Array:
@@ -129,7 +152,16 @@ class SurvivalEstimator(BaseEstimator, ABC):
             return np.zeros((n_rows if X is None else count_rows(X), 0))
         if X is None:
             raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
+        shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
+        if reset and len(shape) == 2 and shape[1] > self._most_features():
+            raise ValueError(
+                f"X has {shape[1]:,} features, and the most is {self._most_features():,}. "
+                "Drop some, or use BoostedSurvival or a penalty (alpha), which take many more."
+            )
         return self._read_matrix(X, reset)
+
+    def _most_features(self) -> int:
+        return MAX_FEATURES
 
     def _read_matrix(self, X: Any, reset: bool) -> Array:
         return read_features(self, X, reset)

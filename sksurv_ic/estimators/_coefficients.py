@@ -20,7 +20,7 @@ from ..inference.bootstrap import bootstrap
 from ..inference.chi_squared import ChiSquaredTest
 from ..inference.profile import profile_root
 from ..target import Sample
-from ._inputs import check_level, feature_names, is_whole, read_columns
+from ._inputs import check_level, check_whole, feature_names, read_columns
 from ._intervals import IntervalEstimator
 
 
@@ -44,8 +44,7 @@ class CoefficientEstimator(IntervalEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not is_whole(self.n_bootstrap) or self.n_bootstrap < 2:
-            raise ValueError(f"n_bootstrap must be 2 or more; got {self.n_bootstrap!r}.")
+        check_whole("n_bootstrap", self.n_bootstrap, 2)
 
     def _transform(self, X: Array) -> Array:
         return self._whitening.transform(X)
@@ -124,6 +123,7 @@ class CoefficientEstimator(IntervalEstimator):
         A named tuple ``(statistic, df, p_value)``.
         """
         check_is_fitted(self)
+        self._check_inference()
         d, known = self.coef_.size, np.isfinite(self.standard_errors_)
         if not known.any():
             raise ValueError("A Wald test needs a variance, but the model estimated none.")

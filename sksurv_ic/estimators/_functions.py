@@ -1,6 +1,5 @@
 """One row's predicted curve, as a callable."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sksurv.functions import StepFunction
 
 from .._typing import Array
+from ..curves import Conditional
 from ._inputs import read_times
 
 
@@ -19,14 +19,17 @@ class CurveFunction(StepFunction):
 
     a, b, _domain = 1.0, 0.0, (0.0, np.inf)
 
-    def __init__(self, x: Array, curve: Callable[[Array, Array], Array], row: Array) -> None:
-        self.x, self._curve, self._row = x, curve, row
+    def __init__(self, x: Array, curves: Conditional, kind: str, row: Array) -> None:
+        self.x, self.curves, self.kind, self.row = x, curves, kind, row
 
     @cached_property
     def y(self) -> Array:
         # Computed on demand: a value per row and training time may not fit in memory.
-        return self._curve(self._row, self.x[None])[0]
+        return self._at(self.x)
 
     def __call__(self, x: Any) -> Any:
-        values = self._curve(self._row, read_times(np.ravel(x))[None])[0]
+        values = self._at(read_times(np.ravel(x)))
         return values[0] if values.size == 1 else values.reshape(np.shape(x))
+
+    def _at(self, times: Array) -> Array:
+        return getattr(self.curves, self.kind)(self.row, times[None])[0]

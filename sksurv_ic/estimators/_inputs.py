@@ -27,6 +27,22 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
+def check_whole(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
+    if not is_whole(value) or not lowest <= value <= (value if highest is None else highest):
+        span = f"{lowest} or more" if highest is None else f"{lowest} to {highest}"
+        raise ValueError(f"{name} must be {span}, and whole; got {value!r}.")
+
+
+def check_number(name: str, value: Any, lowest: float, highest: float, ends: str = "[]") -> None:
+    """`ends` says which of the two belong to the range, as in "(]"."""
+    number = float(value) if isinstance(value, Real) else np.nan
+    closed = [end for end, mark in zip((lowest, highest), ends, strict=True) if mark in "[]"]
+    if not (lowest < number < highest or number in closed):
+        raise ValueError(
+            f"{name} must lie in {ends[0]}{lowest}, {highest}{ends[1]}; got {value!r}."
+        )
+
+
 def read_sizes(name: str, value: Any, lowest: int, highest: int) -> list[int] | None:
     """Sorted candidates from one whole number or several; None for "auto"."""
     if isinstance(value, str) and value == "auto":

@@ -3,11 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
-from ..exceptions import IdentifiabilityWarning, warn
-from ..fitting.result import Result
 from ..inference.bands import CurveIntervals
 from ..target import Sample
 from ._base import SurvivalEstimator
@@ -27,14 +24,8 @@ class IntervalEstimator(SurvivalEstimator):
         if self.variance is not None:
             sample.require_several_clusters()
 
-    def _report_maximum(self, result: Result) -> None:
-        self.log_likelihood_ = float(result.log_likelihood)
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
-        if result.caveat:
-            warn(result.caveat, IdentifiabilityWarning)
-        if not result.converged:
-            message = f"The fit stopped short of the maximum after {result.n_iter} steps."
-            warn(message, ConvergenceWarning)
+    def _check_inference(self) -> None:
+        """Refuse tests and intervals, if the settings make them invalid."""
 
     def _report_criteria(
         self, n_parameters: float, sample: Sample, maximum: float | None = None
@@ -53,6 +44,7 @@ class IntervalEstimator(SurvivalEstimator):
         """
         Z = self._read_new(X)
         check_level(level)
+        self._check_inference()
         if self._intervals is None:
             raise ValueError("Intervals need a variance, but the model was fitted with None.")
         return self._intervals.bounds(self._curves, Z, read_times(times), level, band)

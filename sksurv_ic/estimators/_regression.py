@@ -42,6 +42,7 @@ class RegressionEstimator(CoefficientEstimator):
         """
         model = clone(self)
         model._check_parameters()
+        model._check_inference()
         sample = model._read_training_sample(X, y, sample_weight)
         if sample.cluster is not None:
             raise ValueError("A likelihood ratio does not allow for clusters. Use wald_test.")

@@ -9,14 +9,13 @@ from ..exceptions import refuse_rows
 from ..features import Whitening
 from ..fitting.bernstein import BernsteinRecipe, BernsteinResult
 from ..target import Sample
-from ._base import SmoothCurvesMixin
 from ._inputs import check_choice, read_per_feature, read_sizes
-from ._regression import RegressionEstimator
+from ._penalised import PenalisedEstimator
 
 MAX_DEGREE = 512
 
 
-class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
+class BernsteinSurvival(PenalisedEstimator):
     """Survival regression with a smooth baseline that adapts to the data.
 
     The baseline is built on ``G(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution
@@ -49,6 +48,13 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         The row whose curve is the baseline. By default the weighted mean.
     fixed_coef : array-like of shape (n_features,) or dict, optional
         Hold the coefficients here and fit the baseline alone.
+    alpha : float, default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``. Standardise the features first. A penalised fit has no standard errors,
+        ``covariance_``, ``aic_`` or ``bic_``. Not for "aft".
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
@@ -102,6 +108,8 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         reference: Any = None,
         fixed_coef: Any = None,
         *,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
         variance: str | None = "auto",
         n_bootstrap: int = 200,
         n_jobs: int | None = None,
@@ -113,6 +121,8 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         self.tau = tau
         self.reference = reference
         self.fixed_coef = fixed_coef
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.variance = variance
         self.n_bootstrap = n_bootstrap
         self.n_jobs = n_jobs
@@ -123,14 +133,17 @@ class BernsteinSurvival(SmoothCurvesMixin, RegressionEstimator):
         check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
         if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
             raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
+        if self.alpha and self.fixed_coef is not None:
+            raise ValueError("With fixed_coef there is no coefficient to penalise.")
+        if self.alpha and self.model == "aft":
+            raise ValueError("alpha needs model 'po' or 'ph'. For 'aft', use ParametricSurvival.")
 
     def _whiten(self, sample: Sample) -> Whitening:
-        centre = read_per_feature(self, "reference", self.reference)
         coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
-        whitening = Whitening.fit(sample.X, sample.weight, centre)
+        whitening = super()._whiten(sample)
         return whitening if coef is None else Whitening.onto(coef, whitening.centre)
 
-    def _recipe(self, sample: Sample) -> BernsteinRecipe:
+    def _plain_recipe(self, sample: Sample) -> BernsteinRecipe:
         if self.tau is not None:
             late = (sample.left >= self.tau) | (sample.event & (sample.right > self.tau))
             refuse_rows(

@@ -15,7 +15,7 @@ from ..target import Sample
 from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
 from ._base import SmoothCurvesMixin
 from ._coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ._inputs import check_choice, feature_names, is_whole, read_columns, read_times
+from ._inputs import check_choice, check_whole, feature_names, read_columns, read_times
 from ._pieces import PiecesMixin
 
 
@@ -116,8 +116,7 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("method", self.method, ["likelihood", "imputation"])
-        if not is_whole(self.n_imputations) or self.n_imputations < 2:
-            raise ValueError(f"n_imputations must be 2 or more; got {self.n_imputations!r}.")
+        check_whole("n_imputations", self.n_imputations, 2)
         if self.method == "imputation" and self.variance == "profile":
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 

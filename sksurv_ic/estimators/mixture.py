@@ -23,7 +23,7 @@ from ..likelihoods.mixture import Components, MixtureCurves
 from ..solvers.posterior import Points
 from ..target import Sample
 from ._base import NoFeaturesMixin, SmoothCurvesMixin
-from ._inputs import check_choice, check_level, is_whole
+from ._inputs import check_choice, check_level, check_whole
 from ._intervals import IntervalEstimator
 
 MAX_COMPONENTS = 6
@@ -115,10 +115,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         check_choice("method", self.method, ["importance", "lindley", "mle"])
         check_choice("loss", self.loss, LOSSES)
         check_choice("censoring", self.censoring, ["likelihood", "conditional_expectation"])
-        if not is_whole(self.n_components) or not 1 <= self.n_components <= MAX_COMPONENTS:
-            raise ValueError(
-                f"n_components must be 1 to {MAX_COMPONENTS}; got {self.n_components!r}."
-            )
+        check_whole("n_components", self.n_components, 1, MAX_COMPONENTS)
         if not (isinstance(self.loss_parameter, Real) and 0 < abs(self.loss_parameter) < np.inf):
             raise ValueError(
                 f"loss_parameter must be a number other than 0; got {self.loss_parameter!r}."

@@ -1,20 +1,15 @@
 """Regression with a standard distribution as the baseline."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..baselines.families import Family, Gamma, LogLogistic, LogNormal, Weibull
-from ..features import Whitening
-from ..fitting.parametric import fit_parametric
-from ..fitting.result import Recipe
-from ..fitting.smooth_result import SmoothResult
+from ..fitting.smooth_result import ParametricRecipe, SmoothResult
 from ..target import Sample
 from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
-from ._base import SmoothCurvesMixin
-from ._inputs import check_choice, read_per_feature
-from ._regression import RegressionEstimator
+from ._inputs import check_choice
+from ._penalised import PenalisedEstimator
 
 _FAMILIES: dict[str, Family] = {
     "exponential": Weibull(),
@@ -25,7 +20,7 @@ _FAMILIES: dict[str, Family] = {
 }
 
 
-class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
+class ParametricSurvival(PenalisedEstimator):
     """Survival regression with a baseline from a standard family.
 
     With ``eta = coef @ (x - reference)``:
@@ -46,6 +41,13 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
     reference : array-like of shape (n_features,) or dict, optional
         The row whose curve is the baseline. By default the weighted mean. It changes the fit
         where other rows leave the family, as under "ph" with a log-normal baseline.
+    alpha : float, default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``. Standardise the features first. A penalised fit has no standard errors,
+        ``covariance_``, ``aic_`` or ``bic_``.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
@@ -86,6 +88,8 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
         distribution: str = "weibull",
         *,
         reference: Any = None,
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
         variance: str | None = "auto",
         n_bootstrap: int = 200,
         n_jobs: int | None = None,
@@ -94,6 +98,8 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
         self.model = model
         self.distribution = distribution
         self.reference = reference
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.variance = variance
         self.n_bootstrap = n_bootstrap
         self.n_jobs = n_jobs
@@ -107,12 +113,9 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
         """Papers write "Weibull" and "log-normal"."""
         return str(self.distribution).lower().replace("-", "").replace("_", "")
 
-    def _whiten(self, sample: Sample) -> Whitening:
-        centre = read_per_feature(self, "reference", self.reference)
-        return Whitening.fit(sample.X, sample.weight, centre)
-
-    def _recipe(self, sample: Sample) -> Recipe:
-        return partial(_fit_distribution, self.model, self._distribution())
+    def _plain_recipe(self, sample: Sample) -> ParametricRecipe:
+        name = self._distribution()
+        return ParametricRecipe(self.model, _FAMILIES[name], unit_slope=name == "exponential")
 
     def _report(self, result: SmoothResult, sample: Sample) -> None:
         model = result.model
@@ -124,9 +127,3 @@ class ParametricSurvival(SmoothCurvesMixin, RegressionEstimator):
             "gamma": {"shape": shape**2, "scale": scale / shape**2},
         }.get(self._distribution(), {"shape": shape, "scale": scale})
         self._report_criteria(len(result.problem.free), sample)
-
-
-def _fit_distribution(kind: str, distribution: str, sample: Sample) -> SmoothResult:
-    unit_slope = distribution == "exponential"
-    fitted = fit_parametric(sample, kind, _FAMILIES[distribution], unit_slope=unit_slope)
-    return SmoothResult.of(fitted.problem, fitted.fit, fitted.runaway, fitted.caveat)

@@ -11,6 +11,7 @@ import pandas as pd
 from ..baselines.families import Weibull
 from ..baselines.smooth import SmoothModel
 from ..inference.smooth import WEIGHT_PRECISION, SmoothInformation
+from ..likelihoods.penalty import ElasticNet
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
 from .parametric import ParametricFit, fit_parametric
@@ -74,15 +75,22 @@ class BernsteinRecipe:
     most_candidates: int | None = None
 
     def __call__(self, sample: Sample) -> BernsteinResult:
-        weibull = fit_parametric(sample, self.kind, Weibull(), self.fixed_coef)
-        result = self._fit_from(weibull, sample)
+        weibull = self.begin(sample, None, None)
+        result = self.finish(weibull, sample)
         size, pilot_size = np.linalg.norm(result.coef), np.linalg.norm(weibull.fit.model.coef)
         if self.kind != "aft" and size > max(_RUNAWAY_COEF, 2 * pilot_size):
             weibull = fit_parametric(sample, self.kind, Weibull(), runaway=result.coef)
-            result = self._fit_from(weibull, sample)
+            result = self.finish(weibull, sample)
         return result
 
-    def _fit_from(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
+    def begin(
+        self, sample: Sample, penalty: ElasticNet | None, start: SmoothModel | None
+    ) -> ParametricFit:
+        return fit_parametric(
+            sample, self.kind, Weibull(), self.fixed_coef, penalty=penalty, start=start
+        )
+
+    def finish(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
         d, whole = sample.X.shape[1], weibull.problem
         if self.tau is None:
             whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
@@ -97,8 +105,9 @@ class BernsteinRecipe:
         problem = whole.holding([d, d + 1])
 
         searches, price = [], _price_of_a_weight(weibull, sample)
+        spent = 2 + (weibull.fit.model.coef != 0).sum() if whole.penalty else len(whole.free)
         for start in starts:
-            steps = self._search(problem, start, len(whole.free), price)
+            steps = self._search(problem, start, spent, price)
             path = selection_path(
                 steps, "degree", self.rule, whole.total_weight, _least_degree(sample)
             )
@@ -109,9 +118,9 @@ class BernsteinRecipe:
         chosen = int(path["selected"].argmax())
         fit = fit_smooth(problem, steps[chosen].fit.model)
         fit = flexible = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
-        path.loc[chosen, "log_likelihood"] = fit.log_likelihood
+        path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
         wider = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())
-        if self.tau is None and wider > chosen:
+        if self.tau is None and wider > chosen and not whole.penalty:
             flexible = fit_smooth(problem, steps[wider].fit.model)
         # Late entry can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
@@ -186,7 +195,12 @@ def _fit_degree(
     fit = fit_smooth(problem, (last.fit.model if last else start).elevated(degree), rough=True)
     # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
     cost = price * _free_weights(fit) + np.log1p(degree)
-    return Candidate(degree, fit, fit.log_likelihood, spent + cost)
+    return Candidate(degree, fit, _compared(problem, fit), spent + cost)
+
+
+def _compared(problem: SmoothProblem, fit: SmoothFit) -> float:
+    """The log-likelihood less the user's penalty, which only together rise with the degree."""
+    return fit.log_likelihood - (problem.penalty(fit.model.coef) if problem.penalty else 0.0)
 
 
 def _free_weights(fit: SmoothFit) -> float:

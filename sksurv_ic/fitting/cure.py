@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit, logit
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..baselines.piecewise import Pieces
@@ -18,6 +17,7 @@ from ..likelihoods.cure_curves import CureCurves
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
 from ..target.origins import OriginLaw
+from ..tasks import in_parallel
 from .origins import fit_origin_law, impute_origins
 from .plateau import has_plateau
 from .result import Recipe, Result
@@ -175,10 +175,9 @@ class CureRecipe:
     def _pool_imputations(self, fitter: CureFitter, sample: Sample, start: CureFit) -> CureFit:
         """Rubin's rules: the mean, with the variance within + (1 + 1 / D)·between."""
         n = self.n_imputations
-        fits = Parallel(n_jobs=self.sieve.n_jobs)(
-            delayed(_fit_imputation)(fitter, sample, start, rng)
-            for rng in np.random.default_rng(self.sieve.seed).spawn(n)
-        )
+        impute = partial(_fit_imputation, fitter, sample, start)
+        rngs = np.random.default_rng(self.sieve.seed).spawn(n)
+        fits = in_parallel("imputation", impute, rngs, self.sieve.n_jobs)
         estimates = np.column_stack([fit.params for fit in fits])
         between = np.sqrt(1 + 1 / n) * replicate_deviations(estimates)
         root = triangular_root(np.hstack([between, *(fit.root / np.sqrt(n) for fit in fits)]).T).T

@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from ..baselines.families import Family, LogLogistic, Weibull
 from ..baselines.smooth import SmoothModel
+from ..likelihoods.penalty import ElasticNet
 from ..solvers.newton import bounded_newton_step
 from ..target import Sample
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
@@ -20,6 +21,13 @@ _VANISHED_KAPPA = 7.0
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
+)
+# A penalty on time ratios does not stop many columns (per event) from placing every time exactly.
+_MANY_COLUMNS = 1 / 3
+_COLLAPSED_KAPPA = 3.0
+_COLLAPSED = (
+    "At this alpha the features can place every time exactly, so the spread of the times would "
+    "shrink to zero. It is held at its value without features. Raise alpha, or use model='ph'."
 )
 
 
@@ -40,16 +48,32 @@ def fit_parametric(
     fixed_coef: bool = False,
     runaway: Array | None = None,
     unit_slope: bool = False,
+    penalty: ElasticNet | None = None,
+    start: SmoothModel | None = None,
 ) -> ParametricFit:
     """With `fixed_coef`, the one column of the sample is the linear predictor itself.
 
     Passing a `runaway` direction, found by a more flexible model, asks for the prior at once.
-    `unit_slope` holds kappa at 0, which makes the Weibull family the exponential.
+    `unit_slope` holds kappa at 0, which makes the Weibull family the exponential. A `start` is
+    an earlier fit to the same columns.
     """
     d = sample.X.shape[1]
     cold = _starting_model(sample, kind, family, float(fixed_coef), unit_slope)
-    problem = SmoothProblem.of(sample, np.arange(d if fixed_coef else 0, d + 2 - unit_slope))
-    if runaway is None:
+    problem = SmoothProblem.of(
+        sample, np.arange(d if fixed_coef else 0, d + 2 - unit_slope), penalty
+    )
+    if penalty:  # it keeps the coefficients finite, so only the shape can run off
+        wide = cold.accelerated and d >= _MANY_COLUMNS * sample.weight[sample.event].sum()
+        steepest = cold.kappa + _COLLAPSED_KAPPA if wide and not unit_slope else np.inf
+        fit, runaway = fit_smooth(problem, start or cold, steepest=steepest), np.zeros(d)
+        if fit.model.kappa > steepest:
+            null = fit_parametric(replace(sample, X=sample.X[:, :0]), kind, family).fit.model
+            problem = problem.holding([d + 1])
+            fit = fit_smooth(problem, null.with_coef(np.zeros(d)))
+            return ParametricFit(problem, fit, runaway, _COLLAPSED)
+        if not _diagnose(problem.holding(np.arange(d)), fit, cold, sample.X)[1]:
+            return ParametricFit(problem, fit, runaway, "")
+    elif runaway is None:
         # Separation shows only in a family that absorbs a shift of the linear predictor.
         closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
         probe = closed[kind] if d and not fixed_coef else family
@@ -57,7 +81,7 @@ def fit_parametric(
         runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
         if probe != family and not runaway.any():
             coef = cold.coef if undetermined else fit.model.coef
-            fit = fit_smooth(problem, cold.at(np.concatenate([coef, cold.params[d:]])))
+            fit = fit_smooth(problem, cold.with_coef(coef))
             runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
         if not undetermined:
             return ParametricFit(problem, fit, runaway, "")

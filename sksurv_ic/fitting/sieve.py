@@ -1,19 +1,19 @@
 """Choose the pieces of a piecewise constant hazard, for any model that stands on one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..baselines.piecewise import Pieces
 from ..curves import Conditional, Curves
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
+from ..tasks import in_parallel
 
 _ROUNDS = ((1, 2, 3, 4, 6, 8), (11, 16), (23, 32), (45, 64), (90, 128))
 _FOLDS = 5
@@ -59,10 +59,9 @@ class Sieve:
         path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
         path = path.drop(columns="change_point")
         if by_cv and len(steps) > 1:
-            folds = Parallel(n_jobs=self.n_jobs)(
-                delayed(_held_out)(fitter, sample, share, [step.fit for step in steps])
-                for share in _fold_shares(sample, np.random.default_rng(self.seed))
-            )
+            held_out = partial(_held_out, fitter, sample, [step.fit for step in steps])
+            shares = _fold_shares(sample, np.random.default_rng(self.seed))
+            folds = in_parallel("cross-validation", held_out, shares, self.n_jobs)
             path["cv"] = np.sum(folds, axis=0) / sample.weight.sum()
             path["selected"] = path.index == path["cv"].argmax()
         return Choice(steps[path["selected"].argmax()].fit, path, self.is_automatic)
@@ -128,10 +127,8 @@ def _fold_shares(sample: Sample, rng: np.random.Generator) -> Array:
     return 1.0 * (rng.permutation(unit.max() + 1)[unit] % _FOLDS == np.arange(_FOLDS)[:, None])
 
 
-def _held_out(fitter: Fitter[Fit], sample: Sample, share: Array, fits: list[Fit]) -> list[Any]:
-    train, test = (
-        replace(sample, weight=sample.weight * part).take(part > 0) for part in (1 - share, share)
-    )
+def _held_out(fitter: Fitter[Fit], sample: Sample, fits: list[Fit], share: Array) -> list[Any]:
+    train, test = sample.weighted_by(1 - share), sample.weighted_by(share)
     if not (train.event.any() and len(test.row)):
         return [0.0] * len(fits)
     curves = (

@@ -9,6 +9,7 @@ from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..likelihoods.blocks import Block, Kind, split_into_blocks
 from ..likelihoods.integrated import IntegratedLikelihood
+from ..likelihoods.penalty import ElasticNet
 from ..likelihoods.smooth import SmoothLikelihood, smooth_likelihood
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
@@ -28,7 +29,8 @@ class SmoothProblem:
 
     `weight_ridge` only breaks ties between weights that the data cannot tell apart. The weak
     prior on the other parameters applies when `prior_kappa` is set. `survivor_to` adds the
-    likelihood of one made-up subject at the reference row who lives from 0 to that time.
+    likelihood of one made-up subject at the reference row who lives from 0 to that time. A
+    `penalty` from the user takes the place of the prior on the coefficients.
     """
 
     blocks: list[Block]
@@ -38,10 +40,11 @@ class SmoothProblem:
     prior_kappa: float | None = None
     survivor_to: float | None = None
     origins: tuple[Spread, Array] | None = None
+    penalty: ElasticNet | None = None
 
     @classmethod
-    def of(cls, sample: Sample, free: Array) -> Self:
-        return cls([], 0.0, free).on(sample, free)
+    def of(cls, sample: Sample, free: Array, penalty: ElasticNet | None = None) -> Self:
+        return cls([], 0.0, free, penalty=penalty).on(sample, free)
 
     def on(self, sample: Sample, free: Array) -> Self:
         """The same penalty with other data. With unknown origins, the blocks hold their nodes."""
@@ -71,7 +74,8 @@ class SmoothProblem:
         pull, bend, cost = np.zeros(len(params)), np.zeros(len(params)), 0.0
         if self.prior_kappa is not None:
             unit = np.exp(self.prior_kappa) if model.accelerated else 1.0
-            precision[:d], precision[d] = (unit / COEF_PRIOR_SD) ** 2, _MU_PRIOR_SD**-2
+            precision[:d] = 0.0 if self.penalty else (unit / COEF_PRIOR_SD) ** 2
+            precision[d] = _MU_PRIOR_SD**-2
             # A normal prior on kappa would lose to a likelihood that is linear in it.
             offset = model.kappa - self.prior_kappa
             cost = bend[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.cosh(offset)
@@ -85,11 +89,12 @@ class SmoothProblem:
             at = Evaluation(
                 at.value + its.value, at.gradient + its.gradient, at.hessian + its.hessian
             )
-        return Evaluation(
+        at = Evaluation(
             at.value - cost - precision @ params**2 / 2,
             at.gradient - pull - precision * params,
             at.hessian - np.diag(bend + precision),
         )
+        return self.penalty.subtract_from(at, model.coef) if self.penalty else at
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,13 @@ class SmoothFit:
     n_iter: int
 
 
-def fit_smooth(problem: SmoothProblem, start: SmoothModel, rough: bool = False) -> SmoothFit:
+def fit_smooth(
+    problem: SmoothProblem, start: SmoothModel, rough: bool = False, steepest: float = np.inf
+) -> SmoothFit:
     """Maximise jointly over the problem's free parameters and the weights.
 
     A `rough` fit stops a step or two sooner: its likelihood is good, its parameters less so.
+    The fit gives up once kappa passes `steepest`.
     """
     likelihood = problem.likelihood(start)
     solution = maximize(
@@ -115,6 +123,8 @@ def fit_smooth(problem: SmoothProblem, start: SmoothModel, rough: bool = False) 
         problem.free,
         start.weight_positions,
         (_ROUGH_TOLERANCE_PER_ROW if rough else TOLERANCE_PER_ROW) * problem.total_weight,
+        kinked=np.flatnonzero(problem.penalty.l1) if problem.penalty else None,
+        hopeless=lambda params: params[start.n_features + 1] > steepest,
     )
     model, at = start.at(solution.params), solution.at
     log_prior = problem.penalised(Evaluation(0.0, at.gradient, at.hessian), model).value

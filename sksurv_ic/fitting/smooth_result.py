@@ -1,19 +1,22 @@
-"""The result of fitting a smooth model."""
+"""The result of fitting a smooth model, and the recipe that gives it for a parametric one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._typing import Array
+from ..baselines.families import Family
 from ..baselines.smooth import SmoothModel
 from ..curves import Conditional
 from ..inference.bands import CurveIntervals, what_was_seen
 from ..inference.smooth import DeltaIntervals, SmoothInformation
+from ..likelihoods.penalty import ElasticNet
 from ..likelihoods.smooth_curves import SmoothCurves
 from ..target import Sample
+from .parametric import ParametricFit, fit_parametric
 from .result import Result
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
 
@@ -45,6 +48,10 @@ class SmoothResult(Result):
             model.coef, SmoothCurves(model), *common, problem, model, (flexible or fit).model, **own
         )
 
+    @classmethod
+    def of_parametric(cls, fitted: ParametricFit) -> Self:
+        return cls.of(fitted.problem, fitted.fit, fitted.runaway, fitted.caveat)
+
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         information = SmoothInformation(self.problem, self.model, sample.cluster)
         root = information.coefficient_root()
@@ -67,8 +74,7 @@ class SmoothResult(Result):
         baseline = problem.free[problem.free >= model.n_features] - model.n_features
         free = np.concatenate([np.arange(d), d + baseline])
         problem = problem.on(sample, free)
-        params = np.concatenate([start, model.params[model.n_features :]])
-        return fit_smooth(problem, replace(model, n_features=d, params=params)).log_likelihood
+        return fit_smooth(problem, model.with_coef(start)).log_likelihood
 
     def _for_intervals(self) -> SmoothModel:
         return self.flexible
@@ -81,8 +87,30 @@ class SmoothResult(Result):
         return self.problem.holding([d, d + 1]), model.elevated(FLEXIBLE_DEGREE)
 
 
+@dataclass(frozen=True)
+class ParametricRecipe:
+    """`unit_slope` makes the Weibull family the exponential."""
+
+    kind: str
+    family: Family
+    unit_slope: bool
+
+    def __call__(self, sample: Sample) -> SmoothResult:
+        return self.finish(self.begin(sample, None, None), sample)
+
+    def begin(
+        self, sample: Sample, penalty: ElasticNet | None, start: SmoothModel | None
+    ) -> ParametricFit:
+        return fit_parametric(
+            sample, self.kind, self.family, unit_slope=self.unit_slope, penalty=penalty, start=start
+        )
+
+    def finish(self, parametric: ParametricFit, sample: Sample) -> SmoothResult:
+        return SmoothResult.of_parametric(parametric)
+
+
 def _refit_baseline(
     problem: SmoothProblem, start: SmoothModel, sample: Sample, coef: Array
 ) -> Array:
-    model = fit_smooth(problem, start.at(np.concatenate([coef, start.params[len(coef) :]]))).model
+    model = fit_smooth(problem, start.with_coef(coef)).model
     return Conditional(SmoothCurves(model), 0.0).row_log_likelihood(sample)

@@ -1,15 +1,16 @@
 """Refit on resampled subjects or clusters."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..curves import Curves
 from ..fitting.result import Recipe
 from ..target import Sample
 from ..target.origins import enumerate_copies
+from ..tasks import in_parallel
 
 
 def bootstrap(
@@ -24,13 +25,11 @@ def bootstrap(
             "The bootstrap reads weights as numbers of subjects, but they sum to "
             f"{sample.weight.sum():.3g} over {len(sample.weight)} rows. Rescale them."
         )
-    fits = Parallel(n_jobs=n_jobs)(
-        delayed(_refit)(recipe, sample, seed, as_units) for seed in seeds
-    )
+    fits = in_parallel("bootstrap", partial(_refit, recipe, sample, as_units), seeds, n_jobs)
     return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
 
 
-def _refit(recipe: Recipe, sample: Sample, seed: int, as_units: bool) -> tuple[Array, Curves]:
+def _refit(recipe: Recipe, sample: Sample, as_units: bool, seed: int) -> tuple[Array, Curves]:
     rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
     while not weight[sample.event].any():
         if sample.cluster is None:

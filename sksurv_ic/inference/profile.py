@@ -1,13 +1,14 @@
 """The covariance of the coefficients from second differences of their profile likelihood."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..target import Sample
+from ..tasks import in_parallel
 from .covariance import inverse_root, sandwich_root, triangular_root
 
 
@@ -24,7 +25,7 @@ def profile_root(
     pairs = list(combinations(range(size), 2))
     moves = [*steps.T, *(steps[:, i] + steps[:, j] for i, j in pairs)]
     points = [coef, *(coef + sign * move for move in moves for sign in (1, -1))]
-    totals = Parallel(n_jobs=n_jobs)(delayed(_totals)(profile, point, sample) for point in points)
+    totals = in_parallel("profile", partial(_totals, profile, sample), points, n_jobs)
     centre, up, down = totals[0], np.array(totals[1::2]), np.array(totals[2::2])
     drop = (2 * centre - up - down).sum(axis=1)
     information = np.diag(drop[:size])
@@ -36,7 +37,7 @@ def profile_root(
     return steps @ root
 
 
-def _totals(profile: Callable[[Array], Array], coef: Array, sample: Sample) -> Array:
+def _totals(profile: Callable[[Array], Array], sample: Sample, coef: Array) -> Array:
     values = sample.weight * profile(coef)
     return (
         values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..curves import Conditional
 from ..fitting.step import StepProblem
 from ..likelihoods.step_curves import StepCurves
 from ..target import Sample
+from ..tasks import in_parallel
 from .bands import CurveIntervals, nudged_deviations
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
@@ -81,7 +81,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
         level = level ** (1 / len(ranks)) if band else level
         share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * self.regularity
         search = _BoundSearch(sample, self.kind, self.fitted, share * stats.chi2.ppf(level, 1))
-        found = Parallel(n_jobs=self.n_jobs)(delayed(search)(time) for time in times[first])
+        found = in_parallel("intervals", search, times[first], self.n_jobs)
         with np.errstate(divide="ignore"):
             gathered[:, later] = [
                 -np.log(np.interp(rank, ranks, np.exp(-side))) for side in np.transpose(found)

@@ -1,4 +1,4 @@
-"""Newton's method for parameters that are free, fixed or non-negative weights.
+"""Newton's method for parameters that are free, fixed, kinked at zero or non-negative weights.
 
 It needs one function that returns the value, the gradient and the Hessian at a point. Each step
 maximises the quadratic model under the constraints, as a non-negative least-squares problem.
@@ -55,17 +55,21 @@ def maximize(
     simplex: Array,
     tolerance: float,
     rule: Callable[[Array, Evaluation], Array] | None = None,
+    kinked: Array | None = None,
+    hopeless: Callable[[Array], bool] | None = None,
 ) -> Solution:
     """Maximise over the positions `free` (unbounded) and `simplex` (weights that sum to 1).
 
     The search ends with the first step that promises a gain below `tolerance`. A `rule` gives
-    the steps under other convex constraints.
+    the steps under other convex constraints. No step takes a `kinked` position, one of the free
+    ones, across zero. At zero its gradient must be the one-sided slope that gains, or 0.
+    The search gives up at a `hopeless` point.
     """
     params, at = start, _evaluate(objective, start)
     if at is None:
         raise FloatingPointError("The log-likelihood is not finite at the starting values.")
     for n_iter in range(1, MAX_ITERATIONS + 1):
-        step = rule(params, at) if rule else _newton_step(params, at, free, simplex)
+        step = rule(params, at) if rule else _newton_step(params, at, free, simplex, kinked)
         gain = float(at.gradient @ step)
         length = _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN and len(simplex) > 1 else 1.0
         reach = 2 + np.abs(params[free]).max(initial=0.0)
@@ -85,8 +89,8 @@ def maximize(
         else:
             # Rounding hides gains this small; anything larger is a real stall.
             return Solution(params, at, gain <= 1e3 * tolerance, n_iter)
-        if last:
-            return Solution(params, at, True, n_iter)
+        if last or (hopeless and hopeless(params)):
+            return Solution(params, at, last, n_iter)
     return Solution(params, at, False, MAX_ITERATIONS)
 
 
@@ -96,8 +100,15 @@ def _evaluate(objective: Objective, params: Array) -> Evaluation | None:
     return at if all(np.isfinite(part).all() for part in at) else None
 
 
-def _newton_step(params: Array, at: Evaluation, free: Array, simplex: Array) -> Array:
-    step = np.zeros_like(params)
+def _newton_step(
+    params: Array, at: Evaluation, free: Array, simplex: Array, kinked: Array | None
+) -> Array:
+    step, side = np.zeros_like(params), np.ones_like(params)
+    sided = free[:0]
+    if kinked is not None:
+        side[kinked] = np.sign(np.where(params[kinked] == 0, at.gradient[kinked], params[kinked]))
+        sided = kinked[side[kinked] != 0]
+        free = np.concatenate([np.setdiff1d(free, kinked), sided])
     weights, slopes = params[simplex], at.gradient[simplex]
     working = simplex[(weights > 0) | (slopes > weights @ slopes)]
     working = working if len(working) > 1 else working[:0]
@@ -105,6 +116,8 @@ def _newton_step(params: Array, at: Evaluation, free: Array, simplex: Array) -> 
     if index.size == 0:
         return step
     gradient, information = at.gradient[index], -at.hessian[np.ix_(index, index)]
+    if sided.size:
+        gradient, information = gradient * side[index], information * np.outer(*[side[index]] * 2)
     weights = params[working]
     if working.size:
         # Differentiate through p / sum(p), and hold the sum near 1 by a quadratic penalty.
@@ -113,8 +126,8 @@ def _newton_step(params: Array, at: Evaluation, free: Array, simplex: Array) -> 
         gradient, information = gradient @ chain, chain.T @ information @ chain
         block = information[n_free:, n_free:]
         block += weights @ np.abs(np.diag(block)) + np.abs(gradient[n_free:]) @ weights
-    move = bounded_newton_step(gradient, information, weights)
-    step[free] = move[:n_free]
+    move = bounded_newton_step(gradient, information, np.append(np.abs(params[sided]), weights))
+    step[free] = move[:n_free] * side[free]
     if working.size:
         moved = np.maximum(weights + move[n_free:], 0.0)
         if moved.sum() > 0:

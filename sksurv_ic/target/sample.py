@@ -82,6 +82,17 @@ class Sample:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
 
+    def weighted_by(self, factor: Array) -> Self:
+        """The weights times `factor`, without the rows where that is 0."""
+        return replace(self, weight=self.weight * factor).take(factor > 0)
+
+    def merged(self) -> Self:
+        """Identical rows as one, with the sum of their weights, in order of time."""
+        labels = (self.cluster, self.cause, self.component, self.windows)
+        parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
+        first, number = number_rows(*parts)
+        return replace(self.take(first), weight=np.bincount(number, self.weight))
+
     @property
     def event(self) -> Array:
         """Rows whose event is known to have happened."""
@@ -110,3 +121,17 @@ class Sample:
         """The sorted ends that are positive and finite."""
         ends = np.concatenate([self.left, self.right])
         return np.unique(ends[(ends > 0) & (ends < np.inf)])
+
+
+def number_rows(*parts: Array) -> tuple[Array, Array]:
+    """The first of each distinct row of these columns and matrices, and each row's number.
+
+    The numbers follow the rows' sorted order.
+    """
+    first, number = np.zeros(1, dtype=np.int64), np.zeros(len(parts[0]), dtype=np.int64)
+    for column in (column for part in parts for column in np.atleast_2d(part.T)):
+        if len(first) == len(number):
+            break
+        values, rank = np.unique(column, return_inverse=True)
+        _, first, number = np.unique(number * len(values) + rank, True, True)
+    return first, number

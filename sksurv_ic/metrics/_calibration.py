@@ -1,0 +1,124 @@
+"""Predicted risks against Turnbull's estimate, within groups of similar risk."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ..estimators._inputs import check_whole, read_times
+from ..fitting.late_entry import pool_early_entries
+from ..fitting.step import StepProblem
+from ..target import Sample
+from ..target.rules import USUAL_FIELDS
+from ._predictions import read_predictions, without_steps
+
+MAX_RISK_GROUPS = 100
+_HORIZON_QUANTILES = (0.25, 0.5, 0.75)
+# Under late entry, risks count from when this share has entered; before that few are at risk.
+_ENTERED = 0.25
+
+
+def calibration_table(
+    y: Any,
+    survival: Any,
+    times: Any = None,
+    *,
+    horizons: Any = None,
+    n_groups: int = 5,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """The predicted and the observed chance of an event by each horizon, per risk group.
+
+    At each horizon the rows are cut into groups of equal weight by their predicted risk; equal
+    risks stay together. The observed risk is Turnbull's estimate within the group, with each drop
+    spread evenly over its interval. It is NaN past the group's follow-up.
+
+    Parameters
+    ----------
+    y, survival, times, sample_weight
+        As for :func:`log_likelihood`. Competing causes count as one event.
+    horizons : array-like, optional
+        By default the quartiles of the events' times.
+    n_groups : int, default=5
+        Up to 100.
+
+    Returns
+    -------
+    DataFrame
+        The columns are horizon, group, weight, predicted, observed and start. Both risks are for
+        subjects who reach ``start``, the time by which a quarter have entered.
+    """
+    check_whole("n_groups", n_groups, 1, MAX_RISK_GROUPS)
+    fields = (*USUAL_FIELDS, "cause", "component")
+    curves, sample = read_predictions(y, survival, times, sample_weight, fields)
+    if not sample.event.any():
+        raise ValueError("y has no event, so there is no observed risk to compare with.")
+    start = max(float(_quantiles(sample.entry, _ENTERED, sample.weight)), curves.start)
+    horizons = _default_horizons(sample, start) if horizons is None else read_times(horizons)
+    if len(horizons) == 0 or not (horizons > start).all():
+        raise ValueError(f"There must be horizons, all past {start:g}, from when risks count.")
+    risks = 1 - replace(without_steps(curves), start=start).survival(sample.X, horizons[None])
+    rows = []
+    for horizon, risk in zip(horizons, risks.T, strict=True):
+        edges = _quantiles(risk, np.arange(1, n_groups) / n_groups, sample.weight)
+        group = np.searchsorted(edges, risk)
+        for number, label in enumerate(np.unique(group)):
+            members = sample.take(group == label)
+            predicted = np.average(risk[group == label], weights=members.weight)
+            observed = _observed_risk(members, start, horizon)
+            rows.append((horizon, number, members.weight.sum(), predicted, observed, start))
+    columns = ["horizon", "group", "weight", "predicted", "observed", "start"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def calibration_error(
+    y: Any,
+    survival: Any,
+    times: Any = None,
+    *,
+    horizons: Any = None,
+    n_groups: int = 5,
+    sample_weight: Any = None,
+) -> float:
+    """The weighted mean distance between the two risks of :func:`calibration_table`.
+
+    Lower is better. Turnbull's own error keeps it above 0, so compare models on the same rows. A
+    model that ignores the features can be well calibrated too.
+    """
+    table = calibration_table(
+        y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
+    ).dropna()
+    if table.empty:
+        raise ValueError("Every horizon lies past the end of follow-up.")
+    return float(
+        np.average((table["predicted"] - table["observed"]).abs(), weights=table["weight"])
+    )
+
+
+def _quantiles(values: Array, shares: Any, weight: Array) -> Array:
+    return np.quantile(values, shares, weights=weight, method="inverted_cdf")
+
+
+def _default_horizons(sample: Sample, start: float) -> Array:
+    events = sample.take(sample.event & (sample.typical_times > start))
+    if len(events.row) == 0:
+        return np.zeros(0)
+    return np.unique(_quantiles(events.typical_times, _HORIZON_QUANTILES, events.weight))
+
+
+def _observed_risk(group: Sample, start: float, horizon: float) -> float:
+    if not group.event.any():
+        return 0.0 if horizon <= group.left.max() else np.nan
+    problem = StepProblem(pool_early_entries(replace(group, X=group.X[:, :0])), "ph")
+    steps = problem.steps(problem.fit().jumps)
+    if horizon > group.unique_times()[-1] and np.isfinite(steps.jumps).all():
+        return np.nan
+    later = steps.right > start
+    levels = np.exp(-np.append(0.0, np.cumsum(steps.jumps[later])))
+    # An exact time's drop starts just before it.
+    corners = np.column_stack([np.nextafter(steps.left, 0), steps.right])[later].ravel()
+    corners = np.maximum.accumulate(np.append(0.0, corners))
+    reached, survived = np.interp([start, horizon], corners, np.repeat(levels, 2)[:-1])
+    return 1 - survived / reached

@@ -1,0 +1,113 @@
+"""The share of pairs that a risk score puts in their known order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..estimators._inputs import read_weights
+from ..exceptions import refuse_rows
+from ..target import read_target
+from ..target.columns import to_numbers
+from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
+
+
+def concordance_index(
+    y: Any, risk: Any, *, sample_weight: Any = None, tied_tol: float = 1e-8
+) -> float:
+    """Among the pairs whose order is known, the share in which the earlier has the higher risk.
+
+    The order is known if one row's interval ends before the other's begins, and the later subject
+    had entered when the earlier one was last seen without the event. On right-censored data this
+    is Harrell's index. It ranks only: it cannot tell a right curve from a wrong one.
+
+    Parameters
+    ----------
+    y : structured array or frame of shape (n_samples,)
+        Competing causes count as one event.
+    risk : array-like of shape (n_samples,)
+        Higher is earlier, as from ``predict``. Negate predicted times.
+    sample_weight : array-like of shape (n_samples,), optional
+        Frequencies. A pair counts with the product of its two.
+    tied_tol : float, default=1e-8
+        Risks this close are tied, and count a half.
+
+    Examples
+    --------
+    >>> from sksurv_ic import IntervalSurv
+    >>> concordance_index(IntervalSurv.from_arrays([0, 1, 3], [2, 3, 4]), [9, 1, 5])
+    0.5
+    """
+    y = read_target(y, (*USUAL_FIELDS, *WINDOW_FIELDS, "cause", "component"))
+    names, risk = y.dtype.names or (), to_numbers(risk, "risk")
+    if len(risk) != len(y):
+        raise ValueError(f"risk has {len(risk)} rows but y has {len(y)}.")
+    refuse_rows(~np.isfinite(risk), "risk is NaN or inf")
+    weight = read_weights(sample_weight, len(y))
+    weight = (np.ones(len(y)) if weight is None else weight) * (
+        y["count"] if "count" in names else 1
+    )
+    left, right = y["left"], y["right"]
+    if "origin_left" in names:
+        left, right = np.maximum(left - y["origin_right"], 0.0), right - y["origin_left"]
+    entry = y["entry"] if "entry" in names else np.zeros(len(y))
+
+    # In this order, the rows known to outlast an event form one run to the end.
+    exact = left == right
+    order = np.lexsort([~exact, left])
+    left, right, entry, exact, weight, risk = (
+        column[order] for column in (left, right, entry, exact, weight, risk)
+    )
+    events = np.flatnonzero(np.isfinite(right))
+    first = np.searchsorted(left, right[events])
+    first += exact[events] * np.bincount(first, exact[events], len(y) + 1)[first].astype(int)
+
+    entries, entry_rank = np.unique(entry, return_inverse=True)
+    last_seen = np.where(exact, np.nextafter(left, 0), left)[events]
+    entered = np.searchsorted(entries, last_seen, side="right")
+    risks, risk_rank = np.unique(risk, return_inverse=True)
+    lower = np.searchsorted(risks, risk[events] - tied_tol)
+    not_higher = np.searchsorted(risks, risk[events] + tied_tol, side="right")
+
+    def pairs(keys: Sequence[Array], bounds: Sequence[Array]) -> float:
+        end = np.full(len(events), len(y))
+        return float(weight[events] @ _weight_below(weight, keys, bounds, first, end))
+
+    known = pairs([entry_rank], [entered])
+    if not known > 0:
+        raise ValueError("No pair of rows has a known order, so there is no concordance.")
+    both = (pairs([entry_rank, risk_rank], [entered, bound]) for bound in (lower, not_higher))
+    return float(sum(both) / (2 * known))
+
+
+def _weight_below(
+    weight: Array, keys: Sequence[Array], bounds: Sequence[Array], first: Array, end: Array
+) -> Array:
+    """For each run first:end, the weight of its rows in which every key is below its bound.
+
+    This is a wavelet matrix: sorting stably by one bit of a key after another keeps each run
+    whole, so a key costs a pass per bit.
+    """
+    if not keys:
+        running = np.append(0.0, np.cumsum(weight))
+        return running[end] - running[first]
+    total = np.zeros(len(first))
+    for bit in reversed(range(int(max(keys[0].max(), bounds[0].max(initial=0))).bit_length())):
+        low = (keys[0] >> bit) & 1 == 0
+        lows_before = np.append(0, np.cumsum(low))
+        order = np.concatenate([np.flatnonzero(low), np.flatnonzero(~low)])
+        weight, keys = weight[order], [key[order] for key in keys]
+        n_low, low_first, low_end = lows_before[-1], lows_before[first], lows_before[end]
+        high = (bounds[0] >> bit) & 1 == 1
+        if n_low and high.any():
+            total[high] += _weight_below(
+                weight[:n_low],
+                [key[:n_low] for key in keys[1:]],
+                [bound[high] for bound in bounds[1:]],
+                low_first[high],
+                low_end[high],
+            )
+        first = np.where(high, n_low + first - low_first, low_first)
+        end = np.where(high, n_low + end - low_end, low_end)
+    return total

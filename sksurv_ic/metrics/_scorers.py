@@ -1,0 +1,63 @@
+"""The scores as objects for ``scoring=``."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ..estimators._base import SurvivalEstimator
+from ..pipelines import unwrap
+from ._calibration import calibration_error
+from ._concordance import concordance_index
+from ._likelihood import log_likelihood
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores a fitted estimator, pipeline or search, as ``scorer(model, X, y)``. Higher is better.
+
+    Parameters
+    ----------
+    metric : callable
+        ``metric(y, predictions, sample_weight=...)``. Set its options with ``functools.partial``.
+    method : str, default="predict_survival_function"
+        The estimator's method that gives the predictions.
+    greater_is_better : bool, default=True
+        If False, the score is minus the metric.
+    weight_request : bool, str or None, default=True
+        Whether, or under which name, it takes ``sample_weight`` under metadata routing.
+    """
+
+    metric: Callable[..., float]
+    method: str = "predict_survival_function"
+    greater_is_better: bool = True
+    weight_request: bool | str | None = True
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        model, X = unwrap(estimator, X)
+        if self.metric is log_likelihood and isinstance(model, SurvivalEstimator):
+            value = model.score(X, y, sample_weight)  # this also knows causes and components
+        else:
+            X = [[]] * len(y) if X is None else X
+            value = self.metric(y, getattr(model, self.method)(X), sample_weight=sample_weight)
+        return value if self.greater_is_better else -value
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """A copy with this request for metadata routing."""
+        return replace(self, weight_request=sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """The request, as scikit-learn reads it."""
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # A search with several scorers asks each for this.
+        return True
+
+
+log_likelihood_scorer = Scorer(log_likelihood)
+concordance_scorer = Scorer(concordance_index, "predict")
+calibration_scorer = Scorer(calibration_error, greater_is_better=False)

@@ -1,0 +1,70 @@
+"""Run the parts of a fit, in turn or through joblib, and report them to the fit's callbacks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from sklearn.callback import CallbackContext
+from sklearn.utils.parallel import Parallel, delayed
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# The running fit, if it has callbacks. Recipes stay picklable, and workers silent, without it.
+_listening: ContextVar[tuple[Any, CallbackContext] | None] = ContextVar("listening", default=None)
+
+
+@contextmanager
+def _listen(listener: tuple[Any, CallbackContext] | None) -> Iterator[None]:
+    token = _listening.set(listener)
+    try:
+        yield
+    finally:
+        _listening.reset(token)
+
+
+@contextmanager
+def reporting(estimator: Any, X: Any, y: Any) -> Iterator[None]:
+    """Make this estimator's fit the task under which `tracked` reports."""
+    context = estimator._init_callback_context(max_subtasks=None)
+    context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
+    with _listen((estimator, context) if hasattr(estimator, "_skl_callbacks") else None):
+        yield
+    context.call_on_fit_task_end(estimator=estimator, X=X, y=y, reconstruction_attributes={})
+
+
+@contextmanager
+def tracked(name: str, n_steps: int | None) -> Iterator[Callable[[], bool]]:
+    """Give a function to call after each step, which says whether a callback asks to stop.
+
+    Work inside a step reports nothing of its own.
+    """
+    if (listener := _listening.get()) is None:
+        yield lambda: False
+        return
+    estimator, parent = listener
+    task = parent.subcontext(name, max_subtasks=n_steps).call_on_fit_task_begin(estimator=estimator)
+
+    def advance() -> bool:
+        step = task.subcontext("step").call_on_fit_task_begin(estimator=estimator)
+        return step.call_on_fit_task_end(estimator=estimator)
+
+    with _listen(None):
+        yield advance
+    task.call_on_fit_task_end(estimator=estimator)
+
+
+def in_parallel(
+    name: str, work: Callable[[Item], Outcome], items: Sequence[Item] | Any, n_jobs: int | None
+) -> list[Outcome]:
+    """`work` on each item, in order."""
+    # Not every joblib backend can hand results over one by one.
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if _listening.get() else "list")
+    outcomes = []
+    with tracked(name, len(items)) as advance:
+        running: Iterable[Outcome] = parallel(delayed(work)(item) for item in items)
+        for outcome in running:
+            outcomes.append(outcome)
+            advance()
+    return outcomes
