@@ -48,6 +48,10 @@ class BernsteinSurvival(PenalisedEstimator):
         The row whose curve is the baseline. By default the weighted mean.
     fixed_coef : array-like of shape (n_features,) or dict, optional
         Hold the coefficients here and fit the baseline alone.
+    bias_reduction : "auto" or bool, default="auto"
+        Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
+        "auto" uses it unless ``degree`` or ``tau`` is set. It never applies under "aft", which has
+        no such bias, nor beside ``alpha``.
     alpha : float, default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
@@ -94,7 +98,7 @@ class BernsteinSurvival(PenalisedEstimator):
     >>> from sksurv_ic import BernsteinSurvival
     >>> from sksurv_ic.datasets import load_hiv_denmark
     >>> BernsteinSurvival().fit(*load_hiv_denmark()).coef_.round(2)
-    array([ 0.61, -0.03,  0.01])
+    array([ 0.59, -0.03,  0.01])
     """
 
     _models = ("po", "ph", "aft")
@@ -108,6 +112,7 @@ class BernsteinSurvival(PenalisedEstimator):
         reference: Any = None,
         fixed_coef: Any = None,
         *,
+        bias_reduction: bool | str = "auto",
         alpha: float = 0.0,
         l1_ratio: float = 0.0,
         variance: str | None = "auto",
@@ -121,6 +126,7 @@ class BernsteinSurvival(PenalisedEstimator):
         self.tau = tau
         self.reference = reference
         self.fixed_coef = fixed_coef
+        self.bias_reduction = bias_reduction
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.variance = variance
@@ -133,6 +139,10 @@ class BernsteinSurvival(PenalisedEstimator):
         check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
         if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
             raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
+        if self.bias_reduction not in ("auto", True, False):
+            raise ValueError(
+                f"bias_reduction must be 'auto' or a bool; got {self.bias_reduction!r}."
+            )
         if self.alpha and self.fixed_coef is not None:
             raise ValueError("With fixed_coef there is no coefficient to penalise.")
         if self.alpha and self.model == "aft":
@@ -153,7 +163,12 @@ class BernsteinSurvival(PenalisedEstimator):
             )
         fixed = self.fixed_coef is not None
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
-        return BernsteinRecipe(self.model, degrees, self.selection, self.tau, fixed, self.n_jobs)
+        automatic = degrees is None and self.tau is None
+        wanted = automatic if self.bias_reduction == "auto" else self.bias_reduction
+        reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
+        return BernsteinRecipe(
+            self.model, degrees, self.selection, self.tau, fixed, self.n_jobs, reduce_bias
+        )
 
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()

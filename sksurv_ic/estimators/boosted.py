@@ -38,9 +38,9 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     n_estimators : int, default=3000
         The most trees; without early stopping, their number.
     learning_rate : float, default=0.1
-    max_depth : int or None, default=3
+    max_depth : int or None, default=4
     max_leaf_nodes : int or None, default=31
-    l2_regularization : float, default=10.0
+    l2_regularization : float, default=20.0
         Shrinks each leaf, as would this much information on an effect of zero. A subject brings
         about 0.3 under "po" and 0.8 under "ph".
     max_features : float, default=1.0
@@ -91,9 +91,9 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         *,
         n_estimators: int = 3000,
         learning_rate: float = 0.1,
-        max_depth: int | None = 3,
+        max_depth: int | None = 4,
         max_leaf_nodes: int | None = 31,
-        l2_regularization: float = 10.0,
+        l2_regularization: float = 20.0,
         max_features: float = 1.0,
         early_stopping: bool = True,
         validation_fraction: float = 0.2,

@@ -11,7 +11,7 @@ import pandas as pd
 from ..baselines.families import Weibull
 from ..baselines.smooth import SmoothModel
 from ..inference.smooth import WEIGHT_PRECISION, SmoothInformation
-from ..likelihoods.penalty import ElasticNet
+from ..likelihoods.penalty import ElasticNet, FirthPrior
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
 from .parametric import ParametricFit, fit_parametric
@@ -72,6 +72,7 @@ class BernsteinRecipe:
     tau: float | None
     fixed_coef: bool
     n_jobs: int | None
+    reduce_bias: bool = False
     most_candidates: int | None = None
 
     def __call__(self, sample: Sample) -> BernsteinResult:
@@ -92,6 +93,9 @@ class BernsteinRecipe:
 
     def finish(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
         d, whole = sample.X.shape[1], weibull.problem
+        if self.reduce_bias:
+            # Weights below 1 count no subjects, and must not hand the fit over to the prior.
+            whole = replace(whole, firth=FirthPrior(min(sample.weight.mean(), 1.0)))
         if self.tau is None:
             whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
             if self.kind == "po" and d and sample.entry.min() > 0:
@@ -135,16 +139,19 @@ class BernsteinRecipe:
     ) -> list[Step]:
         steps: list[Step] = []
 
-        def climb(start: SmoothModel, degrees: Sequence[int], spent: float) -> None:
+        def climb(
+            problem: SmoothProblem, start: SmoothModel, degrees: Sequence[int], spent: float
+        ) -> None:
             room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
             grow = partial(_fit_degree, problem, spent, price, start)
             steps.extend(fit_in_chains(grow, degrees[:room], self.n_jobs) if room else [])
 
         if self.degrees is not None:
-            climb(start, self.degrees, spent)
+            climb(problem, start, self.degrees, spent)
             return steps
+        quick = problem.for_search(start) if self.tau is None else problem
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
-            climb(start, degrees, spent)
+            climb(quick, start, degrees, spent)
             start = steps[-1].fit.model
             if aic(steps).argmin() < len(steps) - 2:
                 return steps
@@ -153,7 +160,8 @@ class BernsteinRecipe:
                 break
             last = steps[-1]
             spent = last.n_parameters - np.log1p(last.size)
-            climb(refined_pilot(last.fit.model), _REFINED_DEGREES, spent)
+            pilot = refined_pilot(last.fit.model)
+            climb(problem.for_search(pilot), pilot, _REFINED_DEGREES, spent)
         return steps
 
 

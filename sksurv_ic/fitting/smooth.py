@@ -9,14 +9,19 @@ from .._typing import Array
 from ..baselines.smooth import SmoothModel
 from ..likelihoods.blocks import Block, Kind, split_into_blocks
 from ..likelihoods.integrated import IntegratedLikelihood
-from ..likelihoods.penalty import ElasticNet
+from ..likelihoods.penalty import ElasticNet, FirthPrior
 from ..likelihoods.smooth import SmoothLikelihood, smooth_likelihood
+from ..likelihoods.tabulated import TabulatedBlock, TabulatedLikelihood
 from ..solvers.newton import Evaluation, maximize
 from ..target import Sample
 from ..target.origins import Spread
 
 TOLERANCE_PER_ROW = 1e-10
 _ROUGH_TOLERANCE_PER_ROW = 2e-6
+_SEARCH_TOLERANCE = 0.03
+_SEARCH_TOLERANCES_PER_ROW = 2e-5, 1e-3
+_LOWEST_TABULATED_DEGREE = 9
+_FEWEST_TO_TABULATE = 5000
 # The prior that stands in where the likelihood has no finite maximum.
 COEF_PRIOR_SD = 2.5
 _MU_PRIOR_SD = 10.0
@@ -30,7 +35,8 @@ class SmoothProblem:
     `weight_ridge` only breaks ties between weights that the data cannot tell apart. The weak
     prior on the other parameters applies when `prior_kappa` is set. `survivor_to` adds the
     likelihood of one made-up subject at the reference row who lives from 0 to that time. A
-    `penalty` from the user takes the place of the prior on the coefficients.
+    `penalty` from the user takes the place of the prior on the coefficients. `tables` stand
+    in for the blocks at high degrees.
     """
 
     blocks: list[Block]
@@ -41,6 +47,9 @@ class SmoothProblem:
     survivor_to: float | None = None
     origins: tuple[Spread, Array] | None = None
     penalty: ElasticNet | None = None
+    firth: FirthPrior | None = None
+    tables: list[TabulatedBlock] | None = None
+    rough_tolerance: float = _ROUGH_TOLERANCE_PER_ROW
 
     @classmethod
     def of(cls, sample: Sample, free: Array, penalty: ElasticNet | None = None) -> Self:
@@ -58,6 +67,15 @@ class SmoothProblem:
     def holding(self, positions: Array | list[int]) -> Self:
         """The same problem with these parameters fixed."""
         return replace(self, free=np.setdiff1d(self.free, positions))
+
+    def for_search(self, pilot: SmoothModel) -> Self:
+        """A cheaper stand-in, whose rough fits on this pilot are good enough to compare degrees."""
+        tolerance = np.clip(_SEARCH_TOLERANCE / self.total_weight, *_SEARCH_TOLERANCES_PER_ROW)
+        problem = replace(self, rough_tolerance=tolerance)
+        n_terms = sum(len(block.weight) for block in self.blocks)
+        if pilot.accelerated or max(n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
+            return problem
+        return replace(problem, tables=[TabulatedBlock.of(b, pilot) for b in self.blocks])
 
     def likelihood(self, model: SmoothModel, moving_clock: bool = False) -> SmoothLikelihood:
         """With `moving_clock`, it has derivatives in mu and kappa even if they are held."""
@@ -94,6 +112,7 @@ class SmoothProblem:
             at.gradient - pull - precision * params,
             at.hessian - np.diag(bend + precision),
         )
+        at = self.firth.subtract_from(at, model.coef) if self.firth else at
         return self.penalty.subtract_from(at, model.coef) if self.penalty else at
 
 
@@ -116,15 +135,17 @@ def fit_smooth(
     A `rough` fit stops a step or two sooner: its likelihood is good, its parameters less so.
     The fit gives up once kappa passes `steepest`.
     """
-    likelihood = problem.likelihood(start)
+    tables = problem.tables if start.degree >= _LOWEST_TABULATED_DEGREE else None
+    likelihood = TabulatedLikelihood(tables, start) if tables else problem.likelihood(start)
     solution = maximize(
         lambda params: problem.penalised(likelihood(params), start.at(params)),
         start.params,
         problem.free,
         start.weight_positions,
-        (_ROUGH_TOLERANCE_PER_ROW if rough else TOLERANCE_PER_ROW) * problem.total_weight,
+        (problem.rough_tolerance if rough else TOLERANCE_PER_ROW) * problem.total_weight,
         kinked=np.flatnonzero(problem.penalty.l1) if problem.penalty else None,
         hopeless=lambda params: params[start.n_features + 1] > steepest,
+        trust_last=rough,
     )
     model, at = start.at(solution.params), solution.at
     log_prior = problem.penalised(Evaluation(0.0, at.gradient, at.hessian), model).value

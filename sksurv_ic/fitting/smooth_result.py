@@ -1,7 +1,7 @@
 """The result of fitting a smooth model, and the recipe that gives it for a parametric one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -73,7 +73,7 @@ class SmoothResult(Result):
         (problem, model), d = self._for_refits(), len(start)
         baseline = problem.free[problem.free >= model.n_features] - model.n_features
         free = np.concatenate([np.arange(d), d + baseline])
-        problem = problem.on(sample, free)
+        problem = replace(problem, firth=None).on(sample, free)
         return fit_smooth(problem, model.with_coef(start)).log_likelihood
 
     def _for_intervals(self) -> SmoothModel:

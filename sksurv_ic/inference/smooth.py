@@ -34,6 +34,10 @@ class SmoothInformation:
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
         linear, self._curvature = likelihood.split(model.params)
         self._at = problem.penalised(linear, model)
+        if problem.firth and cluster is None:
+            # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
+            own = np.arange(model.n_features)
+            self._at.hessian[own, own] -= problem.firth.precision(model.coef)
         self._pilot_ridge = problem.weight_ridge
         self._scores = None
         if cluster is not None:

@@ -1,4 +1,4 @@
-"""The elastic-net penalty on the coefficients."""
+"""Penalties on the coefficients."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +7,9 @@ import numpy as np
 
 from .._typing import Array
 from ..solvers.newton import Evaluation
+
+# How fast a row's mean information falls with the variance of the predictor; about pi / 8.
+_FLATTENING = 0.4
 
 
 @dataclass(frozen=True)
@@ -31,3 +34,26 @@ class ElasticNet:
         gradient[:d] -= kink + self.l2 * coef
         hessian[np.arange(d), np.arange(d)] -= self.l2
         return Evaluation(at.value - self(coef), gradient, hessian)
+
+
+@dataclass(frozen=True)
+class FirthPrior:
+    """-strength·(d + 3)·log(1 + c·|coef|²) / (8c), on d whitened coefficients.
+
+    At zero it bends as Jeffreys's prior does in a logistic regression on normal features, which is
+    Firth's cure for the bias away from zero. Like that prior, it lets go of large effects.
+    """
+
+    strength: float
+
+    def precision(self, coef: Array) -> float:
+        return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * coef @ coef)
+
+    def subtract_from(self, at: Evaluation, coef: Array) -> Evaluation:
+        """The coefficients come first in `at`."""
+        d, gradient, hessian = len(coef), at.gradient.copy(), at.hessian.copy()
+        precision, growth = self.precision(coef), 1 + _FLATTENING * coef @ coef
+        gradient[:d] -= precision * coef
+        hessian[:d, :d] -= precision * (np.eye(d) - 2 * _FLATTENING * np.outer(coef, coef) / growth)
+        cost = precision * growth * np.log(growth) / (2 * _FLATTENING)
+        return Evaluation(at.value - cost, gradient, hessian)

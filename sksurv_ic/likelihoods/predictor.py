@@ -1,5 +1,7 @@
 """The rows' log-likelihoods as functions of their predictors, at a fixed baseline."""
 
+from functools import partial
+
 import numpy as np
 
 from .._typing import Array
@@ -8,6 +10,9 @@ from ..target import Sample
 from .blocks import BLOCK_ROWS
 from .links import Link
 
+# With more distinct times than this, the baseline is drawn straight between some of them.
+_MOST_NODES = 4096
+
 
 class PredictorLikelihood:
     """`baseline` takes the predictor as its one feature."""
@@ -15,12 +20,10 @@ class PredictorLikelihood:
     def __init__(self, link: Link, baseline: Curves, sample: Sample) -> None:
         self._link, self._n_rows = link, len(sample.row)
         self._terms: list[tuple[Array, float, Array, Array | None, bool]] = []
-        zero = np.zeros((1, 1))
-
-        def gathered(times: Array) -> Array:
-            total = np.zeros(len(times))
-            total[times > 0] = baseline.cumulative_hazard(zero, times[None, times > 0])[0]
-            return total
+        zero, nodes = np.zeros((1, 1)), np.union1d(sample.unique_times(), sample.entry)
+        nodes = np.union1d(nodes[:: 1 + len(nodes) // _MOST_NODES], nodes[-1])
+        levels = np.where(nodes > 0, baseline.cumulative_hazard(zero, nodes[None])[0], 0.0)
+        gathered = partial(np.interp, xp=nodes, fp=levels)
 
         def add(mask: Array, sign: float, before: Array, within: Array | None, exact: bool) -> None:
             rows = np.flatnonzero(mask)

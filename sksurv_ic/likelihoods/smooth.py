@@ -20,6 +20,7 @@ from .links import Link, RowTerms, link_of
 from .pieces import ClockDerivatives, Piece, build_pieces
 
 _SHAPE_STEP = 2e-4
+_MOST_CELLS_KEPT = 20_000_000
 
 
 class _Channel(NamedTuple):
@@ -36,17 +37,19 @@ class SmoothLikelihood:
     """The likelihood of these blocks for models of one form.
 
     With `fixed_clock`, mu and kappa stay at the values in `model` and their derivatives are not
-    needed, so the basis is computed once (unless gamma moves it).
+    needed, so the basis is computed once (unless gamma moves it, or it is too large to keep).
     """
 
     def __init__(self, blocks: list[Block], model: SmoothModel, fixed_clock: bool = False) -> None:
         self.blocks, self.model = blocks, model
-        self._pieces = None
-        if fixed_clock and not model.accelerated:
-            self._pieces = [
-                [replace(piece, ends=()) for piece in build_pieces(model, block, block.weight * 0)]
-                for block in blocks
-            ]
+        self._fixed_clock, self._pieces = fixed_clock and not model.accelerated, None
+        cells = len(model.weights) * sum(len(block.weight) for block in blocks)
+        if self._fixed_clock and cells <= _MOST_CELLS_KEPT:
+            self._pieces = [self._build(model, block, block.weight * 0) for block in blocks]
+
+    def _build(self, model: SmoothModel, block: Block, eta: Array) -> list[Piece]:
+        pieces = build_pieces(model, block, eta)
+        return [replace(piece, ends=()) for piece in pieces] if self._fixed_clock else pieces
 
     def __call__(self, params: Array) -> Evaluation:
         """The value, gradient and Hessian."""
@@ -92,7 +95,7 @@ class SmoothLikelihood:
         weights, n_features = model.weights, model.n_features
         for number, block in enumerate(self.blocks):
             eta = model.coef @ block.X
-            pieces = self._pieces[number] if self._pieces else build_pieces(model, block, eta)
+            pieces = self._pieces[number] if self._pieces else self._build(model, block, eta)
             totals = [weights @ piece.matrix for piece in pieces]
             logs = [piece.log_factor + np.log(t) for piece, t in zip(pieces, totals, strict=True)]
             channels = []
@@ -102,7 +105,7 @@ class SmoothLikelihood:
                 channels.append(_Channel(0, slice(0, n_features), block.X))
             for term, (piece, total) in enumerate(zip(pieces, totals, strict=True), start=1):
                 channels.append(_piece_channel(model, block, term, piece, total))
-            yield block, _row_terms(link_of(model), block.kind, eta, *logs), channels
+            yield block, row_terms(link_of(model), block.kind, eta, *logs), channels
 
 
 class _GammaLikelihood(SmoothLikelihood):
@@ -147,7 +150,7 @@ def _piece_channel(
     return _Channel(term, slice(-len(clock.jacobian), None), clock.jacobian, 1.0, clock)
 
 
-def _row_terms(
+def row_terms(
     link: Link, kind: Kind, eta: Array, log_tail: Array, log_mass: Array | None = None
 ) -> RowTerms:
     """The link's terms, differentiated in eta and in relative changes of the tail and the mass."""

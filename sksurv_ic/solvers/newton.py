@@ -20,6 +20,7 @@ _RIDGE = 1e-11
 # a weight dropped to zero by mistake only doubles its way back.
 _CAUTIOUS_ABOVE_GAIN = 5.0
 _CAUTIOUS_STEP = 0.99
+_TRUSTED_GAIN = 2.0
 
 
 class Evaluation(NamedTuple):
@@ -57,13 +58,15 @@ def maximize(
     rule: Callable[[Array, Evaluation], Array] | None = None,
     kinked: Array | None = None,
     hopeless: Callable[[Array], bool] | None = None,
+    trust_last: bool = False,
 ) -> Solution:
     """Maximise over the positions `free` (unbounded) and `simplex` (weights that sum to 1).
 
     The search ends with the first step that promises a gain below `tolerance`. A `rule` gives
     the steps under other convex constraints. No step takes a `kinked` position, one of the free
     ones, across zero. At zero its gradient must be the one-sided slope that gains, or 0.
-    The search gives up at a `hopeless` point.
+    The search gives up at a `hopeless` point. With `trust_last`, a short last step is taken on its
+    promise, and the derivatives are those from before it.
     """
     params, at = start, _evaluate(objective, start)
     if at is None:
@@ -78,6 +81,9 @@ def maximize(
         for _ in range(MAX_HALVINGS):
             trial = params + length * step
             trial[simplex] = np.maximum(trial[simplex], 0.0)
+            if last and trust_last and length == 1 and gain < _TRUSTED_GAIN:
+                value = at.value + gain + step @ at.hessian @ step / 2
+                return Solution(trial, at._replace(value=value), True, n_iter)
             there = _evaluate(objective, trial)
             needed = -tolerance if last else 1e-4 * length * gain
             if there is not None and there.value - at.value >= needed:
