@@ -1,7 +1,9 @@
+import matplotlib
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+matplotlib.use("agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=12, database=None)
 settings.load_profile("quick")
 

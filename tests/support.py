@@ -39,7 +39,10 @@ def all_estimators():
     """Every public estimator with its defaults, and with each other `model` that it offers."""
     for name in sksurv_ic.__all__:
         cls = getattr(sksurv_ic, name)
-        if inspect.isclass(cls) and issubclass(cls, BaseEstimator):
+        if cls is sksurv_ic.BoostedSurvival:
+            # It is random, and slow: one model, and short runs.
+            yield cls(random_state=0, learning_rate=0.25, n_iter_no_change=4)
+        elif inspect.isclass(cls) and issubclass(cls, BaseEstimator):
             for model in getattr(cls, "_models", None) or [None]:
                 yield cls() if model is None else cls(model=model)
 

@@ -49,12 +49,15 @@ class CoefficientEstimator(IntervalEstimator):
     def _transform(self, X: Array) -> Array:
         return self._whitening.transform(X)
 
+    def _whitened(self, sample: Sample) -> Sample:
+        return replace(sample, X=self._transform(sample.X))
+
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
         self._whitening = self._whiten(sample)
         self.reference_ = self._whitening.centre
-        sample = replace(sample, X=self._transform(sample.X))
         recipe = self._recipe(sample)
+        sample = self._whitened(sample)
         result = recipe(sample)
         self._warn_of_columns(result)
         self._report_maximum(result)

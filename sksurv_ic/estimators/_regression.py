@@ -9,6 +9,7 @@ from sklearn.base import clone
 from .._typing import Array
 from ..features import Whitening
 from ..inference.chi_squared import ChiSquaredTest
+from ..target import Sample
 from ._coefficients import CoefficientEstimator
 from ._inputs import check_choice, read_columns
 
@@ -23,6 +24,9 @@ class RegressionEstimator(CoefficientEstimator):
         super()._check_parameters()
         if self._models:
             check_choice("model", self.model, self._models)
+
+    def _whitened(self, sample: Sample) -> Sample:
+        return super()._whitened(sample.compacted())
 
     def predict(self, X: Any) -> Array:
         """A risk score per row: higher is earlier.

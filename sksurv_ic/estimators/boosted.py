@@ -38,7 +38,8 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     n_estimators : int, default=3000
         The most trees; without early stopping, their number.
     learning_rate : float, default=0.1
-    max_depth : int or None, default=4
+    max_depth : "auto", int or None, default="auto"
+        "auto" is 2, from 1,000 subjects 3, and from 10,000 subjects 4.
     max_leaf_nodes : int or None, default=31
     l2_regularization : float, default=20.0
         Shrinks each leaf, as would this much information on an effect of zero. A subject brings
@@ -49,6 +50,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         Choose the number of trees by the log-likelihood of held-out rows, or whole clusters. Up to
         20,000 distinct rows, that many trees are then grown again on all of them.
     validation_fraction : float, default=0.2
+        If that is under 600 rows or clusters, further folds are held out in turn.
     n_iter_no_change : int, default=30
         Stop once this many trees have not raised that score.
     n_jobs : int, optional
@@ -79,8 +81,8 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     >>> from sksurv_ic.datasets import make_nonlinear
     >>> X, y = make_nonlinear(1000, random_state=0)
     >>> importance = BoostedSurvival(random_state=0).fit(X, y).feature_importances_
-    >>> sorted(importance.argsort()[-5:].tolist())
-    [0, 1, 2, 3, 4]
+    >>> sorted(importance.argsort()[-3:].tolist())
+    [0, 1, 4]
     """
 
     _models = ("po", "ph")
@@ -91,7 +93,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         *,
         n_estimators: int = 3000,
         learning_rate: float = 0.1,
-        max_depth: int | None = 4,
+        max_depth: int | str | None = "auto",
         max_leaf_nodes: int | None = 31,
         l2_regularization: float = 20.0,
         max_features: float = 1.0,
@@ -118,9 +120,10 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         check_choice("model", self.model, self._models)
         check_whole("n_estimators", self.n_estimators, 1)
         check_whole("n_iter_no_change", self.n_iter_no_change, 1)
-        for name, lowest in [("max_depth", 1), ("max_leaf_nodes", 2)]:
-            if getattr(self, name) is not None:
-                check_whole(name, getattr(self, name), lowest)
+        if self.max_depth not in ("auto", None):
+            check_whole("max_depth", self.max_depth, 1)
+        if self.max_leaf_nodes is not None:
+            check_whole("max_leaf_nodes", self.max_leaf_nodes, 2)
         check_number("learning_rate", self.learning_rate, 0, 1, "(]")
         check_number("l2_regularization", self.l2_regularization, 0, np.inf, "[)")
         check_number("max_features", self.max_features, 0, 1, "(]")
@@ -134,6 +137,8 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     def _fit(self, sample: Sample) -> Curves:
         names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
         trees = {name: getattr(self, name) for name in names}
+        if self.max_depth == "auto":
+            trees["max_depth"] = 2 + int(np.searchsorted([1e3, 1e4], sample.weight.sum(), "right"))
         boosting = Boosting(
             self.model,
             self.n_estimators,
@@ -151,7 +156,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         self.degree_ = fit.baseline.model.degree
         self._report_maximum(fit.baseline)
         self.n_iter_ = sum(stage.n_trees for stage in fit.stages)
-        if fit.still_gaining:
+        if fit.held_out.size and fit.held_out.argmax() == self.n_estimators:
             self.converged_ = False
             message = f"The held-out score still rose at tree {self.n_iter_}. Raise n_estimators."
             warn(message, ConvergenceWarning)

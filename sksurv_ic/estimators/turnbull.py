@@ -59,6 +59,7 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
 
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
+        sample = sample.compacted()
         result = fit_npmle("ph", self.n_jobs, sample)
         self._report_maximum(result)
         self._report_steps(result)

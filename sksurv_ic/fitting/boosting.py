@@ -4,8 +4,9 @@ Each stage expands the likelihood to second order in the rows' predictors and gr
 towards the Newton step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from ..likelihoods.links import LINKS
 from ..likelihoods.predictor import PredictorLikelihood
 from ..likelihoods.smooth_curves import SmoothCurves
 from ..target import Sample
-from ..target.sample import number_rows
 from ..tasks import tracked
 from .bernstein import BernsteinRecipe, BernsteinResult
+from .holdout import hold_out
 from .smooth import fit_smooth
 from .trees import Stage, sum_of_trees
 
@@ -27,11 +28,13 @@ from .trees import Stage, sum_of_trees
 _STAGE_LENGTH = 1.0
 # A row's own Newton step is at most this long, since its curvature can be zero or negative.
 _LONGEST_STEP = 4.0
-_ROWS_FOR_BASELINE = 10_000
-_LEAST_DEGREE = 4
+_EVENTS_FOR_BASELINE = 5000
+_DEGREES = 8, 64
 # Up to this many rows, the trees are grown again with the held-out rows among them.
 MOST_ROWS_TO_REGROW = 20_000
 _SMALLEST_GAIN = 1e-5
+
+Growth = Iterator[tuple[Stage, SmoothModel]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,6 @@ class Boosted:
     centre: float
     baseline: BernsteinResult
     held_out: Array
-    still_gaining: bool
 
 
 @dataclass(frozen=True)
@@ -59,86 +61,78 @@ class Boosting:
     def __call__(self, sample: Sample) -> Boosted:
         """The sample's features are bin numbers."""
         rng = np.random.default_rng(self.seed)
-        stages: list[Stage] = []
-        scores: list[float] = []
-        still_gaining = False
-        if sample.X.shape[1] and self.held_out_share is None:
-            stages = self._grow_all(sample, self.n_trees, rng)
-        elif sample.X.shape[1] and (parts := _hold_out(sample, self.held_out_share, rng)):
-            stages, scores = self._grow_while_gaining(*parts, rng)
-            best = int(np.argmax(scores))
-            still_gaining = best == self.n_trees
-            if len(sample.row) <= MOST_ROWS_TO_REGROW:
-                stages = self._grow_all(sample, best, rng)
-            else:
-                stages = _first_trees(stages, best)
+        stages, scores = self._choose_trees(sample, rng) if sample.X.shape[1] else ([], np.zeros(0))
         eta = sum_of_trees(stages, sample.X)
         centre = float(np.average(eta, weights=sample.weight))
-        baseline = self._search_baseline(sample, eta - centre)
-        return Boosted(stages, centre, baseline, np.array(scores), still_gaining)
+        return Boosted(stages, centre, self._search_baseline(sample, eta - centre), scores)
 
-    def _grow_all(self, sample: Sample, n_trees: int, rng: np.random.Generator) -> list[Stage]:
+    def _choose_trees(self, sample: Sample, rng: np.random.Generator) -> tuple[list[Stage], Array]:
+        some = sample.take(_some_rows(sample, rng))
+        grow = partial(self._grow, self._search_baseline(some, np.zeros(len(some.row))), rng)
+        n_trees, scores = self.n_trees, np.zeros(0)
+        if self.held_out_share is not None:
+            folds = hold_out(sample, self.held_out_share, rng)
+            if not folds:
+                return [], scores
+            stages, scores = self._grow_while_gaining(grow, folds)
+            n_trees = int(scores.argmax())
+            if len(sample.row) > MOST_ROWS_TO_REGROW:
+                return _first_trees(stages, n_trees), scores
         stages = []
         with tracked("boosting", n_trees) as advance:
-            for stage, _ in self._grow(sample, n_trees, rng):
+            for stage, _ in grow(sample, n_trees):
                 stages.append(stage)
-                if any([advance() for _ in range(stage.n_trees)]):  # noqa: C419
-                    break
-        return stages
-
-    def _grow_while_gaining(
-        self, train: Sample, test: Sample, rng: np.random.Generator
-    ) -> tuple[list[Stage], list[float]]:
-        """The stages, and the held-out score without trees and after each one."""
-        stages: list[Stage] = []
-        scores: list[float] = []
-        eta = np.zeros(len(test.row))
-        with tracked("early stopping", None) as advance:
-            for stage, baseline in self._grow(train, self.n_trees, rng):
-                likelihood = PredictorLikelihood(LINKS[self.kind], SmoothCurves(baseline), test)
-                if not stages:
-                    first = likelihood(eta)[0]
-                    scores.append(0.0)
-                stages.append(stage)
-                stop = False
-                for gain in stage.trees.staged_predict(test.X):
-                    change = np.fmax(likelihood(eta + gain)[0] - first, LOG_LIKELIHOOD_FLOOR)
-                    scores.append(float(np.average(change, weights=test.weight)))
-                    stop |= advance()
-                eta = eta + gain
-                earlier = max(scores[: -self.patience], default=-np.inf)
-                if stop or max(scores) < earlier + _SMALLEST_GAIN:
+                if sum(advance() for _ in range(stage.n_trees)):
                     break
         return stages, scores
 
+    def _grow_while_gaining(
+        self, grow: Callable[[Sample, int], Growth], folds: list[tuple[Sample, Sample]]
+    ) -> tuple[list[Stage], Array]:
+        """The first fold's stages, and the held-out gain by no tree and by each further one."""
+        runs = [self._held_out_gains(grow(train, self.n_trees), test) for train, test in folds]
+        total = sum(test.weight.sum() for _, test in folds)
+        stages, scores = [], np.zeros(1)
+        with tracked("early stopping", None) as advance:
+            for parts in zip(*runs, strict=True):
+                stages.append(parts[0][0])
+                scores = np.append(scores, np.sum([gains for _, gains in parts], axis=0) / total)
+                earlier = scores[: -self.patience].max(initial=-np.inf)
+                asked_to_stop = sum(advance() for _ in range(stages[-1].n_trees))
+                if asked_to_stop or scores.max() < earlier + _SMALLEST_GAIN:
+                    break
+        return stages, scores
+
+    def _held_out_gains(self, growth: Growth, test: Sample) -> Iterator[tuple[Stage, list[float]]]:
+        eta, first = np.zeros(len(test.row)), None
+        for stage, baseline in growth:
+            rows = PredictorLikelihood(LINKS[self.kind], SmoothCurves(baseline), test)
+            first = rows(eta)[0] if first is None else first
+            etas = [eta + step for step in stage.trees.staged_predict(test.X)]
+            gains = (np.fmax(rows(each)[0] - first, LOG_LIKELIHOOD_FLOOR) for each in etas)
+            yield stage, [test.weight @ gain for gain in gains]
+            eta = etas[-1]
+
     def _grow(
-        self, sample: Sample, n_trees: int, rng: np.random.Generator
-    ) -> Iterator[tuple[Stage, SmoothModel]]:
+        self, marginal: BernsteinResult, rng: np.random.Generator, sample: Sample, n_trees: int
+    ) -> Growth:
         """Each stage, with the baseline at which it was grown."""
-        eta, step = (
-            np.zeros(len(sample.row)),
-            max(round(_STAGE_LENGTH / self.trees["learning_rate"]), 1),
-        )
-        some = _some_rows(sample, rng)
-        for number, grown in enumerate(range(0, n_trees, step)):
-            if number in (0, 4):  # the shape changes until most of the predictor is there
-                result = self._search_baseline(sample.take(some), eta[some])
-                problem, baseline = (
-                    result.problem.holding([1, 2]),
-                    result.model.elevated(_LEAST_DEGREE),
-                )
-            else:
-                problem = problem.on(replace(sample.take(some), X=eta[some, None]), problem.free)
-                baseline = fit_smooth(problem, baseline, rough=True).model
-            _, slope, bend = PredictorLikelihood(LINKS[self.kind], SmoothCurves(baseline), sample)(
-                eta
-            )
+        # Given the predictor, the baseline has sharper features than without it.
+        baseline = marginal.model.elevated(int(np.clip(2 * marginal.model.degree, *_DEGREES)))
+        eta, some = np.zeros(len(sample.row)), _some_rows(sample, rng)
+        length = max(round(_STAGE_LENGTH / self.trees["learning_rate"]), 1)
+        for grown in range(0, n_trees, length):
+            working = replace(sample.take(some), X=eta[some, None])
+            problem = marginal.problem.on(working, np.zeros(0, dtype=int)).for_search(baseline)
+            baseline = fit_smooth(problem, baseline, rough=True).model
+            rows = PredictorLikelihood(LINKS[self.kind], SmoothCurves(baseline), sample)
+            _, slope, bend = rows(eta)
             curvature = np.maximum(np.maximum(-bend, np.abs(slope) / _LONGEST_STEP), 1e-6)
             stage = Stage.grow(
                 sample.X,
                 slope / curvature,
                 sample.weight * curvature,
-                min(step, n_trees - grown),
+                min(length, n_trees - grown),
                 random_state=rng.integers(2**31),
                 **self.trees,
             )
@@ -152,7 +146,7 @@ class Boosting:
 
 def _some_rows(sample: Sample, rng: np.random.Generator) -> Array:
     """Enough rows for a working baseline. Where events are rare, that takes more."""
-    return rng.uniform(size=len(sample.row)) * sample.event.sum() < _ROWS_FOR_BASELINE / 2
+    return rng.uniform(size=len(sample.row)) * sample.event.sum() < _EVENTS_FOR_BASELINE
 
 
 def _first_trees(stages: list[Stage], n_trees: int) -> list[Stage]:
@@ -162,23 +156,3 @@ def _first_trees(stages: list[Stage], n_trees: int) -> list[Stage]:
         for stage, start in zip(stages, before, strict=True)
         if start < n_trees
     ]
-
-
-def _hold_out(sample: Sample, share: Any, rng: np.random.Generator) -> tuple[Sample, Sample] | None:
-    """The rows to learn from and those to stop by; None if there are too few for both.
-
-    Clusters stay whole. So do rows with features of their own, whatever their weight, or the trees
-    would be judged on what they have seen. The counts of a table are dealt out by subject.
-    """
-    unit = np.arange(len(sample.row)) if sample.cluster is None else sample.cluster
-    # Events and the others are each spread evenly, so that rare events reach both parts.
-    has_event = np.bincount(unit, sample.event) > 0
-    place = np.argsort(np.lexsort([rng.uniform(size=len(has_event)), ~has_event]))[unit]
-    held = np.floor((place + 1) * share) - np.floor(place * share)
-    if sample.cluster is None and (sample.weight > 1).any():
-        pattern = number_rows(sample.X)[1]
-        tabled = (np.bincount(pattern)[pattern] > 1) & (sample.weight > 1)
-        subjects = np.ceil(sample.weight[tabled]).astype(int)
-        held[tabled] = rng.binomial(subjects, share) / subjects
-    train, test = (sample.weighted_by(part) for part in (1 - held, held))
-    return (train, test) if train.event.any() and len(test.row) else None

@@ -68,13 +68,14 @@ class SmoothProblem:
         """The same problem with these parameters fixed."""
         return replace(self, free=np.setdiff1d(self.free, positions))
 
-    def for_search(self, pilot: SmoothModel) -> Self:
-        """A cheaper stand-in, whose rough fits on this pilot are good enough to compare degrees."""
+    def for_search(self, model: SmoothModel) -> Self:
+        """A cheaper stand-in, whose rough fits on this model's pilot serve to compare degrees."""
         tolerance = np.clip(_SEARCH_TOLERANCE / self.total_weight, *_SEARCH_TOLERANCES_PER_ROW)
         problem = replace(self, rough_tolerance=tolerance)
         n_terms = sum(len(block.weight) for block in self.blocks)
-        if pilot.accelerated or max(n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
+        if model.accelerated or max(n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
             return problem
+        pilot = model.at(np.append(model.params[: model.n_features + 2], 1.0))
         return replace(problem, tables=[TabulatedBlock.of(b, pilot) for b in self.blocks])
 
     def likelihood(self, model: SmoothModel, moving_clock: bool = False) -> SmoothLikelihood:

@@ -47,12 +47,12 @@ class FirthPrior:
     strength: float
 
     def precision(self, coef: Array) -> float:
-        return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * coef @ coef)
+        return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * float(coef @ coef))
 
     def subtract_from(self, at: Evaluation, coef: Array) -> Evaluation:
         """The coefficients come first in `at`."""
         d, gradient, hessian = len(coef), at.gradient.copy(), at.hessian.copy()
-        precision, growth = self.precision(coef), 1 + _FLATTENING * coef @ coef
+        precision, growth = self.precision(coef), 1 + _FLATTENING * float(coef @ coef)
         gradient[:d] -= precision * coef
         hessian[:d, :d] -= precision * (np.eye(d) - 2 * _FLATTENING * np.outer(coef, coef) / growth)
         cost = precision * growth * np.log(growth) / (2 * _FLATTENING)

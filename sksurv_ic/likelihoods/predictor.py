@@ -1,6 +1,8 @@
 """The rows' log-likelihoods as functions of their predictors, at a fixed baseline."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +25,7 @@ class PredictorLikelihood:
         zero, nodes = np.zeros((1, 1)), np.union1d(sample.unique_times(), sample.entry)
         nodes = np.union1d(nodes[:: 1 + len(nodes) // _MOST_NODES], nodes[-1])
         levels = np.where(nodes > 0, baseline.cumulative_hazard(zero, nodes[None])[0], 0.0)
-        gathered = partial(np.interp, xp=nodes, fp=levels)
+        gathered: Callable[[Array], Any] = partial(np.interp, xp=nodes, fp=levels)
 
         def add(mask: Array, sign: float, before: Array, within: Array | None, exact: bool) -> None:
             rows = np.flatnonzero(mask)

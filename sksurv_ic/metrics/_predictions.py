@@ -20,6 +20,7 @@ from ..target import Sample, read_target
 _ROUNDING = 1e-6
 _RELATIVE_STEP = 1e-4
 _FEWEST_PIECES = 8
+_EVEN_SHARE = 0.02
 _ROWS_FOR_ROUGHNESS = 50
 _NO_SURVIVAL = "The curve is no survival function (from 1 down to 0, never rising)"
 
@@ -141,7 +142,13 @@ class _Table:
         some = replace(self, levels=self.levels[:: -(-len(self.levels) // _ROWS_FOR_ROUGHNESS)])
         n_pieces = len(self.times) - 1
         strides = [2**k for k in range(max(n_pieces // _FEWEST_PIECES, 1).bit_length())]
-        return self._every(min(strides, key=lambda stride: some._every(stride)._roughness()))
+        stride = min(strides, key=lambda stride: some._every(stride)._roughness())
+        if stride == 1:
+            return self
+        # A stretch without a step would rule out every event in it.
+        table = self._every(stride)
+        even = table.levels[:, -1:] * table.times / table.times[-1]
+        return replace(table, levels=(1 - _EVEN_SHARE) * table.levels + _EVEN_SHARE * even)
 
     def _every(self, stride: int) -> Self:
         n_pieces = len(self.times) - 1

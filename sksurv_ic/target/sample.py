@@ -9,6 +9,7 @@ from .._typing import Array
 
 # Below this relative width, density times width beats a difference of probabilities.
 NARROW = 1e-7
+_FEWEST_TO_MERGE = 5000
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,15 @@ class Sample:
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
         return replace(self.take(first), weight=np.bincount(number, self.weight))
+
+    def compacted(self) -> Self:
+        """`merged`, if a look at some rows says that this at least halves a large sample."""
+        n = len(self.row)
+        if n < _FEWEST_TO_MERGE:
+            return self
+        # Where every row has a twin, a draw of 10·sqrt(n) holds about 50 pairs.
+        some = self.take(np.random.default_rng(0).choice(n, int(10 * np.sqrt(n)), replace=False))
+        return self.merged() if len(some.row) - len(some.merged().row) >= 50 else self
 
     @property
     def event(self) -> Array:

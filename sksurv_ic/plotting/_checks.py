@@ -1,0 +1,142 @@
+"""A model's claims beside Turnbull's estimate."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ..estimators._inputs import read_weights
+from ..estimators.turnbull import Turnbull
+from ..metrics import calibration_table
+from ..pipelines import unwrap
+from ..target import read_target
+from ..target.columns import to_labels
+from ._display import Display, add_legend, short
+
+MAX_DRAWN_GROUPS = 10
+
+
+class CalibrationDisplay(Display):
+    """Observed against predicted risk, per risk group. A calibrated model lies on the diagonal.
+
+    Parameters
+    ----------
+    table : DataFrame
+        As from :func:`~sksurv_ic.metrics.calibration_table`.
+    label : str, optional
+
+    Attributes
+    ----------
+    lines_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(self, table: pd.DataFrame, *, label: str | None = None) -> None:
+        self.table, self.label = table, label
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, **options: Any) -> Self:
+        """Draw a fitted estimator, pipeline or search, best on rows that it has not seen.
+
+        The options are those of :meth:`from_predictions`.
+        """
+        model, X = unwrap(estimator, X)
+        return cls.from_predictions(y, model.predict_survival_function(X), **options)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y: Any,
+        survival: Any,
+        times: Any = None,
+        *,
+        horizons: Any = None,
+        n_groups: int = 5,
+        sample_weight: Any = None,
+        label: str | None = None,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Draw curves from any library, given as for the metrics."""
+        table = calibration_table(
+            y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
+        )
+        return cls(table, label=label).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        self.lines_ = []
+        for horizon, part in self.table.groupby("horizon"):
+            label = f"{self.label}, by {horizon:.4g}" if self.label else f"By time {horizon:.4g}"
+            own = {"marker": "o", "label": label} | style
+            self.lines_ += ax.plot(part["predicted"], part["observed"], **own)
+        ax.axline((0, 0), slope=1, color="grey", linestyle=":", zorder=0)
+        ax.set(xlabel="Predicted risk", ylabel="Observed risk (Turnbull)")
+        add_legend(ax)
+
+
+class ProportionalityDisplay(Display):
+    """Each group's Turnbull curve on two scales, to choose between "po" and "ph".
+
+    Under proportional odds the curves keep a constant vertical distance in the first panel, and
+    under proportional hazards in the second. ``ax`` is a pair of axes.
+
+    Parameters
+    ----------
+    curves : dict
+        From each group's name to its ``(times, cumulative hazards)``.
+
+    Attributes
+    ----------
+    lines_, ax_, figure_ : matplotlib objects
+    """
+
+    _n_panels = 2
+
+    def __init__(self, curves: dict[str, tuple[Array, Array]]) -> None:
+        self.curves = curves
+
+    @classmethod
+    def from_target(
+        cls, y: Any, groups: Any, *, sample_weight: Any = None, ax: Any = None, **style: Any
+    ) -> Self:
+        """Draw up to 10 groups.
+
+        With late entry, the curves count from when every group has begun to enter. Hazards stay
+        proportional then, but odds only if few events came before.
+        """
+        y, labels = read_target(y), to_labels(groups, "groups")
+        if len(labels) != len(y):
+            raise ValueError(f"groups has {len(labels)} rows but y has {len(y)}.")
+        if len(names := np.unique(labels)) > MAX_DRAWN_GROUPS:
+            raise ValueError(f"groups has {len(names)} values; the most is {MAX_DRAWN_GROUPS}.")
+        weight, fits = read_weights(sample_weight, len(y)), {}
+        for name in names:
+            rows = labels == name
+            if not np.isfinite(y["right"][rows]).any():
+                raise ValueError(f"Group {name} has no event, so it has no curve on these scales.")
+            own_weight = None if weight is None else weight[rows]
+            fits[name] = Turnbull(variance=None).fit(None, y[rows], own_weight)
+        start, curves = max(fit.start_time_ for fit in fits.values()), {}
+        prefix = f"{groups.name} = " if getattr(groups, "name", None) else ""
+        for name, fit in fits.items():
+            times = np.union1d(fit.support_[:, 1], fit.unique_times_[-1])
+            times = np.append(start, times[times > start])
+            gathered = fit.predict_cumulative_hazard_function(None, times=times)[0]
+            curves[f"{prefix}{short(name)}"] = times, gathered - gathered[0]
+        return cls(curves).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        self.lines_ = []
+        for name, (times, gathered) in self.curves.items():
+            # The last finite level is drawn up to the time at which the curve reaches zero.
+            shown = (gathered > 0) & np.isfinite(np.append(0.0, gathered[:-1]))
+            levels = np.maximum.accumulate(np.where(np.isfinite(gathered), gathered, 0.0))[shown]
+            levels = np.where(levels > 0, levels, np.nan)
+            for panel, values in zip(ax, (np.expm1(levels), levels), strict=True):
+                own = {"drawstyle": "steps-post", "label": name} | style
+                self.lines_ += panel.plot(times[shown], np.log(values), **own)
+        ax[0].set(title="Parallel under proportional odds", ylabel="Log odds of the event")
+        ax[1].set(title="Parallel under proportional hazards", ylabel="Log cumulative hazard")
+        for panel in ax:
+            panel.set_xlabel("Time")
+        add_legend(ax[0])

@@ -1,0 +1,266 @@
+"""Predicted curves, with their uncertainty."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .._typing import Array
+from ..estimators._inputs import read_times
+from ..estimators.turnbull import Turnbull
+from ._display import Display, add_legend, short, unwrap_with
+
+MAX_CURVES = 100
+_N_TIMES = 200
+_SHADE = 0.18
+
+
+class SurvivalCurveDisplay(Display):
+    """Survival curves, each with its confidence bounds if it has any.
+
+    Parameters
+    ----------
+    times : ndarray of shape (n_times,)
+    survival, lower, upper : ndarray of shape (n_curves, n_times)
+    labels : list of str, optional
+    steps : bool, default=False
+        Whether the curves hold their value until the next time.
+
+    Attributes
+    ----------
+    lines_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(
+        self,
+        times: Array,
+        survival: Array,
+        lower: Array | None = None,
+        upper: Array | None = None,
+        *,
+        labels: Any = None,
+        steps: bool = False,
+    ) -> None:
+        self.times, self.survival, self.lower, self.upper = times, survival, lower, upper
+        self.labels, self.steps = _read_labels(labels, len(survival)), steps
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any = None,
+        *,
+        times: Any = None,
+        level: float | None = 0.95,
+        band: bool = False,
+        labels: Any = None,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Draw a curve for each of up to 100 rows, from a fitted estimator, pipeline or search.
+
+        ``level`` and ``band`` are as in ``predict_survival_interval``. No bounds are drawn if
+        ``level`` is None or the model has none.
+        """
+        model, rows = unwrap_with("unique_times_", "curves", estimator, X)
+        labels = _row_labels(X, labels)
+        steps = not hasattr(model, "predict_density_function")
+        times = _grid(model, steps) if times is None else np.sort(read_times(times))
+        bounds = ()
+        if level is not None and _has_intervals(model):
+            bounds = model.predict_survival_interval(rows, times, level=level, band=band)
+        survival = model.predict_survival_function(rows, times=times)
+        return cls(times, survival, *bounds, labels=labels, steps=steps).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        self.lines_ = []
+        for row, label in enumerate(self.labels):
+            bounds = (
+                ()
+                if self.lower is None or self.upper is None
+                else (self.lower[row], self.upper[row])
+            )
+            own = {"label": label} | style
+            self.lines_.append(_curve(ax, self.times, self.survival[row], bounds, self.steps, own))
+        ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
+        add_legend(ax)
+
+
+class TurnbullDisplay(Display):
+    """Turnbull's curve. A box marks each drop that the data place only somewhere inside it.
+
+    Parameters
+    ----------
+    support : ndarray of shape (n_drops, 2)
+    probabilities : ndarray of shape (n_drops,)
+    span : (float, float)
+        The first and the last time.
+    label : str, optional
+
+    Attributes
+    ----------
+    line_, regions_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(
+        self, support: Array, probabilities: Array, span: tuple[float, float], *, label: Any = None
+    ) -> None:
+        self.support, self.probabilities, self.span = support, probabilities, span
+        self.label = label
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, label: Any = None, ax: Any = None, **style: Any
+    ) -> Self:
+        """Draw a fitted :class:`~sksurv_ic.Turnbull`, or the baseline of a semiparametric fit."""
+        model = unwrap_with("probabilities_", "step curve", estimator, None)[0]
+        span = model.start_time_, model.unique_times_[-1]
+        return cls(model.support_, model.probabilities_, span, label=label).plot(ax, **style)
+
+    @classmethod
+    def from_target(
+        cls, y: Any, *, sample_weight: Any = None, label: Any = None, ax: Any = None, **style: Any
+    ) -> Self:
+        """Fit Turnbull's curve to ``y``, and draw it."""
+        model = Turnbull(variance=None).fit(None, y, sample_weight)
+        return cls.from_estimator(model, label=label, ax=ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        levels = 1 - np.append(0.0, np.cumsum(self.probabilities))
+        times = np.concatenate([[self.span[0]], self.support.ravel(), [self.span[1]]])
+        survival = np.repeat(levels, 2)
+        left, right = self.support.T
+        wide = np.flatnonzero(left < right)
+        # A gap in the line leaves each box to speak for itself.
+        broken = (np.insert(values, 2 * wide + 2, np.nan) for values in (times, survival))
+        (self.line_,) = ax.plot(*broken, **{"label": self.label} | style)
+        self.regions_ = ax.bar(
+            left[wide],
+            self.probabilities[wide],
+            (right - left)[wide],
+            levels[wide + 1],
+            align="edge",
+            facecolor=(self.line_.get_color(), 0.3),
+            edgecolor=self.line_.get_color(),
+            linewidth=0.6,
+        )
+        ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
+        add_legend(ax)
+
+
+class CumulativeIncidenceDisplay(Display):
+    """The chance of each competing cause by each time. Causes differ by colour, rows by dashes.
+
+    Parameters
+    ----------
+    times : ndarray of shape (n_times,)
+    incidence, lower, upper : ndarray of shape (n_rows, n_causes, n_times)
+    causes, labels : list of str, optional
+        The names of the causes and of the rows.
+
+    Attributes
+    ----------
+    lines_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(
+        self,
+        times: Array,
+        incidence: Array,
+        lower: Array | None = None,
+        upper: Array | None = None,
+        *,
+        causes: Any = None,
+        labels: Any = None,
+    ) -> None:
+        self.times, self.incidence, self.lower, self.upper = times, incidence, lower, upper
+        self.causes = _read_labels(causes, incidence.shape[1], "causes")
+        self.labels = _read_labels(labels, len(incidence))
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any = None,
+        *,
+        times: Any = None,
+        level: float | None = 0.95,
+        band: bool = False,
+        causes: Any = None,
+        labels: Any = None,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Draw the rows of ``X``. The arguments are as for :class:`SurvivalCurveDisplay`."""
+        model, rows = unwrap_with("causes_", "cumulative incidence", estimator, X)
+        labels = _row_labels(X, labels)
+        times = _grid(model, True) if times is None else np.sort(read_times(times))
+        bounds = ()
+        if level is not None and _has_intervals(model):
+            bounds = model.predict_cumulative_incidence_interval(
+                rows, times, level=level, band=band
+            )
+        causes = [f"Cause {cause}" for cause in model.causes_] if causes is None else causes
+        incidence = model.predict_cumulative_incidence(rows, times)
+        return cls(times, incidence, *bounds, causes=causes, labels=labels).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        self.lines_ = []
+        for at in np.ndindex(self.incidence.shape[:2]):
+            row, cause = at
+            label = ", ".join(filter(None, [self.causes[cause], self.labels[row]]))
+            own = {
+                "label": label,
+                "color": f"C{cause}",
+                "linestyle": ["-", "--", ":", "-."][row % 4],
+            }
+            bounds = (
+                () if self.lower is None or self.upper is None else (self.lower[at], self.upper[at])
+            )
+            self.lines_.append(
+                _curve(ax, self.times, self.incidence[at], bounds, True, own | style)
+            )
+        ax.set(xlabel="Time", ylabel="Cumulative incidence")
+        ax.set_ylim(bottom=0)
+        add_legend(ax)
+
+
+def _curve(ax: Any, times: Array, values: Array, bounds: tuple, steps: bool, style: dict) -> Any:
+    (line,) = ax.plot(times, values, **{"drawstyle": "steps-post" if steps else "default"} | style)
+    if bounds:
+        shade = {"color": line.get_color(), "alpha": _SHADE, "linewidth": 0}
+        ax.fill_between(times, *bounds, step="post" if steps else None, **shade)
+    return line
+
+
+def _has_intervals(model: Any) -> bool:
+    return getattr(model, "_intervals", None) is not None
+
+
+def _grid(model: Any, steps: bool) -> Array:
+    """Even times and, if they are few enough, those at which a step curve can drop."""
+    times = np.linspace(model.start_time_, model.unique_times_[-1], _N_TIMES)
+    drops = model.support_[:, 1] if hasattr(model, "support_") else model.unique_times_
+    return np.union1d(times, drops) if steps and len(drops) <= _N_TIMES else times
+
+
+def _row_labels(X: Any, labels: Any) -> Any:
+    """By default the columns in which a frame's rows differ, if few, or else the rows' names."""
+    n_rows = 1 if X is None else np.shape(X)[0]
+    if n_rows > MAX_CURVES:
+        raise ValueError(f"X has {n_rows} rows, and a picture takes {MAX_CURVES}. Pass a few.")
+    if labels is not None or not 1 < n_rows <= 10:
+        return labels
+    differing = [name for name in getattr(X, "columns", ()) if len(set(X[name])) > 1]
+    if not 0 < len(differing) <= 2:
+        return [f"Row {name}" for name in (X.index if hasattr(X, "loc") else range(n_rows))]
+    columns = [[f"{name} = {short(value)}" for value in X[name]] for name in differing]
+    return [", ".join(parts) for parts in zip(*columns, strict=True)]
+
+
+def _read_labels(labels: Any, size: int, name: str = "labels") -> list[str | None]:
+    if labels is None:
+        return [None] * size
+    names: list[str | None] = [str(each) for each in np.atleast_1d(labels)]
+    if len(names) != size:
+        raise ValueError(f"{name} has {len(names)} names for {size} curves.")
+    return names

@@ -1,0 +1,117 @@
+"""What a fit estimated, and how it chose its size."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ._display import Display, add_legend, unwrap_with
+
+_CRITERIA = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC", "cv": "Held-out score"}
+_MOST_TICKS = 20
+
+
+class CoefficientDisplay(Display):
+    """Coefficients, with their intervals where they have any.
+
+    Parameters
+    ----------
+    table : DataFrame
+        As from ``summary()``.
+
+    Attributes
+    ----------
+    points_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        level: float = 0.95,
+        max_features: int = 30,
+        ax: Any = None,
+        **style: Any,
+    ) -> Self:
+        """Draw a fitted estimator, pipeline or search.
+
+        Of more than ``max_features`` coefficients, the largest that are not zero are drawn.
+        """
+        model = unwrap_with("summary", "coefficients", estimator, None)[0]
+        table = model.summary(level)
+        if "coef" not in table or table.empty:
+            raise ValueError("The model has no coefficients to draw.")
+        if len(table) > max_features:
+            size = table["coef"].abs()
+            table = table[(size.rank(ascending=False, method="first") <= max_features) & (size > 0)]
+        return cls(table).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        table, rows = self.table, np.arange(len(self.table))
+        (self.points_,) = ax.plot(table["coef"], rows, **{"marker": "o", "linestyle": ""} | style)
+        ax.hlines(rows, table["lower"], table["upper"], color=self.points_.get_color())
+        ax.axvline(0, color="grey", linewidth=0.8, zorder=0)
+        names = [": ".join(map(str, np.atleast_1d(name))) for name in table.index]
+        names = [f"cause {name}" for name in names] if "cause" in table.index.names else names
+        ax.set_yticks(rows, names)
+        ax.set(xlabel="Coefficient", ylim=(max(len(rows), 1) - 0.5, -0.5))
+        add_legend(ax)
+
+
+class SelectionPathDisplay(Display):
+    """A criterion by degree or number of pieces, with the chosen one marked.
+
+    Parameters
+    ----------
+    path : DataFrame
+        A ``selection_path_``.
+    criterion : {"log_likelihood", "aic", "bic", "cv"}, default="log_likelihood"
+
+    Attributes
+    ----------
+    lines_, chosen_, ax_, figure_ : matplotlib objects
+    """
+
+    def __init__(self, path: pd.DataFrame, criterion: str = "log_likelihood") -> None:
+        if criterion not in (known := [name for name in _CRITERIA if name in path]):
+            raise ValueError(f"criterion must be one of {known}; got {criterion!r}.")
+        self.path, self.criterion = path, criterion
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, criterion: str = "log_likelihood", ax: Any = None, **style: Any
+    ) -> Self:
+        """Draw the path of a fitted estimator, pipeline or search."""
+        model = unwrap_with("selection_path_", "selection path", estimator, None)[0]
+        return cls(model.selection_path_, criterion).plot(ax, **style)
+
+    def _draw(self, ax: Any, **style: Any) -> None:
+        size, self.lines_ = self.path.columns[0], []
+        rounds = self.path.get("refinements", pd.Series(0, self.path.index))
+        for number, part in self.path.groupby(rounds):
+            own = {"marker": ".", "label": f"Refinement {number}" if number else None} | style
+            self.lines_ += ax.plot(part[size], part[self.criterion], **own)
+        chosen = self.path[self.path["selected"]]
+        ring = {"s": 140, "facecolor": "none", "edgecolor": "black", "zorder": 3}
+        label = f"Chosen: {chosen[size].item()}"
+        self.chosen_ = ax.scatter(chosen[size], chosen[self.criterion], label=label, **ring)
+        sizes = np.unique(self.path[size])
+        if len(sizes) <= _MOST_TICKS:
+            ax.set_xscale("function", functions=(_compress, _expand))
+            ax.set_xticks(sizes)
+        name = "Degree" if size == "degree" else "Number of pieces"
+        ax.set(xlabel=name, ylabel=_CRITERIA[self.criterion])
+        ax.ticklabel_format(axis="y", useOffset=False)
+        add_legend(ax)
+
+
+def _compress(values: Any) -> Any:
+    return np.arcsinh(np.divide(values, 4))
+
+
+def _expand(values: Any) -> Any:
+    return 4 * np.sinh(values)

@@ -1,0 +1,112 @@
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import X, estimators_with, fit, y
+
+from sksurv_ic import (
+    AdditiveHazardsSurvival,
+    BernsteinSurvival,
+    BoostedSurvival,
+    GroupedTimeSurvival,
+    IntervalSurv,
+    SampledCohortSurvival,
+    Turnbull,
+    plotting,
+)
+from sksurv_ic.datasets import make_competing_risks, make_split_plot
+from sksurv_ic.metrics import calibration_table
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@estimators_with()
+def test_survival_curves_and_their_bounds(estimator):
+    pipe = make_pipeline(StandardScaler(), estimator).fit(X, y)
+    display = plotting.SurvivalCurveDisplay.from_estimator(pipe, X[:2], times=[2, 1], color="red")
+    expected = pipe.predict_survival_function(X[:2], times=[1, 2])
+    assert_allclose([line.get_ydata() for line in display.lines_], expected)
+    assert len(display.ax_.collections) == 2 * hasattr(estimator, "predict_survival_interval")
+
+
+def test_curves_are_named_by_the_columns_that_differ():
+    model = fit(BernsteinSurvival(alpha=0.1), pd.DataFrame(X, columns=["dose", "age"]))
+    rows = pd.DataFrame({"dose": [0, 1.5], "age": 0})
+    display = plotting.SurvivalCurveDisplay.from_estimator(model, rows)
+    assert [line.get_label() for line in display.lines_] == ["dose = 0", "dose = 1.5"]
+
+
+def test_turnbulls_undetermined_regions():
+    y = IntervalSurv.from_arrays([0, 2, 3, 6], [1, 2, 5, np.inf])
+    boxes = [box.get_bbox().bounds for box in plotting.TurnbullDisplay.from_target(y).regions_]
+    assert_allclose(boxes, [(0, 0.75, 1, 0.25), (3, 0.25, 2, 0.25)], atol=1e-6)
+
+
+def test_cumulative_incidence():
+    X, y = make_competing_risks(200, random_state=0)
+    model = SampledCohortSurvival().fit(X, y)
+    display = plotting.CumulativeIncidenceDisplay.from_estimator(model, X[:2])
+    expected = model.predict_cumulative_incidence(X[:2], display.times).reshape(4, -1)
+    assert_allclose([line.get_ydata() for line in display.lines_], expected)
+    assert display.lines_[1].get_label() == "Cause 2, Row 0"
+
+
+@pytest.mark.parametrize("estimator", [BernsteinSurvival(), AdditiveHazardsSurvival()], ids=repr)
+def test_the_selection_path_marks_the_choice(estimator):
+    model = fit(estimator)
+    display = plotting.SelectionPathDisplay.from_estimator(model)
+    size = getattr(model, "degree_", None) or model.n_pieces_
+    assert_allclose(display.chosen_.get_offsets(), [[size, model.log_likelihood_]])
+
+
+@estimators_with("wald_test", among=lambda: [BernsteinSurvival(alpha=0.1), GroupedTimeSurvival()])
+def test_coefficients(estimator):
+    model = fit(estimator, *make_split_plot(random_state=0))
+    display = plotting.CoefficientDisplay.from_estimator(model)
+    assert_allclose(display.points_.get_xdata(), model.summary()["coef"])
+    largest = plotting.CoefficientDisplay.from_estimator(model, max_features=1).points_
+    assert_allclose(np.abs(largest.get_xdata()), model.summary()["coef"].abs().max())
+
+
+def test_calibration():
+    model = fit(BernsteinSurvival())
+    display = plotting.CalibrationDisplay.from_estimator(model, X, y, horizons=[2], n_groups=3)
+    table = calibration_table(y, model.predict_survival_function(X), horizons=[2], n_groups=3)
+    assert_allclose(display.lines_[0].get_xydata(), table[["predicted", "observed"]])
+
+
+def test_proportionality_by_hand():
+    y = IntervalSurv.from_arrays([0, 1, 0, 1], [1, np.inf] * 2, count=[1, 1, 3, 1])
+    lines = plotting.ProportionalityDisplay.from_target(y, list("aabb")).lines_
+    expected = np.log([1, np.log(2), 3, np.log(4)])
+    assert_allclose([line.get_ydata()[0] for line in lines], expected, atol=1e-6)
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="BoostedSurvival has no coefficients"):
+        plotting.CoefficientDisplay.from_estimator(fit(BoostedSurvival(), None))
+    with pytest.raises(ValueError, match="a picture takes 100"):
+        plotting.SurvivalCurveDisplay.from_estimator(fit(Turnbull()), X)
+    with pytest.raises(ValueError, match="groups has 150 values"):
+        plotting.ProportionalityDisplay.from_target(y, X[:, 0])
+
+
+def test_matplotlib_is_needed_only_to_draw():
+    program = """
+import sys
+sys.modules["matplotlib"] = None
+from sksurv_ic import IntervalSurv, plotting
+plotting.TurnbullDisplay.from_target(IntervalSurv.from_arrays([0], [1]))
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.stderr.splitlines()[-1].startswith("ImportError: Plots need matplotlib")
