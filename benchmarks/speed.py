@@ -1,183 +1,149 @@
-"""Fit times on one thread, beside icenReg on the same data where R has that package."""
+"""Fit times beside icenReg, mable, surpyval and lifelines, on the same data, where installed."""
 
-import argparse
-import resource
-import shutil
+import multiprocessing
 import subprocess
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from threadpoolctl import threadpool_limits
+from peers import fit_lifelines, fit_surpyval, time_in_r
+from timing import MOST_SECONDS, chosen, fit_ours, timed
 
-from sksurv_ic import (
-    AdditiveHazardsSurvival,
-    BernsteinSurvival,
-    GeneralizedExponentialMixture,
-    GroupedTimeSurvival,
-    MixtureCureSurvival,
-    ParametricSurvival,
-    SampledCohortSurvival,
-    SemiparametricSurvival,
-    Turnbull,
-)
-from sksurv_ic.datasets import (
-    load_hiv_denmark,
-    make_additive_hazards,
-    make_competing_risks,
-    make_cure,
-    make_interval_censored,
-    make_mixture,
-    make_split_plot,
-)
-from sksurv_ic.sampling import sample_case_cohort
+import sksurv_ic as ic
+from sksurv_ic import datasets
 
-R_PROGRAM = """
-suppressMessages(library(icenReg))
-d <- read.csv(commandArgs(TRUE)[1])
-f <- cbind(left, right) ~ x0 + x1 + x2 + x3 + x4
-seconds <- system.time(fit <- {call})[["elapsed"]]
-cat(seconds, fit$llk)
-"""
-R_SECONDS = 240
-PAPER = BernsteinSurvival(
-    degree=range(3, 15), selection="change_point", tau=5500, reference=(0, 72, 0)
+PAPER = {"degree": range(3, 15), "selection": "change_point", "tau": 5500, "reference": (0, 72, 0)}
+MABLE = (
+    "mable.po(f, d, M = c(3, 14), g = c(0.6, -0.02, 0.01), tau = 5500, "
+    "x0 = data.frame(x0 = 0, x1 = 72, x2 = 0), progress = FALSE)"
 )
+SPLINE = {"baseline_estimation_method": "spline", "n_baseline_knots": 4}
+FIVE = [0.5, -0.5, 0.3, 0, 1]
 
-# Name: our estimator, the simulated design (None for the HIV data), and icenReg's call.
-CASES: dict[str, tuple[Any, dict[str, Any] | None, str | None]] = {
-    "Bernstein po, the paper's HIV fit": (PAPER, None, None)
+
+def intervals(n: int = 100_000, **design: Any) -> Any:
+    return partial(datasets.make_interval_censored, n, random_state=0, **{"coef": FIVE, **design})
+
+
+def icenreg(call: str) -> tuple:
+    return "icenReg", call
+
+
+def surpyval(name: str, **options: Any) -> tuple:
+    return "surpyval", name, options
+
+
+def lifelines(name: str, **options: Any) -> tuple:
+    return "lifelines", name, options
+
+
+# Name: our estimator, what makes the data, and the nearest matches.
+CASES: dict[str, tuple] = {
+    "Bernstein po, the paper's HIV fit": (
+        ic.BernsteinSurvival(**PAPER),
+        datasets.load_hiv_denmark,
+        ("mable", MABLE),
+    ),
+    "Bernstein ph, gamma": (
+        ic.BernsteinSurvival("ph"),
+        intervals(model="ph"),
+        surpyval("RoystonParmarPH"),
+        lifelines("CoxPHFitter", **SPLINE),
+    ),
 }
 for baseline in ("weibull", "gamma", "two_humped"):
-    design = {"n_samples": 100_000, "baseline": baseline}
-    CASES[f"Bernstein po, {baseline}"] = BernsteinSurvival(), design, "ic_sp(f, d, model='po')"
-for model, n, exact in [
-    ("ph", 10_000, 0),
-    ("po", 10_000, 0),
-    ("ph", 100_000, 0),
-    ("po", 100_000, 0),
-    ("ph", 10_000, 0.5),
-    ("ph", 100_000, 0.5),
-]:
-    CASES[f"NPMLE {model}, n = {n}, exact {exact}"] = (
-        SemiparametricSurvival(model, variance=None),
-        {"n_samples": n, "model": model, "exact": exact},
-        f"ic_sp(f, d, model='{model}')",
+    CASES[f"Bernstein po, {baseline}"] = (
+        ic.BernsteinSurvival(),
+        intervals(baseline=baseline),
+        icenreg("ic_sp(f, d, model='po')"),
+        *[surpyval("RoystonParmarPO")] * (baseline == "gamma"),
     )
-for exact in (0, 0.5):
-    design = {"n_samples": 100_000, "exact": exact}
-    CASES[f"Turnbull, exact {exact}"] = Turnbull(), design, "ic_np(d[, c('left', 'right')])"
-for model, ours, theirs in [
-    ("aft", "weibull", "weibull"),
-    ("aft", "lognormal", "lnorm"),
-    ("ph", "exponential", "exponential"),
-    ("ph", "weibull", "weibull"),
-    ("po", "loglogistic", "loglogistic"),
-    ("po", "gamma", "gamma"),
+for model, n, exact in [("ph", 10**4, 0), ("ph", 10**5, 0), ("po", 10**5, 0), ("ph", 10**5, 0.5)]:
+    CASES[f"NPMLE {model}, n = {n}, exact {exact}"] = (
+        ic.SemiparametricSurvival(model),
+        intervals(n, model=model, exact=exact),
+        icenreg(f"ic_sp(f, d, model='{model}')"),
+        *[surpyval("IntervalCoxPH")] * (model == "ph" and not exact),
+    )
+for model, ours, theirs, *others in [
+    ("aft", "weibull", "weibull", surpyval("WeibullAFT"), lifelines("WeibullAFTFitter")),
+    ("aft", "lognormal", "lnorm", surpyval("LogNormalAFT"), lifelines("LogNormalAFTFitter")),
+    ("ph", "weibull", "weibull", surpyval("WeibullPH")),
+    ("po", "gamma", "gamma", surpyval("GammaPO")),
 ]:
     CASES[f"Parametric {model}, {ours}"] = (
-        ParametricSurvival(model, ours),
-        {"n_samples": 100_000, "model": model},
-        f"ic_par(f, d, model='{model}', dist='{theirs}')",
+        ic.ParametricSurvival(model, ours),
+        intervals(model=model),
+        icenreg(f"ic_par(f, d, model='{model}', dist='{theirs}')"),
+        *others,
     )
-
-CASES["Additive, n = 100000"] = (
-    AdditiveHazardsSurvival(),
-    {
-        "make": make_additive_hazards,
-        "n_samples": 100_000,
-        "coef": [0.4, -0.2, 0.1, 0, 0.2],
-        "entry": (0, 1),
-    },
-    None,
-)
-for window in (0.2, 1.6):
-    CASES[f"Cure, n = 10000, origin window {window}"] = (
-        MixtureCureSurvival(),
-        {"make": make_cure, "n_samples": 10_000, "coef": [0.5, -0.5], "origin_window": window},
-        None,
-    )
-
-
-def make_sampled_cohort(n_samples: int, n_measured: int, **design: Any) -> tuple[Any, Any]:
-    """Two causes, two expensive and two known covariates. Half of the measured rows are cases."""
-    rates = np.full(2, n_measured / n_samples / 7)
-    X, y = make_competing_risks(n_samples, rates=rates, correlation=0.3, **design)
-    X[~sample_case_cohort(y, n_measured // 2, random_state=0), :2] = np.nan
-    return X, y
-
-
-for n, measured in [(100_000, 5000), (1_000_000, 10_000)]:
-    design = {
-        "n_samples": n,
-        "n_measured": measured,
-        "coef": [[0.7, 0, 0.3, 0.2], [-0.5, 0.4, 0.5, 0]],
-    }
-    CASES[f"Cohort, n = {n}, {measured} measured"] = (
-        SampledCohortSurvival(),
-        {"make": make_sampled_cohort, **design},
-        None,
-    )
-CASES["Grouped, 1000 units of 100"] = (
-    GroupedTimeSurvival(),
-    {"make": make_split_plot, "n_units": 200, "n_subjects": 100, "coef": [0.5, -0.5, 0, 0.2]},
-    None,
-)
-CASES["Mixture, n = 1000"] = (
-    GeneralizedExponentialMixture(),
-    {"make": make_mixture, "n_samples": 1000},
-    None,
-)
+CASES |= {
+    "Turnbull, n = 300": (
+        ic.Turnbull(),
+        intervals(300, coef=[]),
+        surpyval("Turnbull"),
+        lifelines("KaplanMeierFitter"),
+    ),
+    "Turnbull, n = 100000": (
+        ic.Turnbull(),
+        intervals(coef=[]),
+        surpyval("Turnbull"),
+        icenreg("ic_np(d)"),
+    ),
+    "Additive": (
+        ic.AdditiveHazardsSurvival(),
+        partial(
+            datasets.make_additive_hazards, 100_000, coef=[0.4, -0.2, 0.1, 0, 0.2], random_state=0
+        ),
+        surpyval("WeibullAH"),
+    ),
+    "Cure, known origins": (
+        ic.MixtureCureSurvival(),
+        partial(datasets.make_cure, 100_000, random_state=0),
+        surpyval("WeibullMixtureCure"),
+    ),
+    "Cure, n = 10000, unknown origins": (
+        ic.MixtureCureSurvival(),
+        partial(datasets.make_cure, 10_000, origin_window=1.6, random_state=0),
+    ),
+    "Competing risks": (
+        ic.SampledCohortSurvival(),
+        partial(datasets.make_competing_risks, 100_000, random_state=0),
+        surpyval("CompetingRisksProportionalHazards"),
+        lifelines("CoxPHFitter"),
+    ),
+    "Grouped, 1000 units of 100": (
+        ic.GroupedTimeSurvival(),
+        partial(datasets.make_split_plot, 200, n_subjects=100, coef=FIVE[:4], random_state=0),
+        surpyval("DiscreteTimeRegression"),
+    ),
+    "Mixture, n = 1000": (
+        ic.GeneralizedExponentialMixture(method="mle"),
+        partial(datasets.make_mixture, 1000, random_state=0),
+        surpyval("MixtureModel", dist="Weibull"),
+    ),
+}
 
 
-def time_ours(estimator: Any, X: Any, y: Any) -> str:
-    """The best of up to three fits, and the peak memory of the whole process."""
-    seconds: list[float] = []
-    with threadpool_limits(1):
-        while len(seconds) < 3 and sum(seconds) < 8:
-            start = time.perf_counter()
-            estimator.fit(X, y)
-            seconds.append(time.perf_counter() - start)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{min(seconds):.3f} s, {megabytes:.0f} MB, loglik {estimator.log_likelihood_:.3f}"
-
-
-def time_icenreg(call: str, X: Any, y: Any) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        table = pd.DataFrame(X).add_prefix("x").assign(left=y["left"], right=y["right"])
-        table.to_csv(Path(folder, "data.csv"), index=False)
-        Path(folder, "fit.R").write_text(R_PROGRAM.format(call=call))
-        command = ["Rscript", "fit.R", "data.csv"]
-        try:
-            run = subprocess.run(command, cwd=folder, capture_output=True, timeout=R_SECONDS)
-        except subprocess.TimeoutExpired:
-            return f"over {R_SECONDS} s"
-    if run.returncode:
-        return run.stderr.decode().strip().splitlines()[0]
-    return "{:.2f} s, loglik {:.1f}".format(*np.array(run.stdout.split()[-2:], dtype=float))
+def time_peer(X: Any, y: Any, library: str, *call: Any) -> str:
+    try:
+        if library in ("icenReg", "mable"):
+            seconds, log_likelihood = time_in_r(library, call[0], X, y)
+        else:
+            fit = fit_surpyval if library == "surpyval" else fit_lifelines
+            seconds, _, log_likelihood = timed(fit, *call, X, y)
+    except (subprocess.TimeoutExpired, multiprocessing.TimeoutError):
+        return f"{library} over {MOST_SECONDS} s"
+    except Exception as error:  # a peer may be absent, or fail on these data
+        return f"{library}: {type(error).__name__} {' '.join(str(error).split())[:90]}"
+    reached = f" ({log_likelihood:.1f})" if isinstance(log_likelihood, float) else ""
+    return f"{library} {seconds:.3f} s{reached}"
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", default=[""], help="run only the cases with one")
-    parser.add_argument("--alone", action="store_true", help="leave R out")
-    arguments = parser.parse_args()
-    for name, (estimator, design, call) in CASES.items():
-        if not any(word in name for word in arguments.words):
-            continue
-        if design is None:
-            X, y = load_hiv_denmark()
-        else:
-            design = (
-                dict(design) if "make" in design else {"coef": [0.5, -0.5, 0.3, 0, 1], **design}
-            )
-            X, y = design.pop("make", make_interval_censored)(random_state=0, **design)
-        with ProcessPoolExecutor(1) as fresh:
-            line = f"{name} | {fresh.submit(time_ours, estimator, X, y).result()}"
-        if call and not arguments.alone and shutil.which("Rscript"):
-            line += f" | icenReg {time_icenreg(call, X, y)}"
-        print(line, flush=True)
+    print("Seconds (log-likelihood)")
+    for name in chosen(CASES, __doc__):
+        estimator, make, *matches = CASES[name]
+        X, y = make()
+        ours = timed(fit_ours, estimator, X, y)
+        others = [time_peer(X, y, *match) for match in matches]
+        print(name, f"{ours.seconds:.3f} s ({ours.returned:.1f})", *others, sep=" | ", flush=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._typing import Array
-from .tasks import in_parallel
+from .tasks import in_parallel, workers_for_search
 
 Fit = TypeVar("Fit")
 
@@ -29,6 +29,7 @@ class Candidate(NamedTuple, Generic[Fit]):
 def fit_in_chains(
     grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]],
     sizes: Sequence[int],
+    n_rows: int,
     n_jobs: int | None,
 ) -> list[Candidate[Fit]]:
     """Fit every size, each from the one before it in its chain, or from None.
@@ -37,6 +38,7 @@ def fit_in_chains(
     """
     length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
     chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
+    n_jobs = workers_for_search(n_jobs, n_rows, sizes)
     results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs)
     return [candidate for chain in results for candidate in chain]
 

@@ -5,11 +5,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.callback import CallbackContext
 from sklearn.utils.parallel import Parallel, delayed
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+# A row costs about as much at size 0 as this many more basis functions add.
+_OVERHEAD_IN_SIZES = 20
+# Rows times basis functions: about a second.
+_WORTH_A_PROCESS = 10_000_000
 
 # The running fit, if it has callbacks. Recipes stay picklable, and workers silent, without it.
 _listening: ContextVar[tuple[Any, CallbackContext] | None] = ContextVar("listening", default=None)
@@ -53,6 +59,15 @@ def tracked(name: str, n_steps: int | None) -> Iterator[Callable[[], bool]]:
     with _listen(None):
         yield advance
     task.call_on_fit_task_end(estimator=estimator)
+
+
+def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) -> int | None:
+    """One, if the search would be over before joblib's own processes had started.
+
+    Any other backend is the user's choice, and gets the work.
+    """
+    small = n_rows * sum(size + _OVERHEAD_IN_SIZES for size in sizes) < _WORTH_A_PROCESS
+    return 1 if small and isinstance(get_active_backend()[0], LokyBackend) else n_jobs
 
 
 def in_parallel(

@@ -144,7 +144,8 @@ class BernsteinRecipe:
         ) -> None:
             room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
             grow = partial(_fit_degree, problem, spent, price, start)
-            steps.extend(fit_in_chains(grow, degrees[:room], self.n_jobs) if room else [])
+            if room:
+                steps.extend(fit_in_chains(grow, degrees[:room], problem.n_terms, self.n_jobs))
 
         if self.degrees is not None:
             climb(problem, start, self.degrees, spent)

@@ -13,10 +13,11 @@ from ..baselines.piecewise import Pieces
 from ..curves import Conditional, Curves
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
-from ..tasks import in_parallel
+from ..tasks import in_parallel, workers_for_search
 
 _ROUNDS = ((1, 2, 3, 4, 6, 8), (11, 16), (23, 32), (45, 64), (90, 128))
 _FOLDS = 5
+_NODES_PER_ORIGIN = 50
 _FEWEST_FLEXIBLE_PIECES = 6
 
 
@@ -54,14 +55,16 @@ class Sieve:
         if self.knots is not None:
             steps = [_candidate(fitter(sample, Pieces.within(sample, self.knots), None))]
         else:
-            steps = self._search(partial(_grow, fitter, sample), least, sample.weight.sum())
+            steps = self._search(partial(_grow, fitter, sample), least, sample)
         by_cv = self.rule == "cv"
         path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
         path = path.drop(columns="change_point")
         if by_cv and len(steps) > 1:
             held_out = partial(_held_out, fitter, sample, [step.fit for step in steps])
             shares = _fold_shares(sample, np.random.default_rng(self.seed))
-            folds = in_parallel("cross-validation", held_out, shares, self.n_jobs)
+            sizes = [step.size for step in steps] * _FOLDS
+            n_jobs = workers_for_search(self.n_jobs, _terms(sample), sizes)
+            folds = in_parallel("cross-validation", held_out, shares, n_jobs)
             path["cv"] = np.sum(folds, axis=0) / sample.weight.sum()
             path["selected"] = path.index == path["cv"].argmax()
         return Choice(steps[path["selected"].argmax()].fit, path, self.is_automatic)
@@ -70,14 +73,15 @@ class Sieve:
     def is_automatic(self) -> bool:
         return self.sizes is None and self.knots is None
 
-    def _search(self, grow: Any, least: float, n_subjects: float) -> list[Candidate[Any]]:
+    def _search(self, grow: Any, least: float, sample: Sample) -> list[Candidate[Any]]:
         """Try more pieces while they pay, but no more than the root of the sample size."""
+        n_subjects, n_rows = sample.weight.sum(), _terms(sample)
         rounds = [
             [q for q in sizes if least <= q <= max(n_subjects, 1) ** 0.5] for sizes in _ROUNDS
         ]
         steps: list[Candidate[Any]] = []
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
-            for step in fit_in_chains(grow, sizes, self.n_jobs):
+            for step in fit_in_chains(grow, sizes, n_rows, self.n_jobs):
                 knots = step.fit.pieces.knots
                 if not any(np.array_equal(knots, seen.fit.pieces.knots) for seen in steps):
                     steps.append(step)
@@ -106,6 +110,11 @@ def rates_on(pieces: Pieces, earlier: Pieces, rates: Array) -> Array:
     """The earlier fit's rates in the middle of each new piece."""
     middles = (pieces.starts + np.append(pieces.knots, pieces.starts[-1] * 1.001)) / 2
     return rates[earlier.index(middles)]
+
+
+def _terms(sample: Sample) -> int:
+    """Roughly how many terms the likelihood has. An unknown origin is summed over many nodes."""
+    return len(sample.row) * (1 if sample.windows is None else _NODES_PER_ORIGIN)
 
 
 def _candidate(fit: Fit) -> Candidate[Fit]:

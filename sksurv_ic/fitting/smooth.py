@@ -64,6 +64,10 @@ class SmoothProblem:
             sample = replace(spread.nodes, weight=np.ones(len(spread.nodes.row)))
         return replace(problem, blocks=split_into_blocks(sample))
 
+    @property
+    def n_terms(self) -> int:
+        return sum(len(block.weight) for block in self.blocks)
+
     def holding(self, positions: Array | list[int]) -> Self:
         """The same problem with these parameters fixed."""
         return replace(self, free=np.setdiff1d(self.free, positions))
@@ -72,8 +76,7 @@ class SmoothProblem:
         """A cheaper stand-in, whose rough fits on this model's pilot serve to compare degrees."""
         tolerance = np.clip(_SEARCH_TOLERANCE / self.total_weight, *_SEARCH_TOLERANCES_PER_ROW)
         problem = replace(self, rough_tolerance=tolerance)
-        n_terms = sum(len(block.weight) for block in self.blocks)
-        if model.accelerated or max(n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
+        if model.accelerated or max(self.n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
             return problem
         pilot = model.at(np.append(model.params[: model.n_features + 2], 1.0))
         return replace(problem, tables=[TabulatedBlock.of(b, pilot) for b in self.blocks])

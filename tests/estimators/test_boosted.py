@@ -98,7 +98,10 @@ def test_too_few_trees_are_reported():
 
 
 def test_threads_change_nothing():
-    one, two = (fit(BOOSTED, n_jobs=n, max_features=0.5, n_estimators=12, early_stopping=False).predict(X) for n in (1, 2))
+    one, two = (
+        fit(BOOSTED, n_jobs=n, max_features=0.5, n_estimators=12, early_stopping=False).predict(X)
+        for n in (1, 2)
+    )
     assert_array_equal(one, two)
 
 

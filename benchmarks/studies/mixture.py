@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from simulation import main
 
 from sksurv_ic import GeneralizedExponentialMixture, IntervalSurv
 from sksurv_ic.datasets import make_mixture
@@ -41,11 +40,9 @@ def censoring(seed):
     return result
 
 
-STUDIES = {
+CASES = {
     "Apart": (credible, (2.0, 8.0), (2.0, 0.5)),
     "Overlapping": (credible, (1.5, 4.0), (1.5, 0.5)),
     "Censoring": (censoring,),
 }
-
-if __name__ == "__main__":
-    main({name: partial(partial, *study) for name, study in STUDIES.items()}, __doc__)
+STUDIES = {f"Mixture: {name}": partial(partial, *case) for name, case in CASES.items()}

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from simulation import main, regression_study
+from simulation import regression_study
 
 from sksurv_ic import (
     AdditiveHazardsSurvival,
@@ -48,6 +48,3 @@ for name, window in [("narrow", 0.2), ("long", 1.6)]:
 STUDIES = {
     name: partial(regression_study, model, **design) for name, (model, design) in CASES.items()
 }
-
-if __name__ == "__main__":
-    main(STUDIES, __doc__)

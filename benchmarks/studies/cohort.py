@@ -6,7 +6,7 @@ The expensive covariate correlates 0.6 with one that is known for everyone.
 from functools import partial
 
 import numpy as np
-from simulation import check_coefficients, main
+from simulation import check_coefficients
 
 from sksurv_ic import SampledCohortSurvival
 from sksurv_ic.datasets import make_competing_risks
@@ -45,6 +45,4 @@ CASES = [
     ("nested_case_control", "weighted", (0, 1)),
     ("full", "npmle", (0, 1)),
 ]
-
-if __name__ == "__main__":
-    main({str(case): partial(partial, run, *case) for case in CASES}, __doc__)
+STUDIES = {f"Cohort: {case}": partial(partial, run, *case) for case in CASES}

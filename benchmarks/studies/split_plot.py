@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 from scipy import stats
-from simulation import main
 
 from sksurv_ic import GroupedTimeSurvival
 from sksurv_ic.datasets import make_split_plot
@@ -38,11 +37,11 @@ def recovery(model, coef, design, seed):
     return {"intervals": inside, "share of the effect": model.coef_ @ coef / (coef @ coef)}
 
 
-STUDIES = {
+CASES = {
     f"Null, {n_units} tanks, sd {sd}": (rejections, n_units, sd)
     for n_units, sd in [(2, 0.4), (3, 0.4), (6, 0.4), (2, 0.0)]
 }
-STUDIES |= {
+CASES |= {
     "Likelihood": (recovery, GroupedTimeSurvival(), EFFECTS, {}),
     "Least squares": (recovery, GroupedTimeSurvival(method="least_squares"), EFFECTS, {}),
     "Additive, unequal grid": (
@@ -58,6 +57,4 @@ STUDIES |= {
         {},
     ),
 }
-
-if __name__ == "__main__":
-    main({name: partial(partial, *study) for name, study in STUDIES.items()}, __doc__)
+STUDIES = {f"Split plot: {name}": partial(partial, *case) for name, case in CASES.items()}

@@ -1,0 +1,91 @@
+"""Time and peak memory by the number of rows, with 10 features; and what a second worker gains."""
+
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+from timing import chosen, fit_ours, timed
+
+import sksurv_ic as ic
+from sksurv_ic.datasets import make_additive_hazards, make_competing_risks, make_interval_censored
+from sksurv_ic.sampling import sample_case_cohort
+
+SIZES = (10_000, 100_000, 1_000_000)
+TEN = np.array([0.4, -0.2, 0.1, 0, 0.2] * 2) / 2
+intervals = partial(make_interval_censored, coef=2 * TEN, random_state=0)
+
+
+def in_whole_years(n: int) -> tuple[Any, Any]:
+    """Few distinct rows, as in a register."""
+    X, y = intervals(n, coef=[0.5, -0.5])
+    return X > 0, ic.IntervalSurv.from_arrays(np.floor(y["left"]), np.ceil(y["right"]))
+
+
+def sampled_cohort(n: int) -> tuple[Any, Any]:
+    """Two causes, two expensive and two known covariates; 5% are measured, half of them cases."""
+    coef = [[0.7, 0, 0.3, 0.2], [-0.5, 0.4, 0.5, 0]]
+    X, y = make_competing_risks(n, coef=coef, rates=[0.007] * 2, correlation=0.3, random_state=0)
+    X[~sample_case_cohort(y, n // 40, random_state=0), :2] = np.nan
+    return X, y
+
+
+def by_rows(estimator: Any, make: Any, sizes: tuple[int, ...] = SIZES) -> str:
+    timings = {n: timed(fit_ours, estimator, *make(n)) for n in sizes}
+    return " | ".join(f"{n}: {t.seconds:.3g} s, {t.megabytes:.0f} MB" for n, t in timings.items())
+
+
+def by_workers(estimator: Any, make: Any, n: int) -> str:
+    """The first fit with two workers pays for starting them, if no earlier case has."""
+    (X, y), seconds, coefs = make(n), [], []
+    with threadpool_limits(1):
+        for n_jobs in (1, 2, 2, 1):
+            start = time.perf_counter()
+            coefs.append(clone(estimator).set_params(n_jobs=n_jobs).fit(X, y).coef_)
+            seconds.append(f"n_jobs={n_jobs}: {time.perf_counter() - start:.3g} s")
+    return " | ".join([*seconds, f"largest difference {np.ptp(coefs, axis=0).max():.1g}"])
+
+
+additive = partial(make_additive_hazards, coef=TEN, entry=(0, 1), random_state=0)
+humps = partial(intervals, baseline="two_humped")
+CASES = {
+    "Rows: Bernstein": (by_rows, ic.BernsteinSurvival(), intervals),
+    "Rows: Bernstein, two-humped": (by_rows, ic.BernsteinSurvival(), humps),
+    "Rows: Bernstein, whole years": (by_rows, ic.BernsteinSurvival(), in_whole_years),
+    "Rows: NPMLE": (by_rows, ic.SemiparametricSurvival(), partial(intervals, model="ph")),
+    "Rows: NPMLE, half exact": (
+        by_rows,
+        ic.SemiparametricSurvival(),
+        partial(intervals, model="ph", exact=0.5),
+    ),
+    "Rows: parametric": (by_rows, ic.ParametricSurvival(), intervals),
+    "Rows: additive": (by_rows, ic.AdditiveHazardsSurvival(), additive),
+    "Rows: sampled cohort": (by_rows, ic.SampledCohortSurvival(), sampled_cohort, SIZES[:2]),
+    "Workers: small search": (by_workers, ic.BernsteinSurvival(), intervals, 500),
+    "Workers: degrees 1 to 60": (
+        by_workers,
+        ic.BernsteinSurvival(degree=range(1, 61)),
+        humps,
+        50_000,
+    ),
+    "Workers: automatic search": (by_workers, ic.BernsteinSurvival(), humps, 200_000),
+    "Workers: 1 to 36 pieces": (
+        by_workers,
+        ic.AdditiveHazardsSurvival(range(1, 37)),
+        additive,
+        100_000,
+    ),
+    "Workers: bootstrap": (
+        by_workers,
+        ic.BernsteinSurvival(variance="bootstrap", random_state=0),
+        intervals,
+        500,
+    ),
+}
+
+if __name__ == "__main__":
+    for name in chosen(CASES, __doc__):
+        study, *arguments = CASES[name]
+        print(name, study(*arguments), sep=" | ", flush=True)
