@@ -15,12 +15,12 @@ from sksurv_ic.sampling import sample_case_cohort
 
 SIZES = (10_000, 100_000, 1_000_000)
 TEN = np.array([0.4, -0.2, 0.1, 0, 0.2] * 2) / 2
-intervals = partial(make_interval_censored, coef=2 * TEN, random_state=0)
+intervals = partial(make_interval_censored, coef=2 * TEN, baseline="weibull", random_state=0)
 
 
 def in_whole_years(n: int) -> tuple[Any, Any]:
     """Few distinct rows, as in a register."""
-    X, y = intervals(n, coef=[0.5, -0.5])
+    X, y = intervals(n, coef=[0.5, -0.5], baseline="gamma")
     return X > 0, ic.IntervalSurv.from_arrays(np.floor(y["left"]), np.ceil(y["right"]))
 
 
@@ -51,7 +51,11 @@ def by_workers(estimator: Any, make: Any, n: int) -> str:
 additive = partial(make_additive_hazards, coef=TEN, entry=(0, 1), random_state=0)
 humps = partial(intervals, baseline="two_humped")
 CASES = {
-    "Rows: Bernstein": (by_rows, ic.BernsteinSurvival(), intervals),
+    "Rows: Bernstein, gamma": (
+        by_rows,
+        ic.BernsteinSurvival(),
+        partial(intervals, baseline="gamma"),
+    ),
     "Rows: Bernstein, two-humped": (by_rows, ic.BernsteinSurvival(), humps),
     "Rows: Bernstein, whole years": (by_rows, ic.BernsteinSurvival(), in_whole_years),
     "Rows: NPMLE": (by_rows, ic.SemiparametricSurvival(), partial(intervals, model="ph")),

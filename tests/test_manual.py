@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -12,6 +13,8 @@ BLOCKS = {
 
 
 @pytest.mark.parametrize("name", BLOCKS)
-def test_a_code_block_runs_and_prints(name, capsys):
+def test_a_code_block_runs_and_prints_or_draws(name, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(BLOCKS[name], {})
-    assert capsys.readouterr().out
+    plt.close("all")
+    assert capsys.readouterr().out or list(tmp_path.glob("*.png"))

@@ -170,6 +170,8 @@ def make_cure(
 ) -> tuple[Any, ...]:
     """Simulate a cured group and proportional hazards among the rest, with normal features.
 
+    The results, and the parameters not listed here, are those of :func:`make_interval_censored`.
+
     Parameters
     ----------
     cured : float, default=0.35
@@ -179,8 +181,6 @@ def make_cure(
     origin_window : float, optional
         Make ``y`` doubly censored. Origins are uniform on (0, 5), and lie between two tests that
         are this far apart; visits begin at the second. The default baseline's median is 1.6.
-
-    The other parameters and the results are those of :func:`make_interval_censored`.
     """
     if not 0 <= cured < 1 or np.shape(incidence_coef) != np.shape(coef):
         raise ValueError("cured must lie in [0, 1), and incidence_coef be as long as coef.")

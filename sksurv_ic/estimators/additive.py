@@ -42,8 +42,8 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         Hazard differences: extra events per subject and unit of time.
     covariance_ : ndarray of shape (n_features, n_features)
     n_pieces_ : int
-    knots_ : ndarray of shape (n_pieces_ - 1,)
-    baseline_hazards_ : ndarray of shape (n_pieces_,)
+    knots_ : ndarray of shape (n_pieces - 1,)
+    baseline_hazards_ : ndarray of shape (n_pieces,)
         The hazard on each piece at ``reference_``, the weighted mean of the features.
     reference_ : ndarray of shape (n_features,)
     selection_path_ : DataFrame

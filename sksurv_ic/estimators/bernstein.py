@@ -56,7 +56,7 @@ class BernsteinSurvival(PenalisedEstimator):
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
         / 2)``. Standardise the features first. A penalised fit has no standard errors,
-        ``covariance_``, ``aic_`` or ``bic_``. Not for "aft".
+        ``covariance_``, ``aic_`` or ``bic_``.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
@@ -75,7 +75,7 @@ class BernsteinSurvival(PenalisedEstimator):
         A standard error is NaN where the coefficient or its variance was not estimated.
     covariance_ : ndarray of shape (n_features, n_features)
     degree_ : int
-    weights_ : ndarray of shape (degree_ + 1,)
+    weights_ : ndarray of shape (degree + 1,)
     selection_path_ : DataFrame
         One row per candidate, with its log-likelihood and criteria.
     reference_ : ndarray of shape (n_features,)
@@ -145,8 +145,6 @@ class BernsteinSurvival(PenalisedEstimator):
             )
         if self.alpha and self.fixed_coef is not None:
             raise ValueError("With fixed_coef there is no coefficient to penalise.")
-        if self.alpha and self.model == "aft":
-            raise ValueError("alpha needs model 'po' or 'ph'. For 'aft', use ParametricSurvival.")
 
     def _whiten(self, sample: Sample) -> Whitening:
         coef = read_per_feature(self, "fixed_coef", self.fixed_coef)

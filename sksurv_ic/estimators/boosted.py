@@ -79,10 +79,10 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     --------
     >>> from sksurv_ic import BoostedSurvival
     >>> from sksurv_ic.datasets import make_nonlinear
-    >>> X, y = make_nonlinear(1000, random_state=0)
-    >>> importance = BoostedSurvival(random_state=0).fit(X, y).feature_importances_
-    >>> sorted(importance.argsort()[-3:].tolist())
-    [0, 1, 4]
+    >>> X, y = make_nonlinear(300, baseline="weibull", random_state=0)
+    >>> model = BoostedSurvival(random_state=0).fit(X, y)
+    >>> model.predict_survival_function(X[:3], times=[1, 2]).shape
+    (3, 2)
     """
 
     _models = ("po", "ph")

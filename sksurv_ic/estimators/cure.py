@@ -62,8 +62,8 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     incidence_covariance_ : ndarray of shape (n_features, n_features)
     incidence_intercept_, incidence_intercept_standard_error_ : float
     n_pieces_ : int
-    knots_ : ndarray of shape (n_pieces_ - 1,)
-    baseline_hazards_ : ndarray of shape (n_pieces_,)
+    knots_ : ndarray of shape (n_pieces - 1,)
+    baseline_hazards_ : ndarray of shape (n_pieces,)
         Of the susceptible at ``reference_``, the weighted mean of the features.
     end_time_ : float
         Whoever is free of the event until then counts as cured.

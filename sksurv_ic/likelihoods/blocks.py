@@ -10,8 +10,6 @@ from .._typing import Array
 from ..target import Sample
 
 BLOCK_ROWS = 8192
-# Rows times basis functions. A likelihood builds what is past this anew at each evaluation.
-MOST_CELLS_KEPT = 25_000_000
 
 
 class Kind(Enum):

@@ -15,11 +15,12 @@ from .._typing import Array
 from ..baselines.families import Gamma
 from ..baselines.smooth import SmoothModel
 from ..solvers.newton import Evaluation
-from .blocks import MOST_CELLS_KEPT, Block, Kind
+from .blocks import Block, Kind
 from .links import Link, RowTerms, link_of
 from .pieces import ClockDerivatives, Piece, build_pieces
 
 _SHAPE_STEP = 2e-4
+_MOST_CELLS_KEPT = 25_000_000
 
 
 class _Channel(NamedTuple):
@@ -43,7 +44,7 @@ class SmoothLikelihood:
         self.blocks, self.model = blocks, model
         self._fixed_clock, self._pieces = fixed_clock and not model.accelerated, None
         cells = len(model.weights) * sum(len(block.weight) for block in blocks)
-        if self._fixed_clock and cells <= MOST_CELLS_KEPT:
+        if self._fixed_clock and cells <= _MOST_CELLS_KEPT:
             self._pieces = [self._build(model, block, block.weight * 0) for block in blocks]
 
     def _build(self, model: SmoothModel, block: Block, eta: Array) -> list[Piece]:

@@ -17,7 +17,10 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, c
 from .._typing import Array
 from .conjugate_gradients import conjugate_gradients
 
-_MOST_DENSE_LEVELS = 400
+_ALWAYS_DENSE_LEVELS = 400
+# Few levels among many intervals are quicker to factor than to iterate on.
+_MOST_DENSE_CELLS_PER_SPRING = 30
+_MOST_DENSE_LEVELS = 3000
 _MOST_COARSE_LEVELS = 256
 
 
@@ -95,7 +98,8 @@ class ChainInformation:
         d = len(self.corner)
         by_level = target.copy()
         by_level[d:-1] -= target[d + 1 :]
-        if self.n_jumps <= _MOST_DENSE_LEVELS:
+        affordable = np.sqrt(_MOST_DENSE_CELLS_PER_SPRING * len(self.spring))
+        if self.n_jumps <= np.clip(affordable, _ALWAYS_DENSE_LEVELS, _MOST_DENSE_LEVELS):
             solution = self._dense_inverse(by_level)
         else:
             solution, positive = conjugate_gradients(
@@ -110,12 +114,29 @@ class ChainInformation:
     def _springs(self) -> tuple[Array, Array, Array]:
         return self.low, self.high, self.spring
 
+    @cached_property
+    def _short_and_long(self) -> tuple[Array, Array, Array, Array]:
+        """The stiffness across each single jump; and the other springs, in order for the cache."""
+        short = self.high - self.low == 1
+        long = np.flatnonzero(~short)
+        if self.n_jumps > _MOST_DENSE_LEVELS:
+            long = long[np.argsort(self.low[long])]
+        across = np.bincount(self.low[short], self.spring[short], self.n_jumps)
+        return across, self.low[long], self.high[long], self.spring[long]
+
     def _times_levels(self, vector: Array) -> Array:
-        d, size, (low, high, spring) = len(self.corner), self.n_jumps + 1, self._springs
+        d, size, (across, low, high, spring) = (
+            len(self.corner),
+            self.n_jumps + 1,
+            self._short_and_long,
+        )
         coef, levels = vector[:d], np.append(0.0, vector[d:])
         force = spring * (levels[high] - levels[low])
         product = np.bincount(high, force, size) - np.bincount(low, force, size)
         product = product + self.diagonal * levels + self.cross @ coef
+        force = across * np.diff(levels)
+        product[1:] += force
+        product[:-1] -= force
         return np.concatenate([self.corner @ coef + levels @ self.cross, product[1:]])
 
     @cached_property

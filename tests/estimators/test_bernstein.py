@@ -184,3 +184,36 @@ def test_a_right_end_far_past_the_data_equals_right_censoring():
 def test_bad_parameters_are_refused(params, message):
     with pytest.raises(ValueError, match=message):
         BernsteinSurvival(**params).fit(X, y)
+
+
+def test_the_prior_takes_out_the_bias_of_small_samples():
+    X, y = make_interval_censored(40 * 60, coef=[0.5] * 6, baseline="weibull", random_state=0)
+    estimates = [
+        [
+            BernsteinSurvival(degree=2, bias_reduction=on).fit(X[r], y[r]).coef_
+            for on in (False, True)
+        ]
+        for r in np.split(np.arange(len(y)), 40)
+    ]
+    plain, reduced = np.mean(estimates, axis=(0, 2)) - 0.5
+    assert abs(reduced) < 0.05 < plain
+    plain, reduced = np.mean((np.array(estimates) - 0.5) ** 2, axis=(0, 2))
+    assert reduced < 0.8 * plain
+
+
+@pytest.mark.parametrize(
+    ("params", "applies"),
+    [({}, True), ({"degree": 3}, False), ({"tau": 5500}, False), ({"model": "aft"}, False)],
+)
+def test_where_the_prior_applies_by_default(params, applies):
+    default, plain = (
+        BernsteinSurvival(**params, bias_reduction=setting).fit(*load_hiv_denmark()).coef_
+        for setting in ("auto", False)
+    )
+    assert (default != plain).any() == applies
+
+
+def test_weights_that_sum_to_one_do_not_hand_the_fit_to_the_prior():
+    X, y = load_hiv_denmark()
+    small = BernsteinSurvival().fit(X, y, np.full(len(y), 1 / len(y)))
+    assert_allclose(small.coef_, BernsteinSurvival().fit(X, y).coef_, rtol=0.05)

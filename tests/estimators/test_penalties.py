@@ -13,6 +13,7 @@ from sksurv_ic.exceptions import CollinearityWarning, IdentifiabilityWarning
 MODELS = [
     BernsteinSurvival("po"),
     BernsteinSurvival("ph", degree=5),
+    BernsteinSurvival("aft", degree=3),
     ParametricSurvival("aft"),
     ParametricSurvival("po", "lognormal"),
     ParametricSurvival("ph", "exponential"),
@@ -139,7 +140,6 @@ def test_a_penalised_fit_gives_no_inference():
         ({"alpha": -1}, r"alpha must lie in \[0, inf\)"),
         ({"alpha": np.nan}, "alpha must lie"),
         ({"l1_ratio": 2}, r"l1_ratio must lie in \[0, 1\]"),
-        ({"alpha": 1, "model": "aft"}, "use ParametricSurvival"),
         ({"alpha": 1, "fixed_coef": [1, 1]}, "no coefficient to penalise"),
     ],
 )

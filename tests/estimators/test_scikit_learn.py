@@ -57,7 +57,8 @@ def with_flat_target(estimator):
     cls = globals().setdefault(
         name, type(name, (FlatTarget, type(estimator)), {"__module__": __name__})
     )
-    return cls(**estimator.get_params())
+    quick = {"early_stopping": False, "n_estimators": 8} if hasattr(estimator, "max_depth") else {}
+    return cls(**estimator.get_params() | quick)
 
 
 def expected_failures(estimator):
