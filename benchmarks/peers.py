@@ -12,7 +12,7 @@ from timing import MOST_SECONDS
 R_PROGRAM = """
 suppressMessages(library({package}))
 d <- read.csv("data.csv")
-f <- as.formula(paste("cbind(left, right) ~", paste(head(names(d), -2), collapse = "+")))
+if (ncol(d) > 2) f <- reformulate(head(names(d), -2), quote(cbind(left, right)))
 seconds <- system.time(fit <- {call})[["elapsed"]]
 cat("", seconds, c(fit$llk, fit$mloglik)[1])
 """

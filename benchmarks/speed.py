@@ -24,6 +24,15 @@ def intervals(n: int = 100_000, **design: Any) -> Any:
     return partial(datasets.make_interval_censored, n, random_state=0, **{"coef": FIVE, **design})
 
 
+def tanks() -> tuple[Any, Any]:
+    return datasets.make_split_plot(200, n_subjects=100, coef=FIVE[:4], random_state=0)
+
+
+def tanks_ignored() -> tuple[Any, Any]:
+    X, y = tanks()
+    return X, y[["left", "right", "count"]]
+
+
 def icenreg(call: str) -> tuple:
     return "icenReg", call
 
@@ -113,7 +122,11 @@ CASES |= {
     ),
     "Grouped, 1000 units of 100": (
         ic.GroupedTimeSurvival(),
-        partial(datasets.make_split_plot, 200, n_subjects=100, coef=FIVE[:4], random_state=0),
+        tanks,
+    ),
+    "Grouped, the same without unit effects": (
+        ic.GroupedTimeSurvival(),
+        tanks_ignored,
         surpyval("DiscreteTimeRegression"),
     ),
     "Mixture, n = 1000": (

@@ -53,13 +53,6 @@ class Pieces:
         overlap -= np.maximum(np.reshape(start, (-1, 1)), self.starts)
         return np.maximum(overlap, 0.0, out=overlap)
 
-    def event_design(self, events: Sample) -> tuple[Array, Array]:
-        """The intervals' exposure, or for a point its piece; and the log width of narrow ones."""
-        point, width = events.pointlike, events.right - events.left
-        design = self.exposure(events.left, events.right)
-        design[point] = self.index(events.right[point])[:, None] == np.arange(len(self))
-        return design, np.log(np.where(point & (width > 0), width, 1.0))
-
     def cumulative(self, rates: Array, times: Array) -> Array:
         """The integral from 0 of rates of shape (rows or 1, pieces), at (rows or 1, T) times."""
         piece = self.index(times)

@@ -81,7 +81,8 @@ class Sieve:
         ]
         steps: list[Candidate[Any]] = []
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
-            for step in fit_in_chains(grow, sizes, n_rows, self.n_jobs):
+            onwards = partial(grow, steps[-1] if steps else None)
+            for step in fit_in_chains(onwards, sizes, n_rows, self.n_jobs):
                 knots = step.fit.pieces.knots
                 if not any(np.array_equal(knots, seen.fit.pieces.knots) for seen in steps):
                     steps.append(step)
@@ -122,8 +123,13 @@ def _candidate(fit: Fit) -> Candidate[Fit]:
 
 
 def _grow(
-    fitter: Fitter[Fit], sample: Sample, last: Candidate[Fit] | None, size: int
+    fitter: Fitter[Fit],
+    sample: Sample,
+    start: Candidate[Fit] | None,
+    last: Candidate[Fit] | None,
+    size: int,
 ) -> Candidate[Fit]:
+    last = last or start
     return _candidate(fitter(sample, Pieces.at_quantiles(sample, size), last.fit if last else None))
 
 

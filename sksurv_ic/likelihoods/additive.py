@@ -5,14 +5,14 @@ any span is linear in them, so the log-likelihood is concave.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from .._typing import Array
 from ..baselines.families import log1mexp
 from ..baselines.piecewise import Pieces
+from ..baselines.spans import Spans
 from ..solvers.newton import Evaluation
 from ..target import Sample
 
@@ -23,14 +23,11 @@ class AdditiveLikelihood:
         events, middle = sample.take(sample.event), sample.typical_times
         at_risk = sample.weight @ (middle - sample.entry)
         self.unit = events.weight.sum() / (at_risk or sample.weight @ middle)
-        self._point, self._weight, width = (
-            events.pointlike,
-            events.weight,
-            events.right - events.left,
+        self._point, self._weight = events.pointlike, events.weight
+        self._within = _Design(
+            events.X, Spans(pieces, events.left, events.right, self._point, self.unit)
         )
-        self._within = _Design(pieces, events.X, events.left, events.right, self.unit, self._point)
-        log_width = np.log(np.where(self._point & (width > 0), width, 1.0))
-        self._constant = log_width + self._point * np.log(self.unit)
+        self._constant = events.log_narrow_width + self._point * np.log(self.unit)
         self._survived = self._survival_design().sums(sample.weight)
 
     def __call__(self, params: Array) -> Evaluation:
@@ -61,60 +58,29 @@ class AdditiveLikelihood:
 
     def _survival_design(self) -> "_Design":
         rows = self.sample
-        return _Design(self.pieces, rows.X, rows.entry, rows.left, self.unit, np.False_)
+        return _Design(rows.X, Spans(self.pieces, rows.entry, rows.left, unit=self.unit))
 
 
 class _Design:
-    """The matrix that turns the parameters into each span's gathered hazard, or a point's hazard.
+    """The matrix that turns the parameters into the hazard over each span, or at a point."""
 
-    A span covers part of its first piece, part of its last, and all of those between. Spans with
-    the same first and last piece share these three vectors, so a row's cost does not grow with
-    the number of pieces.
-    """
-
-    def __init__(
-        self, pieces: Pieces, X: Array, start: Array, end: Array, unit: float, point: Any
-    ) -> None:
-        size, last = len(pieces), pieces.index(end)
-        first = np.where(point, last, pieces.index(start))
-        length = np.where(point, 1.0, unit * (end - start))
-        ends, apart = np.append(pieces.knots, np.inf), first < last
-        head = np.where(apart, unit * (ends[first] - start), length)
-        tail = apart * unit * (end - pieces.starts[last])
-        self._rows = np.column_stack([X * length[:, None], head, tail, np.ones(len(X))])
-        self._X, shares = self._rows[:, :-3], self._rows[:, -3:]
-        used = np.bincount(first * size + last) > 0
-        pair = (np.cumsum(used) - 1)[first * size + last]
-        first, last = (part[:, None] for part in np.divmod(np.flatnonzero(used), size))
-        piece, widths = np.arange(size), np.append(np.diff(pieces.starts), 0.0)
-        between = ((first < piece) & (piece < last)) * (unit * widths)
-        self._vectors = np.stack([piece == first, piece == last, between])
-        place = pair[:, None] + len(between) * np.arange(3)
-        entries = shares.ravel(), place.ravel(), 3 * np.arange(len(X) + 1)
-        self._gather = sparse.csc_array(entries, shape=(3 * len(between), len(X)))
-        self._basis = self._vectors.reshape(-1, size)
+    def __init__(self, X: Array, spans: Spans) -> None:
+        self._X, self._spans = X * spans.length[:, None], spans
 
     def __matmul__(self, params: Array) -> Array:
-        coef, rates = np.split(params, [self._X.shape[1]])
-        return self._X @ coef + self._gather.T @ (self._basis @ rates)
+        d = self._X.shape[1]
+        return self._X @ params[:d] + self._spans @ params[d:]
 
     def sums(self, weight: Array) -> Array:
-        """weight @ matrix."""
-        return np.append(weight @ self._X, (self._gather @ weight) @ self._basis)
+        return np.append(weight @ self._X, self._spans.sums(weight))
 
     def gram(self, weight: Array) -> Array:
-        """matrix.T @ diag(weight) @ matrix."""
-        d, weighted = self._X.shape[1], self._rows * weight[:, None]
-        totals = self._gather @ weighted
-        cross = self._basis.T @ totals[:, :d]
-        moments = totals[:, d:].reshape(3, -1, 3)
-        own = self._basis.T @ np.einsum("apb,bpk->apk", moments, self._vectors).reshape(
-            self._basis.shape
-        )
-        return np.block([[weighted[:, :d].T @ self._X, cross.T], [cross, own]])
+        weighted = self._X * weight[:, None]
+        cross = self._spans.sums(weighted)
+        return np.block([[weighted.T @ self._X, cross.T], [cross, self._spans.gram(weight)]])
 
     def dense(self) -> Array:
-        return np.hstack([self._X, self._gather.T @ self._basis])
+        return np.hstack([self._X, self._spans.dense()])
 
 
 @dataclass(frozen=True)

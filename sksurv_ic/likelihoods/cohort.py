@@ -14,6 +14,7 @@ import numpy as np
 
 from .._typing import Array
 from ..target import Sample
+from ..target.sample import number_rows
 from .covariate_sums import covariate_sums
 
 
@@ -49,28 +50,17 @@ class CohortLikelihood:
     def __init__(self, sample: Sample, n_known: int, ignore_entry_selection: bool = False) -> None:
         assert sample.cause is not None
         X, stratum, weight = sample.X[:, :-1], sample.X[:, -1], sample.weight
-        self.sample, self.n_known, self.causes = (
-            sample,
-            n_known,
-            np.unique(sample.cause[sample.event]),
-        )
+        self.sample, self.n_known = sample, n_known
+        self.causes = np.unique(sample.cause[sample.event])
         measured = is_measured(X)
         pairs = np.column_stack([stratum, X[:, n_known:]])[measured]
-        pairs, value = np.unique(pairs, axis=0, return_inverse=True)
-        self.support, self._value = Support(pairs[:, 0], pairs[:, 1:]), value.ravel()
-        self._measured, self.counts = (
-            np.flatnonzero(measured),
-            np.bincount(self._value, weight[measured]),
-        )
+        first, self._value = number_rows(pairs)
+        self.support = Support(pairs[first, 0], pairs[first, 1:])
+        self._measured = slice(None) if measured.all() else np.flatnonzero(measured)
+        self.counts = np.bincount(self._value, weight[measured])
 
-        self.times, events, self._cases, self._exits, self._entries, centres = (
-            [],
-            [],
-            [],
-            [],
-            [],
-            [],
-        )
+        self.times, self._cases, self._exits, self._entries = [], [], [], []
+        events, centres = [], []
         for cause in self.causes:
             cases = np.flatnonzero(sample.cause == cause)
             times, jump = np.unique(sample.right[cases], return_inverse=True)
@@ -116,26 +106,25 @@ class CohortLikelihood:
         return coef.reshape(self.centres.shape), log_jumps, log_mass
 
     def __call__(self, params: Array) -> CohortPoint:
-        (coef, log_jumps, log_mass), weight, d = (
-            self.unpack(params),
-            self.sample.weight,
-            self.n_known,
-        )
-        known = self._known @ coef[:, :d].T - (coef * self.centres).sum(axis=1)
+        coef, log_jumps, log_mass = self.unpack(params)
+        weight, d = self.sample.weight, self.n_known
+        # Arrays of rows by causes lie in memory cause by cause, which is several times faster.
+        known = (coef[:, :d] @ self._known.T).T - (coef * self.centres).sum(axis=1)
         expensive = self.support.values @ coef[:, d:].T
         risk, ratios, mass = np.exp(known), np.exp(expensive), np.exp(log_mass)
         levels = [np.append(0.0, np.cumsum(np.exp(each))) for each in log_jumps]
         at_exit, at_entry = (
-            risk * np.column_stack([level[i] for level, i in zip(levels, ends, strict=True)])
+            risk * np.array([level[i] for level, i in zip(levels, ends, strict=True)]).T
             for ends in (self._exits, self._entries)
         )
         # `exiting` and `entering` hold each row's mean ratio, given that it reached that time.
-        values, (exiting, entering) = np.zeros(len(weight)), np.zeros((2, *risk.shape))
+        values, exiting, entering = np.zeros(len(weight)), np.zeros_like(risk), np.zeros_like(risk)
         by_mass, by_ratio = 1.0 * self.counts, np.zeros_like(ratios)
 
-        rows, value = self._measured, self._value
-        exiting[rows] = ratios[value]
-        entering[rows] = ratios[value] * ~self._selected[rows, None]
+        rows: Any = self._measured
+        value = self._value
+        exiting[rows] = own_ratios = ratios.T.take(value, axis=1).T
+        entering[rows] = own_ratios * ~self._selected[rows, None]
         lost = at_exit[rows] * exiting[rows] - at_entry[rows] * entering[rows]
         values[rows] = log_mass[value] - lost.sum(axis=1)
         for k, cause in enumerate(self.causes):

@@ -1,13 +1,14 @@
 """The log-likelihood of the mixture cure model, integrated over unknown origins."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, log_expit
 
 from .._typing import Array
+from ..baselines.spans import Spans
 from ..solvers.newton import Evaluation
 from ..target import Sample
 from .cure_curves import CureCurves
@@ -60,10 +61,58 @@ class CureLikelihood:
         self.terms = terms = CureTerms(sample, form)
         nodes, pieces = terms.spread.nodes, form.pieces
         timed = nodes.take(slice(terms.n_timed))
-        self._before, self._point = pieces.exposure(0.0, nodes.left), timed.pointlike
-        self._within, self._log_width = pieces.event_design(timed)
+        self._point, self._log_width = timed.pointlike, timed.log_narrow_width
+        self._node_latency = terms.latency[nodes.row]
+        self._to_left = Spans(pieces, 0.0, nodes.left)
+        self._inside = Spans(pieces, timed.left, timed.right, self._point)
+        self._n_pieces, self._known_origins = len(pieces), sample.windows is None
+
+    @cached_property
+    def _before(self) -> Array:
+        return self._to_left.dense()
+
+    @cached_property
+    def _within(self) -> Array:
+        return self._inside.dense()
 
     def __call__(self, params: Array) -> Evaluation:
+        return self._by_terms(params) if self._known_origins else self._by_nodes(params)
+
+    def _by_terms(self, params: Array) -> Evaluation:
+        """With one node to a term, no matrix of terms by pieces is needed.
+
+        An event's hazard before its interval and inside it then make separate summands, and other
+        terms have only the first.
+        """
+        terms, row, k = self.terms, self.terms.spread.nodes.row, self.terms.n_timed
+        X, V, rates = self._node_latency, terms.incidence, np.exp(params[-self._n_pieces :])
+        eta = X @ params[: X.shape[1]]
+        ratio, within = np.exp(eta), self._inside @ rates
+        lost = ratio * (self._to_left @ rates)
+        log_event, slope, bend = self._event_terms(np.log(within) + eta[:k])
+        given = np.full(len(terms.row), -np.inf)
+        given[row] = np.append(log_event, np.zeros(len(row) - k)) - lost
+        value, susceptible, chance = self._mix(params, given)
+        weight = terms.weight * susceptible
+        doubt, by_odds = weight * (1 - susceptible), weight - terms.weight * chance
+        odds_odds = (V.T * (doubt - terms.weight * chance * (1 - chance))) @ V
+
+        weight, doubt, V_nodes = weight[row], doubt[row], V.take(row, axis=0)
+        slope, bend = weight[:k] * slope, weight[:k] * bend
+        by_eta, eta_eta = -weight * lost, (doubt * lost - weight) * lost
+        by_eta[:k] += slope
+        eta_eta[:k] += bend
+        by_rates = rates * (self._inside.sums(slope / within) - self._to_left.sums(weight * ratio))
+        rates_eta = self._to_left.sums(X * ((doubt * lost - weight) * ratio)[:, None])
+        rates_eta += self._inside.sums(X[:k] * (bend / within)[:, None])
+        rates_odds = -self._to_left.sums(V_nodes * (doubt * ratio)[:, None])
+        gram = self._to_left.gram(doubt * ratio**2) + self._inside.gram((bend - slope) / within**2)
+        cross = -(X.T * (doubt * lost)) @ V_nodes, rates_eta.T * rates, rates_odds.T * rates
+        own = (X.T * eta_eta) @ X, odds_odds, gram * np.outer(rates, rates) + np.diag(by_rates)
+        gradient = np.concatenate([by_eta @ X, by_odds @ V, by_rates])
+        return Evaluation(float(terms.weight @ value), gradient, _symmetric(own, cross))
+
+    def _by_nodes(self, params: Array) -> Evaluation:
         terms, row, k = self.terms, self.terms.spread.nodes.row, self.terms.n_timed
         X, V, weight = terms.latency, terms.incidence, terms.weight
         nodes = self._susceptible(params)
@@ -88,13 +137,8 @@ class CureLikelihood:
 
         doubt = given * (1 - susceptible)
         cross = (X.T * (doubt * by_eta)) @ V, X.T @ eta_rates, (V.T * doubt) @ by_rates
-        hessian = np.block(
-            [
-                [(X.T * eta_eta) @ X, cross[0], cross[1]],
-                [cross[0].T, (V.T * (doubt - weight * chance * (1 - chance))) @ V, cross[2]],
-                [cross[1].T, cross[2].T, rates_rates],
-            ]
-        )
+        odds_odds = (V.T * (doubt - weight * chance * (1 - chance))) @ V
+        hessian = _symmetric(((X.T * eta_eta) @ X, odds_odds, rates_rates), cross)
         gradient = (given * by_eta) @ X, (given - weight * chance) @ V, given @ by_rates
         return Evaluation(float(weight @ value), np.concatenate(gradient), hessian)
 
@@ -113,16 +157,13 @@ class CureLikelihood:
 
     def _susceptible(self, params: Array) -> _Susceptible:
         terms, k = self.terms, self.terms.n_timed
-        rates = np.exp(params[-self._before.shape[1] :])
-        eta = (terms.latency @ params[: terms.latency.shape[1]])[terms.spread.nodes.row]
+        rates = np.exp(params[-self._n_pieces :])
+        eta = self._node_latency @ params[: terms.latency.shape[1]]
         gathered, inside = self._before * rates, self._within * rates
         gathered *= np.exp(eta)[:, None]
         within = self._within @ rates
         inside /= within[:, None]
-        log_hazard = np.log(within) + eta[:k]
-        log_event, slope, bend = log_event_terms(log_hazard, False)
-        log_event = np.where(self._point, log_hazard + self._log_width, log_event)
-        slope, bend = np.where(self._point, 1.0, slope), np.where(self._point, 0.0, bend)
+        log_event, slope, bend = self._event_terms(np.log(within) + eta[:k])
         value = -np.exp(eta) * (self._before @ rates)
         by_eta, by_rates = value.copy(), -gathered
         value[:k] += log_event
@@ -131,19 +172,38 @@ class CureLikelihood:
         value, share = terms.spread.combine(value)
         return _Susceptible(value, share, by_eta, by_rates, gathered, inside, slope, bend)
 
+    def _event_terms(self, log_hazard: Array) -> tuple[Array, Array, Array]:
+        log_event, slope, bend = log_event_terms(log_hazard, False)
+        log_event = np.where(self._point, log_hazard + self._log_width, log_event)
+        return log_event, np.where(self._point, 1.0, slope), np.where(self._point, 0.0, bend)
+
     def _mix(self, params: Array, given: Array) -> tuple[Array, Array, Array]:
         """The terms' values, and the chance of being susceptible after and before the data."""
         terms = self.terms
-        odds = terms.incidence @ params[terms.latency.shape[1] : -self._before.shape[1]]
-        value = np.where(terms.event, odds + given, np.logaddexp(0.0, odds + given))
-        return (
-            value + log_expit(-odds),
-            np.where(terms.event, 1.0, expit(odds + given)),
-            expit(odds),
-        )
+        odds = terms.incidence @ params[terms.latency.shape[1] : -self._n_pieces]
+        after, before = _log1p_exp(odds + given), _log1p_exp(odds)
+        value = np.where(terms.event, odds + given, after) - before
+        susceptible = np.where(terms.event, 1.0, np.exp(odds + given - after))
+        return value, susceptible, np.exp(odds - before)
 
     def _averager(self, share: Array) -> sparse.csc_array:
         shape = len(self.terms.row), len(share)
         return sparse.csc_array(
             (share, self.terms.spread.nodes.row, np.arange(len(share) + 1)), shape
         )
+
+
+def _log1p_exp(x: Array) -> Array:
+    # Several times faster than logaddexp.
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _symmetric(own: tuple[Array, ...], cross: tuple[Array, ...]) -> Array:
+    """From three blocks on the diagonal and the three above it, row by row."""
+    return np.block(
+        [
+            [own[0], cross[0], cross[1]],
+            [cross[0].T, own[1], cross[2]],
+            [cross[1].T, cross[2].T, own[2]],
+        ]
+    )

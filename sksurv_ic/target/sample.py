@@ -114,6 +114,12 @@ class Sample:
         return self.right - self.left <= NARROW * self.left
 
     @property
+    def log_narrow_width(self) -> Array:
+        """What turns a pointlike interval's log density into its log probability; else 0."""
+        width = self.right - self.left
+        return np.log(np.where(self.pointlike & (width > 0), width, 1.0))
+
+    @property
     def typical_times(self) -> Array:
         """The middle of an event's interval, or the time of censoring."""
         return np.where(self.event, (self.left + self.right) / 2, self.left)
