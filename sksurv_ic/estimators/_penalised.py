@@ -102,7 +102,7 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
             The positive values, or how many. They then fall evenly in logs, from just above the
             least that makes every coefficient zero.
         eps : float, default=0.05
-            The ratio of the last of those to the first.
+            The last of those, as a share of the lasso's first.
 
         Returns
         -------
@@ -111,7 +111,9 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         if is_whole(alphas):
             check_whole("alphas", alphas, 1)
             check_number("eps", eps, 0, 1, "(]")
-            alphas = self._largest_alpha(X, y, sample_weight) * np.geomspace(1, eps, alphas)
+            check_number("l1_ratio", self.l1_ratio, 0, 1)
+            first = 1 / max(self.l1_ratio, _LEAST_L1_RATIO)
+            alphas = self._lasso_limit(X, y, sample_weight) * np.geomspace(first, eps, alphas)
         alphas = np.unique(np.asarray(alphas, dtype=float))[::-1]
         if len(alphas) == 0 or not (alphas > 0).all():
             raise ValueError(f"alphas must be a number of values, or positive ones; got {alphas}.")
@@ -123,7 +125,7 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         index, columns = pd.Index(alphas, name="alpha"), feature_names(fits[0])
         return PenaltyPath(alphas, pd.DataFrame([m.coef_ for m in fits], index, columns), fits)
 
-    def _largest_alpha(self, X: Any, y: Any, sample_weight: Any) -> float:
+    def _lasso_limit(self, X: Any, y: Any, sample_weight: Any) -> float:
         null = clone(self).set_params(alpha=1e100, l1_ratio=1.0).fit(X, y, sample_weight)
         sample = null._read_sample(X, y, sample_weight, reset=False)
         sample = replace(sample, X=null._transform(sample.X))
@@ -131,4 +133,4 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         if not slopes.any():
             raise ValueError("No feature varies, so there is no path.")
         # Another degree has slightly other slopes, hence the margin.
-        return 1.05 * slopes.max() / sample.weight.sum() / max(self.l1_ratio, _LEAST_L1_RATIO)
+        return 1.05 * slopes.max() / sample.weight.sum()

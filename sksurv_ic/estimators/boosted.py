@@ -135,6 +135,9 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         return MAX_WIDE_FEATURES
 
     def _fit(self, sample: Sample) -> Curves:
+        # Weights below 1 count no subjects, and would let l2_regularization stifle every leaf.
+        unit = min(sample.weight.mean(), 1.0)
+        sample = replace(sample, weight=sample.weight / unit)
         names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
         trees = {name: getattr(self, name) for name in names}
         if self.max_depth == "auto":
@@ -155,6 +158,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         self.feature_importances_ = gains / (gains.sum() or 1.0)
         self.degree_ = fit.baseline.model.degree
         self._report_maximum(fit.baseline)
+        self.log_likelihood_ *= unit
         self.n_iter_ = sum(stage.n_trees for stage in fit.stages)
         if fit.held_out.size and fit.held_out.argmax() == self.n_estimators:
             self.converged_ = False

@@ -14,7 +14,7 @@ from ..inference.smooth import WEIGHT_PRECISION, SmoothInformation
 from ..likelihoods.penalty import ElasticNet, FirthPrior
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
-from .parametric import ParametricFit, fit_parametric
+from .parametric import ParametricFit, can_place_every_time, fit_parametric
 from .pilots import count_refinements, pilot_models, refined_pilot, uniform_model
 from .result import Recipe
 from .smooth import SmoothFit, SmoothProblem, fit_smooth
@@ -93,6 +93,8 @@ class BernsteinRecipe:
 
     def finish(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
         d, whole = sample.X.shape[1], weibull.problem
+        if whole.penalty and self.degrees is None and can_place_every_time(sample, self.kind):
+            return replace(self, degrees=[0]).finish(weibull, sample)  # weights would form a spike
         if self.reduce_bias:
             # Weights below 1 count no subjects, and must not hand the fit over to the prior.
             whole = replace(whole, firth=FirthPrior(min(sample.weight.mean(), 1.0)))

@@ -63,7 +63,7 @@ def fit_parametric(
         sample, np.arange(d if fixed_coef else 0, d + 2 - unit_slope), penalty
     )
     if penalty:  # it keeps the coefficients finite, so only the shape can run off
-        wide = cold.accelerated and d >= _MANY_COLUMNS * sample.weight[sample.event].sum()
+        wide = can_place_every_time(sample, kind)
         steepest = cold.kappa + _COLLAPSED_KAPPA if wide and not unit_slope else np.inf
         fit, runaway = fit_smooth(problem, start or cold, steepest=steepest), np.zeros(d)
         if fit.model.kappa > steepest:
@@ -88,6 +88,10 @@ def fit_parametric(
     problem = replace(problem, prior_kappa=cold.kappa)
     caveat = "" if runaway.any() else _UNDETERMINED_SHAPE
     return ParametricFit(problem, fit_smooth(problem, cold), runaway, caveat)
+
+
+def can_place_every_time(sample: Sample, kind: str) -> bool:
+    return kind == "aft" and sample.X.shape[1] >= _MANY_COLUMNS * sample.weight[sample.event].sum()
 
 
 def _starting_model(

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sksurv.functions import StepFunction
 
 from .._typing import Array
 from ..curves import Conditional
@@ -23,6 +24,10 @@ _FEWEST_PIECES = 8
 _EVEN_SHARE = 0.02
 _ROWS_FOR_ROUGHNESS = 50
 _NO_SURVIVAL = "The curve is no survival function (from 1 down to 0, never rising)"
+_TIMES_TO_TABULATE = 257
+
+# The curves, the features that they take, and the time that stands in for an event at 0.
+_Read = tuple[Conditional, Array, float | None]
 
 
 def read_predictions(
@@ -38,31 +43,41 @@ def read_predictions(
     return curves, Sample.from_target(X, y, read_weights(sample_weight, len(y)), first_time)
 
 
-def _read_curves(survival: Any, times: Any) -> tuple[Conditional, Array, float | None]:
-    if isinstance(survival, pd.DataFrame) and times is None:
+def _read_curves(survival: Any, times: Any) -> _Read:
+    if times is not None:
+        return _read_table(survival, times)
+    if isinstance(survival, pd.DataFrame):
         if survival.index.equals(pd.RangeIndex(len(survival))):
             raise ValueError(
                 "The frame's index is 0, 1, 2, ..., which may number rows or times. Pass times, "
                 "with a row per subject (for lifelines: frame.T, frame.index)."
             )
-        survival, times = survival.T, survival.index
-    if times is None:
-        functions = [survival] if callable(survival) else list(survival)
-        if not functions or not all(map(callable, functions)):
-            raise ValueError("Pass one function per row, or an array together with its times.")
-        first = functions[0]
-        if all(
-            isinstance(each, CurveFunction) and each.curves is first.curves for each in functions
-        ):
-            if first.kind != "survival":
-                raise ValueError(f"These curves are a {first.kind}, not a survival function.")
-            return first.curves, np.vstack([each.row for each in functions]), first.x[0]
-        if not all(
-            hasattr(each, "x") and not isinstance(each, CurveFunction) for each in functions
-        ):
-            return Conditional(_Functions(functions), 0.0), _numbered(len(functions)), None
-        times = first.x
-        survival = [each(np.clip(times, each.x[0], each.x[-1])) for each in functions]
+        return _read_table(survival.T, survival.index)
+    functions = [survival] if callable(survival) else list(survival)
+    if not functions or not all(map(callable, functions)):
+        raise ValueError("Pass one function per row, or an array together with its times.")
+    first, ours = functions[0], [isinstance(each, CurveFunction) for each in functions]
+    if all(ours) and all(each.curves is first.curves for each in functions):
+        return _read_our_own(first, np.vstack([each.row for each in functions]))
+    if any(ours) or not all(isinstance(each, StepFunction) for each in functions):
+        return Conditional(_Functions(functions), 0.0), _numbered(len(functions)), None
+    times = np.unique(np.concatenate([*{id(each.x): each.x for each in functions}.values()]))
+    steps = (np.searchsorted(each.x, times, side="right") for each in functions)
+    levels = (np.append(1.0, each.a * each.y + each.b) for each in functions)
+    return _read_table([level[step] for level, step in zip(levels, steps, strict=True)], times)
+
+
+def _read_our_own(first: CurveFunction, X: Array) -> _Read:
+    if first.kind != "survival":
+        raise ValueError(f"These curves are a {first.kind}, not a survival function.")
+    if hasattr(first.curves.curves, "smoothed"):
+        return first.curves, X, first.x[0]
+    # Competing risks are smoothed only cause by cause.
+    times = np.quantile(first.x, np.linspace(0, 1, _TIMES_TO_TABULATE), method="nearest")
+    return _read_table(first.curves.survival(X, times[None]), times)
+
+
+def _read_table(survival: Any, times: Any) -> _Read:
     table = _Table.of(np.atleast_2d(np.asarray(survival, dtype=float)), read_times(times))
     return Conditional(table, 0.0), _numbered(len(table.levels)), None
 

@@ -118,3 +118,11 @@ def test_members_without_a_meaning_are_absent():
 def test_bad_settings_are_refused(name, value):
     with pytest.raises(ValueError, match=f"{name} must"):
         fit(BOOSTED, **{name: value})
+
+
+def test_weights_that_sum_to_one_grow_the_same_trees():
+    one, other = (
+        fit(BOOSTED, X, y, w, early_stopping=False, n_estimators=10) for w in (1, 1 / 128)
+    )
+    assert_allclose(other.predict(X), one.predict(X), atol=1e-6)
+    assert other.log_likelihood_ * 128 == pytest.approx(one.log_likelihood_)

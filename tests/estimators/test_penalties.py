@@ -82,6 +82,8 @@ def test_time_ratios_that_could_fit_every_row_keep_a_spread():
     with pytest.warns(IdentifiabilityWarning, match="place every time exactly"):
         model = ParametricSurvival(alpha=0.1, l1_ratio=1).fit(X, y)
     assert_optimal(model, X, y)
+    with pytest.warns(IdentifiabilityWarning, match="place every time exactly"):
+        assert BernsteinSurvival("aft", alpha=0.1, l1_ratio=1).fit(X, y).degree_ == 0
     null = ParametricSurvival().fit(None, y)
     assert model.baseline_params_["shape"] == pytest.approx(null.baseline_params_["shape"])
 

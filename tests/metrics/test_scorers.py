@@ -21,8 +21,14 @@ from sklearn.preprocessing import StandardScaler
 from sksurv.datasets import load_whas500
 from sksurv.ensemble import RandomSurvivalForest
 
-from sksurv_ic import BernsteinSurvival, BoostedSurvival, ParametricSurvival, Turnbull
-from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic import (
+    BernsteinSurvival,
+    BoostedSurvival,
+    ParametricSurvival,
+    SampledCohortSurvival,
+    Turnbull,
+)
+from sksurv_ic.datasets import make_competing_risks, make_interval_censored
 from sksurv_ic.metrics import calibration_scorer, concordance_scorer, log_likelihood_scorer
 
 X, y = make_interval_censored(300, coef=[1.5, 0, -1.5], baseline="weibull", random_state=0)
@@ -113,3 +119,9 @@ def test_partial_dependence(model):
     rising, falling = (part.average[0] for part in display.pd_results)
     assert rising[-1] > rising[0]
     assert falling[-1] < falling[0]
+
+
+def test_competing_causes_are_calibrated_as_one_event():
+    X, y = make_competing_risks(3000, rates=[0.3, 0.3], random_state=0)
+    model = SampledCohortSurvival().fit(X, y)
+    assert calibration_scorer(model, 3 * X, y) < -0.1 < -0.03 < calibration_scorer(model, X, y)
