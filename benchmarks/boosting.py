@@ -5,13 +5,12 @@ tuned on a fifth of the training rows, which also stop it. Its time is that of o
 """
 
 import time
-from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 import xgboost
-from scipy import optimize, stats
+from scipy import stats
 from threadpoolctl import threadpool_limits
 from timing import chosen
 
@@ -31,23 +30,27 @@ def labelled(X: Any, y: Any) -> Any:
 def fit_xgboost(X: Any, y: Any, noise: str, scale: float, depth: int) -> Any:
     settings = {"objective": "survival:aft", "eta": 0.1, "max_depth": depth, "nthread": 1}
     settings |= {"aft_loss_distribution": noise, "aft_loss_distribution_scale": scale}
+    settings["base_score"] = np.median(y["left"][y["left"] > 0])
     cut = int(0.8 * len(y))
-    train, held_out = labelled(X[:cut], y[:cut]), [(labelled(X[cut:], y[cut:]), "held out")]
+    train, held_out = labelled(X[:cut], y[:cut]), [(labelled(X[cut:], y[cut:]), "validation")]
     options = {"evals": held_out, "early_stopping_rounds": 30, "verbose_eval": False}
     return xgboost.train(settings, train, 3000, **options)
 
 
 def tune_xgboost(X: Any, y: Any) -> tuple[str, float, int]:
-    @cache
-    def loss(noise: str, scale: float, depth: int) -> float:
-        return fit_xgboost(X[:ROWS_FOR_TUNING], y[:ROWS_FOR_TUNING], noise, scale, depth).best_score
+    tried = product(NOISE, (0.3, 0.45, 0.6, 0.8, 1.0, 1.3), (2, 3, 4, 6))
+    X, y = X[:ROWS_FOR_TUNING], y[:ROWS_FOR_TUNING]
+    return min(tried, key=lambda settings: held_out_loss(X, y, *settings))
 
-    def best_scale(noise: str, depth: int) -> float:
-        options = {"bounds": (0.2, 2), "options": {"xatol": 0.05}}
-        return float(optimize.minimize_scalar(lambda s: loss(noise, s, depth), **options).x)
 
-    tried = [(noise, best_scale(noise, d), d) for noise, d in product(NOISE, (2, 3, 4, 6))]
-    return min(tried, key=lambda settings: loss(*settings))
+def held_out_loss(X: Any, y: Any, noise: str, scale: float, depth: int) -> float:
+    booster, cut = fit_xgboost(X, y, noise, scale, depth), int(0.8 * len(y))
+    return -score_xgboost(booster, noise, scale, X[cut:], y[cut:])
+
+
+def score_xgboost(booster: Any, noise: str, scale: float, X: Any, y: Any) -> float:
+    centre = booster[: booster.best_iteration + 1].predict(xgboost.DMatrix(X), output_margin=True)
+    return log_likelihood(y, NOISE[noise].sf((np.log(GRID) - centre[:, None]) / scale), GRID)
 
 
 def compare(model: str, n: int) -> dict[str, str]:
@@ -68,12 +71,9 @@ def compare(model: str, n: int) -> dict[str, str]:
     start = time.perf_counter()
     booster = fit_xgboost(X, y, noise, scale, depth)
     seconds = time.perf_counter() - start
-    centre = booster[: booster.best_iteration + 1].predict(
-        xgboost.DMatrix(X_new), output_margin=True
-    )
-    curves = NOISE[noise].sf((np.log(GRID) - centre[:, None]) / scale)
+    score = score_xgboost(booster, noise, scale, X_new, y_new)
     name = f"XGBoost ({noise}, scale {scale:.2f}, depth {depth})"
-    return results | {name: f"{log_likelihood(y_new, curves, GRID):.3f} in {seconds:.1f} s"}
+    return results | {name: f"{score:.3f} in {seconds:.1f} s"}
 
 
 CASES = {

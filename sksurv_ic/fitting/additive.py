@@ -1,7 +1,7 @@
 """Fit the additive hazards model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -99,8 +99,7 @@ class AdditiveResult(Result):
         return fit_additive(self.precision, sample, self.choice.fit.pieces, None).log_likelihood
 
     def for_resamples(self, recipe: Any) -> Recipe:
-        """Repeated rows look like sharp features, so a resample keeps the pieces."""
-        return replace(recipe, sieve=replace(recipe.sieve, knots=self.choice.fit.pieces.knots))
+        return self.choice.keep_pieces(recipe)
 
 
 def _refit_rates(likelihood: AdditiveLikelihood, start: Array, coef: Array) -> Array:

@@ -135,8 +135,7 @@ class CureResult(Result):
         return partial(_refit_rates, self.fitter, sample, self.fit)
 
     def for_resamples(self, recipe: Any) -> Recipe:
-        """Repeated rows look like sharp features, so a resample keeps the pieces."""
-        return replace(recipe, sieve=replace(recipe.sieve, knots=self.fit.pieces.knots))
+        return self.choice.keep_pieces(recipe)
 
 
 def _refit_rates(fitter: CureFitter, sample: Sample, fit: CureFit, coef: Array) -> Array:
@@ -206,5 +205,6 @@ def _incidence_separation(X: Array, sample: Sample) -> Array:
 def _fit_imputation(
     fitter: CureFitter, sample: Sample, start: CureFit, rng: np.random.Generator
 ) -> CureFit:
+    assert fitter.law is not None
     sample = impute_origins(sample, fitter.law, rng)
     return fitter.robust(fitter(sample, start.pieces, start), sample)

@@ -29,10 +29,8 @@ def fit_origin_law(sample: Sample) -> OriginLaw | None:
     return OriginLaw(left, right, mass[mass > 1e-13])
 
 
-def impute_origins(sample: Sample, law: OriginLaw | None, rng: np.random.Generator) -> Sample:
+def impute_origins(sample: Sample, law: OriginLaw, rng: np.random.Generator) -> Sample:
     """An ordinary sample, with an origin for each subject drawn from `law` within its window."""
-    if law is None:
-        return sample
     copies = np.minimum(np.ceil(sample.weight), _MOST_COPIES).astype(int)
     rows = np.repeat(np.arange(len(copies)), copies)
     sample = replace(sample, weight=sample.weight / copies).take(rows)

@@ -1,7 +1,7 @@
 """Choose the pieces of a piecewise constant hazard, for any model that stands on one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -98,6 +98,10 @@ class Choice(Generic[Fit]):
     fit: Fit
     path: pd.DataFrame
     is_automatic: bool
+
+    def keep_pieces(self, recipe: Any) -> Any:
+        """The recipe for resamples, whose repeated rows would look like sharp features."""
+        return replace(recipe, sieve=replace(recipe.sieve, knots=self.fit.pieces.knots))
 
     def flexible(self, fitter: Fitter[Fit], sample: Sample) -> Fit:
         """A fit with more pieces, whose curve is too little biased to spoil its intervals."""
