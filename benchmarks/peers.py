@@ -14,7 +14,7 @@ suppressMessages(library({package}))
 d <- read.csv("data.csv")
 if (ncol(d) > 2) f <- reformulate(head(names(d), -2), quote(cbind(left, right)))
 seconds <- system.time(fit <- {call})[["elapsed"]]
-cat("", seconds, c(fit$llk, fit$mloglik)[1])
+cat("", seconds, if (is.list(fit)) fit$mloglik else fit$llk)
 """
 
 
