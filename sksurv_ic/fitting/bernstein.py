@@ -17,7 +17,7 @@ from ..target import Sample
 from .parametric import ParametricFit, can_place_every_time, fit_parametric
 from .pilots import count_refinements, pilot_models, refined_pilot, uniform_model
 from .result import Recipe
-from .smooth import SmoothFit, SmoothProblem, fit_smooth
+from .smooth import SmoothFit, SmoothProblem, fit_smooth, polish
 from .smooth_result import FLEXIBLE_DEGREE, SmoothResult
 
 # The search tries one round after another for as long as its choice is among the last two.
@@ -122,12 +122,12 @@ class BernsteinRecipe:
 
         path["refinements"] = [count_refinements(step.fit.model) for step in steps]
         chosen = int(path["selected"].argmax())
-        fit = fit_smooth(problem, steps[chosen].fit.model)
+        fit = polish(problem, steps[chosen].fit.model)
         fit = flexible = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
         wider = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())
         if self.tau is None and wider > chosen and not whole.penalty:
-            flexible = fit_smooth(problem, steps[wider].fit.model)
+            flexible = polish(problem, steps[wider].fit.model)
         # Late entry can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
         unbracketed = _bracketed_events(sample) < _FEW_BRACKETED * sample.weight[sample.event].sum()

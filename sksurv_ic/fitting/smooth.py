@@ -131,6 +131,13 @@ class SmoothFit:
     n_iter: int
 
 
+def polish(problem: SmoothProblem, rough: SmoothModel) -> SmoothFit:
+    """From a rough fit to the maximum, with as few steps as may be on the costly exact basis."""
+    if rough.degree >= 2 * _LOWEST_TABULATED_DEGREE and (quick := problem.for_search(rough)).tables:
+        rough = fit_smooth(replace(quick, rough_tolerance=1e-8), rough, rough=True).model
+    return fit_smooth(replace(problem, rough_tolerance=TOLERANCE_PER_ROW), rough, rough=True)
+
+
 def fit_smooth(
     problem: SmoothProblem, start: SmoothModel, rough: bool = False, steepest: float = np.inf
 ) -> SmoothFit:
