@@ -21,7 +21,7 @@ _ALWAYS_DENSE_LEVELS = 400
 # Few levels among many intervals are quicker to factor than to iterate on.
 _MOST_DENSE_CELLS_PER_SPRING = 30
 _MOST_DENSE_LEVELS = 3000
-_MOST_COARSE_LEVELS = 256
+_COARSE_LEVELS = 256
 
 
 def tail_sums(values: Array) -> Array:
@@ -157,7 +157,7 @@ class ChainInformation:
     def _precondition(self) -> Callable[[Array], Array]:
         """A tridiagonal solve for local changes, plus an exact one for broad changes."""
         d, k, (low, high, spring) = len(self.corner), self.n_jumps, self._springs
-        n_coarse = min(_MOST_COARSE_LEVELS, k // 8)
+        n_coarse = min(max(_COARSE_LEVELS, int(2 * np.sqrt(k))), k // 8)
         short = (high - low) * n_coarse <= k
         path = np.abs(covering_sums(low[short], high[short], (spring * (high - low))[short], k))
         ends = np.concatenate([low[~short], high[~short]])
