@@ -93,7 +93,11 @@ def test_a_direct_maximisation_with_entry_and_exact_times_agrees(kind):
 def test_the_default_hiv_fit_is_close_to_the_npmle():
     model = BernsteinSurvival().fit(X, y)
     assert_allclose(model.coef_, [0.608, -0.0284, 0.0127], rtol=0.06)
-    assert_allclose(model.standard_errors_, [0.300, 0.0198, 0.0054], rtol=0.02)
+    plain = BernsteinSurvival(bias_reduction=False).fit(X, y)
+    assert_allclose(plain.standard_errors_, [0.300, 0.0198, 0.0054], rtol=0.02)
+    # A shrunken estimate varies less, by about as much as it shrinks.
+    shrinkage = model.coef_ / plain.coef_
+    assert_allclose(model.standard_errors_ / plain.standard_errors_, shrinkage, rtol=0.01)
 
 
 def test_degree_zero_is_the_weibull_model_of_r():
