@@ -1,6 +1,6 @@
 """Run the parts of a fit, in turn or through joblib, and report them to the fit's callbacks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -71,15 +71,14 @@ def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) ->
 
 
 def in_parallel(
-    name: str, work: Callable[[Item], Outcome], items: Sequence[Item] | Any, n_jobs: int | None
+    name: str, work: Callable[[Item], Outcome], items: Collection[Item], n_jobs: int | None
 ) -> list[Outcome]:
     """`work` on each item, in order."""
     # Not every joblib backend can hand results over one by one.
     parallel = Parallel(n_jobs=n_jobs, return_as="generator" if _listening.get() else "list")
     outcomes = []
     with tracked(name, len(items)) as advance:
-        running: Iterable[Outcome] = parallel(delayed(work)(item) for item in items)
-        for outcome in running:
+        for outcome in parallel(delayed(work)(item) for item in items):
             outcomes.append(outcome)
             advance()
     return outcomes

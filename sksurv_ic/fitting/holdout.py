@@ -13,17 +13,19 @@ _ENOUGH_ROWS = 600
 def hold_out(sample: Sample, share: float, rng: np.random.Generator) -> list[tuple[Sample, Sample]]:
     """Pairs of rows to learn from and to score; none if there are too few rows for both.
 
-    Clusters stay whole. So do rows with features of their own, whatever their weight, or a model
-    would be judged on what it has seen. The counts of a table are dealt out by subject.
+    Clusters stay whole, if there are several. So do rows with features of their own, whatever their
+    weight, or a model would be judged on what it has seen. A table's counts are dealt out by
+    subject.
     """
-    unit = np.arange(len(sample.row)) if sample.cluster is None else sample.cluster
+    cluster = sample.cluster if sample.cluster is not None and sample.cluster.any() else None
+    unit = np.arange(len(sample.row)) if cluster is None else cluster
     # Events and the others are each spread evenly, so that rare events reach every part.
     has_event = np.bincount(unit, sample.event) > 0
     place = np.argsort(np.lexsort([rng.uniform(size=len(has_event)), ~has_event]))[unit]
     n_folds = int(min(1 / share + 1e-9, np.ceil(_ENOUGH_ROWS / (share * len(has_event)))))
     turn = place * share - share * np.arange(n_folds)[:, None] + 1e-9
     held = np.floor(turn + share) - np.floor(turn)
-    if sample.cluster is None and (sample.weight > 1).any():
+    if cluster is None and (sample.weight > 1).any():
         tabled = _shares_its_features(sample) & (sample.weight > 1)
         subjects = np.ceil(sample.weight[tabled]).astype(int)
         dealt = rng.multinomial(subjects, [share * (1 - 1e-12)] * n_folds + [0.0])

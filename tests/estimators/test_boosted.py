@@ -77,6 +77,11 @@ def test_noise_is_not_learnt_from_copies_of_held_out_rows(design):
     assert model.validation_score_.max() < 0.1
 
 
+def test_a_single_cluster_is_learnt_from():
+    together = IntervalSurv.from_arrays(y["left"], y["right"], cluster=["ward"] * len(y))
+    assert fit(BOOSTED, X, together).n_iter_ == fit(BOOSTED).n_iter_ > 0
+
+
 def test_a_table_of_counts_is_learnt_from():
     count = [600, 300, 100, 100, 300, 600]
     y = IntervalSurv.from_arrays([0, 1, 2] * 2, [1, 2, np.inf] * 2, count=count)
