@@ -40,8 +40,10 @@ def all_estimators():
     for name in sksurv_ic.__all__:
         cls = getattr(sksurv_ic, name)
         if cls is sksurv_ic.BoostedSurvival:
-            # It is random, and slow: one model, and short runs.
-            yield cls(random_state=0, learning_rate=0.25, n_iter_no_change=4)
+            # It is random, and slow: one model, two folds and short runs.
+            yield cls(
+                random_state=0, learning_rate=0.25, n_iter_no_change=4, validation_fraction=0.5
+            )
         elif inspect.isclass(cls) and issubclass(cls, BaseEstimator):
             for model in getattr(cls, "_models", None) or [None]:
                 yield cls() if model is None else cls(model=model)
