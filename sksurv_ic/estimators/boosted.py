@@ -135,8 +135,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         return MAX_WIDE_FEATURES
 
     def _fit(self, sample: Sample) -> Curves:
-        # Weights below 1 count no subjects, and would let l2_regularization stifle every leaf.
-        unit = min(sample.weight.mean(), 1.0)
+        unit = sample.subject_weight  # l2_regularization counts in subjects
         sample = replace(sample, weight=sample.weight / unit)
         names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
         trees = {name: getattr(self, name) for name in names}

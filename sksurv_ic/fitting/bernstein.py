@@ -96,8 +96,7 @@ class BernsteinRecipe:
         if whole.penalty and self.degrees is None and can_place_every_time(sample, self.kind):
             return replace(self, degrees=[0]).finish(weibull, sample)  # weights would form a spike
         if self.reduce_bias:
-            # Weights below 1 count no subjects, and must not hand the fit over to the prior.
-            whole = replace(whole, firth=FirthPrior(min(sample.weight.mean(), 1.0)))
+            whole = replace(whole, firth=FirthPrior(sample.subject_weight))
         if self.tau is None:
             whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
             if self.kind == "po" and d and sample.entry.min() > 0:

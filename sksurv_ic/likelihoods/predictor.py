@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ..curves import Curves
+from ..curves import Curves, row_slices
 from ..target import Sample
 from .blocks import BLOCK_ROWS
 from .links import Link
@@ -29,8 +29,7 @@ class PredictorLikelihood:
 
         def add(mask: Array, sign: float, before: Array, within: Array | None, exact: bool) -> None:
             rows = np.flatnonzero(mask)
-            for start in range(0, len(rows), BLOCK_ROWS):
-                run = slice(start, start + BLOCK_ROWS)
+            for run in row_slices(len(rows), 1, BLOCK_ROWS):
                 log_within = None if within is None else within[run]
                 self._terms.append((rows[run], sign, before[run], log_within, exact))
 

@@ -74,13 +74,8 @@ class SurvivalCurveDisplay(Display):
     def _draw(self, ax: Any, **style: Any) -> None:
         self.lines_ = []
         for row, label in enumerate(self.labels):
-            bounds = (
-                ()
-                if self.lower is None or self.upper is None
-                else (self.lower[row], self.upper[row])
-            )
             own = {"label": label} | style
-            self.lines_.append(_curve(ax, self.times, self.survival[row], bounds, self.steps, own))
+            self.lines_.append(_curve(ax, self, self.survival, row, self.steps, own))
         ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
         add_legend(ax)
 
@@ -213,20 +208,18 @@ class CumulativeIncidenceDisplay(Display):
                 "color": f"C{cause}",
                 "linestyle": ["-", "--", ":", "-."][row % 4],
             }
-            bounds = (
-                () if self.lower is None or self.upper is None else (self.lower[at], self.upper[at])
-            )
-            self.lines_.append(
-                _curve(ax, self.times, self.incidence[at], bounds, True, own | style)
-            )
+            self.lines_.append(_curve(ax, self, self.incidence, at, True, own | style))
         ax.set(xlabel="Time", ylabel="Cumulative incidence")
         ax.set_ylim(bottom=0)
         add_legend(ax)
 
 
-def _curve(ax: Any, times: Array, values: Array, bounds: tuple, steps: bool, style: dict) -> Any:
-    (line,) = ax.plot(times, values, **{"drawstyle": "steps-post" if steps else "default"} | style)
-    if bounds:
+def _curve(ax: Any, display: Any, curves: Array, at: Any, steps: bool, style: dict) -> Any:
+    """Draw `curves[at]` over the display's times, between its bounds if it has any."""
+    times, style = display.times, {"drawstyle": "steps-post" if steps else "default"} | style
+    (line,) = ax.plot(times, curves[at], **style)
+    if display.lower is not None and display.upper is not None:
+        bounds = display.lower[at], display.upper[at]
         shade = {"color": line.get_color(), "alpha": _SHADE, "linewidth": 0}
         ax.fill_between(times, *bounds, step="post" if steps else None, **shade)
     return line

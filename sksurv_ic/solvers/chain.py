@@ -125,11 +125,8 @@ class ChainInformation:
         return across, self.low[long], self.high[long], self.spring[long]
 
     def _times_levels(self, vector: Array) -> Array:
-        d, size, (across, low, high, spring) = (
-            len(self.corner),
-            self.n_jumps + 1,
-            self._short_and_long,
-        )
+        d, size = len(self.corner), self.n_jumps + 1
+        across, low, high, spring = self._short_and_long
         coef, levels = vector[:d], np.append(0.0, vector[d:])
         force = spring * (levels[high] - levels[low])
         product = np.bincount(high, force, size) - np.bincount(low, force, size)

@@ -114,6 +114,11 @@ class Sample:
         return self.right - self.left <= NARROW * self.left
 
     @property
+    def subject_weight(self) -> float:
+        """What counts as one subject: 1, or the mean weight if that is too small to be a count."""
+        return min(float(self.weight.mean()), 1.0)
+
+    @property
     def log_narrow_width(self) -> Array:
         """What turns a pointlike interval's log density into its log probability; else 0."""
         width = self.right - self.left
