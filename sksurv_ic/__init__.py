@@ -5,6 +5,7 @@ from importlib.metadata import version
 # This gives Pipeline its two curve methods, in every process that unpickles one of our models.
 import sksurv  # noqa: F401
 
+from . import _rfecv  # noqa: F401
 from .estimators.additive import AdditiveHazardsSurvival
 from .estimators.bernstein import BernsteinSurvival
 from .estimators.boosted import BoostedSurvival

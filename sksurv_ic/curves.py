@@ -67,12 +67,15 @@ class Conditional:
         """Each row's floored log-likelihood. Before `start`, the hazard there is carried back.
 
         Unknown origins are uniform in their windows, unless the curves have their own `spread`.
+        A rounded time has its cell's probability over its width, which tends to the density.
         """
         if sample.windows is not None:
             spread = getattr(self.curves, "spread", Spread.of)(sample)
-            return spread.combine(self.row_log_likelihood(spread.nodes))[0]
-        parts = row_slices(len(sample.left), 3)
-        return np.concatenate([[], *(self._floored(sample.take(rows)) for rows in parts)])
+            values = spread.combine(self.row_log_likelihood(spread.nodes))[0]
+        else:
+            parts = row_slices(len(sample.left), 3)
+            values = np.concatenate([[], *(self._floored(sample.take(rows)) for rows in parts)])
+        return values - sample.log_resolution
 
     def _floored(self, rows: Sample) -> Array:
         curves, start, point = self.curves.smoothed(), self.start, rows.pointlike

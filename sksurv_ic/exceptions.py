@@ -28,6 +28,18 @@ class NoPlateauWarning(IdentifiabilityWarning):
     """Follow-up is too short to show which subjects are cured."""
 
 
+class RoundingWarning(UserWarning):
+    """Exact times are coarsely rounded, and ``y`` does not say which way."""
+
+
+class OutlierWarning(UserWarning):
+    """A few rows lie so far out in a feature that they would decide its coefficient."""
+
+
+class UnseenLevelWarning(UserWarning):
+    """A row has a level that its category declares, but that no training row had."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package."""
     level, frame = 1, inspect.currentframe()
@@ -42,12 +54,16 @@ def first_few(items: Sequence[Any] | Array) -> str:
     return shown + (f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else "")
 
 
+def name_rows(rows: Array) -> str:
+    return f"{'row' if rows.size == 1 else 'rows'} {first_few(rows)}"
+
+
 def refuse_rows(bad: Array, cause: str, advice: str = "", values: Any = None) -> None:
     """Raise a ValueError that names the cause and the first rows (from 0) where `bad` holds."""
     rows = np.flatnonzero(bad)
     if rows.size == 0:
         return
-    message = f"{cause} in {'row' if rows.size == 1 else 'rows'} {first_few(rows)}"
+    message = f"{cause} in {name_rows(rows)}"
     if values is not None:
         message += f" ({first_few(np.asarray(values)[rows[:_SHOWN]])})"
     raise ValueError(f"{message}. {advice}".strip())

@@ -1,6 +1,6 @@
 """Put the features on a scale where their units and their correlations do not matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,10 +66,9 @@ class Whitening:
         matrix[varies] = directions[kept].T / sizes[kept]
         return cls(mean if centre is None else centre, matrix, ~varies, spread)
 
-    @classmethod
-    def onto(cls, coef: Array, centre: Array) -> Self:
+    def onto(self, coef: Array) -> Self:
         """One column, the linear predictor of known coefficients."""
-        return cls(centre, coef[:, None], np.zeros(len(coef), dtype=bool), np.ones(len(coef)))
+        return replace(self, matrix=coef[:, None], redundant=np.zeros(len(coef), dtype=bool))
 
     @property
     def units(self) -> Array:

@@ -58,7 +58,7 @@ def estimators_with(*members, among=interval_estimators):
     return pytest.mark.parametrize("estimator", chosen, ids=repr)
 
 
-def shared_data(name):
+def shared_data(name, resolution=None):
     """(X, y, reference answers) of a validation data set."""
     if not SHARED.is_dir():
         pytest.skip("the validation data are not beside the checkout")
@@ -68,7 +68,14 @@ def shared_data(name):
     fields = ["cause", "origin_left", "origin_right", "left", "right", "entry"]
     y = build_target({name: data[name] for name in fields if name in data})
     reference = json.loads((SHARED / "reference.json").read_text()).get(name)
-    return data.drop(columns=list(y.dtype.names)), y, reference
+    X = data.drop(columns=list(y.dtype.names))
+    return X, y if resolution is None else recorded(y, resolution=resolution), reference
+
+
+def recorded(y, **fields):
+    """y with further constant fields, such as its resolution."""
+    columns = {name: y[name] for name in y.dtype.names}
+    return build_target(columns | {name: np.full(len(y), v) for name, v in fields.items()})
 
 
 def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_factor=1.0):

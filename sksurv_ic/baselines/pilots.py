@@ -23,7 +23,7 @@ class WeibullPilot:
     offset: float = 0.0
 
     def locate(self, z: Array) -> Position:
-        log_odds = z = np.minimum(z, 90.0) - np.log(self.scale)
+        log_odds = z = np.minimum(z, 300.0) - np.log(self.scale)
         if self.offset:
             odds = np.exp(z) + self.offset / self.scale
             log_odds = np.log(np.maximum(odds, 1e-300))

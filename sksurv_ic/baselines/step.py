@@ -6,6 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 from .._typing import Array
+from ..target import Sample
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,18 @@ class Steps:
     def __call__(self, times: Array) -> Array:
         levels = np.append(0.0, np.cumsum(self.jumps))
         return levels[np.searchsorted(self.right, times, side="right")]
+
+    def over_cells(self, sample: Sample) -> "Steps":
+        """With each jump at a rounded time spread over its cell, up to the jumps beside it."""
+        if sample.cell is None:
+            return self
+        place = np.minimum(np.searchsorted(self.right, sample.right), len(self.right) - 1)
+        own = sample.rounded & (self.left[place] == sample.right)
+        left, right = self.left.copy(), self.right.copy()
+        np.minimum.at(left, place[own], sample.cell[own, 0])
+        np.maximum.at(right, place[own], sample.cell[own, 1])
+        right = np.minimum(right, np.append(self.left[1:], np.inf))
+        return Steps(np.maximum(left, np.append(0.0, right[:-1])), right, self.jumps)
 
 
 def drops(jumps: Array) -> Array:

@@ -10,7 +10,7 @@ from .._typing import Array
 from ..estimators._inputs import check_choice, read_weights
 from ..fitting.step import StepFit, StepProblem
 from ..inference.chi_squared import ChiSquaredTest
-from ..target import Sample, read_target
+from ..target import Sample, read_sample, read_target
 from ..target.columns import check_same_length, to_labels
 
 MAX_GROUPS = 200
@@ -91,7 +91,8 @@ def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]
     """The sample with an indicator column per group, and the groups' labels."""
     y, labels = read_target(y), to_labels(group, "group")
     check_same_length({"y": y, "group": labels})
-    sample = Sample.from_target(np.zeros((len(y), 0)), y, read_weights(sample_weight, len(y)))
+    weight = read_weights(sample_weight, len(y))
+    sample = read_sample(np.zeros((len(y), 0)), y, weight, for_steps=True)[0]
     if not sample.event.any():
         raise ValueError("y has no event, so there is nothing to compare.")
     names, codes = np.unique(labels[sample.row], return_inverse=True)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._typing import Array
 from ..curves import Conditional, Curves
-from ..exceptions import IdentifiabilityWarning, warn
+from ..exceptions import IdentifiabilityWarning, RoundingWarning, warn
 from ..fitting.result import Result
 from ..solvers.inversion import first_time_at
-from ..target import Sample, read_target
-from ..target.rules import USUAL_FIELDS
+from ..target import Recording, Sample, read_sample, read_target
+from ..target.rules import USUAL_FIELDS, refuse_unchecked_codes
+from ..target.visits import check_lined_up
 from ..tasks import reporting
+from ._categories import Categories
 from ._functions import CurveFunction
 from ._inputs import count_rows, read_features, read_times, read_weights
 
@@ -27,12 +30,22 @@ from ._inputs import count_rows, read_features, read_times, read_weights
 MAX_FEATURES = 2000
 # Trees and penalties need no such matrix, but hold X dense.
 MAX_WIDE_FEATURES = 100_000
+# The direction of rounding matters once the events' cells are this wide against their times.
+_COARSE_ROUNDING = 0.1
+_STATE = ("_curves", "_categories")
 
 
 class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
     _fields: tuple[str, ...] = USUAL_FIELDS
+    # Whether the curves are steps, which need no interval for a rounded time.
+    _has_steps = False
+    _recording: Recording
+    _codes_every_level = False
+    _categories = Categories([], [])
+    # What the reported log-likelihood has over the one that is maximised.
+    _log_likelihood_offset = 0.0
 
     @abstractmethod
     def _check_parameters(self) -> None:
@@ -57,18 +70,20 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
-            None fits without covariates.
+            None fits without covariates. A frame's category and text columns are coded against
+            their first level.
         y : structured array or frame of shape (n_samples,)
             From :class:`IntervalSurv`, or scikit-survival's (event, time) array.
         sample_weight : array-like of shape (n_samples,), optional
             Frequencies: weight 2 is the row twice, and weight 0 is no row.
         """
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_curves"]:
+        for name in [name for name in vars(self) if name.endswith("_") or name in _STATE]:
             delattr(self, name)  # a failed fit must not leave parts of two models
         self._check_parameters()
         sample = self._read_training_sample(X, y, sample_weight)
         self.start_time_ = float(sample.entry.min())
-        self.unique_times_ = sample.unique_times()
+        self.unique_times_ = self._recording.times
+        self._report_rounding(sample)
         with reporting(self, X, y):
             self._curves = Conditional(self._fit(sample), self.start_time_)
         return self
@@ -77,12 +92,13 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         """The mean log-likelihood per row, on the time scale of ``y``. Higher is better.
 
         It is always finite: no row counts for less than -50 (for an exact time t, -50 - log t).
+        A rounded time counts with the probability of its step, divided by the step.
         """
         check_is_fitted(self)
         sample = self._read_sample(X, y, sample_weight, reset=False)
         if len(sample.row) == 0:
             return 0.0
-        values = self._row_scores(replace(sample, X=self._transform(sample.X)))
+        values = self._row_scores(self._curves, replace(sample, X=self._transform(sample.X)))
         return float(np.average(values, weights=sample.weight))
 
     def predict_survival_function(
@@ -116,7 +132,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
     def _report_maximum(self, result: Result) -> None:
-        self.log_likelihood_ = float(result.log_likelihood)
+        self.log_likelihood_ = float(result.log_likelihood + self._log_likelihood_offset)
         self.converged_, self.n_iter_ = result.converged, result.n_iter
         if result.caveat:
             warn(result.caveat, IdentifiabilityWarning)
@@ -124,20 +140,43 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             message = f"The fit stopped short of the maximum after {result.n_iter} steps."
             warn(message, ConvergenceWarning)
 
-    def _row_scores(self, sample: Sample) -> Array:
-        return self._curves.row_log_likelihood(sample)
+    def _report_rounding(self, sample: Sample) -> None:
+        exact = sample.take(sample.rounded | sample.pointlike)
+        steps = np.exp(exact.log_resolution) * exact.rounded
+        self.resolution_, self.rounding_, self._log_likelihood_offset = 0.0, None, 0.0
+        if not exact.rounded.any():
+            return
+        self.resolution_ = self._recording.resolution(exact)
+        self.rounding_ = self._recording.rounding
+        if self._has_steps:
+            return
+        self._log_likelihood_offset = -float(sample.weight @ sample.log_resolution)
+        coarse = exact.weight @ (steps >= _COARSE_ROUNDING * exact.right * (1 - 1e-9))
+        if not self._recording.stated and coarse > sample.weight @ sample.event / 2:
+            reading = "(t - step, t]" if self.rounding_ == "up" else "(t, t + step]"
+            warn(
+                f"The exact times are tied in steps of about {self.resolution_:g}, so each was "
+                f"read as rounded {self.rounding_}, to {reading}. Curves and time ratios depend on "
+                "that. Pass rounding='up', 'nearest' or 'down' (completed units) to IntervalSurv, "
+                "or resolution=0 if the times are truly exact.",
+                RoundingWarning,
+            )
+
+    def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
+        return curves.row_log_likelihood(sample)
+
+    def _read_times(self, times: Any) -> Array:
+        return read_times(times, self.unique_times_)
 
     def _predict_curves(self, X: Any, return_array: bool, times: Any, kind: str) -> Array:
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
         Z = self._read_new(X)
         if times is not None or return_array:
-            times = self.unique_times_ if times is None else read_times(times)
+            times = self.unique_times_ if times is None else self._read_times(times)
             return getattr(self._curves, kind)(Z, times[None])
         functions = np.empty(len(Z), dtype=object)
-        functions[:] = [
-            CurveFunction(self.unique_times_, self._curves, kind, row[None]) for row in Z
-        ]
+        functions[:] = [CurveFunction(self._recording, self._curves, kind, row[None]) for row in Z]
         return functions
 
     def _read_new(self, X: Any) -> Array:
@@ -153,12 +192,17 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         if X is None:
             raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
         shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
-        if reset and len(shape) == 2 and shape[1] > self._most_features():
+        self._check_width(shape[1] if reset and len(shape) == 2 else 0)
+        matrix = self._read_matrix(X, reset)
+        self._check_width(matrix.shape[1] * reset)
+        return matrix
+
+    def _check_width(self, n_features: int) -> None:
+        if n_features > self._most_features():
             raise ValueError(
-                f"X has {shape[1]:,} features, and the most is {self._most_features():,}. "
+                f"X has {n_features:,} features, and the most is {self._most_features():,}. "
                 "Drop some, or use BoostedSurvival or a penalty (alpha), which take many more."
             )
-        return self._read_matrix(X, reset)
 
     def _most_features(self) -> int:
         return MAX_FEATURES
@@ -170,14 +214,22 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return read_target(y, self._fields)
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
-        y = self._read_target(y)
-        X = self._read_features(X, len(y), reset)
-        if len(X) != len(y):
-            raise ValueError(f"X has {len(X)} rows but y has {len(y)}.")
-        first_time = None if reset else self.unique_times_[0]
-        return Sample.from_target(X, y, read_weights(sample_weight, len(y)), first_time)
+        target = self._read_target(y)
+        matrix = self._read_features(X, len(target), reset)
+        if len(matrix) != len(target):
+            raise ValueError(f"X has {len(matrix)} rows but y has {len(target)}.")
+        if matrix.size:
+            check_lined_up(X, y)
+        weight = read_weights(sample_weight, len(target))
+        if not reset:
+            return read_sample(matrix, target, weight, self._recording)[0]
+        refuse_unchecked_codes(y, target)
+        sample, self._recording = read_sample(matrix, target, weight, for_steps=self._has_steps)
+        return sample
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        # What comes after the fit reads these, so that set_params cannot change it.
+        self._fitted = SimpleNamespace(**self.get_params(deep=False))
         sample = self._read_sample(X, y, sample_weight, reset=True)
         if not sample.event.any():
             raise ValueError(

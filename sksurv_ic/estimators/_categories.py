@@ -1,73 +1,175 @@
-"""Read a table whose columns may be categories, keeping missing values missing."""
+"""Code the category and text columns of a table as 0/1 columns, keeping missing values missing."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from .._typing import Array
-from ..exceptions import refuse_rows
-from ..target.columns import as_series, to_numbers
+from ..exceptions import UnseenLevelWarning, first_few, refuse_rows, warn
+from ..target.columns import (
+    MISSING_WORDS,
+    as_labels,
+    as_series,
+    map_distinct,
+    plain_series,
+    to_numbers,
+)
 
 MAX_LEVELS = 100
+_TIME_KINDS = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
+_NUMBER_KINDS = "biuf"
+_OR_CATEGORY = "Write numbers like 1234.5, or make the column a category."
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The levels `seen` in training, with their `shares`.
+
+    Other `declared` ones get the training rows' average. None stands for any, as polars'
+    Categorical declares.
+    """
+
+    seen: list[str]
+    shares: Array
+    declared: list[str] | None
+
+    @classmethod
+    def fit(cls, column: Any, name: str, nan_allowed: bool) -> Self | None:
+        """None for a column of numbers."""
+        raw, is_open = plain_series(column, name), type(column.dtype).__name__ == "Categorical"
+        if raw.dtype.kind in _NUMBER_KINDS:
+            return None
+        if infer_dtype(raw) in _TIME_KINDS:
+            raise ValueError(
+                f"{name} holds dates or durations. Make it a number, such as years since a date."
+            )
+        labels, declared = _as_text(raw, name), []
+        if isinstance(raw.dtype, pd.CategoricalDtype):
+            declared = _as_text(raw.cat.categories, name).dropna().unique().tolist()
+        elif not is_open:
+            distinct = as_series(raw.dropna().unique(), name).dropna()
+            if distinct.empty or pd.to_numeric(distinct, errors="coerce").notna().any():
+                return None
+            refuse_rows(
+                nan_allowed & map_distinct(labels, str.lower).isin(MISSING_WORDS),
+                f"{name} has text that may be a level or mean unmeasured",
+                "Make those values missing, or make the column a category.",
+                labels,
+            )
+        counts = labels.value_counts()
+        if len(counts) > MAX_LEVELS:
+            raise ValueError(
+                f"{name} has {len(counts)} levels; the most is {MAX_LEVELS}. Drop it if it names "
+                "the subjects, or else encode it first."
+            )
+        seen = [level for level in declared or sorted(counts.index) if level in counts.index]
+        shares = counts[seen].to_numpy() / counts.sum()
+        return cls(seen, shares, None if is_open else declared) if seen else None
+
+    def indicators(self, column: Any, name: str) -> Array:
+        """A column for each level that was seen."""
+        labels = _as_text(column, name)
+        code = pd.Index(self.seen).get_indexer(labels)
+        unseen = labels.notna().to_numpy() & (code < 0)
+        if self.declared is not None:
+            refuse_rows(
+                unseen & ~labels.isin(self.declared),
+                f"{name} has a level that fit did not see",
+                "Make the column a category that declares every level, before any split.",
+                labels,
+            )
+        if unseen.any():
+            warn(
+                f"No training row had the level {first_few(labels[unseen].unique())} of {name}. "
+                "It gets the average effect of the others.",
+                UnseenLevelWarning,
+            )
+        table = np.vstack([np.eye(len(self.seen)), self.shares, np.nan * self.shares])
+        return table[np.where(unseen, -2, code)]
+
+
+def _as_text(column: Any, name: str) -> pd.Series:
+    """One label for 1, 1.0 and "1"."""
+    return map_distinct(
+        as_labels(column, name).astype(object),
+        lambda value: value if isinstance(value, str) else str(value).removesuffix(".0"),
+    )
 
 
 @dataclass(frozen=True)
 class Categories:
-    """Each column's levels, or None for numbers. Every level but the first gets a 0/1 column."""
+    """Each input column's levels, or None for numbers.
+
+    The first level is the reference and gets no column, unless it is the only one or
+    `every_level` is set. Then the commonest comes first, so that their names do not matter.
+    """
 
     names: list[str]
-    levels: list[list[Any] | None]
+    levels: list[Levels | None]
+    every_level: bool = False
 
     @classmethod
-    def fit(cls, names: list[str], columns: list[Any]) -> Self:
-        return cls(
-            names, [_levels(column, name) for name, column in zip(names, columns, strict=True)]
-        )
+    def fit(cls, X: Any, names: list[str], nan_allowed: bool, every_level: bool) -> Self:
+        if not hasattr(X, "columns") or is_all_numbers(X):
+            return cls(names, [None] * len(names))
+        pairs = zip(_columns(X), names, strict=True)
+        levels = [Levels.fit(column, _title(name), nan_allowed) for column, name in pairs]
+        return cls(names, levels, every_level)
 
     @property
-    def encoded_names(self) -> list[str]:
-        pairs = zip(self.names, self.levels, strict=True)
+    def coded_names(self) -> list[str]:
         return [
-            new
-            for name, levels in pairs
-            for new in ([name] if levels is None else [f"{name}_{each}" for each in levels[1:]])
+            coded
+            for name, levels in zip(self.names, self.levels, strict=True)
+            for coded in (
+                [f"{name}_{levels.seen[k]}" for k in self._kept(levels)] if levels else [name]
+            )
         ]
 
     @property
     def source(self) -> Array:
-        """For each encoded column, the position of the column that it comes from."""
-        widths = [1 if levels is None else len(levels) - 1 for levels in self.levels]
+        """For each coded column, the position of the column that it comes from."""
+        widths = [len(self._kept(levels)) if levels else 1 for levels in self.levels]
         return np.repeat(np.arange(len(widths)), widths)
 
-    def encode(self, columns: list[Any]) -> Array:
-        parts = []
-        for name, levels, column in zip(self.names, self.levels, columns, strict=True):
-            if levels is None:
-                parts.append(to_numbers(column, f"X's column {name!r}")[:, None])
-                continue
-            series = as_series(column, name)
-            code = pd.Index(levels).get_indexer(series)
-            unknown = series.notna() & (code < 0)
-            refuse_rows(
-                unknown, f"X's column {name!r} has a level that fit did not see", values=series
-            )
-            parts.append(
-                np.where(code[:, None] < 0, np.nan, code[:, None] == np.arange(1, len(levels)))
-            )
-        return np.hstack(parts)
+    def encode(self, X: Any) -> Array:
+        pairs = enumerate(zip(_columns(X), self.names, strict=True))
+        return np.hstack([self.encode_column(j, column) for j, (column, _) in pairs])
+
+    def encode_column(self, position: int, column: Any) -> Array:
+        name, levels = _title(self.names[position]), self.levels[position]
+        if levels is None:
+            return to_numbers(column, name, _OR_CATEGORY)[:, None]
+        return levels.indicators(column, name)[:, self._kept(levels)]
+
+    def reference_indicators(self, coded: Array, among: Array) -> Array:
+        """For each category `among` the coded columns, one that marks its reference level."""
+        parts = [
+            coded[:, self.source == j] for j in np.unique(self.source[among]) if self.levels[j]
+        ]
+        return np.column_stack([coded[:, :0], *(1 - part.sum(axis=1) for part in parts)])
+
+    def _kept(self, levels: Levels) -> Array:
+        if self.every_level:
+            return np.argsort(-levels.shares, kind="stable")
+        return np.arange(len(levels.seen) > 1, len(levels.seen))
 
 
-def _levels(column: Any, name: str) -> list[Any] | None:
-    declared = getattr(column.dtype, "categories", None)
-    series = as_series(column, name).dropna()
-    if isinstance(column.dtype, pd.CategoricalDtype) or type(column.dtype).__name__ == "Enum":
-        levels = as_series(list(declared), name).dropna().unique().tolist()  # type: ignore[arg-type]
-    elif series.empty or pd.to_numeric(series, errors="coerce").notna().any():
-        return None
-    else:
-        levels = sorted(series.unique(), key=str)
-    if len(levels) > MAX_LEVELS:
-        raise ValueError(f"X's column {name!r} has {len(levels)} levels; the most is {MAX_LEVELS}.")
-    return levels if levels else None
+def is_all_numbers(frame: Any) -> bool:
+    return all(
+        dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in _NUMBER_KINDS
+        for dtype in frame.dtypes
+    )
+
+
+def _columns(X: Any) -> list[Any]:
+    if not hasattr(X, "columns"):
+        return list(np.array(X, dtype=object, ndmin=2).T)
+    return [X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])]
+
+
+def _title(name: str) -> str:
+    return f"X's column {name!r}"

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,15 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
-from ..curves import Curves
-from ..exceptions import CollinearityWarning, SeparationWarning, first_few, warn
+from ..curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
+from ..exceptions import (
+    CollinearityWarning,
+    OutlierWarning,
+    SeparationWarning,
+    first_few,
+    name_rows,
+    warn,
+)
 from ..features import Whitening
 from ..fitting.result import Recipe, Result
 from ..inference.bands import replicate_deviations
@@ -22,6 +29,19 @@ from ..inference.profile import profile_root
 from ..target import Sample
 from ._inputs import check_level, check_whole, feature_names, read_columns
 from ._intervals import IntervalEstimator
+from ._outliers import as_early_as_can_be, outlying_deviations
+
+# What an outlier's log-likelihood may still change by, if it moves twice as far out.
+_AT_LIMIT = 1e-6
+# The log-likelihood that outliers must cost the other rows to be named; chi-squared is then 20.
+# They must also undo half of what their features were worth.
+_OVERTURNED = 10.0
+
+
+class Solved(NamedTuple):
+    recipe: Recipe
+    whitened: Sample
+    result: Result
 
 
 class CoefficientEstimator(IntervalEstimator):
@@ -54,16 +74,80 @@ class CoefficientEstimator(IntervalEstimator):
 
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
-        self._whitening = self._whiten(sample)
+        sample, (recipe, whitened, result) = self._solve_beside_outliers(sample)
         self.reference_ = self._whitening.centre
-        recipe = self._recipe(sample)
-        sample = self._whitened(sample)
-        result = recipe(sample)
         self._warn_of_columns(result)
         self._report_maximum(result)
-        self._report_coefficients(result.coef, self._uncertainty(recipe, result, sample))
-        self._report(result, sample)
+        self._report_coefficients(result.coef, self._uncertainty(recipe, result, whitened))
+        self._report(result, whitened)
+        self._report_importances(sample)
         return result.curves
+
+    def _solve(self, sample: Sample) -> Solved:
+        self._whitening = self._whiten(sample)
+        recipe, whitened = self._recipe(sample), self._whitened(sample)
+        return Solved(recipe, whitened, recipe(whitened))
+
+    def _solve_beside_outliers(self, sample: Sample) -> tuple[Sample, Solved]:
+        """The rows that were fitted, and their fit.
+
+        An outlier that the others' fit already takes to its limit says nothing of the
+        coefficients, and is left out. One that overturns their fit is named.
+        """
+        deviations = outlying_deviations(sample.X)
+        far = np.zeros(len(sample.X), bool) if deviations is None else np.abs(deviations).sum(1) > 0
+        if deviations is None or not sample.event[~far].any():
+            return sample, self._solve(sample)
+        others, rows = sample.take(~far), sample.take(far)
+        solved = self._solve(others)
+
+        def scores(rows: Sample) -> Array:
+            curves = Conditional(solved.result.curves, float(sample.entry.min()))
+            return self._row_scores(curves, replace(rows, X=self._transform(rows.X)))
+
+        probes = as_early_as_can_be(rows, others) if self._has_steps else rows
+        there, further = scores(probes), scores(replace(probes, X=rows.X + deviations[far]))
+        at_limit = (np.abs(further - there) < _AT_LIMIT) & (there > LOG_LIKELIHOOD_FLOOR / 2)
+        self._report_left_out(solved.result, rows.take(at_limit))
+        if not self._has_steps:
+            values = rows.weight * (there + rows.log_resolution)
+            self._log_likelihood_offset += values[at_limit].sum()
+        if at_limit.all():
+            return others, solved
+        columns = deviations[far][~at_limit].any(axis=0)
+        flattened = np.where(columns & ~np.isnan(others.X), self._whitening.centre, others.X)
+        alone, without = (
+            others.weight @ scores(replace(others, X=X)) for X in (others.X, flattened)
+        )
+        sample = sample.take(~np.isin(sample.row, rows.row[at_limit]))
+        solved = self._solve(sample)
+        if alone - others.weight @ scores(others) > max(_OVERTURNED, (alone - without) / 2):
+            warn(
+                f"{first_few(feature_names(self)[columns])} lies far out in "
+                f"{name_rows(rows.row[~at_limit])}, against the trend of all other rows, and that "
+                "decides the fit. If the value is a code or a slip, correct it; if not, transform "
+                "the feature.",
+                OutlierWarning,
+            )
+        return sample, solved
+
+    def _report_left_out(self, result: Any, rows: Sample) -> None:
+        """Say what there is to say of the outliers that were left out of this fit."""
+
+    def _effects(self) -> Array:
+        """A row of coefficients for each linear predictor."""
+        return np.atleast_2d(self.coef_)
+
+    def _report_importances(self, sample: Sample) -> None:
+        """Each input column's share in the spread of the linear predictors."""
+        source, effects = self._categories.source, self._effects()
+        variances = np.bincount(source, ((effects * self._whitening.spread) ** 2).sum(axis=0))
+        for column in np.flatnonzero(np.bincount(source) > 1):
+            terms = sample.X[:, source == column] @ effects[:, source == column].T
+            known = ~np.isnan(terms[:, 0])
+            covariance = np.cov(terms[known].T, aweights=sample.weight[known], ddof=0)
+            variances[column] = np.trace(np.atleast_2d(covariance))
+        self.feature_importances_ = np.sqrt(variances) / (np.sqrt(variances).sum() or 1.0)
 
     def _warn_of_columns(self, result: Result) -> None:
         names, whitening = feature_names(self), self._whitening
@@ -117,7 +201,7 @@ class CoefficientEstimator(IntervalEstimator):
         Parameters
         ----------
         features : name, position or list of them, optional
-            By default all. Pass every column of a category to test it as a whole.
+            By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
         contrast : array-like of shape (n_features,) or (n_hypotheses, n_features), optional
         value : float or array-like, default=0
 
@@ -133,7 +217,7 @@ class CoefficientEstimator(IntervalEstimator):
         if contrast is None:
             matrix = (
                 np.eye(d)
-                .reshape(*self.coef_.shape, d)[..., read_columns(self, features), :]
+                .reshape(*self.coef_.shape, d)[..., read_columns(self, features, coded=True), :]
                 .reshape(-1, d)
             )
         else:

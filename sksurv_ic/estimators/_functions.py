@@ -8,6 +8,7 @@ from sksurv.functions import StepFunction
 
 from .._typing import Array
 from ..curves import Conditional
+from ..target import Recording
 from ._inputs import read_times
 
 
@@ -19,8 +20,9 @@ class CurveFunction(StepFunction):
 
     a, b, _domain = 1.0, 0.0, (0.0, np.inf)
 
-    def __init__(self, x: Array, curves: Conditional, kind: str, row: Array) -> None:
-        self.x, self.curves, self.kind, self.row = x, curves, kind, row
+    def __init__(self, recording: Recording, curves: Conditional, kind: str, row: Array) -> None:
+        self.recording, self.x = recording, recording.times
+        self.curves, self.kind, self.row = curves, kind, row
 
     @cached_property
     def y(self) -> Array:
@@ -28,7 +30,7 @@ class CurveFunction(StepFunction):
         return self._at(self.x)
 
     def __call__(self, x: Any) -> Any:
-        values = self._at(read_times(np.ravel(x)))
+        values = self._at(read_times(np.ravel(x), self.x))
         return values[0] if values.size == 1 else values.reshape(np.shape(x))
 
     def _at(self, times: Array) -> Array:

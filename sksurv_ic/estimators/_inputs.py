@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..target.columns import to_frequencies
+from ..target.round_off import snap
+from ._categories import Categories, is_all_numbers
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -57,29 +60,38 @@ def read_sizes(name: str, value: Any, lowest: int, highest: int) -> list[int] | 
 
 
 def feature_names(estimator: Any) -> Array:
-    """The coefficients' names: the training columns', or x0, x1, ..."""
-    if hasattr(estimator, "coef_names_"):
-        return estimator.coef_names_
-    default = [f"x{column}" for column in range(estimator.n_features_in_)]
-    return np.asarray(getattr(estimator, "feature_names_in_", default), dtype=object)
+    """The coefficients' names."""
+    return getattr(estimator, "coef_names_", np.zeros(0, dtype=object))
 
 
 def read_columns(
-    estimator: Any, features: Any, name: str = "features", names: list[str] | None = None
+    estimator: Any, features: Any, name: str = "features", coded: bool = False
 ) -> Array:
-    """The positions of features that are given by name, position or mask; all for None."""
-    names = list(feature_names(estimator)) if names is None else names
+    """The coefficients of features that are given by name, position or mask; all for None.
+
+    A category's name stands for all of its levels. Positions and masks run over the columns of X
+    or, if `coded`, over the coefficients.
+    """
+    names, categories = list(feature_names(estimator)), estimator._categories
     if features is None:
         return np.arange(len(names))
+    place, size = (
+        (np.arange(len(names)), len(names)) if coded else (categories.source, len(categories.names))
+    )
     wanted = [features] if np.ndim(features) == 0 else list(features)
-    if len(wanted) == len(names) and all(isinstance(each, bool | np.bool_) for each in wanted):
-        return np.flatnonzero(wanted)
-    positions = range(-len(names), len(names))
-    unknown = [each for each in wanted if each not in (positions if is_whole(each) else names)]
-    if unknown:
+    if len(wanted) == size and all(isinstance(each, bool | np.bool_) for each in wanted):
+        wanted = list(np.flatnonzero(wanted))
+
+    def find(each: Any) -> Array:
+        if is_whole(each):
+            return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))
+        if each in categories.names:
+            return np.flatnonzero(categories.source == categories.names.index(each))
+        return np.flatnonzero([each == own for own in names])
+
+    if unknown := [each for each in wanted if not find(each).size]:
         raise ValueError(f"{name} holds {first_few(unknown)}, but X has {first_few(names)}.")
-    found = [each % len(names) if is_whole(each) else names.index(each) for each in wanted]
-    return np.array(list(dict.fromkeys(found)), dtype=int)
+    return np.array(list(dict.fromkeys(j for each in wanted for j in find(each))), dtype=int)
 
 
 def count_rows(X: Any) -> int:
@@ -87,33 +99,33 @@ def count_rows(X: Any) -> int:
 
 
 def read_features(estimator: Any, X: Any, reset: bool) -> Array:
-    """A finite, dense matrix."""
-    try:
+    """A dense matrix with the categories coded; finite, unless the estimator takes NaN."""
+    nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
+    coded = not reset and any(estimator._categories.levels)
+    if coded or (is_frame and not is_all_numbers(X)):
+        matrix = None
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    else:
         matrix = validate_data(
             estimator, X, reset=reset, accept_sparse="csr", dtype=float, ensure_all_finite=False
         )
-    except ValueError as error:
-        text = [name for name in getattr(X, "columns", ()) if not _is_numeric(X[name])]
-        if not text:
-            raise
-        raise ValueError(
-            f"X has columns that are not numbers: {first_few(text)} ({error}). "
-            "Encode categories first, for example with OneHotEncoder."
-        ) from error
+    if reset:
+        default = [f"x{column}" for column in range(estimator.n_features_in_)]
+        names = list(getattr(estimator, "feature_names_in_", default))
+        estimator._categories = Categories.fit(X, names, nan_allowed, estimator._codes_every_level)
+        estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
+    if matrix is None:
+        matrix = estimator._categories.encode(X)
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
-    bad = ~np.isfinite(matrix)
+    bad = np.isinf(matrix) if nan_allowed else ~np.isfinite(matrix)
     if bad.any():
-        columns = first_few(feature_names(estimator)[bad.any(axis=0)])
-        refuse_rows(bad.any(axis=1), f"X holds NaN or inf ({columns})", "Impute or drop them.")
+        categories = estimator._categories
+        columns = first_few(
+            [categories.names[j] for j in np.unique(categories.source[bad.any(axis=0)])]
+        )
+        kind = "inf" if nan_allowed else "NaN or inf"
+        refuse_rows(bad.any(axis=1), f"X holds {kind} ({columns})", "Impute or drop them.")
     return matrix
-
-
-def _is_numeric(column: Any) -> bool:
-    try:
-        np.asarray(column).astype(float)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
@@ -129,25 +141,30 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weight
 
 
-def read_times(times: Any) -> Array:
-    """Times to predict at, as a flat array."""
+def read_times(times: Any, known: Array | None = None) -> Array:
+    """Times to predict at, as a flat array. Round-off of a `known` time is that time."""
     times = np.atleast_1d(times)
     if times.dtype.kind in "mM" or times.ndim != 1:
         raise ValueError("times must be a flat list of numbers, in the unit of y.")
     times = times.astype(float)
     if not (times >= 0).all():
         raise ValueError(f"times must be 0 or more; got {first_few(times[~(times >= 0)])}.")
-    return times
+    return times if known is None else snap(times, known)
 
 
 def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
-    """One number per feature, given in order or by name."""
+    """One number per coefficient, given in order or by name. A category may be given its level."""
     if values is None:
         return None
     names = feature_names(estimator)
     if hasattr(values, "keys") and (
         isinstance(values, dict) or hasattr(estimator, "feature_names_in_")
     ):
+        values, categories = dict(values), estimator._categories
+        for j, column in enumerate(categories.names):
+            if categories.levels[j] and column in values and name == "reference":
+                coded = categories.encode_column(j, [values.pop(column)])[0]
+                values |= dict(zip(names[categories.source == j], coded, strict=True))
         if set(values.keys()) != set(names):
             raise ValueError(f"{name} names {list(values.keys())}, but X has {list(names)}.")
         values = [values[feature] for feature in names]

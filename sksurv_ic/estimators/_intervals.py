@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._typing import Array
 from ..inference.bands import CurveIntervals
 from ..target import Sample
 from ._base import SurvivalEstimator
-from ._inputs import check_choice, check_level, read_times
+from ._inputs import check_choice, check_level
 
 
 class IntervalEstimator(SurvivalEstimator):
@@ -35,6 +36,14 @@ class IntervalEstimator(SurvivalEstimator):
         self.aic_ = float(2 * n_parameters + deviance)
         self.bic_ = float(np.log(sample.weight.sum()) * n_parameters + deviance)
 
+    def _report_path(self, path: pd.DataFrame) -> None:
+        offset = self._log_likelihood_offset
+        self.selection_path_ = path.assign(
+            log_likelihood=path["log_likelihood"] + offset,
+            aic=path["aic"] - 2 * offset,
+            bic=path["bic"] - 2 * offset,
+        )
+
     def predict_survival_interval(
         self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
     ) -> tuple[Array, Array]:
@@ -47,4 +56,7 @@ class IntervalEstimator(SurvivalEstimator):
         self._check_inference()
         if self._intervals is None:
             raise ValueError("Intervals need a variance, but the model was fitted with None.")
-        return self._intervals.bounds(self._curves, Z, read_times(times), level, band)
+        times = self._read_times(times)
+        if not times.size:
+            return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
+        return self._intervals.bounds(self._curves, Z, times, level, band)

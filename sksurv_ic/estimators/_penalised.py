@@ -86,7 +86,7 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
             super()._report_criteria(n_parameters, sample, maximum)
 
     def _check_inference(self) -> None:
-        if self.alpha:
+        if self._fitted.alpha:
             raise ValueError(f"{_NO_INFERENCE}. Fit with alpha=0, on rows that chose no feature.")
 
     def penalty_path(

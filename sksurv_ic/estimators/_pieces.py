@@ -21,6 +21,7 @@ class PiecesMixin:
     n_jobs: int | None
     random_state: Any
     _report_criteria: Callable[..., None]
+    _report_path: Callable[..., None]
 
     def _sieve(self) -> Sieve:
         check_choice("selection", self.selection, ["aic", "bic", "cv"])
@@ -36,5 +37,5 @@ class PiecesMixin:
 
     def _report_pieces(self, choice: Choice[Any], sample: Sample) -> None:
         self.n_pieces_, self.knots_ = len(choice.fit.pieces), choice.fit.pieces.knots.copy()
-        self.selection_path_ = choice.path
+        self._report_path(choice.path)
         self._report_criteria(len(choice.fit.params), sample)

@@ -34,7 +34,7 @@ class RegressionEstimator(CoefficientEstimator):
         It is the linear predictor, measured from the reference row, and negated for "aft".
         """
         eta = self._read_new(X) @ self._whitened_coef
-        return -eta if self._models and self.model == "aft" else eta
+        return -eta if self._models and self._fitted.model == "aft" else eta
 
     def likelihood_ratio_test(
         self, X: Any, y: Any, features: Any = None, sample_weight: Any = None
@@ -46,21 +46,23 @@ class RegressionEstimator(CoefficientEstimator):
         """
         model = clone(self)
         model._check_parameters()
-        model._check_inference()
         sample = model._read_training_sample(X, y, sample_weight)
+        model._check_inference()
         if sample.cluster is not None:
             raise ValueError("A likelihood ratio does not allow for clusters. Use wald_test.")
         if getattr(model, "fixed_coef", None) is not None:
             raise ValueError("With fixed_coef there is no estimated coefficient to test.")
-        whitening = model._whitening = model._whiten(sample)
-        kept = np.delete(sample.X, read_columns(model, features), axis=1)
-        centre = np.delete(whitening.centre, read_columns(model, features))
-        full = replace(sample, X=whitening.transform(sample.X))
+        tested = read_columns(model, features, coded=True)
+        sample, (_, _, result) = model._solve_beside_outliers(sample)
+        kept, centre = (
+            np.delete(sample.X, tested, axis=1),
+            np.delete(model._whitening.centre, tested),
+        )
+        full = replace(sample, X=model._transform(sample.X))
         reduced = replace(sample, X=Whitening.fit(kept, sample.weight, centre).transform(kept))
         df = full.X.shape[1] - reduced.X.shape[1]
         if df == 0:
             raise ValueError("Those features add nothing to the others, so there is no test.")
-        result = model._recipe(full)(full)
         model._warn_of_columns(result)
         start = np.linalg.lstsq(reduced.X, full.X @ result.coef)[0]
         gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)

@@ -2,13 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ..exceptions import OutlierWarning, name_rows, warn
 from ..fitting.additive import AdditiveRecipe, AdditiveResult
 from ..target import Sample
 from ._base import SmoothCurvesMixin
 from ._pieces import PiecesMixin
 from ._regression import RegressionEstimator
+
+# A row that binds is named if it is this many times further below the mean than all but a few.
+_FAR_BELOW = 3.0
+_FEW = 0.01
 
 
 class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimator):
@@ -87,6 +93,27 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
     def _report(self, result: AdditiveResult, sample: Sample) -> None:
         self.baseline_hazards_ = result.choice.fit.curves.rates
         self._report_pieces(result.choice, sample)
+        eta = sample.X @ result.coef
+        lowest = eta <= eta.min() * (1 - 1e-9)
+        binds = self.baseline_hazards_.min() + eta.min() < -1e-6 * eta.min()
+        if binds and eta.min() < _FAR_BELOW * np.quantile(eta, _FEW, method="higher") < 0:
+            warn(
+                f"No hazard may be negative, and the features of {name_rows(sample.row[lowest])} "
+                "lie so far out that this holds the coefficients down. Correct or drop them, "
+                "transform the feature, or use proportional hazards.",
+                OutlierWarning,
+            )
+
+    def _report_left_out(self, result: AdditiveResult, rows: Sample) -> None:
+        curves = result.choice.fit.curves
+        negative = curves.rates.min() + self._transform(rows.X) @ curves.coef < 0
+        if negative.any():
+            warn(
+                f"The features of {name_rows(rows.row[negative])} lie so far out that keeping the "
+                "hazard positive there would bind the coefficients. It is cut at zero instead, as "
+                "for a new row. Check for a code or a slip.",
+                OutlierWarning,
+            )
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The hazard differences by feature, with standard errors, intervals and p-values."""

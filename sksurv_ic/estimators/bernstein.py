@@ -50,7 +50,7 @@ class BernsteinSurvival(PenalisedEstimator):
         Hold the coefficients here and fit the baseline alone.
     bias_reduction : "auto" or bool, default="auto"
         Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
-        "auto" uses it unless ``degree`` or ``tau`` is set. It never applies under "aft", which has
+        "auto" uses it unless ``tau`` is set. It never applies under "aft", which has
         no such bias, nor beside ``alpha``.
     alpha : float, default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
@@ -149,7 +149,7 @@ class BernsteinSurvival(PenalisedEstimator):
     def _whiten(self, sample: Sample) -> Whitening:
         coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
         whitening = super()._whiten(sample)
-        return whitening if coef is None else Whitening.onto(coef, whitening.centre)
+        return whitening if coef is None else whitening.onto(coef)
 
     def _plain_recipe(self, sample: Sample) -> BernsteinRecipe:
         if self.tau is not None:
@@ -161,8 +161,7 @@ class BernsteinSurvival(PenalisedEstimator):
             )
         fixed = self.fixed_coef is not None
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
-        automatic = degrees is None and self.tau is None
-        wanted = automatic if self.bias_reduction == "auto" else self.bias_reduction
+        wanted = self.tau is None if self.bias_reduction == "auto" else self.bias_reduction
         reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
         return BernsteinRecipe(
             self.model, degrees, self.selection, self.tau, fixed, self.n_jobs, reduce_bias
@@ -170,5 +169,5 @@ class BernsteinSurvival(PenalisedEstimator):
 
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()
-        self.selection_path_ = result.path
+        self._report_path(result.path)
         self._report_criteria(result.path["n_parameters"][result.path["selected"]].item(), sample)

@@ -14,6 +14,7 @@ from .._typing import Array
 from ..curves import Curves
 from ..exceptions import warn
 from ..fitting.boosting import Boosting
+from ..fitting.holdout import by_content
 from ..fitting.trees import Bins, sum_of_trees
 from ..target import Sample
 from ._base import MAX_WIDE_FEATURES, SmoothCurvesMixin, SurvivalEstimator
@@ -86,6 +87,7 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     """
 
     _models = ("po", "ph")
+    _codes_every_level = True
 
     def __init__(
         self,
@@ -151,13 +153,16 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         )
         self._bins = Bins.fit(sample)
         with self._threads():
-            fit = boosting(replace(sample, X=self._bins(sample.X)).merged())
+            fit = boosting(by_content(replace(sample, X=self._bins(sample.X))).merged())
         self._stages, self._centre, self.validation_score_ = fit.stages, fit.centre, fit.held_out
         gains = sum((stage.gains for stage in fit.stages), np.zeros(sample.X.shape[1]))
-        self.feature_importances_ = gains / (gains.sum() or 1.0)
+        self.feature_importances_ = np.bincount(self._categories.source, gains) / (
+            gains.sum() or 1.0
+        )
         self.degree_ = fit.baseline.model.degree
-        self._report_maximum(fit.baseline)
-        self.log_likelihood_ *= unit
+        self._report_maximum(
+            replace(fit.baseline, log_likelihood=unit * fit.baseline.log_likelihood)
+        )
         self.n_iter_ = sum(stage.n_trees for stage in fit.stages)
         if fit.held_out.size and fit.held_out.argmax() == self.n_estimators:
             self.converged_ = False

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array
-from ..curves import Conditional
 from ..exceptions import NoPlateauWarning, warn
 from ..features import Whitening
 from ..fitting.cure import CureRecipe, CureResult
@@ -158,13 +157,15 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
                 NoPlateauWarning,
             )
 
-    def _row_scores(self, sample: Sample) -> Array:
-        """The fit rules out events after `end_time_`. For those, the last hazard goes on."""
-        endless = Conditional(replace(self._population, end=1e300), self.start_time_)
-        values, unruled = (c.row_log_likelihood(sample) for c in (self._curves, endless))
-        return np.where(
-            sample.event & (sample.left >= self.end_time_), np.fmax(values, unruled), values
-        )
+    def _effects(self) -> Array:
+        return np.array([self.coef_, self.incidence_coef_])
+
+    def _row_scores(self, curves: Any, sample: Sample) -> Array:
+        """The fit rules out events after its end. For those, the last hazard goes on."""
+        endless = replace(curves, curves=replace(curves.curves, end=1e300))
+        values, unruled = (each.row_log_likelihood(sample) for each in (curves, endless))
+        late = sample.event & (sample.left >= curves.curves.end)
+        return np.where(late, np.fmax(values, unruled), values)
 
     def predict(self, X: Any) -> Array:
         """A risk score per row: minus the mean event time, capped at the last training time."""
@@ -192,8 +193,8 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         )
         parts = {
             "incidence": incidence.iloc[
-                [0, *1 + np.sort(read_columns(self, self.incidence_features))]
+                [0, *1 + np.sort(read_columns(self, self._fitted.incidence_features))]
             ],
-            "latency": latency.iloc[np.sort(read_columns(self, self.latency_features))],
+            "latency": latency.iloc[np.sort(read_columns(self, self._fitted.latency_features))],
         }
         return pd.concat(parts, names=["part"])

@@ -131,20 +131,26 @@ class GroupedTimeSurvival(CoefficientEstimator):
             :, columns & ~self._whitening.redundant
         ]
         varying = orth(varying) if varying.size else np.zeros((matrix.shape[1], 0))
-        return GroupedRecipe(
-            self.link, grid_edges(sample, grid), varying, self.method == "least_squares"
-        )
+        edges, overhang = grid_edges(sample, grid)
+        self._n_intervals = len(edges) - 1 - overhang
+        return GroupedRecipe(self.link, edges, varying, self.method == "least_squares")
 
     def _report(self, result: GroupedResult, sample: Sample) -> None:
         form, params = result.curves.form, result.curves.params
+        self.start_time_ = result.start
         self._scale = form.rate if self.link == "log" else 1.0
         self.coef_, self.standard_errors_ = (
             self._scale * self.coef_,
             self._scale * self.standard_errors_,
         )
         self.covariance_ = self._scale**2 * self.covariance_
-        self.interval_coef_ = self._scale * self._whitening.matrix @ form.effects(params)
-        self.grid_, self.cluster_sd_ = form.edges[1:], float(self._scale * params[-1])
+        self.interval_coef_ = (
+            self._scale * self._whitening.matrix @ form.effects(params)[:, : self._n_intervals]
+        )
+        self.grid_, self.cluster_sd_ = (
+            form.edges[1:][: self._n_intervals],
+            float(self._scale * params[-1]),
+        )
         self._grouped, self._split_plot, self._tests = (
             result.curves,
             result.split_plot,
@@ -191,7 +197,7 @@ class GroupedTimeSurvival(CoefficientEstimator):
         They then come from ``adjusted_se`` and Student's t on ``df`` degrees of freedom.
         """
         table = super().summary(level)
-        table = table.drop(columns="exp_coef") if self.link == "log" else table
+        table = table.drop(columns="exp_coef") if self._fitted.link == "log" else table
         if not len(self._units):
             return table
         matrix, plot = self._scale * self._whitening.matrix, self._split_plot

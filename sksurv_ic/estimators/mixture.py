@@ -21,7 +21,7 @@ from ..fitting.mixture import MixtureProblem
 from ..inference.bayes import LOSSES, CredibleIntervals, bayes_estimates
 from ..likelihoods.mixture import Components, MixtureCurves
 from ..solvers.posterior import Points
-from ..target import Sample
+from ..target import Sample, read_sample
 from ._base import NoFeaturesMixin, SmoothCurvesMixin
 from ._inputs import check_choice, check_level, check_whole
 from ._intervals import IntervalEstimator
@@ -64,7 +64,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
     Attributes
     ----------
     weights_, shapes_, rates_ : ndarray of shape (n_components,)
-        The last weight is 1 minus the others, whatever the loss.
+        The smallest weight is 1 minus the others, whatever the loss.
     effective_sample_size_ : float
         Of the importance sample; NaN for the other methods.
     log_likelihood_ : float
@@ -135,8 +135,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
     def _read_target(self, y: Any) -> Array:
         y = super()._read_target(y)
         if "component" in (y.dtype.names or ()):
-            cause = f"component is not below n_components={self.n_components}"
-            refuse_rows(y["component"] >= self.n_components, cause, "Labels start at 0.")
+            cause = f"component is not below n_components={self._fitted.n_components}"
+            refuse_rows(y["component"] >= self._fitted.n_components, cause, "Labels start at 0.")
         return y
 
     def _fit(self, sample: Sample) -> Curves:
@@ -184,7 +184,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
     def _estimate(self, values: Array, weights: Array) -> None:
         c = self.n_components
         estimates, self._risks = bayes_estimates(values, weights, self.loss, self.loss_parameter)
-        estimates[c - 1] = 1 - estimates[: c - 1].sum()
+        estimates[estimates[:c].argmin()] += 1 - estimates[:c].sum()
         if not ((estimates > 0) & (self._risks > -1e-9)).all():
             raise ValueError(
                 f"With method={self.method!r} and loss={self.loss!r}, an estimate lies outside its "
@@ -211,10 +211,13 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         self, problem: MixtureProblem, sample: Sample, unit: float
     ) -> None:
         mle, n_exact = problem.mle, sample.weight @ (sample.left == sample.right)
-        self._maximum = float(mle.value - n_exact * np.log(unit))
+        self._maximum = float(mle.value - n_exact * np.log(unit) + self._log_likelihood_offset)
         self._report_criteria(len(mle.point), sample, self._maximum)
         self.log_likelihood_, self.n_iter_ = (
-            float(sample.weight @ self._row_scores(sample)),
+            float(
+                sample.weight
+                @ self._row_scores(Conditional(self._mixture, self.start_time_), sample)
+            ),
             mle.n_iter,
         )
 
@@ -240,8 +243,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
             )
         return np.column_stack(columns)
 
-    def _row_scores(self, sample: Sample) -> Array:
-        values = Conditional(self._mixture, self.start_time_).row_log_likelihood(sample)
+    def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
+        values = curves.row_log_likelihood(sample)
         if (known := sample.labels >= 0).any():
             values[known] = np.choose(
                 sample.labels[known], self._by_component(sample.take(known)).T
@@ -252,12 +255,12 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         """Each row's chance of each component given its times: (n_samples, n_components)."""
         check_is_fitted(self)
         y = self._read_target(y)
-        sample = Sample.from_target(np.zeros((len(y), 0)), y, None, self.unique_times_[0])
+        sample = read_sample(np.zeros((len(y), 0)), y, None, self._recording)[0]
         chances = np.tile(self._mixture.draws.weights.mean(axis=0), (len(y), 1))
         chances[sample.row] = softmax(self._by_component(sample), axis=1)
         if "component" in (y.dtype.names or ()):
             known = y["component"] >= 0
-            chances[known] = np.eye(self.n_components)[y["component"][known]]
+            chances[known] = np.eye(len(self.weights_))[y["component"][known]]
         return chances
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -272,9 +275,9 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         if isinstance(self._intervals, CredibleIntervals):
             draws = np.hstack(self._intervals.draws)
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        risks = np.nan if self.method == "mle" else np.maximum(self._risks, 0.0)
+        risks = np.nan if self._fitted.method == "mle" else np.maximum(self._risks, 0.0)
         index = pd.MultiIndex.from_product(
-            [["weight", "shape", "rate"], range(self.n_components)],
+            [["weight", "shape", "rate"], range(len(self.weights_))],
             names=["parameter", "component"],
         )
         columns = {"estimate": estimates, "risk": risks, "sd": draws.std(axis=0)}

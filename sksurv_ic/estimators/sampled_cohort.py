@@ -1,27 +1,26 @@
 """Cox models for competing risks, where costly covariates were measured on part of a cohort."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..features import Whitening
-from ..fitting.cohort import CohortRecipe, CohortResult
-from ..fitting.designs import CaseCohort, Design, NestedCaseControl
+from ..fitting.cohort import CohortRecipe, CohortResult, check_weighting
+from ..fitting.designs import CaseCohort, Design, Matching, NestedCaseControl, misfit
 from ..fitting.strata import Levels, Strata, Tree
 from ..inference.cohort import IncidenceIntervals
 from ..likelihoods.cohort import is_measured
 from ..target import Sample
 from ..target.rules import USUAL_FIELDS, require_exact_times
-from ._categories import Categories
 from ._coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ._inputs import check_choice, check_level, feature_names, is_whole, read_columns, read_times
+from ._inputs import check_choice, check_level, check_number, feature_names, is_whole, read_columns
 
 MAX_CAUSES = 20
 
@@ -47,9 +46,16 @@ class SampledCohortSurvival(CoefficientEstimator):
         and entry do not depend on the expensive covariates. "weighted" is the partial likelihood
         of the measured rows, with inverse sampling probabilities as weights.
     design : {"case_cohort", "nested_case_control"}, optional
-        How the non-cases were drawn. Needed for "weighted".
+        How the non-cases were drawn. Needed for "weighted", which refuses a sample that plainly
+        does not fit it.
     n_controls : int, optional
         Controls per case of any cause. Needed for "weighted" with "nested_case_control".
+    ties : {"auto", "breslow"}, default="auto"
+        "auto" takes rounded times as the stretches that they stand for. "breslow" is the paper's
+        form, which shrinks the coefficients if many events share a time.
+    matching : dict, optional
+        For "weighted": from each column on which controls were matched to its caliper, 0 for
+        exact. Under "case_cohort", the columns that the subcohort was stratified on, each with 0.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         The first three are the curvature of the profile likelihood; "weighted" adds the variance
         of the sampling. None skips the work. A ``cluster`` field in ``y`` makes them robust.
@@ -85,6 +91,8 @@ class SampledCohortSurvival(CoefficientEstimator):
     """
 
     _fields = (*USUAL_FIELDS, "cause")
+    _has_steps = True
+    _expensive: Array
 
     def __init__(
         self,
@@ -93,6 +101,8 @@ class SampledCohortSurvival(CoefficientEstimator):
         design: str | None = None,
         n_controls: int | None = None,
         *,
+        ties: str = "auto",
+        matching: Any = None,
         variance: str | None = "auto",
         n_bootstrap: int = 200,
         n_jobs: int | None = None,
@@ -102,6 +112,8 @@ class SampledCohortSurvival(CoefficientEstimator):
         self.method = method
         self.design = design
         self.n_controls = n_controls
+        self.ties = ties
+        self.matching = matching
         self.variance = variance
         self.n_bootstrap = n_bootstrap
         self.n_jobs = n_jobs
@@ -110,22 +122,77 @@ class SampledCohortSurvival(CoefficientEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("method", self.method, ["npmle", "weighted"])
-        self._design()
-
-    def _design(self) -> Design | None:
-        name = self.design.replace("-", "_") if isinstance(self.design, str) else self.design
-        check_choice("design", name, ["case_cohort", "nested_case_control", None])
+        check_choice("ties", self.ties, ["auto", "breslow"])
+        check_choice("design", self._design_name(), ["case_cohort", "nested_case_control", None])
+        if self.matching is not None and not isinstance(self.matching, Mapping):
+            raise ValueError(f"matching must map columns to calipers; got {self.matching!r}.")
+        for column, caliper in (self.matching or {}).items():
+            highest = 0 if self._design_name() == "case_cohort" else np.inf
+            check_number(f"matching's caliper for {column!r}", caliper, 0, highest)
         if self.method == "npmle":
-            return None
-        if name is None:
+            return
+        if self.design is None:
             raise ValueError("Weighting needs design='case_cohort' or 'nested_case_control'.")
         if self.variance == "bootstrap":
             raise ValueError("Resampled rows do not follow the design. Use variance='auto'.")
-        if name == "case_cohort":
-            return CaseCohort()
-        if self.n_controls is None or not is_whole(self.n_controls) or self.n_controls < 1:
+        nested = self._design_name() == "nested_case_control"
+        if nested and not (is_whole(self.n_controls) and (self.n_controls or 0) >= 1):
             raise ValueError(f"This design needs n_controls of 1 or more; got {self.n_controls!r}.")
-        return NestedCaseControl(self.n_controls)
+
+    def _design_name(self) -> Any:
+        return self.design.replace("-", "_") if isinstance(self.design, str) else self.design
+
+    def _design(self, sample: Sample) -> Design | None:
+        """What weights the measured rows, if anything does."""
+        matching, measured = self._matching(sample), is_measured(sample.X)
+        nested = self._design_name() == "nested_case_control"
+        if measured.all():
+            n_cases, n_others = (sample.weight @ rows for rows in (sample.event, ~sample.event))
+            too_many = nested and n_others > (self.n_controls or np.inf) * n_cases
+            if self.design is not None and not too_many:
+                raise ValueError(
+                    f"design={self.design!r} is declared, but every row is measured. The sampled "
+                    "rows alone would overstate the risks: pass the whole cohort, with NaN where "
+                    "a covariate was not measured. If this is the whole cohort, leave design out."
+                )
+        if measured.all() or self.method == "npmle":
+            return None
+        check_weighting(sample)
+        design = (
+            NestedCaseControl(matching, self.n_controls or 1) if nested else CaseCohort(matching)
+        )
+        known = dict(
+            zip(
+                map(repr, self.coef_names_[~self._expensive]),
+                sample.X[:, ~self._expensive].T,
+                strict=True,
+            )
+        )
+        if how := misfit(design, sample, measured, known):
+            raise ValueError(
+                f"The sample does not fit design={self.design!r}: the measured non-cases {how}. "
+                "If they were matched or stratified, pass matching=; check design and n_controls; "
+                "or use method='npmle', which needs no design."
+            )
+        return design
+
+    def _matching(self, sample: Sample) -> Matching:
+        calipers = np.full(sample.X.shape[1], np.nan)
+        for column, caliper in (self.matching or {}).items():
+            columns = read_columns(self, column, "matching")
+            if self._expensive[columns].any():
+                raise ValueError(
+                    f"matching needs columns that are known for everyone, not {column!r}."
+                )
+            if caliper and self._categories.levels[self._categories.source[columns[0]]]:
+                raise ValueError(
+                    f"matching on the category {column!r} must be exact, with caliper 0."
+                )
+            calipers[columns] = caliper
+        matched = ~np.isnan(calipers)
+        values = np.zeros((sample.row.max() + 1, matched.sum()))
+        values[sample.row] = sample.X[:, matched]
+        return Matching(values, calipers[matched])
 
     def _read_target(self, y: Any) -> Array:
         return require_exact_times(super()._read_target(y))
@@ -133,34 +200,18 @@ class SampledCohortSurvival(CoefficientEstimator):
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
         sample = super()._read_sample(X, y, sample_weight, reset)
         cause = sample.event.astype(int) if sample.cause is None else sample.cause
-        return replace(sample, left=np.where(sample.event, sample.right, sample.left), cause=cause)
+        at_one_time = sample.event & (reset | sample.pointlike)
+        return replace(sample.between(at_one_time, sample.right, sample.right), cause=cause)
 
     def _read_matrix(self, X: Any, reset: bool) -> Array:
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            columns = [X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])]
-        else:
-            X = validate_data(
-                self,
-                X,
-                reset=reset,
-                accept_sparse="csr",
-                dtype=float,
-                ensure_all_finite="allow-nan",
-            )
-            columns = list((X.toarray() if sparse.issparse(X) else X).T)
-        if reset:
-            self._categories = Categories.fit(list(feature_names(self)), columns)
-            self.coef_names_ = np.array(self._categories.encoded_names, dtype=object)
-        matrix = self._categories.encode(columns)
-        refuse_rows(np.isinf(matrix).sum(axis=1) > 0, "X holds inf")
+        matrix = super()._read_matrix(X, reset)
         missing = np.isnan(matrix)
         if reset:
             if missing.all(axis=0).any():
                 raise ValueError(
                     f"Never measured: {first_few(self.coef_names_[missing.all(axis=0)])}."
                 )
-            self._expensive = missing.any(axis=0)
+            self._expensive = missing.sum(axis=0) > 0
         refuse_rows(
             missing.any(axis=1) & (missing != self._expensive).any(axis=1),
             "X is partly measured",
@@ -183,7 +234,10 @@ class SampledCohortSurvival(CoefficientEstimator):
             np.zeros(d),
             [],
         )
-        for columns, rows in [(known, measured if self._design() else sample), (own, measured)]:
+        for columns, rows in [
+            (known, measured if self.method == "weighted" else sample),
+            (own, measured),
+        ]:
             part = Whitening.fit(rows.X[:, columns], rows.weight)
             centre[columns], spread[columns] = part.centre, part.spread
             matrices.append(np.eye(d)[:, columns] @ part.matrix)
@@ -192,7 +246,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         return Whitening(centre, matrix, np.count_nonzero(matrix, axis=1) == 0, spread)
 
     def _fit_strata(self, sample: Sample, measured: Sample, expensive: Array) -> Strata:
-        known = sample.X[:, ~self._expensive]
+        known = self._known(sample.X)
         if self.strata is None or not (known.size and expensive.size):
             return Tree({})
         if isinstance(self.strata, str) and self.strata == "auto":
@@ -204,12 +258,9 @@ class SampledCohortSurvival(CoefficientEstimator):
             if not donors.any():
                 return Tree({})
             return Tree.fit(
-                measured.X[donors][:, ~self._expensive], expensive[donors], measured.weight[donors]
+                self._known(measured.X[donors]), expensive[donors], measured.weight[donors]
             )
-        chosen = np.isin(
-            self._categories.source,
-            read_columns(self, self.strata, "strata", self._categories.names),
-        )
+        chosen = np.isin(np.arange(len(self._expensive)), read_columns(self, self.strata, "strata"))
         if (chosen & self._expensive).any():
             raise ValueError("strata must be columns that are known for everyone.")
         strata = Levels.fit(
@@ -225,13 +276,19 @@ class SampledCohortSurvival(CoefficientEstimator):
     def _transform(self, X: Array) -> Array:
         Z = self._whitening.transform(np.nan_to_num(X))
         Z[~is_measured(X), self._n_known :] = np.nan
-        return np.column_stack([Z, self._strata(X[:, ~self._expensive])])
+        return np.column_stack([Z, self._strata(self._known(X))])
+
+    def _known(self, X: Array) -> Array:
+        """The known columns, with the reference levels too, so that no level is special."""
+        references = self._categories.reference_indicators(X, ~self._expensive)
+        return np.hstack([X[:, ~self._expensive], references])
 
     def _recipe(self, sample: Sample) -> CohortRecipe:
         self.causes_ = np.unique(np.asarray(sample.cause)[sample.event])
         if len(self.causes_) > MAX_CAUSES:
             raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
-        return CohortRecipe(self._n_known, None if is_measured(sample.X).all() else self._design())
+        cells = self.ties == "auto" and bool(sample.rounded.any())
+        return CohortRecipe(self._n_known, self._design(sample), cells)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         matrix = np.kron(np.eye(len(self.causes_)), self._whitening.matrix)
@@ -241,11 +298,11 @@ class SampledCohortSurvival(CoefficientEstimator):
         )
 
     def _report(self, result: CohortResult, sample: Sample) -> None:
-        self._cohort = result.curves
+        self._cohort, self.start_time_ = result.curves, result.start
         self.n_strata_ = len(np.unique(self._cohort.support.stratum))
 
-    def _row_scores(self, sample: Sample) -> Array:
-        return self._cohort.row_log_likelihood(sample)
+    def _row_scores(self, curves: Any, sample: Sample) -> Array:
+        return curves.curves.row_log_likelihood(sample)
 
     def predict(self, X: Any) -> Array:
         """A risk score per row: minus the mean time to any event, capped at the last time."""
@@ -260,7 +317,7 @@ class SampledCohortSurvival(CoefficientEstimator):
     def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:
         """The chance of each cause by each time, of shape (n_samples, n_causes, n_times)."""
         Z = self._read_new(X)
-        return self._cohort.incidence(Z, read_times(times)[None])
+        return self._cohort.incidence(Z, self._read_times(times)[None])
 
     def predict_cumulative_incidence_interval(
         self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
@@ -273,7 +330,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         check_level(level)
         if not isinstance(self._intervals, IncidenceIntervals):
             raise ValueError("Intervals need a variance, but the model was fitted with None.")
-        return self._intervals.incidence_bounds(Z, read_times(times), level, band)
+        return self._intervals.incidence_bounds(Z, self._read_times(times), level, band)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients by cause and feature, with standard errors, intervals and p-values."""

@@ -15,7 +15,14 @@ from ..likelihoods.penalty import ElasticNet, FirthPrior
 from ..selection import Candidate, aic, fit_in_chains, selection_path
 from ..target import Sample
 from .parametric import ParametricFit, can_place_every_time, fit_parametric
-from .pilots import count_refinements, pilot_models, refined_pilot, uniform_model
+from .pilots import (
+    count_refinements,
+    pilot_models,
+    pilots_for_the_tail,
+    reaches_far_down,
+    refined_pilot,
+    uniform_model,
+)
 from .result import Recipe
 from .smooth import SmoothFit, SmoothProblem, fit_smooth, polish
 from .smooth_result import FLEXIBLE_DEGREE, SmoothResult
@@ -103,10 +110,12 @@ class BernsteinRecipe:
                 # Higher odds at the first entry and larger coefficients fit almost equally well.
                 whole = replace(whole, survivor_to=sample.entry.min())
             starts = pilot_models(weibull, sample)
+            if d and reaches_far_down(starts[0], sample):
+                starts = pilots_for_the_tail(whole, starts)
         else:
             whole = whole.holding([d, d + 1])
             whole = whole if weibull.runaway.any() else replace(whole, prior_kappa=None)
-            starts = [uniform_model(weibull.fit.model, self.tau, self.fixed_coef)]
+            starts = [uniform_model(weibull.fit.model, sample, self.tau)]
         problem = whole.holding([d, d + 1])
 
         searches, price = [], _price_of_a_weight(weibull, sample)
@@ -150,6 +159,8 @@ class BernsteinRecipe:
 
         if self.degrees is not None:
             climb(problem, start, self.degrees, spent)
+            if len(self.degrees) == 1:  # nothing was searched for, so each weight is one parameter
+                return [steps[0]._replace(n_parameters=spent + steps[0].size)]
             return steps
         quick = problem.for_search(start) if self.tau is None else problem
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:

@@ -16,6 +16,7 @@ from ..likelihoods.cohort_curves import CohortCurves
 from ..solvers.self_consistency import SelfConsistency
 from ..target import Sample
 from .designs import Design
+from .late_entry import curve_start, turnbull_trusted_from
 from .parametric import STILL_MOVING
 from .result import Result
 from .smooth import COEF_PRIOR_SD, TOLERANCE_PER_ROW
@@ -24,6 +25,10 @@ from .smoothing import smooth_jumps
 # Stretches of time per cause. Weights make the jumps depend on each other more, and cost less.
 _STRETCHES = {False: 3, True: 10}
 _SOLVE_TOLERANCE = 1e-3
+# Up to here, a cell's information is within 1% of a Poisson count's.
+_LARGE_JUMP = 0.3
+# The factor that takes the finite stand-in for an infinite jump past any row's hazard ratio.
+_CERTAINTY = 1e6
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class CohortResult(Result):
     solver: SelfConsistency
     params: Array
     design: Design | None
+    start: float
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         """The coefficients' block of the inverse information is that of the profile likelihood."""
@@ -73,11 +79,19 @@ class CohortResult(Result):
         return self.uncertainty(sample)[1]
 
     def _stretches(self) -> Array:
-        """For each jump, the number of its stretch; a cause's stretches have equal events."""
+        """For each jump, the number of its stretch; a cause's stretches have equal events.
+
+        A cell's large jump is no Poisson count, and gets a stretch of its own.
+        """
         n, labels = _STRETCHES[self.design is not None], []
         for k, events in enumerate(self.likelihood.by_cause(self.likelihood.events)):
             labels.append(k * n + (n * (np.cumsum(events) - events / 2) / events.sum()).astype(int))
-        return np.unique(np.concatenate(labels), return_inverse=True)[1]
+        label, large = (
+            np.concatenate(labels),
+            _per_jump(self.likelihood, self.curves.jumps.sum(axis=0)) > _LARGE_JUMP,
+        )
+        label = np.where(large & self.likelihood.cells, -1 - np.arange(len(label)), label)
+        return np.unique(label, return_inverse=True)[1]
 
     def _covariance(self, inverse: Array, solved: Array, cohort: Sample) -> Array:
         """Of the summaries, given the inverse information and its columns for them."""
@@ -100,18 +114,26 @@ class CohortResult(Result):
         chance = self.design.inclusion(cohort, measured)[measured]
         terms = influence * ((1 - chance) / chance**2)[:, None]
         independent = (terms.T * cohort.weight[measured]) @ influence
-        return inverse + independent - self.design.dependence(cohort, measured, terms)
+        by_row = np.zeros((len(measured), terms.shape[1]))
+        by_row[measured] = terms
+        return inverse + independent - self.design.dependence(cohort, measured, by_row)
 
 
 @dataclass(frozen=True)
 class CohortRecipe:
-    """With a `design`, the measured rows are weighted and the others left out."""
+    """With a `design`, the measured rows are weighted and the others left out.
+
+    With `cells`, tied times are rounded ones; without, they get Breslow's form.
+    """
 
     n_known: int
     design: Design | None
+    cells: bool
 
     def __call__(self, cohort: Sample) -> CohortResult:
-        likelihood = CohortLikelihood(self._rows(cohort), self.n_known, self.design is not None)
+        likelihood = CohortLikelihood(
+            self._rows(cohort), self.n_known, self.design is not None, self.cells
+        )
         start, n_coef = likelihood.start(), likelihood.centres.size
         tolerance = TOLERANCE_PER_ROW * cohort.weight.sum()
         solver = SelfConsistency(likelihood, likelihood.curvature(), likelihood.gauge)
@@ -129,10 +151,12 @@ class CohortRecipe:
             solver = replace(solver, objective=penalised)
             solution = solver.maximize(start, tolerance)
         params = solution.params
-        common = likelihood(params).value, solution.converged, solution.n_iter, runaway, ""
-        curves: Any = _curves(likelihood, params)
+        value = float(likelihood.sample.weight @ likelihood(params).row_values)
+        first, caveat = curve_start(cohort, turnbull_trusted_from(cohort))
+        common = value, solution.converged, solution.n_iter, runaway, caveat
+        curves: Any = _curves(likelihood, params, first if first > cohort.entry.min() else -1.0)
         return CohortResult(
-            params[:n_coef], curves, *common, likelihood, solver, params, self.design
+            params[:n_coef], curves, *common, likelihood, solver, params, self.design, first
         )
 
     def _rows(self, cohort: Sample) -> Sample:
@@ -140,15 +164,18 @@ class CohortRecipe:
         if self.design is None:
             # A resample can leave a stratum without measured rows. Its rows then say nothing.
             return cohort.take(np.isin(cohort.X[:, -1], cohort.X[measured, -1]))
-        advice = "Weighting needs every case. Use method='npmle'."
-        refuse_rows(
-            np.bincount(cohort.row, cohort.event & ~measured) > 0, "A case is unmeasured", advice
-        )
-        if not (measured & ~cohort.event).any():
-            raise ValueError("Weighting needs measured non-cases, and there are none.")
         chance = self.design.inclusion(cohort, measured)
         weight = cohort.weight / np.where(chance > 0, chance, 1.0)
         return replace(cohort, weight=weight).take(measured)
+
+
+def check_weighting(cohort: Sample) -> None:
+    measured, advice = is_measured(cohort.X), "Weighting needs every case. Use method='npmle'."
+    refuse_rows(
+        np.bincount(cohort.row, cohort.event & ~measured) > 0, "A case is unmeasured", advice
+    )
+    if not (measured & ~cohort.event).any():
+        raise ValueError("Weighting needs measured non-cases, and there are none.")
 
 
 def _on_all_times(likelihood: CohortLikelihood, values: Array) -> Array:
@@ -160,18 +187,35 @@ def _on_all_times(likelihood: CohortLikelihood, values: Array) -> Array:
     return table
 
 
-def _curves(likelihood: CohortLikelihood, params: Array) -> CohortCurves:
+def _per_jump(likelihood: CohortLikelihood, values: Array) -> Array:
+    """From a value per event time to one per jump."""
+    return values[np.unique(np.concatenate(likelihood.times), return_inverse=True)[1]]
+
+
+def _curves(likelihood: CohortLikelihood, params: Array, after: float) -> CohortCurves:
+    """The curves of those who are free of any event until `after`."""
     (coef, log_jumps, log_mass), sample = likelihood.unpack(params), likelihood.sample
+    jumps, times = np.exp(np.concatenate(log_jumps)), np.concatenate(likelihood.times)
+    total, events = (
+        _per_jump(likelihood, _on_all_times(likelihood, each).sum(axis=0))
+        for each in (jumps, likelihood.events)
+    )
+    # Where the curve drops to zero, the smooth one leaves half a subject.
+    finite = np.where(likelihood.certain, jumps / total * np.log1p(2 * events), jumps)
+    parts = zip(
+        likelihood.times, *map(likelihood.by_cause, (finite, likelihood.events)), strict=True
+    )
     span = sample.entry.min(), sample.left.max()
-    parts = zip(likelihood.times, log_jumps, likelihood.by_cause(likelihood.events), strict=True)
-    smooth = [smooth_jumps(Steps(t, t, np.exp(jumps)), events, *span) for t, jumps, events in parts]
+    smooth = [smooth_jumps(Steps(t, t, own).over_cells(sample), n, *span) for t, own, n in parts]
+    jumps *= np.where(likelihood.certain, _CERTAINTY, 1.0) * (times > after)
     return CohortCurves(
         likelihood.causes,
-        np.unique(np.concatenate(likelihood.times)),
-        _on_all_times(likelihood, np.exp(np.concatenate(log_jumps))),
+        np.unique(times),
+        _on_all_times(likelihood, jumps),
         coef,
         likelihood.centres,
         likelihood.support,
         log_mass,
         smooth,
+        likelihood.cells,
     )

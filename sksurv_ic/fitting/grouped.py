@@ -14,6 +14,7 @@ from ..likelihoods.grouped import GroupedCurves, GroupedForm
 from ..target import Sample
 from ..target.grid import LifeTable
 from .grouped_model import SOFTNESS, GroupedModel
+from .late_entry import curve_start, turnbull_trusted_from
 from .result import Result
 from .smooth import COEF_PRIOR_SD
 
@@ -28,6 +29,7 @@ class GroupedResult(Result):
     curve_root: Array
     split_plot: SplitPlot
     tests: dict[str, FTest]
+    start: float
 
     has_unit_effects = True
 
@@ -66,18 +68,19 @@ class GroupedRecipe:
             params, root, converged, n_iter = fit.params, model.root(fit), fit.converged, fit.n_iter
         nodes, effects = model.posterior(params)
         split_plot, tests, curve_root = model.tests(params, effects, self.least_squares)
-        caveat = ""
+        start, caveat = curve_start(sample, turnbull_trusted_from(sample))
         if model.unit_df <= 0:
-            caveat = (
+            untested = (
                 "No treatment has two units, so treatments cannot be told from units or tested."
             )
+            caveat = f"{untested} {caveat}".strip()
         common = model.likelihood(params, nodes).value, converged, n_iter, runaway, caveat
         curves, curve_root = (
             GroupedCurves(model.likelihood.form, params),
             block_diag(curve_root, np.linalg.norm(root[-1])),
         )
         return GroupedResult(
-            params[:d], curves, *common, effects, root, curve_root, split_plot, tests
+            params[:d], curves, *common, effects, root, curve_root, split_plot, tests, start
         )
 
     def _form(self, table: LifeTable) -> GroupedForm:

@@ -1,5 +1,7 @@
 """Hold rows out of a fit, to stop it by."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._typing import Array
@@ -32,6 +34,15 @@ def hold_out(sample: Sample, share: float, rng: np.random.Generator) -> list[tup
         held[:, tabled] = dealt.T[:n_folds] / subjects
     pairs = [(sample.weighted_by(1 - part), sample.weighted_by(part)) for part in held]
     return [(train, test) for train, test in pairs if train.event.any() and len(test.row)]
+
+
+def by_content(sample: Sample) -> Sample:
+    """With the clusters numbered by what they hold, so that their labels decide no draw."""
+    if sample.cluster is None:
+        return sample
+    columns = sample.typical_times, sample.event, sample.X.sum(axis=1)
+    totals = [np.bincount(sample.cluster, sample.weight * column) for column in columns]
+    return replace(sample, cluster=np.argsort(np.lexsort(totals))[sample.cluster])
 
 
 def _shares_its_features(sample: Sample) -> Array:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
+from ..baselines.innermost import Innermost
 from ..solvers.chain import covering_sums
 from ..target import Sample
 from .step import StepProblem
@@ -44,8 +45,41 @@ def pool_early_entries(sample: Sample) -> Sample:
 
 def trusted_from(problem: StepProblem, jumps: Array) -> float:
     """The end of a steep fall that rests on few survivors, or else the earliest entry."""
-    places, sample = problem.everywhere, problem.sample
-    start, jumps = float(sample.entry.min()), problem.every_jump(jumps)
+    return _end_of_thin_fall(problem.sample, problem.everywhere, problem.every_jump(jumps))
+
+
+def turnbull_trusted_from(sample: Sample) -> float:
+    """The same for these rows' curve without features. Exact times need no fit for it."""
+    if np.ptp(sample.entry) == 0:
+        return float(sample.entry[0])
+    if (sample.event & ~sample.pointlike).any():
+        problem = StepProblem(pool_early_entries(replace(sample, X=sample.X[:, :0])), "ph")
+        return trusted_from(problem, problem.fit().jumps)
+    places = Innermost.of(sample)
+    events = np.bincount(places.low, sample.weight * sample.event, len(places) + 1)[:-1]
+    survivors = covering_sums(places.entered, places.low, sample.weight, len(places))
+    return _end_of_thin_fall(sample, places, np.log1p(events / np.maximum(survivors, 1e-17)))
+
+
+def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
+    """The time from which predicted curves count, and what to say of a fall that ends then.
+
+    If most subjects enter after the fall, the curve is theirs and starts there.
+    """
+    start = float(sample.entry.min())
+    if trusted <= start:
+        return start, ""
+    fall = f"falls steeply up to time {trusted:g}, while few subjects"
+    if sample.weight @ (sample.entry >= trusted) <= sample.weight.sum() / 2:
+        return start, f"The curve {fall} are at risk. It says little of those who enter later."
+    return trusted, (
+        f"The estimate {fall} have entered. So predicted curves are for those who reach that time "
+        "(start_time_)."
+    )
+
+
+def _end_of_thin_fall(sample: Sample, places: Innermost, jumps: Array) -> float:
+    start = float(sample.entry.min())
     survivors = covering_sums(places.entered, places.low, sample.weight, len(places))
     thin = survivors < min(_THIN_SURVIVORS, survivors.max() / 4)
     thin[survivors.argmax() :] = False

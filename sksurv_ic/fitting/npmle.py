@@ -15,7 +15,7 @@ from ..likelihoods.links import LINKS
 from ..likelihoods.step_curves import StepCurves
 from ..solvers.chain import covering_sums
 from ..target import Sample
-from .late_entry import early_entrants, pool_early_entries, trusted_from
+from .late_entry import curve_start, early_entrants, pool_early_entries, trusted_from
 from .parametric import STILL_MOVING
 from .result import Result
 from .smooth import COEF_PRIOR_SD
@@ -43,6 +43,7 @@ class NpmleResult(Result):
     drawn: StepProblem
     drawn_fit: StepFit
     trusted_from: float
+    start: float
     n_jobs: int | None
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
@@ -106,14 +107,10 @@ def fit_npmle(kind: str, n_jobs: int | None, sample: Sample) -> NpmleResult:
         if not runaway.any():
             caveats.append("The times do not determine the coefficients. A weak prior settles it.")
     drawn, drawn_fit = _steady_start(problem, fit)
-    start, fall_ends = sample.entry.min(), trusted_from(problem, fit.jumps)
-    trusted = trusted_from(drawn, drawn_fit.jumps)
-    if trusted > start:
-        caveats.append(
-            f"The curve falls steeply up to time {trusted:g}, while few subjects have entered. "
-            "Trust only its shape from then on (trusted_from_): divide by its value there, or "
-            "use BernsteinSurvival."
-        )
+    trusted, fall_ends = trusted_from(drawn, drawn_fit.jumps), trusted_from(problem, fit.jumps)
+    start, caveat = curve_start(sample, trusted)
+    if caveat:
+        caveats.append(caveat)
     elif fall_ends > start:
         caveats.append(
             f"The NPMLE falls steeply up to time {fall_ends:g}, while few subjects have entered, "
@@ -124,7 +121,17 @@ def fit_npmle(kind: str, n_jobs: int | None, sample: Sample) -> NpmleResult:
     curves = StepCurves(LINKS[problem.kind], fit.coef, steps, smooth)
     common = fit.at.log_likelihood, fit.converged, fit.n_iter, runaway, " ".join(caveats)
     return NpmleResult(
-        fit.coef, curves, *common, problem, fit, sensitivity, drawn, drawn_fit, trusted, n_jobs
+        fit.coef,
+        curves,
+        *common,
+        problem,
+        fit,
+        sensitivity,
+        drawn,
+        drawn_fit,
+        trusted,
+        start,
+        n_jobs,
     )
 
 

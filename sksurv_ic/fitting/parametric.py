@@ -77,7 +77,7 @@ def fit_parametric(
         # Separation shows only in a family that absorbs a shift of the linear predictor.
         closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
         probe = closed[kind] if d and not fixed_coef else family
-        fit = fit_smooth(problem, replace(cold, family=probe))
+        fit = fit_smooth(problem, _in_family(cold, probe))
         runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
         if probe != family and not runaway.any():
             coef = cold.coef if undetermined else fit.model.coef
@@ -108,7 +108,18 @@ def _starting_model(
     if unit_slope:
         origin, baseline[1] = np.log(share @ typical), 0.0
     d = sample.X.shape[1]
-    return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
+    params = np.concatenate([np.full(d, coef), baseline])
+    return _in_family(SmoothModel(kind, family, origin, d, params), family)
+
+
+def _in_family(model: SmoothModel, family: Family) -> SmoothModel:
+    """Under proportional hazards the Weibull's cumulative hazard is held as a log-logistic's odds.
+
+    A row of very low risk lives to where the baseline's own survival has lost all digits.
+    """
+    if model.kind == "ph" and family == Weibull():
+        return replace(model, family=LogLogistic(), hazard_scale=1.0)
+    return replace(model, family=family, hazard_scale=None)
 
 
 def _diagnose(

@@ -5,19 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
-from ..baselines.families import Uniform
+from ..baselines.families import LogLogistic, Uniform, Weibull
 from ..baselines.pilots import Reshaped, WeibullPilot
 from ..baselines.smooth import SmoothModel
 from ..likelihoods.smooth_curves import finite_log
 from ..target import Sample
 from .parametric import ParametricFit
-from .smooth import fit_smooth
+from .smooth import SmoothProblem, fit_smooth
 
 _SHARE_OF_OLD_PILOT = 0.05
 # The cumulative hazard before the first entry, where it cancels, over that of a typical event.
 _LEAD_IN = 0.05
 # The cumulative hazard before the first entry in the second pilot for proportional odds.
 _HEAD_START = 0.5
+# The chance that any row at the reference has its event so early.
+_UNLIKELY = 1e-3
+# Enough weights to take the body of the curve off the pilot's slope.
+_SLOPE_DEGREE = 11
 
 
 def pilot_models(weibull: ParametricFit, sample: Sample) -> list[SmoothModel]:
@@ -43,7 +47,7 @@ def pilot_models(weibull: ParametricFit, sample: Sample) -> list[SmoothModel]:
 
 
 def _weibull_hazard(model: SmoothModel, times: Array, eta: Array | float = 0.0) -> Array:
-    return -model.basis(finite_log(times), eta).at.log_survival
+    return -Weibull().locate(model.basis(finite_log(times), eta).z).log_survival
 
 
 def _typical_hazard(model: SmoothModel, sample: Sample, before: float) -> float:
@@ -63,12 +67,47 @@ def _centred(model: SmoothModel, sample: Sample, before: float, lead: float) -> 
     return replace(model, family=WeibullPilot(scale, lead - before), hazard_scale=scale)
 
 
-def uniform_model(weibull: SmoothModel, tau: float, fixed_coef: bool) -> SmoothModel:
-    """Guan's u = t / tau, with the Weibull model's coefficients as a start."""
-    # Accelerated clocks must start inside [0, tau].
-    coef = 0 * weibull.coef if weibull.accelerated and not fixed_coef else weibull.coef
-    params = np.concatenate([coef, [0.0, 0.0, 1.0]])
-    return replace(weibull, family=Uniform(), origin=np.log(tau), params=params)
+def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothModel:
+    """Guan's u = t / tau, with the Weibull model's coefficients as a start.
+
+    An accelerated row's clock may run past tau, where nobody survives, and that wall would decide
+    the coefficients. The range then grows until the fastest clock has the margin that tau leaves.
+    """
+    origin = np.log(tau)
+    if weibull.accelerated:
+        last = np.log(np.where(sample.event, sample.right, sample.left))
+        furthest = (last - sample.X @ weibull.coef).max()
+        origin += furthest - last.max() if furthest >= origin else 0.0
+    params = np.concatenate([weibull.coef, [0.0, 0.0, 1.0]])
+    return replace(weibull, family=Uniform(), origin=origin, params=params, hazard_scale=None)
+
+
+def reaches_far_down(model: SmoothModel, sample: Sample) -> bool:
+    """Whether an event lies further down the baseline's tail than a sample this size can go.
+
+    A huge hazard ratio puts it there. No weight can bend the curve so far out, so the pilot's
+    slope must not be held.
+    """
+    timed = sample.event & (sample.left > sample.entry)
+    if model.accelerated or not timed.any():
+        return False
+    lowest = model.basis(np.log(sample.right[timed].min(keepdims=True)), 0.0).at.log_cdf[0]
+    return bool(lowest < np.log(_UNLIKELY / sample.weight.sum()))
+
+
+def pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> list[SmoothModel]:
+    """Each pilot with the slope that suits its lower tail, once weights see to the rest.
+
+    Under proportional odds a heavy upper tail can drag the Weibull's slope too far for that, so
+    the log-logistic competes.
+    """
+    first, d = pilots[0], pilots[0].n_features
+    fits = (fit_smooth(problem.holding([d]), p.elevated(_SLOPE_DEGREE), rough=True) for p in pilots)
+    pilots = [fit.model.at(np.append(fit.model.params[: d + 2], 1.0)) for fit in fits]
+    if first.kind == "po":
+        rival = replace(first, family=LogLogistic(), hazard_scale=None)
+        pilots.append(fit_smooth(problem, rival, rough=True).model)
+    return pilots
 
 
 def refined_pilot(model: SmoothModel) -> SmoothModel:

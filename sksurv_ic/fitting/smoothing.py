@@ -32,7 +32,7 @@ def smooth_baseline(problem: StepProblem, jumps: Array) -> SplineHazard:
     jumps = np.where(jumps < CERTAIN_JUMP / 4, jumps, np.log1p(2 * at_risk))
     # Under proportional odds with late entry, a jump may lie in no event's interval.
     events = np.where(events > 1e-6 * sample.weight.min(), events, at_risk * jumps)
-    steps = Steps(places.left, places.right, jumps)
+    steps = Steps(places.left, places.right, jumps).over_cells(sample)
     return smooth_jumps(steps, events, start, sample.left.max(), before)
 
 

@@ -14,7 +14,7 @@ from ..baselines.step import Steps
 from ..likelihoods.links import LINKS
 from ..likelihoods.step import StepLikelihood, StepPoint
 from ..solvers.chain import ChainInformation, covering_sums
-from ..solvers.support_reduction import DAMPING, maximize_jumps
+from ..solvers.support_reduction import DAMPING, information_in_logs, maximize_jumps
 from ..target import Sample
 from .smooth import TOLERANCE_PER_ROW
 
@@ -52,7 +52,9 @@ class StepFit:
         for amount in DAMPING:
             with suppress(LinAlgError):
                 if amount not in self._damped:
-                    self._damped[amount] = self.at.information(self.jumps > 0).damped(amount)
+                    working, needed = self.jumps > 0, self.likelihood.needed
+                    information = information_in_logs(self.at, self.jumps, working, needed)
+                    self._damped[amount] = information.damped(amount)
                 solution[moving] = self._damped[amount].solve(target[moving])
                 break
         return solution
@@ -96,7 +98,9 @@ class StepProblem:
         if start is None:
             start = np.concatenate([np.zeros(d), self._cold_jumps()])
         tolerance = tolerance or TOLERANCE_PER_ROW * self.sample.weight.sum()
-        return StepFit(likelihood, *maximize_jumps(likelihood, start, d, tolerance))
+        return StepFit(
+            likelihood, *maximize_jumps(likelihood, start, d, tolerance, likelihood.needed)
+        )
 
     def every_jump(self, jumps: Array) -> Array:
         """These finite jumps and the infinite ones, with a value for each innermost interval."""

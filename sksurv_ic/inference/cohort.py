@@ -11,7 +11,8 @@ import numpy as np
 
 from .._typing import Array
 from ..curves import Conditional
-from ..likelihoods.cohort_curves import CohortCurves, product_limit
+from ..likelihoods.cohort_curves import CohortCurves
+from ..likelihoods.covariate_sums import cell_terms
 from .bands import NUDGE, CurveIntervals, wilson_bounds
 from .covariance import triangular_root
 
@@ -34,7 +35,7 @@ class IncidenceIntervals(CurveIntervals):
         """Each of shape (rows, causes, times). A band holds for one row and cause."""
         incidence = self.fitted.incidence(X, times[None])
         lower, upper = np.empty((2, *incidence.shape))
-        for i, row in enumerate(X):
+        for i, row in enumerate(X if times.size else []):
             free = wilson_bounds(1 - incidence[i], self._of_row(row, times), times, level, band)
             upper[i], lower[i] = 1 - free[0], 1 - free[1]
         return np.minimum(lower, incidence), np.maximum(upper, incidence)
@@ -57,11 +58,15 @@ class IncidenceIntervals(CurveIntervals):
         passed = np.arange(len(fitted.times)) < steps[:, None]
         rows, shares = fitted.mixture(row)
         hazards = np.exp(fitted.log_risk(rows))[:, :, None] * fitted.jumps
-        paths, total = product_limit(hazards), hazards.sum(axis=1, keepdims=True)
+        paths, total = fitted.product_limit(hazards), hazards.sum(axis=1, keepdims=True)
         # A jump adds to its own cause, and takes its share from all that come later.
-        odds = shares[:, None, None] * hazards * (total < 1) / np.maximum(1 - total, 1e-12)
-        slopes = np.einsum("jkm,jlm->klm", paths[..., 1:], odds)[:, None]
+        odds, gains, reached = shares[:, None, None] * hazards, np.diff(paths), paths[..., 1:]
+        if fitted.cells:  # it takes from the rest of its own cell too
+            reached = reached - gains * cell_terms(total)[1]
+        else:
+            odds, gains = odds * (total < 1) / np.maximum(1 - total, 1e-12), gains * (total < 1)
+        slopes = np.einsum("jkm,jlm->klm", reached, odds)[:, None]
         slopes = slopes - np.tensordot(paths[..., steps], odds, axes=(0, 0))
-        own = np.tensordot(shares, np.diff(paths) * (total < 1), axes=1)
+        own = np.tensordot(shares, gains, axes=1)
         slopes += np.eye(n_causes)[:, None, :, None] * own
         return slopes * passed[:, None]

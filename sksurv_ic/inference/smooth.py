@@ -18,13 +18,15 @@ from .covariance import extend_root, sandwich_root
 # A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
 WEIGHT_PRECISION = 4.0
 _PILOT_PRECISION = 1.0
+_LOG_EARLY = np.log(0.01)
 
 
 class SmoothInformation:
     """The information about every estimated parameter, the pilot's included.
 
     Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
-    more basis functions, the curve's derivatives in them, and their own curvature is left out.
+    more basis functions, the curve's derivatives in them, and their own curvature is left out,
+    save for the very earliest rows.
     """
 
     def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
@@ -33,6 +35,12 @@ class SmoothInformation:
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
         linear, self._curvature = likelihood.split(model.params)
+        if self._pilot.size:
+            own = _early_curvature(problem, model)
+            linear, self._curvature = (
+                linear._replace(hessian=linear.hessian + own),
+                self._curvature - own,
+            )
         self._at = problem.penalised(linear, model)
         if problem.firth and cluster is None:
             # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
@@ -73,6 +81,18 @@ class SmoothInformation:
             none, information - self._curvature, maximised, 0.0
         )
         return root if self._scores is None else sandwich_root(root, self._scores)
+
+
+def _early_curvature(problem: SmoothProblem, model: SmoothModel) -> Array:
+    """Of the rows so far down the pilot's tail that no weight can stand in for its slope.
+
+    A skewed feature puts a few there, and each weighs too much for its curvature to average out.
+    """
+    blocks = [
+        block.take(model.basis(block.log_time, model.coef @ block.X).at.log_cdf < _LOG_EARLY)
+        for block in problem.blocks
+    ]
+    return smooth_likelihood([b for b in blocks if len(b.weight)], model).split(model.params)[1]
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,9 @@ class LikelihoodRatioIntervals(CurveIntervals):
             ranks, first = ranks[chosen], first[chosen]
         level = level ** (1 / len(ranks)) if band else level
         share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * self.regularity
-        search = _BoundSearch(sample, self.kind, self.fitted, share * stats.chi2.ppf(level, 1))
+        search = _BoundSearch(
+            sample, self.kind, self.fitted, start, share * stats.chi2.ppf(level, 1)
+        )
         found = in_parallel("intervals", search, times[first], self.n_jobs)
         with np.errstate(divide="ignore"):
             gathered[:, later] = [
@@ -96,11 +98,13 @@ class _BoundSearch:
     Lagrange multiplier of the fit that is constrained there.
     """
 
-    def __init__(self, sample: Sample, kind: str, fitted: StepCurves, critical: float) -> None:
+    def __init__(
+        self, sample: Sample, kind: str, fitted: StepCurves, start: float, critical: float
+    ) -> None:
         self._offset = sample.X @ fitted.coef
         self._sample = replace(sample, X=sample.X[:, :0])
         self._kind, self._steps, self._critical = kind, fitted.steps, critical
-        self._start = float(sample.entry.min())
+        self._start = start
         problem = StepProblem(self._sample, kind, self._offset)
         self._right, self._best = problem.places.right, problem.fit(problem.jumps_near(self._steps))
 

@@ -1,7 +1,7 @@
 """Cut a sample into blocks of one kind of censoring, small enough for the processor's cache."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -36,6 +36,10 @@ class Block:
     log_time: Array
     log_left: Array | None = None
     log_factor: Array | float = 0.0
+
+    def take(self, rows: Array) -> "Block":
+        arrays = {k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
 
 def split_into_blocks(sample: Sample) -> list[Block]:

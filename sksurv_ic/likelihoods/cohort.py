@@ -5,6 +5,9 @@ masses on the values seen there. A measured row adds its Cox likelihood and the 
 mass; an unmeasured row adds the log of the sum of that over the values. Each is divided by the
 chance of reaching its entry. The parameters are (coefficients, log jumps, log masses).
 
+With `cells`, a jump is the hazard over the whole stretch that its rounded time stands for. Jumps
+a_k then give cause k the chance (1 - exp(-sum a))·a_k / sum a, and not Breslow's a_k·exp(-sum a).
+
 The columns of X are the known covariates, the expensive ones (NaN if unmeasured), and the stratum.
 """
 
@@ -13,9 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..solvers.chain import covering_sums
 from ..target import Sample
 from ..target.sample import number_rows
-from .covariate_sums import covariate_sums
+from .covariate_sums import case_sums, cell_terms, covariate_sums
+
+# Where nobody survives a cell, its jumps are infinite. This share of a survivor keeps them finite.
+_SURVIVORS_PER_EVENT = 1e-6
 
 
 def is_measured(X: Array) -> Array:
@@ -47,10 +54,16 @@ class CohortLikelihood:
     them nearly independent of the jumps.
     """
 
-    def __init__(self, sample: Sample, n_known: int, ignore_entry_selection: bool = False) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        n_known: int,
+        ignore_entry_selection: bool = False,
+        cells: bool = False,
+    ) -> None:
         assert sample.cause is not None
         X, stratum, weight = sample.X[:, :-1], sample.X[:, -1], sample.weight
-        self.sample, self.n_known = sample, n_known
+        self.sample, self.n_known, self.cells = sample, n_known, cells
         self.causes = np.unique(sample.cause[sample.event])
         measured = is_measured(X)
         pairs = np.column_stack([stratum, X[:, n_known:]])[measured]
@@ -60,13 +73,19 @@ class CohortLikelihood:
         self.counts = np.bincount(self._value, weight[measured])
 
         self.times, self._cases, self._exits, self._entries = [], [], [], []
-        events, centres = [], []
+        self._jumps, self._in_cell, events, centres, unsurvived = [], [], [], [], []
         for cause in self.causes:
             cases = np.flatnonzero(sample.cause == cause)
             times, jump = np.unique(sample.right[cases], return_inverse=True)
             exits = np.searchsorted(times, sample.left, side="right")
             entries = np.searchsorted(times, sample.entry, side="right")
             entries[cases] = np.minimum(entries[cases], jump)  # at risk for an event at entry
+            in_cell = np.flatnonzero(cells & sample.event & (times[exits - 1] == sample.right))
+            exits[in_cell] -= 1
+            entries = np.minimum(entries, exits)
+            unsurvived.append(covering_sums(entries, exits, np.ones(len(X)), len(times)) == 0)
+            self._jumps.append(jump)
+            self._in_cell.append(in_cell)
             self.times.append(times)
             events.append(np.bincount(jump, weight[cases]))
             self._cases.append(cases)
@@ -74,6 +93,7 @@ class CohortLikelihood:
             self._entries.append(entries)
             centres.append(weight[cases] @ np.nan_to_num(X[cases]) / weight[cases].sum())
         self.events, self.centres = np.concatenate(events), np.array(centres)
+        self.certain = np.concatenate(unsurvived)
         self._jump_starts = np.cumsum([0, *map(len, self.times)])
         self._known = np.ascontiguousarray(X[:, :n_known])
 
@@ -120,6 +140,10 @@ class CohortLikelihood:
         # `exiting` and `entering` hold each row's mean ratio, given that it reached that time.
         values, exiting, entering = np.zeros(len(weight)), np.zeros_like(risk), np.zeros_like(risk)
         by_mass, by_ratio = 1.0 * self.counts, np.zeros_like(ratios)
+        # `inside` holds its mean of the ratio times the share that it lived of its event's cell.
+        within, inside = np.zeros_like(risk), np.zeros_like(risk)
+        for k, dying in enumerate(self._in_cell):
+            within[dying, k] = risk[dying, k] * np.exp(log_jumps[k][self._exits[k][dying]])
 
         rows: Any = self._measured
         value = self._value
@@ -127,6 +151,11 @@ class CohortLikelihood:
         entering[rows] = own_ratios * ~self._selected[rows, None]
         lost = at_exit[rows] * exiting[rows] - at_entry[rows] * entering[rows]
         values[rows] = log_mass[value] - lost.sum(axis=1)
+        if self.cells:
+            log_factor, lived = cell_terms((within[rows] * own_ratios).sum(axis=1))
+            values[rows] += log_factor
+            inside[rows] = own_ratios * lived[:, None]
+            lost += within[rows] * inside[rows]
         for k, cause in enumerate(self.causes):
             case = self.sample.cause[rows] == cause  # type: ignore[index]
             values[rows] += case * expensive[value, k]
@@ -137,7 +166,11 @@ class CohortLikelihood:
         ]:
             for rows, own, k in groups:
                 tilted = mass[own] * (ratios[own, k] if k >= 0 else 1.0)
-                sums = covariate_sums(gathered[rows], sign * weight[rows], ratios[own], tilted)
+                of_values = sign * weight[rows], ratios[own], tilted
+                if self.cells and k >= 0:
+                    sums, inside[rows] = case_sums(gathered[rows], within[rows], *of_values)
+                else:
+                    sums = covariate_sums(gathered[rows], *of_values)
                 values[rows] += sign * sums.log_total
                 means[rows] = sums.mean_ratio
                 by_mass[own] += sums.by_value[:, 0]
@@ -147,20 +180,31 @@ class CohortLikelihood:
         values -= np.log(totals)[self._row_stratum] * ~self._selected
         by_mass -= mass * (self._from_start / totals)[self._stratum]
 
-        by_known, by_jump = -weight[:, None] * (at_exit * exiting - at_entry * entering), []
+        by_known, by_jump = (
+            -weight[:, None] * (at_exit * exiting - at_entry * entering + within * inside),
+            [],
+        )
         for k, (cases, exits, entries) in enumerate(
             zip(self._cases, self._exits, self._entries, strict=True)
         ):
-            values[cases] += log_jumps[k][exits[cases] - 1] + known[cases, k]
+            values[cases] += log_jumps[k][self._jumps[k]] + known[cases, k]
             by_known[cases, k] += weight[cases]
             size, exposed = len(levels[k]), weight * risk[:, k]
             at_risk = np.bincount(exits, exposed * exiting[:, k], size)
             at_risk = at_risk - np.bincount(entries, exposed * entering[:, k], size)
-            by_jump.append(-np.exp(log_jumps[k]) * np.cumsum(at_risk[:0:-1])[::-1])
+            dying = self._in_cell[k]
+            at_risk = np.cumsum(at_risk[:0:-1])[::-1]
+            at_risk += np.bincount(exits[dying], exposed[dying] * inside[dying, k], size - 1)
+            by_jump.append(-np.exp(log_jumps[k]) * at_risk)
+        prior = (
+            _SURVIVORS_PER_EVENT * self.events * self.certain * np.exp(np.concatenate(log_jumps))
+        )
         by_coef = np.hstack([by_known.T @ self._known, by_ratio.T @ self.support.values])
         by_coef -= by_known.sum(axis=0)[:, None] * self.centres
-        gradient = np.concatenate([by_coef.ravel(), self.events + np.concatenate(by_jump), by_mass])
-        return CohortPoint(float(weight @ values), gradient, values)
+        gradient = np.concatenate(
+            [by_coef.ravel(), self.events - prior + np.concatenate(by_jump), by_mass]
+        )
+        return CohortPoint(float(weight @ values - prior.sum()), gradient, values)
 
     def curvature(self) -> Array:
         """About the diagonal of the information: the counts in the self-consistency equations."""

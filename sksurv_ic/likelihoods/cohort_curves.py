@@ -16,7 +16,7 @@ from ..baselines.step import SplineHazard
 from ..curves import LOG_LIKELIHOOD_FLOOR, row_slices
 from ..target import Sample
 from .cohort import Support, is_measured
-from .covariate_sums import covariate_sums
+from .covariate_sums import case_sums, cell_terms, covariate_sums
 
 # An unmeasured row averages over at most this many values, and steps over this many runs of jumps.
 _MOST_VALUES = 128
@@ -26,7 +26,10 @@ _CELLS_AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class CohortCurves:
-    """`jumps` (causes, times) are the baseline's at `centres` (causes, features)."""
+    """`jumps` (causes, times) are the baseline's at `centres` (causes, features).
+
+    With `cells` they are hazards over a stretch of time, and not chances.
+    """
 
     causes: Array
     times: Array
@@ -36,6 +39,7 @@ class CohortCurves:
     support: Support
     log_mass: Array
     smooth: list[SplineHazard]
+    cells: bool
 
     @property
     def n_known(self) -> int:
@@ -57,7 +61,10 @@ class CohortCurves:
 
     def restricted_mean(self, X: Array, horizon: float) -> Array:
         """The mean time to any event, capped at `horizon`."""
-        lost, widths = np.empty(len(X)), np.diff(np.append(self.times, horizon))
+        lost, widths = (
+            np.empty(len(X)),
+            np.diff(np.minimum(np.append(self.times, horizon), horizon)),
+        )
         for rows, paths in self._paths(X):
             lost[rows] = paths.sum(axis=1)[:, 1:] @ widths
         return horizon - lost
@@ -79,18 +86,26 @@ class CohortCurves:
             )
 
         at_exit, at_entry = gathered(time), gathered(sample.entry)
-        values = (at_entry - at_exit).sum(axis=1)
+        values, wide = (at_entry - at_exit).sum(axis=1), sample.event & ~sample.pointlike
+        within = np.maximum(gathered(np.where(wide, sample.right, time)) - at_exit, 1e-300)
+        values += cell_terms(within.sum(axis=1))[0]
+        log_rate = log_risk + np.column_stack([h.log_hazard(time) for h in self.smooth])
+        log_rate = np.where(wide[:, None], np.log(within), log_rate)
         for rows, own in self._unmeasured(sample.X):
-            ratios, mass = self._ratios[own], self._mass(own)
+            ratios, mass, dying = self._ratios[own], self._mass(own), wide[rows]
             exits, entries = (
                 covariate_sums(g[rows], 0.0 * rows, ratios, mass) for g in (at_exit, at_entry)
             )
+            cases = case_sums(
+                at_exit[rows[dying]], within[rows[dying]], 0.0 * rows[dying], ratios, mass
+            )[0]
+            exits.log_total[dying], exits.mean_ratio[dying] = cases.log_total, cases.mean_ratio
             values[rows] = exits.log_total - entries.log_total
-            log_risk[rows] += np.log(np.maximum(exits.mean_ratio, 1e-300))
-        for k, hazard in enumerate(self.smooth):
-            values += np.where(outcome == k, hazard.log_hazard(time) + log_risk[:, k], 0.0)
+            log_rate[rows] += np.log(np.maximum(exits.mean_ratio, 1e-300))
+        values += np.where(outcome >= 0, log_rate[np.arange(len(time)), outcome], 0.0)
         values[sample.event & (outcome < 0)] = -np.inf  # a cause that the fit never saw
-        return np.fmax(values, LOG_LIKELIHOOD_FLOOR - sample.event * np.log(time))
+        floor = LOG_LIKELIHOOD_FLOOR - np.log(np.where(sample.pointlike, time, 1.0))
+        return np.fmax(values, floor) - sample.log_resolution
 
     def log_risk(self, X: Array) -> Array:
         """Shape (rows, causes); without the expensive features' part where they are unmeasured."""
@@ -136,12 +151,14 @@ class CohortCurves:
         """Runs of rows, with their incidences at the start and after every jump."""
         risk, measured = np.exp(self.log_risk(X)), np.flatnonzero(is_measured(X))
         for part in row_slices(len(measured), self.jumps.size, _CELLS_AT_ONCE):
-            yield measured[part], product_limit(risk[measured[part], :, None] * self.jumps)
+            yield measured[part], self.product_limit(risk[measured[part], :, None] * self.jumps)
         levels = np.pad(np.cumsum(self.jumps, axis=1), [(0, 0), (1, 0)])
         ends = np.arange(levels.shape[1])
         if len(ends) > _MOST_RUNS:
-            total = levels.sum(axis=0)
+            total = np.append(0.0, np.cumsum(np.minimum(self.jumps.sum(axis=0), 1.0)))
             ends = np.unique(np.searchsorted(total, np.linspace(0, total[-1], _MOST_RUNS)))
+            # A jump that empties the cohort shares its run with no other.
+            ends = np.union1d(ends, np.flatnonzero(self.jumps.sum(axis=0) >= 1)[:, None] + [0, 1])
         run = np.maximum(np.searchsorted(ends, np.arange(levels.shape[1])), 1).clip(
             max=len(ends) - 1
         )
@@ -151,7 +168,7 @@ class CohortCurves:
             values, mass = self._atoms(own)
             hazards = np.exp(values @ self.coef[:, self.n_known :].T)[..., None] * gains
             for part in row_slices(len(rows), max(hazards.size, levels.size), _CELLS_AT_ONCE):
-                each = product_limit(risk[rows[part], None, :, None] * hazards, np.diff(ends))
+                each = self.product_limit(risk[rows[part], None, :, None] * hazards, np.diff(ends))
                 mean = np.einsum("j,ijkt->ikt", mass, each)
                 yield rows[part], mean[..., run - 1] + along * np.diff(mean)[..., run - 1]
 
@@ -160,16 +177,15 @@ class CohortCurves:
         jumps = self.jumps * np.exp(log_factors)
         return replace(self, coef=self.coef + coef, jumps=jumps, log_mass=self.log_mass + log_mass)
 
+    def product_limit(self, hazards: Array, repeats: Array | int = 1) -> Array:
+        """The incidences, from hazards (..., causes, steps) that come in so many equal jumps.
 
-def product_limit(hazards: Array, repeats: Array | int = 1) -> Array:
-    """The incidences, from hazards of shape (..., causes, steps) that come in so many equal jumps.
-
-    A jump's total is capped at 1, so the incidences and the survival always sum to 1.
-    """
-    total = hazards.sum(axis=-2, keepdims=True)
-    kept = (1 - np.minimum(total / repeats, 1.0)) ** repeats
-    before = np.cumprod(
-        np.concatenate([np.ones_like(kept[..., :1]), kept[..., :-1]], axis=-1), axis=-1
-    )
-    gains = hazards * (before * (1 - kept) / np.maximum(total, 1e-300))
-    return np.concatenate([np.zeros_like(gains[..., :1]), np.cumsum(gains, axis=-1)], axis=-1)
+        A jump's total is capped at 1, so the incidences and the survival always sum to 1.
+        """
+        total = hazards.sum(axis=-2, keepdims=True)
+        kept = np.exp(-total) if self.cells else (1 - np.minimum(total / repeats, 1.0)) ** repeats
+        before = np.cumprod(
+            np.concatenate([np.ones_like(kept[..., :1]), kept[..., :-1]], axis=-1), axis=-1
+        )
+        gains = hazards * (before * (1 - kept) / np.maximum(total, 1e-300))
+        return np.concatenate([np.zeros_like(gains[..., :1]), np.cumsum(gains, axis=-1)], axis=-1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
+from scipy.special import logsumexp
 
 from .._typing import Array
 from ..curves import row_slices
@@ -49,6 +50,39 @@ def covariate_sums(gathered: Array, weight: Array, ratios: Array, mass: Array) -
         by_value = expand.T @ by_value + rest
     log_total = np.log(by_row[:, 0]) - gathered @ least
     return Sums(log_total, by_row[:, 1:] / by_row[:, :1], mass[:, None] * by_value)
+
+
+def cell_terms(total: Array) -> tuple[Array, Array]:
+    """For a cell that gathers this hazard: log[(1 - exp(-total)) / total], and minus its slope.
+
+    The second is the share of the cell that those who die in it live through.
+    """
+    total = np.clip(total, 1e-100, 1e100)
+    lived = np.where(
+        total < 1e-4, 0.5 - total / 12, 1 / total - 1 / np.expm1(np.minimum(total, 700))
+    )
+    return np.log(-np.expm1(-total) / total), lived
+
+
+def case_sums(
+    gathered: Array, within: Array, weight: Array, ratios: Array, mass: Array
+) -> tuple[Sums, Array]:
+    """The sums for rows that go on to die in a cell, which gathers `within`.
+
+    Also each row's posterior mean of the ratios times the share of the cell that it lived.
+    """
+    log_total, (mean_ratio, inside) = np.empty(len(weight)), np.empty((2, *gathered.shape))
+    by_value = np.zeros((len(mass), 1 + ratios.shape[1]))
+    for rows in row_slices(len(weight), len(mass), _CELLS_AT_ONCE):
+        logs, lived = cell_terms(within[rows] @ ratios.T)
+        logs += np.log(mass) - gathered[rows] @ ratios.T
+        log_total[rows] = logsumexp(logs, axis=1)
+        posterior = np.exp(logs - log_total[rows, None])
+        mean_ratio[rows], inside[rows] = posterior @ ratios, (posterior * lived) @ ratios
+        posterior *= weight[rows, None]
+        by_value[:, 0] += posterior.sum(axis=0)
+        by_value[:, 1:] += posterior.T @ gathered[rows] + (posterior * lived).T @ within[rows]
+    return Sums(log_total, mean_ratio, by_value), inside
 
 
 def _sums(gathered: Array, factors: Array, excess: Array, moments: Array) -> tuple[Array, ...]:

@@ -135,8 +135,8 @@ class GroupedLikelihood:
         )
         # The Hessian in the cells' predictors, weighted with 1, u and u².
         curvature = [sparse.diags_array((own * u**power).sum(axis=1)) for power in range(3)]
-        death, first, second = self._pairs
-        pairs, u = joint[death] * slope[first] * slope[second], u[first]
+        death, first, second, parts = self._pairs
+        pairs, u = joint[death] * parts[:, None] * slope[first] * slope[second], u[first]
         for power in range(3):
             entries = (pairs * u**power).sum(axis=1), (first, second)
             curvature[power] = curvature[power] - sparse.csr_array(entries, curvature[0].shape)
@@ -159,12 +159,12 @@ class GroupedLikelihood:
         return Evaluation(value, means.sum(axis=0), hessian + scores @ scores.T)
 
     @cached_property
-    def _pairs(self) -> tuple[Array, Array, Array]:
-        """Every two cells that one group of deaths spans."""
+    def _pairs(self) -> tuple[Array, ...]:
+        """Every two cells that one group of deaths spans, and the product of its shares of them."""
         spans, lengths = self.table.spans, np.diff(self.table.spans.indptr)
         death, number = enumerate_copies(lengths**2)
-        start = spans.indices[spans.indptr[death]]
-        return death, start + number // lengths[death], start + number % lengths[death]
+        one, other = (spans.indptr[death] + step for step in np.divmod(number, lengths[death]))
+        return death, spans.indices[one], spans.indices[other], spans.data[one] * spans.data[other]
 
     @cached_property
     def _unit_columns(self) -> sparse.csr_array:
@@ -183,7 +183,7 @@ class GroupedLikelihood:
         logs = nodes.log_weight - self.by_unit @ (table.survivors[:, None] * hazards[0])
         logs += self._deaths_by_unit @ (table.deaths[:, None] * log1mexp(within))
         totals = logsumexp(logs, axis=1, keepdims=True)
-        return float(totals.sum()), np.exp(logs - totals), hazards, within
+        return float(totals.sum() - table.log_instants), np.exp(logs - totals), hazards, within
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from .._typing import Array
 from ..baselines.families import log1mexp
 from ..baselines.smooth import SmoothModel
 
-_LARGEST_ETA = 150.0
+# The square of exp(eta) must not overflow.
+_LARGEST_ETA = 300.0
 
 
 class RowTerms(NamedTuple):

@@ -4,7 +4,7 @@ They are the probability beyond the row's last end (its tail) and inside its int
 the density for an exact time). Both are linear in the Bernstein weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,10 +13,13 @@ from ..baselines.bernstein import Basis, interval_mass
 from ..baselines.smooth import SmoothModel
 from .blocks import Block, Kind
 
+# From u = 1e-4 on, the tail holds the cumulative hazard to twelve digits.
+_LOG_EARLY = np.log(1e-4)
+
 
 @dataclass(frozen=True)
 class Piece:
-    """The probability exp(log_factor)·(p @ matrix).
+    """The probability exp(log_factor)·(p @ matrix), plus 1 in the `early` rows.
 
     `ends` holds the points at which it gains (+1) or loses (-1) probability as z grows.
     """
@@ -25,12 +28,33 @@ class Piece:
     log_factor: Array
     ends: tuple[tuple[float, Basis], ...] = ()
     is_density: bool = False
+    early: Array | slice = field(default_factory=lambda: slice(0))
+
+    def at(self, weights: Array) -> tuple[Array, Array]:
+        """The probability without its factor, and the log of the whole."""
+        total = weights @ self.matrix
+        lost = total[self.early].copy()
+        total[self.early] += 1
+        logs = self.log_factor + np.log(total)
+        logs[self.early] = np.log1p(lost)
+        return total, logs
+
+
+def _tail(basis: Basis) -> Piece:
+    """Near time 0 it is 1 less the head. A huge hazard ratio would magnify its own round-off."""
+    matrix, log_factor = basis.tail, basis.at.log_survival
+    early = np.flatnonzero(basis.at.log_cdf < _LOG_EARLY) if basis.degree else np.zeros(0, int)
+    if early.size:
+        matrix, log_factor = matrix.copy(), log_factor.copy()
+        head = Basis(basis.family, basis.z[early], basis.degree).head
+        matrix[:, early], log_factor[early] = -head * np.exp(basis.at.log_cdf[early]), 0.0
+    return Piece(matrix, log_factor, ((-1.0, basis),), early=early)
 
 
 def build_pieces(model: SmoothModel, block: Block, eta: Array) -> list[Piece]:
     """The block's tail and, unless it is right-censored, its mass."""
     last = model.basis(block.log_time, eta)
-    tail = Piece(last.tail, last.at.log_survival, ((-1.0, last),))
+    tail = _tail(last)
     if block.kind is Kind.AFTER:
         return [tail]
     if block.kind is Kind.AT:

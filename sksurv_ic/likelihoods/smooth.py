@@ -96,8 +96,7 @@ class SmoothLikelihood:
         for number, block in enumerate(self.blocks):
             eta = model.coef @ block.X
             pieces = self._pieces[number] if self._pieces else self._build(model, block, eta)
-            totals = [weights @ piece.matrix for piece in pieces]
-            logs = [piece.log_factor + np.log(t) for piece, t in zip(pieces, totals, strict=True)]
+            totals, logs = zip(*(piece.at(weights) for piece in pieces), strict=True)
             channels = []
             if model.accelerated:
                 eta = np.zeros_like(eta)

@@ -24,6 +24,7 @@ class StepLikelihood:
 
     `row` is the term's place in the sample, and `ends` (terms, 2) the levels that it lies between.
     `offset` adds to the linear predictor. `precision` is that of a prior on each coefficient.
+    A jump is `needed` if it is the only one in some event's interval.
     """
 
     link: Link
@@ -33,6 +34,7 @@ class StepLikelihood:
     row: Array
     ends: Array
     n_events: int
+    needed: Array
     precision: float = 0.0
 
     @classmethod
@@ -46,7 +48,8 @@ class StepLikelihood:
         weight, first_entry = weight[row], len(row) - len(entries)
         ends[first_entry:] = places.entered[entries, None]
         weight[first_entry:] *= -1
-        return cls(link, X[row], offset[row], weight, row, ends, len(events))
+        needed = np.bincount(places.low[places.high == places.low + 1], minlength=len(places)) > 0
+        return cls(link, X[row], offset[row], weight, row, ends, len(events), needed)
 
     def __call__(self, params: Array) -> "StepPoint":
         return StepPoint(self, params)

@@ -29,30 +29,36 @@ _SMALLEST = 1e-100
 
 @dataclass(frozen=True)
 class TabulatedBlock:
-    """A row's tail and mass are `shares` (1 or 2, corners, rows) times the survival at `nodes`."""
+    """A row's tail and mass are `shares` (1 or 2, corners, rows) times the survival at `nodes`.
+
+    The tail of an `early` row, which ends before the second node, is 1 more than that.
+    """
 
     block: Block
     nodes: Array
     shares: Array
     log_factor: Array | float
+    early: Array
 
     @classmethod
     def of(cls, block: Block, pilot: SmoothModel) -> Self:
         """Under the pilot, of degree 0, the tail is 1 - u and the mass is the width in u."""
         pieces = build_pieces(pilot, block, np.zeros(len(block.weight)))
-        logs = [piece.log_factor + np.log(piece.matrix[0]) for piece in pieces]
+        logs = [piece.at(pilot.weights)[1] for piece in pieces]
         beyond = np.clip(np.exp(logs[0]), _SMALLEST, 1.0)
         last, tail = _between_nodes(beyond)
+        early, own_tail = np.flatnonzero(last[0] == 0), tail.copy()
+        own_tail[:, early] = np.outer([1, -1], np.expm1(logs[0][early]) / _WIDTHS[0])
         if block.kind is Kind.AFTER:
-            return cls(block, last, tail[None], 0.0)
+            return cls(block, last, own_tail[None], 0.0, early)
         width = 0.0 * beyond if block.kind is Kind.AT else np.exp(logs[1])
         first, before = _between_nodes(np.minimum(beyond + width, 1.0))
         mass = np.vstack([-tail, before])
         # A difference of nearly equal levels would lose its digits, so take the slope there.
         narrow = width < _WIDTHS[last[0]] / 2
         mass[:, narrow] = np.outer([1, -1, 0, 0], 1 / _WIDTHS[last[0, narrow]])
-        shares = np.stack([np.vstack([tail, 0 * tail]), mass])
-        return cls(block, np.vstack([last, first]), shares, np.where(narrow, logs[1], 0.0))
+        shares = np.stack([np.vstack([own_tail, 0 * tail]), mass])
+        return cls(block, np.vstack([last, first]), shares, np.where(narrow, logs[1], 0.0), early)
 
 
 def _between_nodes(beyond: Array) -> tuple[Array, Array]:
@@ -81,8 +87,11 @@ class TabulatedLikelihood:
         slope, cross, half = np.zeros(_N_NODES), np.zeros((_N_NODES, d)), np.zeros(_N_NODES**2)
         for table in self._tables:
             block, nodes, (k, n) = table.block, table.nodes, table.nodes.shape
-            totals = np.maximum(np.einsum("pkn,kn->pn", table.shares, levels[nodes]), _SMALLEST)
-            logs = np.log(totals)
+            totals = np.einsum("pkn,kn->pn", table.shares, levels[nodes])
+            lost = totals[0, table.early]
+            totals[0, table.early] += 1
+            logs = np.log(np.maximum(totals, _SMALLEST, out=totals))
+            logs[0, table.early] = np.log1p(lost)
             logs[-1] += table.log_factor
             terms = row_terms(link, block.kind, model.coef @ block.X, *logs)
             value += block.weight @ terms.value

@@ -40,7 +40,7 @@ def calibration_table(
     y, survival, times, sample_weight
         As for :func:`log_likelihood`. Competing causes count as one event.
     horizons : array-like, optional
-        By default the quartiles of the events' times.
+        By default the quartiles of the times at which the events were found.
     n_groups : int, default=5
         Up to 100.
 
@@ -102,10 +102,11 @@ def _quantiles(values: Array, shares: Any, weight: Array) -> Array:
 
 
 def _default_horizons(sample: Sample, start: float) -> Array:
+    """Each is a time at which subjects were seen. Between two visits the risk is unknown."""
     events = sample.take(sample.event & (sample.typical_times > start))
     if len(events.row) == 0:
         return np.zeros(0)
-    return np.unique(_quantiles(events.typical_times, _HORIZON_QUANTILES, events.weight))
+    return np.unique(_quantiles(events.right, _HORIZON_QUANTILES, events.weight))
 
 
 def _observed_risk(group: Sample, start: float, horizon: float) -> float:

@@ -14,7 +14,7 @@ from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
 
 
 def concordance_index(
-    y: Any, risk: Any, *, sample_weight: Any = None, tied_tol: float = 1e-8
+    y: Any, risk: Any, *, sample_weight: Any = None, tied_tol: float | None = None
 ) -> float:
     """Among the pairs whose order is known, the share in which the earlier has the higher risk.
 
@@ -30,8 +30,14 @@ def concordance_index(
         Higher is earlier, as from ``predict``. Negate predicted times.
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies. A pair counts with the product of its two.
-    tied_tol : float, default=1e-8
-        Risks this close are tied, and count a half.
+    tied_tol : float, optional
+        Risks this close are tied, and count a half. By default those that differ by round-off
+        alone, whatever their unit: 1e-8 as in scikit-survival, scaled down for small risks and up
+        for huge ones.
+
+    Returns
+    -------
+    float
 
     Examples
     --------
@@ -67,8 +73,9 @@ def concordance_index(
     last_seen = np.where(exact, np.nextafter(left, 0), left)[events]
     entered = np.searchsorted(entries, last_seen, side="right")
     risks, risk_rank = np.unique(risk, return_inverse=True)
-    lower = np.searchsorted(risks, risk[events] - tied_tol)
-    not_higher = np.searchsorted(risks, risk[events] + tied_tol, side="right")
+    tolerance = _default_tolerance(risk[events], risks) if tied_tol is None else tied_tol
+    lower = np.searchsorted(risks, risk[events] - tolerance)
+    not_higher = np.searchsorted(risks, risk[events] + tolerance, side="right")
 
     def pairs(keys: Sequence[Array], bounds: Sequence[Array]) -> float:
         end = np.full(len(events), len(y))
@@ -79,6 +86,13 @@ def concordance_index(
         raise ValueError("No pair of rows has a known order, so there is no concordance.")
     both = (pairs([entry_rank, risk_rank], [entered, bound]) for bound in (lower, not_higher))
     return float(sum(both) / (2 * known))
+
+
+def _default_tolerance(risk: Array, distinct: Array) -> Array:
+    # Near 0, round-off is that of the terms which cancelled, so of a typical risk.
+    round_off = 1e-12 * np.abs(risk) + 1e-14 * np.median(np.abs(distinct))
+    spread = np.median(np.abs(distinct - np.median(distinct)))
+    return np.maximum(round_off, 1e-8 * np.minimum(np.abs(risk), min(spread, 1.0)))
 
 
 def _weight_below(

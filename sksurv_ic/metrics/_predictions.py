@@ -16,7 +16,7 @@ from ..curves import Conditional
 from ..estimators._functions import CurveFunction
 from ..estimators._inputs import read_times, read_weights
 from ..exceptions import refuse_rows
-from ..target import Sample, read_target
+from ..target import Recording, Sample, read_sample, read_target
 
 _ROUNDING = 1e-6
 _RELATIVE_STEP = 1e-4
@@ -26,8 +26,8 @@ _ROWS_FOR_ROUGHNESS = 50
 _NO_SURVIVAL = "The curve is no survival function (from 1 down to 0, never rising)"
 _TIMES_TO_TABULATE = 257
 
-# The curves, the features that they take, and the time that stands in for an event at 0.
-_Read = tuple[Conditional, Array, float | None]
+# The curves, the features that they take, and how their model read its times.
+_Read = tuple[Conditional, Array, Recording | None]
 
 
 def read_predictions(
@@ -35,12 +35,12 @@ def read_predictions(
 ) -> tuple[Conditional, Sample]:
     """The curves, and the informative rows of `y` with the features that those curves take."""
     y = read_target(y, fields)
-    curves, X, first_time = _read_curves(survival, times)
+    curves, X, recording = _read_curves(survival, times)
     if len(X) == 1:
         X = np.repeat(X, len(y), axis=0)
     if len(X) != len(y):
         raise ValueError(f"There are {len(X)} curves but y has {len(y)} rows.")
-    return curves, Sample.from_target(X, y, read_weights(sample_weight, len(y)), first_time)
+    return curves, read_sample(X, y, read_weights(sample_weight, len(y)), recording)[0]
 
 
 def _read_curves(survival: Any, times: Any) -> _Read:
@@ -71,10 +71,10 @@ def _read_our_own(first: CurveFunction, X: Array) -> _Read:
     if first.kind != "survival":
         raise ValueError(f"These curves are a {first.kind}, not a survival function.")
     if hasattr(first.curves.curves, "smoothed"):
-        return first.curves, X, first.x[0]
+        return first.curves, X, first.recording
     # Competing risks are smoothed only cause by cause.
     times = np.quantile(first.x, np.linspace(0, 1, _TIMES_TO_TABULATE), method="nearest")
-    return _read_table(first.curves.survival(X, times[None]), times)
+    return *_read_table(first.curves.survival(X, times[None]), times)[:2], first.recording
 
 
 def _read_table(survival: Any, times: Any) -> _Read:

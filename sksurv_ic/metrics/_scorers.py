@@ -22,7 +22,8 @@ class Scorer:
     metric : callable
         ``metric(y, predictions, sample_weight=...)``. Set its options with ``functools.partial``.
     method : str, default="predict_survival_function"
-        The estimator's method that gives the predictions.
+        The estimator's method that gives the predictions. A time from scikit-survival's
+        ``predict`` is negated, to make it a risk score.
     greater_is_better : bool, default=True
         If False, the score is minus the metric.
     weight_request : bool, str or None, default=True
@@ -40,7 +41,11 @@ class Scorer:
             value = model.score(X, y, sample_weight)  # this also knows causes and components
         else:
             X = [[]] * len(y) if X is None else X
-            value = self.metric(y, getattr(model, self.method)(X), sample_weight=sample_weight)
+            predictions = getattr(model, self.method)(X)
+            # scikit-survival's only mark of a model that predicts a time, where higher is later.
+            if self.method == "predict" and not getattr(model, "_predict_risk_score", True):
+                predictions = -predictions
+            value = self.metric(y, predictions, sample_weight=sample_weight)
         return value if self.greater_is_better else -value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:

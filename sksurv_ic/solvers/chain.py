@@ -72,21 +72,28 @@ class ChainInformation:
     def damped(self, amount: float) -> Self:
         """Stiffer in every direction, and positive definite for a large enough amount."""
         scale = np.abs(np.diag(self.corner)) + 1e-12 * np.abs(self.corner).sum() + 1e-100
+        stiffer = self.stiffened(amount * self.jump_curvature)
+        return replace(stiffer, corner=self.corner + amount * np.diag(scale))
+
+    def stiffened(self, curvature: Array) -> Self:
+        """With this much more curvature in each jump."""
         jumps = np.arange(self.n_jumps)
         return replace(
             self,
-            corner=self.corner + amount * np.diag(scale),
             low=np.concatenate([self.low, jumps]),
             high=np.concatenate([self.high, jumps + 1]),
-            spring=np.concatenate([self.spring, amount * self.jump_curvature]),
+            spring=np.concatenate([self.spring, curvature]),
         )
 
     @cached_property
     def jump_curvature(self) -> Array:
         """A positive stand-in for the diagonal in terms of the jumps."""
-        springs = covering_sums(self.low, self.high, self.spring, self.n_jumps)
-        total = np.abs(springs) + np.abs(tail_sums(self.diagonal))
-        return total + 1e-14 * total.max(initial=0.0) + 1e-100
+        # Running sums would let one very stiff jump drown all later ones in round-off.
+        across, low, high, spring = self._short_and_long
+        spanning = covering_sums(low, high, spring, self.n_jumps)
+        total = np.abs(across + spanning) + np.abs(tail_sums(self.diagonal))
+        total += 1e-14 * np.abs(spanning).max(initial=0.0)
+        return np.where(total > 0, total, 1e-14 * total.max(initial=0.0) + 1e-100)
 
     def __matmul__(self, vector: Array) -> Array:
         d = len(self.corner)
@@ -153,17 +160,19 @@ class ChainInformation:
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
         """A tridiagonal solve for local changes, plus an exact one for broad changes."""
-        d, k, (low, high, spring) = len(self.corner), self.n_jumps, self._springs
+        d, k, (across, low, high, spring) = len(self.corner), self.n_jumps, self._short_and_long
         n_coarse = min(max(_COARSE_LEVELS, int(2 * np.sqrt(k))), k // 8)
         short = (high - low) * n_coarse <= k
-        path = np.abs(covering_sums(low[short], high[short], (spring * (high - low))[short], k))
+        path = covering_sums(low[short], high[short], (spring * (high - low))[short], k)
+        path = np.abs(across + path)
         ends = np.concatenate([low[~short], high[~short]])
         grounded = np.bincount(ends, np.tile(spring[~short], 2), k + 1) + np.abs(self.diagonal)
-        main = (grounded[1:] + path + np.append(path[1:], 0.0)) * (1 + 1e-13) + 1e-100
+        main = (grounded[1:] + path + np.append(path[1:], 0.0)) * (1 + 1e-13) + 1e-300
         banded = cholesky_banded(np.stack([-path, main]), check_finite=False)
 
         hats = _hat_functions(np.append(0.0, np.cumsum(1 / self.jump_curvature)), n_coarse)
-        stretch = hats[high] - hats[low]
+        low, high = np.append(low, np.arange(k)), np.append(high, np.arange(k) + 1)
+        stretch, spring = hats[high] - hats[low], np.append(spring, across)
         coarse = stretch.T @ (stretch * spring[:, None]) + hats.T @ (hats * self.diagonal[:, None])
         coarse_inverse = self._inverse(coarse.toarray(), hats.T @ self.cross)
         spread = hats[1:, 1:]

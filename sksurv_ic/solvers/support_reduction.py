@@ -45,17 +45,24 @@ class Solution(NamedTuple):
 
 
 def maximize_jumps(
-    objective: Callable[[Array], Point], start: Array, n_coef: int, tolerance: float
+    objective: Callable[[Array], Point], start: Array, n_coef: int, tolerance: float, needed: Array
 ) -> Solution:
-    """The search ends with the first step that promises a gain below `tolerance`."""
+    """The search ends with the first step that promises a gain below `tolerance`.
+
+    The `needed` jumps can never be zero, and move on the log scale: a row with a huge hazard
+    ratio makes its own jump that many times smaller than the others.
+    """
+    in_logs = np.append(np.zeros(n_coef, dtype=bool), needed)
     with np.errstate(all="ignore"):  # a trial point may be far too bold
         params, at, step, caution = start, objective(start), np.zeros_like(start), 0
         for n_iter in range(1, newton.MAX_ITERATIONS + 1):
             working = _working_set(params[n_coef:], at.gradient[n_coef:])
             moving = np.concatenate([np.ones(n_coef, dtype=bool), working])
             step = np.zeros_like(params)
-            information, gradient = at.information(working), at.gradient[moving]
-            step[moving] = _step(information, gradient, params[moving], DAMPING[caution:])
+            information = information_in_logs(at, params[n_coef:], working, needed)
+            gradient = at.gradient[moving]
+            room = np.where(in_logs, np.inf, params)[moving]
+            step[moving] = _step(information, gradient, room, DAMPING[caution:])
             gain = float(at.gradient @ step)
             last = gain <= tolerance
             reach = 2 + np.abs(params[:n_coef]).max(initial=0.0)
@@ -63,9 +70,9 @@ def maximize_jumps(
             for _ in range(1 if last else newton.MAX_HALVINGS):
                 trial = params + length * step
                 trial[n_coef:] = np.maximum(trial[n_coef:], 0.0)
+                trial[in_logs] = params[in_logs] * np.exp(length * step[in_logs] / params[in_logs])
                 there = objective(trial)
-                needed = -tolerance if last else 1e-4 * length * gain
-                if there.value - at.value >= needed:
+                if there.value - at.value >= (-tolerance if last else 1e-4 * length * gain):
                     params, at = trial, there
                     break
                 length /= 2
@@ -76,6 +83,18 @@ def maximize_jumps(
                 return Solution(params, step, True, n_iter)
             caution = min(caution + 2, 6) if length < _POOR_LENGTH else max(caution - 1, 0)
     return Solution(params, step, False, newton.MAX_ITERATIONS)
+
+
+def information_in_logs(at: Point, jumps: Array, working: Array, needed: Array) -> ChainInformation:
+    """The information, with the curvature that the log scale adds to a `needed` jump.
+
+    That is nothing at the maximum, but a jump that makes its row certain has no other.
+    """
+    information = at.information(working)
+    if not needed.any():
+        return information
+    slope = np.minimum(at.gradient[-len(jumps) :], 0.0)
+    return information.stiffened(np.divide(-slope, jumps, 0 * jumps, where=needed)[working])
 
 
 def _working_set(jumps: Array, slope: Array) -> Array:

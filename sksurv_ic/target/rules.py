@@ -1,5 +1,6 @@
 """The rules that every target obeys, whichever way it arrives."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -8,36 +9,42 @@ from pandas.api.types import infer_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
+from .clock import Clock
 from .columns import (
     as_series,
     check_same_length,
+    map_distinct,
+    spelling,
     to_flags,
     to_frequencies,
     to_labels,
     to_numbers,
-    to_times,
 )
+from .round_off import merge_round_off
 from .sample import NARROW
 
 USUAL_FIELDS = ("entry", "cluster", "count")
 WINDOW_FIELDS = ("origin_left", "origin_right")
+ROUNDINGS = ("up", "nearest", "down")
+_FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
+_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", "entry")
+# Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
+_MEANS_NO_EVENT = re.compile(r"(?<!un)(?<!not.)(?<!non.)censor(ed|ing)|alive|survived|survivor")
 _HOW_TO_BUILD = (
     "Build y with IntervalSurv.from_arrays(left, right) or, for right-censored data, "
-    "sksurv.util.Surv.from_arrays(event, time)."
+    "IntervalSurv.from_right_censored(time, event)."
 )
 
 
-def build_target(columns: dict[str, Any], origin: Any = None, unit: str | None = None) -> Array:
-    """Check raw columns and pack them, with 0 (or the entry) and inf for the open ends."""
-    fields = {
-        name: _read_field(name, values, origin, unit)
-        for name, values in columns.items()
-        if values is not None or name in ("left", "right", *WINDOW_FIELDS)
-    }
+def build_target(columns: dict[str, Any]) -> Array:
+    """Check columns whose times are numbers, and pack them.
+
+    The open ends become 0 (or the entry) and inf.
+    """
+    fields = {name: _read_field(name, values) for name, values in columns.items()}
     check_same_length(fields)
-    fields["left"], fields["right"] = _close_ends(
-        fields["left"], fields["right"], fields.get("entry")
-    )
+    fields |= merge_round_off({name: fields[name] for name in _TIME_FIELDS if name in fields})
+    fields["left"], fields["right"] = _close_ends(fields)
     if fields.keys() & set(WINDOW_FIELDS):
         fields["origin_left"], fields["origin_right"] = _close_window(fields)
     if "cause" in fields:
@@ -53,10 +60,10 @@ def build_target(columns: dict[str, Any], origin: Any = None, unit: str | None =
     return y
 
 
-def _read_field(name: str, values: Any, origin: Any, unit: str | None) -> Array:
+def _read_field(name: str, values: Any) -> Array:
     if name == "cluster":
         return to_labels(values, name)
-    if name == "count":
+    if name in ("count", "resolution"):
         return to_frequencies(values, name)
     if name == "cause":
         causes = to_frequencies(values, name)
@@ -67,10 +74,16 @@ def _read_field(name: str, values: Any, origin: Any, unit: str | None) -> Array:
         bad = (labels < -1) | (labels % 1 != 0)
         refuse_rows(bad, "component is not a whole number from 0, or -1 for unknown")
         return labels.astype(np.int64)
-    return to_times(values, name, origin, unit)
+    if name == "rounding":
+        words = map_distinct(as_series(values, name), spelling)
+        refuse_rows(~words.isin(ROUNDINGS), f"rounding is none of {ROUNDINGS}", values=words)
+        refuse_rows(words != words.iloc[:1].sum(), "rounding differs from the first row's")
+        return words.to_numpy(dtype="U7")
+    return Clock().instants(values, name)
 
 
-def _close_ends(left: Array, right: Array, entry: Array | None) -> tuple[Array, Array]:
+def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
+    left, right, entry = fields["left"], fields["right"], fields.get("entry")
     refuse_rows(
         np.isnan(left) & np.isnan(right),
         "Both left and right are missing",
@@ -82,17 +95,32 @@ def _close_ends(left: Array, right: Array, entry: Array | None) -> tuple[Array, 
     refuse_rows(right < 0, "right is a negative time", values=right)
     refuse_rows(np.isinf(left), "left is infinite", "Give the last time without the event.")
     refuse_rows(left > right, "left > right", "An interval is (left, right].")
+    rounding = fields.get("rounding", np.array(""))
+    refuse_rows(
+        (right == 0) & (rounding == "up"),
+        "An event at time 0 cannot have been rounded up, but there is one",
+        "Pass rounding='down' or 'nearest'.",
+    )
     if entry is None:
         return left, right
     refuse_rows(~np.isfinite(entry), "entry is missing or infinite", "Use 0 for no late entry.")
     refuse_rows(entry < 0, "entry is a negative time", values=entry)
-    open_left = left == 0
-    refuse_rows(
-        np.where(open_left, (right <= entry) & (entry > 0), left < entry),
-        "The event or exit comes before entry",
-        "A subject is only observed from its entry on.",
+    # How far rounding can have put these before their entries shows only once the step is known.
+    lowered = np.isin(rounding, ROUNDINGS[1:]) & ((left == right) | np.isinf(right))
+    open_left = (left == 0) & ~(lowered & (right == 0))
+    refuse_before_entry(
+        np.where(open_left, (right <= entry) & (entry > 0), left < entry) & ~lowered
     )
     return np.where(open_left, entry, left), right
+
+
+def refuse_before_entry(early: Array) -> None:
+    refuse_rows(
+        early,
+        "The event or exit comes before entry",
+        "A subject is only observed from its entry on. If the times were rounded, pass "
+        "resolution= and rounding= to IntervalSurv.",
+    )
 
 
 def _close_window(fields: dict[str, Array]) -> tuple[Array, Array]:
@@ -133,16 +161,22 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
     columns = named_columns(y)
     if {"cause", "time"} <= columns.keys() and not columns.keys() & {"left", "right"}:
-        columns |= competing_risks(columns["cause"], to_times(columns.pop("time"), "time"))
+        columns |= competing_risks(columns["cause"], Clock().instants(columns.pop("time"), "time"))
     if not {"left", "right"} <= columns.keys():
-        return build_target(_from_event_and_time(columns, "cause" in honoured))
-    refused = [name for name in columns if name not in ("left", "right", *honoured)]
+        columns = _from_event_and_time(columns, "cause" in honoured)
+    refused = [name for name in columns if name not in (*_FIELDS_FOR_ALL, *honoured)]
     if refused:
         raise ValueError(
             f"y has fields that cannot be honoured here: {refused}. "
             f"Beside left and right, only {list(honoured)} are allowed."
         )
     return build_target(columns)
+
+
+def refuse_unchecked_codes(given: Any, y: Array) -> None:
+    """Search a target for codes such as 9999, unless it was `given` as a builder leaves it."""
+    if not (isinstance(given, np.ndarray) and "left" in (given.dtype.names or ())):
+        Clock(never="auto").refuse_codes(right=y["right"], left=y["left"])
 
 
 def require_exact_times(y: Array) -> Array:
@@ -157,7 +191,7 @@ def require_exact_times(y: Array) -> Array:
 
 def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
     """The fields left, right and cause."""
-    cause = _read_field("cause", cause, None, None)
+    cause = _read_field("cause", cause)
     check_same_length({"cause": cause, "time": time})
     refuse_rows(~np.isfinite(time), "time is missing or infinite")
     return {"left": time, "right": np.where(cause > 0, time, np.inf), "cause": cause}
@@ -172,13 +206,23 @@ def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Arr
         if flag_name in ("status", "event") or (
             kinds == ["integer", "floating"] and "time" not in flag_name
         ):
-            return competing_risks(flag, to_times(others[0][1], others[0][0]))
+            return competing_risks(flag, Clock().instants(others[0][1], others[0][0]))
     if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
         raise ValueError(
             "y needs the fields left and right, or a boolean event and then a time; "
             f"it has {list(columns)}. " + _HOW_TO_BUILD
         )
     time_name, times = others[0]
-    event, time = to_flags(flag, flag_name), to_times(times, time_name)
+    refuse_inverted_flag(flag_name)
+    event, time = to_flags(flag, flag_name), Clock().instants(times, time_name)
     refuse_rows(np.isnan(event) | ~np.isfinite(time), "The event or the time is missing")
     return {"left": time, "right": np.where(event == 1, time, np.inf)}
+
+
+def refuse_inverted_flag(name: Any) -> None:
+    """Refuse a column of event flags whose name says the opposite."""
+    if _MEANS_NO_EVENT.search(spelling(name)):
+        raise ValueError(
+            f"The flag is named {name!r}, but true must mean that the event happened. Pass its "
+            "opposite, named 'event'; or just rename it, if it does mark the events."
+        )

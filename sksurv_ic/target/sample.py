@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array
+from .round_off import merge_round_off
 
 # Below this relative width, density times width beats a difference of probabilities.
 NARROW = 1e-7
@@ -18,6 +19,7 @@ class Sample:
 
     Clusters are numbered from 0 without gaps. For doubly censored rows, `windows` holds
     (origin_left, origin_right, left, right), and `left` and `right` count from a typical origin.
+    `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
     """
 
     X: Array
@@ -30,16 +32,11 @@ class Sample:
     windows: Array | None = None
     cause: Array | None = None
     component: Array | None = None
+    cell: Array | None = None
 
     @classmethod
-    def from_target(
-        cls, X: Array, y: Array, weight: Array | None = None, first_time: float | None = None
-    ) -> Self:
-        """Keep the informative rows of a checked target.
-
-        An event at time 0 becomes left-censored at `first_time`, by default the first positive
-        time of these rows.
-        """
+    def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
+        """The rows of a checked target that have a positive weight, with the times as recorded."""
         names = y.dtype.names or ()
         weight = np.ones(len(y)) if weight is None else weight
         sample = cls(
@@ -49,31 +46,41 @@ class Sample:
             y["entry"] if "entry" in names else np.zeros(len(y)),
             weight * y["count"] if "count" in names else weight,
             np.arange(len(y)),
+            np.unique(y["cluster"], return_inverse=True)[1] if "cluster" in names else None,
             cause=y["cause"] if "cause" in names else None,
             component=y["component"] if "component" in names else None,
         )
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
-        sample = sample.take((sample.weight > 0) & (sample.event | (sample.left > sample.entry)))
-        if "cluster" in names:
-            numbers = np.unique(y["cluster"][sample.row], return_inverse=True)[1]
-            sample = replace(sample, cluster=numbers)
-        at_zero = sample.right == 0
-        if not at_zero.any():
+        return sample.take(sample.weight > 0)
+
+    def informative(self) -> Self:
+        """Without the rows that say nothing, and the clusters that hold no other."""
+        says_something = self.event | (self.left > self.entry)
+        sample = self if says_something.all() else self.take(says_something)
+        if sample.cluster is None:
             return sample
-        if first_time is None:
-            if sample.unique_times().size == 0:
-                raise ValueError("Every time in y is 0.")
-            first_time = sample.unique_times()[0]
-        if sample.windows is not None:
-            sample.windows[at_zero, 3] += first_time
-        return replace(sample, right=np.where(at_zero, first_time, sample.right))
+        return replace(
+            sample, cluster=np.cumsum(np.bincount(sample.cluster) > 0)[sample.cluster] - 1
+        )
+
+    def between(self, rows: Array, left: Array | float, right: Array | float) -> Self:
+        """With these rows in other intervals."""
+        if not rows.any():
+            return self
+        left, right = np.where(rows, left, self.left), np.where(rows, right, self.right)
+        windows = None if self.windows is None else self.windows.copy()
+        if windows is not None:
+            windows[:, 2] += left - self.left
+            windows[self.event, 3] += right[self.event] - self.right[self.event]
+        return replace(self, left=left, right=right, windows=windows)
 
     def _from_typical_origin(self, start: Array, end: Array) -> Self:
         last_seen = np.where(self.event, self.right, self.left)
         origin = (start + np.clip(last_seen, start, end)) / 2
         windows = np.column_stack([start, end, self.left, self.right])
-        left, right = np.maximum(self.left - origin, 0.0), self.right - origin
+        ends = {"left": np.maximum(self.left - origin, 0.0), "right": self.right - origin}
+        left, right = merge_round_off(ends).values()
         return replace(
             self, left=left, right=right, windows=windows if (start < end).any() else None
         )
@@ -89,7 +96,7 @@ class Sample:
 
     def merged(self) -> Self:
         """Identical rows as one, with the sum of their weights, in order of time."""
-        labels = (self.cluster, self.cause, self.component, self.windows)
+        labels = (self.cluster, self.cause, self.component, self.windows, self.cell)
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
         return replace(self.take(first), weight=np.bincount(number, self.weight))
@@ -112,6 +119,17 @@ class Sample:
     def pointlike(self) -> Array:
         """Rows with an exact time, or an interval so narrow that the density is flat in it."""
         return self.right - self.left <= NARROW * self.left
+
+    @property
+    def rounded(self) -> Array:
+        """Rows whose time was recorded as exact, but stands for a cell."""
+        return np.zeros(len(self.row), dtype=bool) if self.cell is None else self.cell[:, 1] > 0
+
+    @property
+    def log_resolution(self) -> Array:
+        """What a rounded time's log probability has over its log density; else 0."""
+        width = 1.0 if self.cell is None else self.cell[:, 1] - self.cell[:, 0]
+        return np.log(np.where(self.rounded, width, 1.0))
 
     @property
     def subject_weight(self) -> float:

@@ -207,7 +207,7 @@ def test_the_prior_takes_out_the_bias_of_small_samples():
 
 @pytest.mark.parametrize(
     ("params", "applies"),
-    [({}, True), ({"degree": 3}, False), ({"tau": 5500}, False), ({"model": "aft"}, False)],
+    [({}, True), ({"degree": 3}, True), ({"tau": 5500}, False), ({"model": "aft"}, False)],
 )
 def test_where_the_prior_applies_by_default(params, applies):
     default, plain = (

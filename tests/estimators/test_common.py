@@ -146,7 +146,7 @@ def test_rows_without_information_change_nothing(estimator):
     assert other.score(padded_X, padded) == pytest.approx(model.score(X, y))
 
 
-@every_estimator
+@smooth
 def test_an_event_at_time_zero_is_left_censored_at_the_first_time(estimator):
     event, time = np.isfinite(RIGHT), np.where(np.isfinite(RIGHT), RIGHT, LEFT)
     event[0], time[0] = True, 0.0
@@ -233,8 +233,10 @@ def test_bad_features_and_weights_are_refused(estimator):
     frame = pd.DataFrame(X, columns=["a", "b"])
     with pytest.raises(ValueError, match=r"NaN or inf \('b'\) in row 3"):
         fit(estimator, frame.assign(b=frame["b"].mask(frame.index == 3)))
-    with pytest.raises(ValueError, match="not numbers: 'sex'"):
-        fit(estimator, frame.assign(sex="f"))
+    with pytest.raises(ValueError, match=r"'dose' holds text that is no number in row 0 \('<1'\)"):
+        fit(estimator, frame.assign(dose=["<1", *map(str, range(len(y) - 1))]))
+    with pytest.raises(ValueError, match="'seen' holds dates"):
+        fit(estimator, frame.assign(seen=pd.Timestamp("2020-01-01")))
     with pytest.raises(ValueError, match=r"sample_weight is negative.* row 0"):
         fit(estimator, sample_weight=np.arange(len(y)) - 1)
 

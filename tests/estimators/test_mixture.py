@@ -15,7 +15,8 @@ DRAW = Components(*np.array([[[0.3, 0.7]], [[0.8, 6.0]], [[0.4, 0.25]]]))
 
 def radio_transmitters():
     _, y, reference = shared_data("radio_transmitters")
-    return IntervalSurv.from_arrays(y["left"], y["right"], component=y["cause"] - 1), reference
+    y = IntervalSurv.from_arrays(y["left"], y["right"], component=y["cause"] - 1, resolution=0)
+    return y, reference
 
 
 def estimates(model):
@@ -107,7 +108,7 @@ def test_the_conditional_expectation_scheme_by_hand():
     law = stats.exponweib(exact.shapes_[0], 1, scale=1 / exact.rates_[0])
     times = np.minimum(y["right"], 1.8 + integrate.quad(law.sf, 1.8, 60)[0] / law.sf(1.8))
     by_hand = GeneralizedExponentialMixture(1, "mle").fit(
-        None, IntervalSurv.from_arrays(times, times)
+        None, IntervalSurv.from_arrays(times, times, resolution=0)
     )
     model = GeneralizedExponentialMixture(1, "mle", censoring="conditional_expectation").fit(
         None, y

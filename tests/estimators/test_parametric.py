@@ -21,7 +21,7 @@ FROZEN = {
 )
 @pytest.mark.parametrize("distribution", ["weibull", "lognormal", "loglogistic"])
 def test_the_fits_of_survreg(name, distribution):
-    X, y, reference = shared_data(name)
+    X, y, reference = shared_data(name, resolution=0)
     model, expected = ParametricSurvival("aft", distribution), reference[f"aft_{distribution}"]
     model.fit(X, y)
     assert_allclose(model.coef_, list(expected["coef"].values()), atol=1e-5)

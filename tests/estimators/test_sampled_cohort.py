@@ -34,14 +34,14 @@ def assert_matches(coef, errors, expected, tolerance):
 
 def test_a_full_cohort_gives_coxs_fits():
     X, y, reference = shared_data("mgus")
-    model = SampledCohortSurvival().fit(X, y)
+    model = SampledCohortSurvival(ties="breslow").fit(X, y)
     for k in range(2):
         expected = reference[f"cox_breslow_cause{k + 1}"]
         assert_matches(model.coef_[k], model.standard_errors_[k], expected, 1e-6)
 
 
 def test_entry_times_give_coxs_fit():
-    model = SampledCohortSurvival().fit(*load_channing_house())
+    model = SampledCohortSurvival(ties="breslow").fit(*load_channing_house())
     assert_allclose([model.coef_, model.standard_errors_], [[[0.315789]], [[0.173141]]], atol=1e-5)
 
 
@@ -55,7 +55,9 @@ def test_entry_times_give_coxs_fit():
     ],
 )
 def test_the_wilms_case_cohort_study(params, key, tolerance):
-    model = SampledCohortSurvival(**params).fit(*load_wilms_tumour(case_cohort=True))
+    model = SampledCohortSurvival(ties="breslow", **params).fit(
+        *load_wilms_tumour(case_cohort=True)
+    )
     expected = shared_data("wilms_tumour")[2][key]
     assert_matches(model.coef_[0], model.standard_errors_[0], expected, tolerance)
 

@@ -1,0 +1,153 @@
+"""From tables of visits to one interval per subject."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from .._typing import Array
+from ..exceptions import first_few, refuse_rows
+from .columns import (
+    as_labels,
+    map_distinct,
+    plain_series,
+    spelling,
+    to_flags,
+    to_labels,
+)
+from .rules import build_target
+
+REVERSALS = ("error", "first_positive", "last_negative")
+
+
+def number_subjects(subject: Any) -> tuple[Array, Array]:
+    """Each visit's subject as a number, and the labels, in the order of pandas' groupby."""
+    labels = to_labels(subject, "subject")
+    rank = pd.factorize(plain_series(subject, "subject"), sort=True)[0]
+    in_order = pd.unique(labels[np.argsort(rank, kind="stable")])
+    return pd.Index(in_order).get_indexer(labels), in_order
+
+
+def read_results(values: Any, unknown: Any, name: str = "event") -> Array:
+    """1.0 for positive, 0.0 for negative, and NaN for missing or one of the `unknown` results."""
+    if unknown is not None:
+        codes = set(map(spelling, unknown if is_list_like(unknown) else [unknown]))
+        values = map_distinct(
+            as_labels(values, name), lambda value: None if spelling(value) in codes else value
+        )
+    return to_flags(values, name, "List results that say nothing in unknown=.")
+
+
+def summarise_visits(
+    visits: pd.DataFrame, subjects: Array, reversal: str, others: dict[str, Array]
+) -> Array:
+    """``y``, from the columns subject (a place in `subjects`), earliest, latest and event.
+
+    `others` has a value per subject for each further field.
+    """
+    if reversal not in REVERSALS:
+        raise ValueError(f"reversal must be one of {list(REVERSALS)}; got {reversal!r}.")
+    subject, negative, positive = visits["subject"], visits["event"] == 0, visits["event"] == 1
+    earliest, latest = visits["earliest"], visits["latest"]
+
+    def refuse(bad: pd.Series, cause: str, advice: str = "") -> None:
+        refuse_subjects(bad.groupby(subject).any(), subjects, cause, advice)
+
+    def per_subject(times: pd.Series, counted: pd.Series, pick: str) -> Array:
+        return times.where(counted).groupby(subject).agg(pick).to_numpy()
+
+    refuse((negative | positive) & ~np.isfinite(latest), "A visit has a result but no time")
+    refuse(latest < 0, "A visit's time is negative")
+    entry = others.get("entry", np.zeros(len(subjects)))
+    refuse(positive & (latest < entry[subject]), "A positive visit is before entry")
+    last_negative = per_subject(earliest, negative, "max")[subject]
+    first_positive = per_subject(latest, positive, "min")[subject]
+    if reversal == "first_positive":
+        negative &= ~(earliest >= first_positive)
+    elif reversal == "last_negative":
+        positive &= ~(latest <= last_negative)
+    else:
+        refuse(
+            negative & (earliest >= first_positive),
+            "A negative visit comes at or after a positive one",
+            "Pass reversal='first_positive' to trust the positive, or 'last_negative'.",
+        )
+    left, right = per_subject(earliest, negative, "max"), per_subject(latest, positive, "min")
+    # A negative visit before entry says less than the entry does.
+    return build_target({"left": np.where(left >= entry, left, 0.0), "right": right} | others)
+
+
+def refuse_subjects(bad: pd.Series, subjects: Array, cause: str, advice: str = "") -> None:
+    if bad.any():
+        raise ValueError(f"{cause} for subject {first_few(subjects[bad])}. {advice}".strip())
+
+
+def constant_within(values: Array, name: str, subject: Array, subjects: Array) -> Array:
+    """Each subject's one value."""
+    grouped = pd.Series(values).groupby(subject)
+    refuse_subjects(grouped.nunique() > 1, subjects, f"{name} changes between visits")
+    return grouped.first().to_numpy()
+
+
+def first_visits(table: Any, subject: Array, subjects: Array, time: Array) -> Any:
+    """The row of each subject's earliest visit. A pandas frame gets the subjects as its index."""
+    if len(table) != len(subject):
+        raise ValueError(f"features has {len(table)} rows but there are {len(subject)} visits.")
+    order = np.lexsort([time, subject])
+    rows = order[np.unique(subject[order], return_index=True)[1]]
+    return table.iloc[rows].set_axis(subjects) if hasattr(table, "iloc") else table[rows]
+
+
+def visit_columns(table: Any, name: str) -> list[Any]:
+    """The columns of a frame or of a table with a row per subject."""
+    if hasattr(table, "columns"):
+        return [table[column] for column in table.columns]
+    cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+    if cells.ndim != 2:
+        raise ValueError(f"{name} needs a row per subject and a column per visit.")
+    return list(cells.T)
+
+
+class ReorderedTarget(np.ndarray):
+    """A ``y`` whose subjects are not in the order in which its table first lists them.
+
+    An X made by groupby then lines up with it and one made by drop_duplicates does not, so it
+    keeps its `subjects` for the estimators to check.
+    """
+
+    subjects: Array | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        part = np.asarray(self)[key]
+        if self.subjects is None or np.shape(part) == () or part.dtype != self.dtype:
+            return part
+        return remember_subjects(part, self.subjects[key])
+
+    def take(self, indices: Any, *args: Any, **kwargs: Any) -> Any:
+        return self[np.asarray(indices)]
+
+    def __reduce__(self) -> Any:
+        return remember_subjects, (np.asarray(self), self.subjects)
+
+
+def remember_subjects(y: Array, subjects: Array) -> ReorderedTarget:
+    remembered = y.view(ReorderedTarget)
+    remembered.subjects = subjects
+    return remembered
+
+
+def check_lined_up(X: Any, y: Any) -> None:
+    """Refuse features that cannot be shown to follow the subjects of a `ReorderedTarget`."""
+    if not isinstance(y, ReorderedTarget) or y.subjects is None:
+        return
+    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
+    # Row numbers may equal the subjects by chance, as after drop_duplicates and reset_index.
+    numbered = index.name is None and index.dtype.kind == "i"
+    refuse_rows(
+        numbered | (np.array([*map(spelling, index)]) != [*map(spelling, y.subjects)]),
+        "from_visits sorted y by subject, but its table lists the subjects in another order, and "
+        "X is not indexed by them in y's order. They may be paired wrongly",
+        "Pass features= to from_visits, which returns X and y lined up. Or pass "
+        "return_subjects=True, and put X in the order of those subjects.",
+    )
