@@ -34,7 +34,7 @@ from ._outliers import as_early_as_can_be, outlying_deviations
 # What an outlier's log-likelihood may still change by, if it moves twice as far out.
 _AT_LIMIT = 1e-6
 # The log-likelihood that outliers must cost the other rows to be named; chi-squared is then 20.
-# They must also undo half of what their features were worth.
+# They must also undo a quarter of what their features were worth.
 _OVERTURNED = 10.0
 
 
@@ -121,7 +121,7 @@ class CoefficientEstimator(IntervalEstimator):
         )
         sample = sample.take(~np.isin(sample.row, rows.row[at_limit]))
         solved = self._solve(sample)
-        if alone - others.weight @ scores(others) > max(_OVERTURNED, (alone - without) / 2):
+        if alone - others.weight @ scores(others) > max(_OVERTURNED, (alone - without) / 4):
             warn(
                 f"{first_few(feature_names(self)[columns])} lies far out in "
                 f"{name_rows(rows.row[~at_limit])}, against the trend of all other rows, and that "

@@ -15,6 +15,8 @@ from ._regression import RegressionEstimator
 # A row that binds is named if it is this many times further below the mean than all but a few.
 _FAR_BELOW = 3.0
 _FEW = 0.01
+# An event's own likelihood keeps its hazard off zero, by up to this share of what it was lowered.
+_NEARLY_BOUND = 0.25
 
 
 class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimator):
@@ -95,7 +97,7 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         self._report_pieces(result.choice, sample)
         eta = sample.X @ result.coef
         lowest = eta <= eta.min() * (1 - 1e-9)
-        binds = self.baseline_hazards_.min() + eta.min() < -1e-6 * eta.min()
+        binds = self.baseline_hazards_.min() + eta.min() < -_NEARLY_BOUND * eta.min()
         if binds and eta.min() < _FAR_BELOW * np.quantile(eta, _FEW, method="higher") < 0:
             warn(
                 f"No hazard may be negative, and the features of {name_rows(sample.row[lowest])} "

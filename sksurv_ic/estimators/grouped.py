@@ -124,7 +124,7 @@ class GroupedTimeSurvival(CoefficientEstimator):
             raise ValueError(f"grid must hold 1 to {MAX_INTERVALS} positive times.")
         matrix, chosen = self._whitening.matrix, self.time_varying
         if chosen is None or isinstance(chosen, bool | np.bool_):
-            chosen = np.full(len(matrix), bool(chosen))
+            chosen = None if chosen else []
         columns = np.isin(np.arange(len(matrix)), read_columns(self, chosen, "time_varying"))
         # These directions give the chosen features back from the whitened ones.
         varying = np.linalg.pinv(matrix * self._whitening.spread[:, None])[

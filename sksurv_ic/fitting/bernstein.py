@@ -19,7 +19,7 @@ from .pilots import (
     count_refinements,
     pilot_models,
     pilots_for_the_tail,
-    reaches_far_down,
+    reaches_far_out,
     refined_pilot,
     uniform_model,
 )
@@ -110,8 +110,9 @@ class BernsteinRecipe:
                 # Higher odds at the first entry and larger coefficients fit almost equally well.
                 whole = replace(whole, survivor_to=sample.entry.min())
             starts = pilot_models(weibull, sample)
-            if d and reaches_far_down(starts[0], sample):
+            if d and reaches_far_out(starts[0], sample):
                 starts = pilots_for_the_tail(whole, starts)
+                whole = replace(whole.holding([d]), fits_slope=True)
         else:
             whole = whole.holding([d, d + 1])
             whole = whole if weibull.runaway.any() else replace(whole, prior_kappa=None)
@@ -130,7 +131,7 @@ class BernsteinRecipe:
 
         path["refinements"] = [count_refinements(step.fit.model) for step in steps]
         chosen = int(path["selected"].argmax())
-        fit = polish(problem, steps[chosen].fit.model)
+        fit = polish(whole if whole.fits_slope else problem, steps[chosen].fit.model)
         fit = flexible = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
         wider = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())

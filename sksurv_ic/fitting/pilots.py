@@ -18,7 +18,7 @@ _SHARE_OF_OLD_PILOT = 0.05
 _LEAD_IN = 0.05
 # The cumulative hazard before the first entry in the second pilot for proportional odds.
 _HEAD_START = 0.5
-# The chance that any row at the reference has its event so early.
+# The chance that any row at the reference gets so far out.
 _UNLIKELY = 1e-3
 # Enough weights to take the body of the curve off the pilot's slope.
 _SLOPE_DEGREE = 11
@@ -82,21 +82,21 @@ def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothMod
     return replace(weibull, family=Uniform(), origin=origin, params=params, hazard_scale=None)
 
 
-def reaches_far_down(model: SmoothModel, sample: Sample) -> bool:
-    """Whether an event lies further down the baseline's tail than a sample this size can go.
+def reaches_far_out(model: SmoothModel, sample: Sample) -> bool:
+    """Whether a time lies further out in the baseline's tails than a sample this size can go.
 
-    A huge hazard ratio puts it there. No weight can bend the curve so far out, so the pilot's
+    An extreme hazard ratio puts it there. No weight can bend the curve so far out, so the pilot's
     slope must not be held.
     """
     timed = sample.event & (sample.left > sample.entry)
     if model.accelerated or not timed.any():
         return False
-    lowest = model.basis(np.log(sample.right[timed].min(keepdims=True)), 0.0).at.log_cdf[0]
-    return bool(lowest < np.log(_UNLIKELY / sample.weight.sum()))
+    at = model.basis(np.log([sample.right[timed].min(), sample.left.max()]), 0.0).at
+    return bool(min(at.log_cdf[0], at.log_survival[1]) < np.log(_UNLIKELY / sample.weight.sum()))
 
 
 def pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> list[SmoothModel]:
-    """Each pilot with the slope that suits its lower tail, once weights see to the rest.
+    """Each pilot with the slope that suits its tails, once weights see to the rest.
 
     Under proportional odds a heavy upper tail can drag the Weibull's slope too far for that, so
     the log-logistic competes.

@@ -36,7 +36,8 @@ class SmoothProblem:
     prior on the other parameters applies when `prior_kappa` is set. `survivor_to` adds the
     likelihood of one made-up subject at the reference row who lives from 0 to that time. A
     `penalty` from the user takes the place of the prior on the coefficients. `tables` stand
-    in for the blocks at high degrees.
+    in for the blocks at high degrees. With `fits_slope`, the pilot's kappa is maximised beside the
+    weights.
     """
 
     blocks: list[Block]
@@ -50,6 +51,7 @@ class SmoothProblem:
     firth: FirthPrior | None = None
     tables: list[TabulatedBlock] | None = None
     rough_tolerance: float = _ROUGH_TOLERANCE_PER_ROW
+    fits_slope: bool = False
 
     @classmethod
     def of(cls, sample: Sample, free: Array, penalty: ElasticNet | None = None) -> Self:
@@ -133,7 +135,8 @@ class SmoothFit:
 
 def polish(problem: SmoothProblem, rough: SmoothModel) -> SmoothFit:
     """From a rough fit to the maximum, with as few steps as may be on the costly exact basis."""
-    if rough.degree >= 2 * _LOWEST_TABULATED_DEGREE and (quick := problem.for_search(rough)).tables:
+    worth_it = rough.degree >= 2 * _LOWEST_TABULATED_DEGREE and not problem.fits_slope
+    if worth_it and (quick := problem.for_search(rough)).tables:
         rough = fit_smooth(replace(quick, rough_tolerance=1e-8), rough, rough=True).model
     return fit_smooth(replace(problem, rough_tolerance=TOLERANCE_PER_ROW), rough, rough=True)
 

@@ -25,7 +25,8 @@ def extend_root(root: Array, information: Array, directions: Array, floor: Array
     floor = np.broadcast_to(floor, len(own))
     scale = np.sqrt(np.abs(np.diag(own)) + floor + np.finfo(float).tiny)
     values, vectors = np.linalg.eigh(own / np.outer(scale, scale))
-    positive = (vectors * np.abs(values)) @ vectors.T + np.diag(floor / scale**2 + 1e-13)
+    ridge = 1e-13 * np.abs(values).max(initial=1.0)
+    positive = (vectors * np.abs(values)) @ vectors.T + np.diag(floor / scale**2 + ridge)
     return np.hstack([root, np.linalg.solve(np.linalg.cholesky(positive), (rest / scale).T).T])
 
 

@@ -18,7 +18,7 @@ from .covariance import extend_root, sandwich_root
 # A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
 WEIGHT_PRECISION = 4.0
 _PILOT_PRECISION = 1.0
-_LOG_EARLY = np.log(0.01)
+_LOG_TAIL = np.log(0.01)
 
 
 class SmoothInformation:
@@ -26,17 +26,19 @@ class SmoothInformation:
 
     Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
     more basis functions, the curve's derivatives in them, and their own curvature is left out,
-    save for the very earliest rows.
+    save for the rows far out in its tails.
     """
 
     def __init__(self, problem: SmoothProblem, model: SmoothModel, cluster: Array | None) -> None:
         likelihood = problem.likelihood(model, moving_clock=True)
-        is_pilot = (problem.free >= model.n_features) & (model.degree > 0)
+        is_pilot = (problem.free >= model.n_features) & (
+            model.degree > 0 and not problem.fits_slope
+        )
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
         linear, self._curvature = likelihood.split(model.params)
         if self._pilot.size:
-            own = _early_curvature(problem, model)
+            own = _tail_curvature(problem, model)
             linear, self._curvature = (
                 linear._replace(hessian=linear.hessian + own),
                 self._curvature - own,
@@ -83,16 +85,17 @@ class SmoothInformation:
         return root if self._scores is None else sandwich_root(root, self._scores)
 
 
-def _early_curvature(problem: SmoothProblem, model: SmoothModel) -> Array:
-    """Of the rows so far down the pilot's tail that no weight can stand in for its slope.
+def _tail_curvature(problem: SmoothProblem, model: SmoothModel) -> Array:
+    """Of the rows so far out in the pilot's tails that no weight can stand in for its slope.
 
     A skewed feature puts a few there, and each weighs too much for its curvature to average out.
     """
-    blocks = [
-        block.take(model.basis(block.log_time, model.coef @ block.X).at.log_cdf < _LOG_EARLY)
-        for block in problem.blocks
-    ]
-    return smooth_likelihood([b for b in blocks if len(b.weight)], model).split(model.params)[1]
+    blocks = []
+    for block in problem.blocks:
+        at = model.basis(block.log_time, model.coef @ block.X).at
+        if (far := np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL).any():
+            blocks.append(block.take(far))
+    return smooth_likelihood(blocks, model).split(model.params)[1]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ..target.sample import number_rows
 from .covariate_sums import case_sums, cell_terms, covariate_sums
 
 # Where nobody survives a cell, its jumps are infinite. This share of a survivor keeps them finite.
-_SURVIVORS_PER_EVENT = 1e-6
+_SURVIVORS_PER_EVENT = 1e-8
 
 
 def is_measured(X: Array) -> Array:

@@ -229,7 +229,7 @@ class GroupedCurves:
                 np.tile(times[rows], (len(nodes), 1)),
                 np.repeat(self.params[-1] * nodes, len(X[rows])),
             )
-            gathered, rate = (each.reshape(len(nodes), -1, times.shape[1]) for each in given)
+            gathered, rate = (each.reshape(len(nodes), *times[rows].shape) for each in given)
             least = gathered.min(axis=0)
             weight = np.exp(log_weight)[:, None, None] * np.exp(least - gathered)
             result[0, rows] = least - np.log(weight.sum(axis=0) / np.exp(log_weight).sum())

@@ -11,6 +11,9 @@ from ..baselines.smooth import SmoothModel
 from .blocks import BLOCK_ROWS
 from .links import link_of
 
+# No row's clock is so fast that the stand-in for time 0 comes to matter.
+_FASTEST = 300.0
+
 
 def finite_log(times: Array) -> Array:
     """log t, with 0 and inf moved to where every curve has reached its limit."""
@@ -39,7 +42,7 @@ class SmoothCurves:
         """The link's predictor, and the baseline at each row's own clock."""
         model, clock, eta = self.model, finite_log(times), (X @ self.model.coef)[:, None]
         if model.accelerated:
-            clock, eta = clock - eta, np.zeros_like(eta)
+            clock, eta = clock - np.clip(eta, -_FASTEST, _FASTEST), np.zeros_like(eta)
         runs = np.array_split(clock.ravel(), 1 + clock.size // BLOCK_ROWS)
         at = np.concatenate([model.basis(run, 0.0).mix(model.weights) for run in runs], axis=1)
         return eta, Position(*at.reshape(3, *clock.shape))

@@ -92,7 +92,7 @@ class ChainInformation:
         across, low, high, spring = self._short_and_long
         spanning = covering_sums(low, high, spring, self.n_jumps)
         total = np.abs(across + spanning) + np.abs(tail_sums(self.diagonal))
-        total += 1e-14 * np.abs(spanning).max(initial=0.0)
+        total = total + 1e-14 * np.abs(spanning).max(initial=0.0)
         return np.where(total > 0, total, 1e-14 * total.max(initial=0.0) + 1e-100)
 
     def __matmul__(self, vector: Array) -> Array:

@@ -5,10 +5,9 @@ Only a few of those constraints bind, so they are added as they are found to be 
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from .._typing import Array
-from .newton import Evaluation, positive_root
+from .newton import Evaluation, non_negative_solution, positive_root
 
 # A piece or a group without events has a slope but no curvature. This bounds the step there.
 _DAMPING_PER_SLOPE = 0.01
@@ -47,7 +46,7 @@ def hazard_step(X: Array, free: Array, params: Array, at: Evaluation) -> Array:
         limits = np.array(list(found.values()))
         normals = solve_triangular(root, limits[:, free].T, trans="T")
         move = _shortest_vector(normals, -limits @ unbounded)
-        trial[free] = unbounded[free] + solve_triangular(root, move)
+        trial[free] = unbounded[free] + solve_triangular(root, move, check_finite=False)
 
 
 def _shortest_vector(normals: Array, least: Array) -> Array:
@@ -55,5 +54,5 @@ def _shortest_vector(normals: Array, least: Array) -> Array:
     lengths = np.linalg.norm(normals, axis=0)
     size = (least / lengths).max()
     matrix, target = np.vstack([normals, least / size]) / lengths, np.eye(len(normals) + 1)[-1]
-    residual = matrix @ nnls(matrix, target, maxiter=100 * len(least))[0] - target
+    residual = matrix @ non_negative_solution(matrix, target) - target
     return -size * residual[:-1] / residual[-1]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 
 from .._typing import Array
 
@@ -154,11 +154,21 @@ def bounded_newton_step(gradient: Array, information: Array, bounded: Array) -> 
     if len(bounded) == 0:
         return solve_triangular(root, target, check_finite=False) / scale
     corner, current = root[n_free:, n_free:], bounded * scale[n_free:]
-    moved = nnls(corner, target[n_free:] + corner @ current, maxiter=100 * len(bounded))[0]
+    moved = non_negative_solution(corner, target[n_free:] + corner @ current)
     target[n_free:] = corner @ (moved - current)
     step = solve_triangular(root, target, check_finite=False) / scale
     step[n_free:] = moved / scale[n_free:] - bounded
     return step
+
+
+def non_negative_solution(matrix: Array, target: Array) -> Array:
+    """Least squares. The quick active-set method can cycle on nearly equal columns."""
+    try:
+        return nnls(matrix, target, maxiter=100 * matrix.shape[1])[0]
+    except ValueError:  # an overflow; the search finds no gain along NaN, and reports its stall
+        return np.full(matrix.shape[1], np.nan)
+    except RuntimeError:
+        return np.maximum(lsq_linear(matrix, target, (0, np.inf), "bvls", tol=1e-14).x, 0.0)
 
 
 def positive_root(matrix: Array) -> Array:

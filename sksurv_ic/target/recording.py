@@ -16,6 +16,7 @@ from .ties import Ties
 
 # The share of a step that lies before the recorded time.
 _SHARE_BEFORE = {"up": 1.0, "nearest": 0.5, "down": 0.0}
+_RANGE = 1e100
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Recording:
 
         A step curve needs no interval, and keeps its drops at the recorded times.
         """
+        sample = self._within_range(sample)
         low, high = self._cells(sample, y)
         rounded = sample.event & (low < high)
         read = sample
@@ -73,6 +75,14 @@ class Recording:
         return float(
             f"{np.quantile(widths, 0.5, weights=exact.weight, method='inverted_cdf'):.10g}"
         )
+
+    def _within_range(self, sample: Sample) -> Sample:
+        """Censor the times that lie too far from the median for their squares to be held."""
+        if not len(self.times):
+            return sample
+        first, last = self.times[len(self.times) // 2] * np.array([1 / _RANGE, _RANGE])
+        early, late = (sample.right > 0) & (sample.right < first), sample.left > last
+        return sample.between(early, sample.entry, first).between(late, last, np.inf)
 
     def _cells(self, sample: Sample, y: Array) -> tuple[Array, Array]:
         stated, early = _stated(sample, y), sample.left < sample.entry

@@ -221,3 +221,27 @@ def test_weights_that_sum_to_one_do_not_hand_the_fit_to_the_prior():
     X, y = load_hiv_denmark()
     small = BernsteinSurvival().fit(X, y, np.full(len(y), 1 / len(y)))
     assert_allclose(small.coef_, BernsteinSurvival().fit(X, y).coef_, rtol=0.05)
+
+
+def test_tau_is_no_wall_for_accelerated_clocks():
+    model, default = (BernsteinSurvival("aft", tau=tau).fit(X, y) for tau in (5500, None))
+    assert model.converged_
+    assert (np.abs(model.coef_ - default.coef_) < 1.5 * default.standard_errors_).all()
+    assert (np.sign(model.coef_) == [-1, 1, -1]).all()
+
+
+@pytest.mark.parametrize("kind", ["po", "ph", "aft"])
+def test_a_refit_at_the_chosen_degree_is_the_same_fit(kind):
+    X, y = make_interval_censored(60, model=kind, coef=[1, -1, 0.5], random_state=0)
+    model = BernsteinSurvival(kind).fit(X, y)
+    assert_allclose(BernsteinSurvival(kind, model.degree_).fit(X, y).coef_, model.coef_, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("params", "k"),
+    [({"degree": 7, **PAPER}, 10), ({"degree": 4}, 9), ({"degree": 0, "model": "aft"}, 5)],
+)
+def test_at_a_given_degree_each_weight_is_a_parameter(params, k):
+    model = BernsteinSurvival(**params).fit(X, y)
+    assert model.aic_ == pytest.approx(2 * k - 2 * model.log_likelihood_)
+    assert model.bic_ == pytest.approx(k * np.log(len(y)) - 2 * model.log_likelihood_)

@@ -29,8 +29,12 @@ every_link = pytest.mark.parametrize("link", ["cloglog", "log", "logit"])
 
 
 @every_link
-def test_derivatives_match_finite_differences(link):
-    table = LifeTable.of(Sample.from_target(X, y), EDGES)
+@pytest.mark.parametrize("stretch", [1, 0.9])
+def test_derivatives_match_finite_differences(link, stretch):
+    visits = IntervalSurv.from_arrays(
+        stretch * y["left"], stretch * y["right"], cluster=y["cluster"], count=y["count"]
+    )
+    table = LifeTable.of(Sample.from_target(X, visits), EDGES)
     likelihood = GroupedLikelihood(table, GroupedRecipe(link, EDGES, np.eye(1), False)._form(table))
     params, h = np.array([0.3, 0.1, -0.1, 0.05, 0.5, 0.4, 0.6, 0.7, 0.3]), 1e-6
     nodes = likelihood.adapt(params, np.zeros(8), np.ones(8), 9)[0]
@@ -194,3 +198,29 @@ def test_a_life_table_with_a_missed_count_and_removals():
     assert_array_equal(rows, [0, 0, 3, 3])
     with pytest.raises(ValueError, match="More are alive than after the count before in row 3"):
         IntervalSurv.from_life_table("day", "n", table.assign(n=[6, 10, 8, 7]))
+
+
+@every_link
+@pytest.mark.parametrize("method", ["likelihood", "least_squares"])
+@pytest.mark.parametrize("late", [0, 1])
+def test_visits_between_the_grid_points_leave_no_bias(link, method, late):
+    rng, grid = np.random.default_rng(0), np.array([4, 8, 12, 16])
+    entry = late * rng.uniform(0, 3, (10_000, 1))
+    visits = entry + np.cumsum(rng.uniform(2.5, 3.5, (10_000, 7)), axis=1)
+    dead = visits > entry + rng.exponential(10, entry.shape)
+    y = IntervalSurv.from_wide_visits(visits, dead, entry=entry)
+    model = GroupedTimeSurvival(grid, link, method=method).fit(None, y)
+    assert_array_equal(model.grid_, grid)
+    expected = np.exp(-grid / 10)
+    assert_allclose(model.predict_survival_function(None, times=grid)[0], expected, atol=0.015)
+    assert model.log_likelihood_ == pytest.approx(model.score(None, y) * len(y))
+
+
+def test_exact_times_beside_censoring_within_intervals_are_piecewise_exponential():
+    time, event = np.array([0.5, 1.5, 1.7, 2.5, 3.2, 4]), [1, 0, 1, 1, 0, 1]
+    model = GroupedTimeSurvival([2, 4]).fit(None, IntervalSurv.from_right_censored(time, event))
+    rates = np.array([2 / 9.7, 2 / 3.7])
+    assert_allclose(
+        model.predict_cumulative_hazard_function(None, times=[2, 4])[0], 2 * rates.cumsum(), 1e-5
+    )
+    assert model.log_likelihood_ == pytest.approx(2 * np.log(rates).sum() - 4)

@@ -145,3 +145,17 @@ def test_the_exponential_mixture_loses_where_the_shapes_are_not_one():
 def test_bad_parameters_are_refused(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         GeneralizedExponentialMixture(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("loss", ["precautionary", "entropy", "linex"])
+def test_the_order_of_the_labels_does_not_change_the_weights(loss):
+    times = np.r_[np.random.default_rng(0).exponential(size=16), 3.1, 4.2, 5.5, 9.4]
+    label = 1 * (np.arange(20) >= 16)
+    one, other = (
+        GeneralizedExponentialMixture(loss=loss, loss_parameter=9)
+        .fit(None, IntervalSurv.from_arrays(times, times, component=labels))
+        .weights_
+        for labels in (label, 1 - label)
+    )
+    assert_allclose(one, other[::-1], atol=0.004)
+    assert one.sum() == pytest.approx(1)

@@ -11,15 +11,18 @@ from sklearn.model_selection import cross_val_score
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 from support import assert_valid_curves, shared_data
 
-from sksurv_ic import IntervalSurv, SampledCohortSurvival
+from sksurv_ic import IntervalSurv, SampledCohortSurvival, SemiparametricSurvival
 from sksurv_ic.datasets import (
     load_channing_house,
     load_mgus,
     load_wilms_tumour,
     make_competing_risks,
+    make_interval_censored,
 )
 from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
+from sksurv_ic.fitting.designs import Matching, NestedCaseControl
 from sksurv_ic.sampling import sample_case_cohort, sample_nested_case_control
+from sksurv_ic.target import Sample
 
 FULL, y = make_competing_risks(600, rates=(0.1, 0.08), correlation=0.6, random_state=0)
 MEASURED = sample_case_cohort(y, 150, random_state=0)
@@ -211,3 +214,76 @@ def test_controls_are_at_risk_at_their_cases_time():
     assert_array_equal(sample_nested_case_control(y, 5, random_state=0), [1, 0, 0, 1, 1])
     assert sample_nested_case_control(y, 1, random_state=0).sum() == 2
     assert sample_case_cohort(y, 1.0).all()
+
+
+def test_whole_years_with_two_causes_and_a_sample_leave_no_bias():
+    X, y, truth = make_competing_risks(6000, rates=(0.8, 0.5), return_truth=True, random_state=0)
+    ended = y["left"] > 0.5  # nobody is censored before that
+    time = np.where(ended, 2, np.ceil(4 * y["left"]))
+    y = IntervalSurv.from_competing_risks(y["cause"] * ~ended, time)
+    X[np.random.default_rng(0).uniform(size=len(y)) < 0.5, 0] = np.nan
+    model = SampledCohortSurvival().fit(X, y)
+    assert (np.abs(model.coef_ - truth.coef) < 3 * model.standard_errors_).all()
+    lower, upper = model.predict_cumulative_incidence_interval([[1, 0]], [1, 2], level=0.999)
+    expected = truth.incidence([[1, 0]], [0.25, 0.5])
+    assert ((lower < expected) & (expected < upper) & (upper - lower < 0.1)).all()
+    breslow = SampledCohortSurvival(ties="breslow").fit(X, y)
+    assert breslow.coef_[0, 0] < model.coef_[0, 0] - 2 * model.standard_errors_[0, 0]
+    assert model.score(X, y) > breslow.score(X, y)
+
+
+def test_a_last_year_that_nobody_survives_says_nothing_of_the_hazard():
+    X, y = make_interval_censored(600, model="ph", exact=1, follow_up=(0, 1e3), random_state=0)
+    time = np.minimum(np.ceil(y["left"] / 4), 3)
+    y = IntervalSurv.from_arrays(time, time)
+    model, npmle = SampledCohortSurvival().fit(X, y), SemiparametricSurvival().fit(X, y)
+    assert_allclose(model.coef_[0], npmle.coef_, atol=1e-4)
+    assert_allclose(model.standard_errors_[0], npmle.standard_errors_, rtol=2e-3)
+    assert_allclose(model.predict_survival_function(X[:9], times=[3]), 0, atol=1e-12)
+    bounds = (m.predict_survival_interval(X[:3], [1, 2]) for m in (model, npmle))
+    assert_allclose(*bounds, atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["npmle", "weighted"])
+@pytest.mark.parametrize("design", ["case_cohort", "nested_case_control"])
+def test_the_sampled_rows_alone_are_refused(method, design):
+    rows = sample_nested_case_control(y, 1, random_state=0)
+    with pytest.raises(ValueError, match=r"every row is measured.* whole cohort"):
+        SampledCohortSurvival(None, method, design, 1).fit(FULL[rows], y[rows])
+
+
+def test_matched_controls_need_their_matching():
+    data, y, reference = shared_data("norway_deaths")
+    X = data.drop(columns="sampled").astype(float)
+    X.loc[data["sampled"] == 0, ["sbp", "former", "smoker"]] = np.nan
+    model = SampledCohortSurvival(method="weighted", design="nested_case_control", n_controls=1)
+    with pytest.raises(ValueError, match=r"differ in 'female' .* pass matching="):
+        model.fit(X, y)
+    model.set_params(matching={"female": 0, "bmi": 2}).fit(X, y)
+    gaps = model.coef_[0] - list(reference["matched_weighted_cause1"]["coef"].values())
+    assert (np.abs(gaps) < 0.02 * model.standard_errors_[0]).all()
+    with pytest.raises(ValueError, match="number 270, where it draws about"):
+        model.set_params(n_controls=3).fit(X, y)
+
+
+def test_matched_chances_are_the_obvious_ones():
+    cohort, group = Sample.from_target(FULL, y), np.arange(len(y)) % 2
+    matching = Matching(np.column_stack([group, FULL]), np.array([0, 1, 0.5]))
+    pools = (np.abs(matching.values[:, None] - matching.values) <= matching.calipers).all(axis=2)
+    pools = (pools & (y["left"] >= y["left"][:, None]))[cohort.event]
+    share = 2 / np.maximum(pools.sum(axis=1, keepdims=True) - 1, 2)
+    expected = np.where(cohort.event, 1, 1 - (1 - pools * share).prod(axis=0))
+    assert_allclose(NestedCaseControl(matching, 2).inclusion(cohort, MEASURED), expected)
+
+
+def test_a_stratified_subcohort_is_weighted_by_stratum():
+    X, y, truth = make_competing_risks(8000, correlation=0.6, return_truth=True, random_state=0)
+    frame = pd.DataFrame({"z": X[:, 0], "age": X[:, 1], "old": np.where(X[:, 1] > 0, "y", "n")})
+    drawn = np.random.default_rng(0).uniform(size=len(y)) < np.where(X[:, 1] > 0, 0.3, 0.05)
+    frame["z"] = frame["z"].where(drawn | (y["cause"] > 0))
+    model = SampledCohortSurvival(method="weighted", design="case_cohort")
+    with pytest.raises(ValueError, match="does not fit design"):
+        model.fit(frame, y)
+    model.set_params(matching={"old": 0}).fit(frame, y)
+    gaps = model.coef_ - np.column_stack([truth.coef, [0, 0]])
+    assert (np.abs(gaps) < 3 * model.standard_errors_).all()

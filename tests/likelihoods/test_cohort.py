@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,37 +10,44 @@ from sksurv_ic.likelihoods.cohort import CohortLikelihood
 from sksurv_ic.target import Sample
 
 
-def some_point(entry):
+def some_point(entry, cells=False):
     X, y = make_competing_risks(40, rates=(0.4, 0.3), entry=entry, random_state=0)
     rng = np.random.default_rng(0)
     X[::3, 1] = np.nan
     sample = Sample.from_target(np.column_stack([X, X[:, 0] > 0]), y, rng.uniform(0.5, 2, 40))
-    likelihood = CohortLikelihood(sample, 1)
+    if cells:
+        left, right = np.ceil(3 * sample.left), np.ceil(3 * sample.right)
+        sample = replace(sample, left=left, right=right, entry=np.floor(3 * sample.entry))
+    likelihood = CohortLikelihood(sample, 1, cells=cells)
     start = likelihood.start()
     return likelihood, start + 0.3 * rng.standard_normal(len(start))
 
 
 @pytest.mark.parametrize("entry", [None, (0, 1)])
-def test_the_value_is_the_obvious_one(entry):
-    likelihood, params = some_point(entry)
+@pytest.mark.parametrize("cells", [False, True])
+def test_the_value_is_the_obvious_one(entry, cells):
+    likelihood, params = some_point(entry, cells)
     (coef, log_jumps, log_mass), rows = likelihood.unpack(params), likelihood.sample
     expected = []
     for x, time, entered, cause in zip(rows.X, rows.left, rows.entry, rows.cause, strict=True):
         own = likelihood.support.stratum == x[2]
         z, mass = likelihood.support.values[own, 0], np.exp(log_mass[own])
-        through, reached = mass.copy(), mass.copy()
+        through, reached, total = mass.copy(), mass.copy(), 0.0
         for k, (times, jumps) in enumerate(zip(likelihood.times, log_jumps, strict=True)):
             risk = np.exp((np.column_stack([0 * z + x[0], z]) - likelihood.centres[k]) @ coef[k])
             through *= np.exp(-risk * np.exp(jumps[times <= time]).sum())
             through *= risk * np.exp(jumps[times == time]) if cause == k + 1 else 1
+            total += risk * np.exp(jumps[times == time]).sum()
             reached *= np.exp(-risk * np.exp(jumps[times <= entered]).sum())
+        through *= np.expm1(total) / total if cells and cause else 1
         expected.append(np.log(through[np.isnan(x[1]) | (z == x[1])].sum() / reached.sum()))
     assert_allclose(likelihood(params).row_values, expected)
 
 
 @pytest.mark.parametrize("entry", [None, (0, 1)])
-def test_the_gradient_matches_finite_differences(entry):
-    likelihood, params = some_point(entry)
+@pytest.mark.parametrize("cells", [False, True])
+def test_the_gradient_matches_finite_differences(entry, cells):
+    likelihood, params = some_point(entry, cells)
     steps = 1e-6 * np.eye(len(params))
     slopes = [(likelihood(params + s).value - likelihood(params - s).value) / 2e-6 for s in steps]
     assert_allclose(likelihood(params).gradient, slopes, 1e-6, 1e-6)

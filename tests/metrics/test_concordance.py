@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sksurv.datasets import load_flchain, load_veterans_lung_cancer
+from sksurv.linear_model import IPCRidge
 from sksurv.metrics import concordance_index_censored
 
 from sksurv_ic import IntervalSurv
-from sksurv_ic.metrics import concordance_index
+from sksurv_ic.metrics import concordance_index, concordance_scorer
 
 
 def over_all_pairs(left, right, entry, risk, weight):
@@ -59,3 +62,19 @@ def test_doubly_censored_rows_are_ordered_only_if_every_origin_agrees():
 def test_refusals(right, risk, message):
     with pytest.raises(ValueError, match=message):
         concordance_index(IntervalSurv.from_arrays([0, 2], right), risk)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_the_unit_of_the_risk_changes_nothing(unit):
+    _, y = load_veterans_lung_cancer()
+    risk = np.random.default_rng(0).integers(-9, 9, len(y))
+    with_round_off = (risk * 0.1 + np.arange(len(y)) % 2 * (0.1 + 0.2 - 0.3)) * unit
+    assert concordance_index(y, with_round_off) == concordance_index(y, risk)
+
+
+def test_a_predicted_time_is_scored_the_right_way_up():
+    X, y = load_veterans_lung_cancer()
+    X = X.select_dtypes("number")
+    model = make_pipeline(StandardScaler(), IPCRidge()).fit(X, y)
+    assert concordance_scorer(model, X, y) == pytest.approx(model.score(X, y))
+    assert concordance_scorer(model, X, y) > 0.7

@@ -116,3 +116,13 @@ def test_what_is_no_set_of_survival_curves_is_refused(curves, message):
 def test_our_cumulative_hazards_are_refused():
     with pytest.raises(ValueError, match="not a survival function"):
         log_likelihood(y, fit(BernsteinSurvival()).predict_cumulative_hazard_function(X))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_yearly_visits_calibration_prefers_the_truth_to_a_halved_hazard(seed):
+    rng, years = np.random.default_rng(seed), np.arange(1.0, 5)
+    rate = 1.5 * np.exp(0.5 * rng.normal(size=(1000, 1)))
+    y = IntervalSurv.from_wide_visits(years, rng.exponential(1 / rate) < years)
+    assert set(calibration_table(y, np.exp(-rate * GRID), GRID)["horizon"]) <= set(years)
+    true, halved = (calibration_error(y, np.exp(-k * rate * GRID), GRID) for k in (1, 0.5))
+    assert true < halved / 3

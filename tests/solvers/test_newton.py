@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from sksurv_ic.solvers import newton
 from sksurv_ic.solvers.newton import Evaluation, maximize
 
 
@@ -27,3 +28,13 @@ def test_negative_curvature_and_a_fixed_parameter():
 
     found = maximize(objective, np.array([2.0, 1.0]), np.array([0]), np.arange(0), 1e-12)
     assert_allclose(found.params, [0, 1], atol=1e-8)
+
+
+def test_a_step_is_found_where_the_active_set_method_gives_up(monkeypatch):
+    def give_up(*args, **kwargs):
+        raise RuntimeError("Maximum number of iterations reached.")
+
+    problem = np.array([1.0, -3.0, 0.5]), np.eye(3) + 0.3, np.array([0.2, 0.0])
+    expected = newton.bounded_newton_step(*problem)
+    monkeypatch.setattr(newton, "nnls", give_up)
+    assert_allclose(newton.bounded_newton_step(*problem), expected)
