@@ -19,8 +19,8 @@ from ..exceptions import IdentifiabilityWarning, RoundingWarning, warn
 from ..fitting.result import Result
 from ..solvers.inversion import first_time_at
 from ..target import Recording, Sample, read_sample, read_target
+from ..target.reordered import check_lined_up
 from ..target.rules import USUAL_FIELDS, refuse_unchecked_codes
-from ..target.visits import check_lined_up
 from ..tasks import reporting
 from ._categories import Categories
 from ._functions import CurveFunction
@@ -219,7 +219,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         if len(matrix) != len(target):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(target)}.")
         if matrix.size:
-            check_lined_up(X, y)
+            check_lined_up(X, matrix, y)
         weight = read_weights(sample_weight, len(target))
         if not reset:
             return read_sample(matrix, target, weight, self._recording)[0]

@@ -14,30 +14,34 @@ _FAR = 50.0
 # A skewed feature has far values too, but each is within this factor of the one before.
 _GAP = 3.0
 _MOST_SHARE = 0.05
-_ROWS_FOR_MEDIAN = 1000
+_ROWS_TO_SCREEN = 1000
 
 
 def outlying_deviations(X: Array) -> Array | None:
     """X less its medians where that lies far past a gap, and 0 elsewhere; None if nowhere."""
     if X.size == 0:
         return None
-    some = X[:: 1 + len(X) // _ROWS_FOR_MEDIAN]
+    some = X[:: 1 + len(X) // _ROWS_TO_SCREEN]
     middle = (np.count_nonzero(~np.isnan(some), axis=0)[None] - 1) // 2
-    deviations = np.nan_to_num(X - np.take_along_axis(np.sort(some, axis=0), middle, 0), copy=False)
-    sizes = np.abs(deviations)
-    largest = sizes.max(axis=0)
-    differs = sizes > 1e-12 * largest
-    logs = np.log(sizes, out=np.zeros_like(sizes), where=differs).sum(axis=0)
-    limits = _FAR * np.exp(logs / np.maximum(differs.sum(axis=0), 1))
+    medians = np.take_along_axis(np.sort(some, axis=0), middle, axis=0)[0]
+    largest = np.fmax(np.fmax.reduce(X) - medians, medians - np.fmin.reduce(X))
     most, found = max(int(_MOST_SHARE * len(X)), 1), None
-    for column in np.flatnonzero(largest > limits):
-        tail = np.sort(sizes[:, column])[-most - 1 :]
-        past_gap = (tail[1:] > limits[column]) & (tail[1:] > _GAP * tail[:-1]) & (tail[:-1] > 0)
+    for column in np.flatnonzero(largest > _FAR / 2 * _typical(np.abs(some - medians), largest)):
+        deviations = np.nan_to_num(X[:, column] - medians[column])
+        sizes = np.abs(deviations)
+        tail, limit = np.sort(sizes)[-most - 1 :], _FAR * _typical(sizes, largest[column])
+        past_gap = (tail[1:] > limit) & (tail[1:] > _GAP * tail[:-1]) & (tail[:-1] > 0)
         if past_gap.any():
             found = np.zeros_like(X) if found is None else found
-            far = sizes[:, column] >= tail[1:][past_gap][0]
-            found[far, column] = deviations[far, column]
+            found[:, column] = deviations * (sizes >= tail[1:][past_gap][0])
     return found
+
+
+def _typical(sizes: Array, largest: Array) -> Array:
+    """The geometric mean of those that are more than round-off; 0 if none is."""
+    differs = sizes > 1e-12 * largest
+    logs = np.log(sizes, out=np.zeros_like(sizes), where=differs).sum(axis=0)
+    return np.exp(logs / np.maximum(differs.sum(axis=0), 1)) * differs.any(axis=0)
 
 
 def as_early_as_can_be(rows: Sample, others: Sample) -> Sample:

@@ -16,6 +16,7 @@ from .columns import (
     to_numbers,
 )
 from .life_table import count_fates
+from .reordered import mark_if_reordered
 from .rules import build_target, competing_risks
 from .tables import (
     KINDS,
@@ -33,7 +34,6 @@ from .visits import (
     first_visits,
     number_subjects,
     read_results,
-    remember_subjects,
     summarise_visits,
     visit_columns,
 )
@@ -451,8 +451,8 @@ class IntervalSurv:
         interval runs from the last visit without the event to the first with it.
 
         The visits may come in any order. If the subjects do not first appear in sorted order,
-        though, estimators take only an ``X`` that is indexed by subject, unless you pass
-        ``features`` or ``return_subjects``.
+        estimators refuse an ``X`` of your own unless its index or its values show that it lines
+        up. Passing ``features`` or ``return_subjects`` turns that check off.
 
         Parameters
         ----------
@@ -503,9 +503,7 @@ class IntervalSurv:
             table = features if hasattr(features, "shape") else np.array(features)
             X = first_visits(table, number, subjects, times.earliest)
             return (X, y, subjects) if return_subjects else (X, y)
-        if return_subjects:
-            return y, subjects
-        return y if (np.diff(pd.unique(number)) > 0).all() else remember_subjects(y, subjects)
+        return (y, subjects) if return_subjects else mark_if_reordered(y, number, subjects, data)
 
     @staticmethod
     def from_wide_visits(

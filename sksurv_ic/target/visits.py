@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from .._typing import Array
-from ..exceptions import first_few, refuse_rows
+from ..exceptions import first_few
 from .columns import (
     as_labels,
     map_distinct,
@@ -107,47 +107,3 @@ def visit_columns(table: Any, name: str) -> list[Any]:
     if cells.ndim != 2:
         raise ValueError(f"{name} needs a row per subject and a column per visit.")
     return list(cells.T)
-
-
-class ReorderedTarget(np.ndarray):
-    """A ``y`` whose subjects are not in the order in which its table first lists them.
-
-    An X made by groupby then lines up with it and one made by drop_duplicates does not, so it
-    keeps its `subjects` for the estimators to check.
-    """
-
-    subjects: Array | None = None
-
-    def __getitem__(self, key: Any) -> Any:
-        part = np.asarray(self)[key]
-        if self.subjects is None or np.shape(part) == () or part.dtype != self.dtype:
-            return part
-        return remember_subjects(part, self.subjects[key])
-
-    def take(self, indices: Any, *args: Any, **kwargs: Any) -> Any:
-        return self[np.asarray(indices)]
-
-    def __reduce__(self) -> Any:
-        return remember_subjects, (np.asarray(self), self.subjects)
-
-
-def remember_subjects(y: Array, subjects: Array) -> ReorderedTarget:
-    remembered = y.view(ReorderedTarget)
-    remembered.subjects = subjects
-    return remembered
-
-
-def check_lined_up(X: Any, y: Any) -> None:
-    """Refuse features that cannot be shown to follow the subjects of a `ReorderedTarget`."""
-    if not isinstance(y, ReorderedTarget) or y.subjects is None:
-        return
-    index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(y))
-    # Row numbers may equal the subjects by chance, as after drop_duplicates and reset_index.
-    numbered = index.name is None and index.dtype.kind == "i"
-    refuse_rows(
-        numbered | (np.array([*map(spelling, index)]) != [*map(spelling, y.subjects)]),
-        "from_visits sorted y by subject, but its table lists the subjects in another order, and "
-        "X is not indexed by them in y's order. They may be paired wrongly",
-        "Pass features= to from_visits, which returns X and y lined up. Or pass "
-        "return_subjects=True, and put X in the order of those subjects.",
-    )

@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sksurv.util import Surv
 
 from sksurv_ic import IntervalSurv, ParametricSurvival, Turnbull
@@ -188,7 +190,8 @@ def test_features_line_up_or_are_refused(ids):
     y = pickle.loads(pickle.dumps(IntervalSurv.from_visits("id", "day", "ill", table)))
     grouped = table.groupby("id", observed=True)[["x"]].first()
     assert_allclose(model.fit(grouped, y).coef_, expected)
-    assert np.isfinite(cross_val_score(model, grouped, y, cv=2)).all()
+    scaled = make_pipeline(StandardScaler(), model)
+    assert_allclose(*(cross_val_score(each, grouped, y, cv=2) for each in (model, scaled)))
     first = table.drop_duplicates("id")
     for wrong in (first, first.set_index("id"), first.reset_index(drop=True)):
         with pytest.raises(ValueError, match=r"paired wrongly.*features="):

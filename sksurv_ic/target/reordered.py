@@ -1,0 +1,77 @@
+"""Check that the features follow the subjects of a ``y`` that was sorted out of a visit table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from .columns import plain_series, spelling
+
+
+class ReorderedTarget(np.ndarray):
+    """A ``y`` whose subjects are not in the order in which its table first lists them.
+
+    An X made by groupby then lines up with it, and one made by drop_duplicates does not. To tell
+    them apart it keeps a `witness`: the table's numeric columns, indexed by subject.
+    """
+
+    witness: pd.DataFrame | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        part = np.asarray(self)[key]
+        if self.witness is None or np.ndim(part) != 1 or part.dtype != self.dtype:
+            return part
+        return _with_witness(part, self.witness.iloc[np.arange(len(self))[key]])
+
+    def take(self, indices: Any, *args: Any, **kwargs: Any) -> Any:
+        return self[np.asarray(indices)]
+
+    def __reduce__(self) -> Any:
+        return _with_witness, (np.asarray(self), self.witness)
+
+
+def _with_witness(y: Array, witness: pd.DataFrame | None) -> ReorderedTarget:
+    reordered = y.view(ReorderedTarget)
+    reordered.witness = witness
+    return reordered
+
+
+def mark_if_reordered(y: Array, subject: Array, subjects: Array, data: Any) -> Array:
+    """`subject` is each visit's place in `subjects`, and `data` the table of visits or None."""
+    if (np.diff(pd.unique(subject)) > 0).all():
+        return y
+    columns = (plain_series(column, "data") for column in _columns(data))
+    numbers = dict(enumerate(each.astype(float) for each in columns if each.dtype.kind in "biuf"))
+    witness = pd.DataFrame(numbers, index=range(len(subject))).groupby(subject).first()
+    return _with_witness(y, witness.set_axis(subjects))
+
+
+def _columns(data: Any) -> list[Any]:
+    if data is None:
+        return []
+    return [column for _, column in data.items()] if hasattr(data, "items") else list(data)
+
+
+def check_lined_up(X: Any, matrix: Array, y: Any) -> None:
+    """Refuse features that show neither by their index nor by their values that they follow y."""
+    if not isinstance(y, ReorderedTarget) or y.witness is None or not np.ptp(matrix, axis=0).any():
+        return
+    # Row numbers may equal the subjects by chance, as after drop_duplicates and reset_index.
+    labelled = isinstance(X, pd.DataFrame) and (X.index.name or X.index.dtype.kind != "i")
+    if labelled and [*map(spelling, X.index)] == [*map(spelling, y.witness.index)]:
+        return
+    # A pipeline may have scaled the columns.
+    if any(_correlations(matrix, column).max() > 1 - 1e-9 for column in y.witness.to_numpy().T):
+        return
+    raise ValueError(
+        "from_visits sorted y by subject, but its table lists the subjects in another order, and "
+        "nothing in X shows that it is sorted too. The rows may be paired wrongly. Pass features= "
+        "to from_visits, which returns X and y lined up; or pass return_subjects=True, and put X "
+        "in the order of those subjects."
+    )
+
+
+def _correlations(matrix: Array, column: Array) -> Array:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.nan_to_num(pd.DataFrame(matrix).corrwith(pd.Series(column)).to_numpy())
