@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from sklearn.model_selection import GridSearchCV
 from timing import chosen
 
-from sksurv_ic import BernsteinSurvival
+from sksurv_ic import BernsteinSurvival, IntervalSurv
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.metrics import calibration_error, concordance_index, log_likelihood
 
@@ -45,10 +45,12 @@ SCORES = {
 }
 
 
-def truth_wins(seed: int, design: dict[str, Any]) -> pd.DataFrame:
+def truth_wins(seed: int, design: dict[str, Any], yearly: bool) -> pd.DataFrame:
     X, y, truth = make_interval_censored(
         2000, model="ph", baseline="weibull", return_truth=True, random_state=seed, **design
     )
+    if yearly:
+        y = IntervalSurv.from_arrays(np.floor(y["left"]), np.ceil(y["right"]))
     curves = {name: rival(truth, X) for name, rival in RIVALS.items()}
     curves["truth"] = truth.survival(X, GRID)
     usable = [name for name in SCORES if "entry" not in design or "Brier" not in name]
@@ -58,8 +60,8 @@ def truth_wins(seed: int, design: dict[str, Any]) -> pd.DataFrame:
     return table[[*RIVALS]].lt(table["truth"], axis=0)
 
 
-def rivals(**design: Any) -> str:
-    wins = Parallel(n_jobs=-1)(delayed(truth_wins)(seed, design) for seed in range(100))
+def rivals(yearly: bool = False, **design: Any) -> str:
+    wins = Parallel(n_jobs=-1)(delayed(truth_wins)(seed, design, yearly) for seed in range(100))
     return f"samples of 100 in which the truth wins\n{sum(wins).to_string()}"
 
 
@@ -88,6 +90,7 @@ CASES = {
     "Rivals: four visits": rivals,
     "Rivals: current status": partial(rivals, n_visits=1),
     "Rivals: late entry, a third exact": partial(rivals, entry=(0, 1.5), exact=0.3),
+    "Rivals: yearly visits": partial(rivals, yearly=True, exact=1, follow_up=(5, 5 + 1e-9)),
     "Lasso: ph": partial(lasso, "ph"),
     "Lasso: po": partial(lasso, "po"),
     "Concordance: right-censored": partial(concordance_time, exact=1),

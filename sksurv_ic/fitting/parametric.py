@@ -18,6 +18,8 @@ STILL_MOVING = 0.01
 _FLAT = 1e-9
 _CERTAIN_ETA = 20.0
 _VANISHED_KAPPA = 7.0
+# The Hessian cancels terms of the cumulative hazard's square, and keeps seven digits up to here.
+_LARGEST_LOG_HAZARD = 10.0
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
@@ -65,7 +67,7 @@ def fit_parametric(
     if penalty:  # it keeps the coefficients finite, so only the shape can run off
         wide = can_place_every_time(sample, kind)
         steepest = cold.kappa + _COLLAPSED_KAPPA if wide and not unit_slope else np.inf
-        fit, runaway = fit_smooth(problem, start or cold, steepest=steepest), np.zeros(d)
+        fit, runaway = _fit(problem, start or cold, steepest), np.zeros(d)
         if fit.model.kappa > steepest:
             null = fit_parametric(replace(sample, X=sample.X[:, :0]), kind, family).fit.model
             problem = problem.holding([d + 1])
@@ -77,7 +79,7 @@ def fit_parametric(
         # Separation shows only in a family that absorbs a shift of the linear predictor.
         closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
         probe = closed[kind] if d and not fixed_coef else family
-        fit = fit_smooth(problem, _in_family(cold, probe))
+        fit = _fit(problem, replace(cold, family=probe))
         runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
         if probe != family and not runaway.any():
             coef = cold.coef if undetermined else fit.model.coef
@@ -87,7 +89,7 @@ def fit_parametric(
             return ParametricFit(problem, fit, runaway, "")
     problem = replace(problem, prior_kappa=cold.kappa)
     caveat = "" if runaway.any() else _UNDETERMINED_SHAPE
-    return ParametricFit(problem, fit_smooth(problem, cold), runaway, caveat)
+    return ParametricFit(problem, _fit(problem, cold), runaway, caveat)
 
 
 def can_place_every_time(sample: Sample, kind: str) -> bool:
@@ -108,18 +110,21 @@ def _starting_model(
     if unit_slope:
         origin, baseline[1] = np.log(share @ typical), 0.0
     d = sample.X.shape[1]
-    params = np.concatenate([np.full(d, coef), baseline])
-    return _in_family(SmoothModel(kind, family, origin, d, params), family)
+    return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
 
 
-def _in_family(model: SmoothModel, family: Family) -> SmoothModel:
-    """Under proportional hazards the Weibull's cumulative hazard is held as a log-logistic's odds.
+def _fit(problem: SmoothProblem, start: SmoothModel, steepest: float = np.inf) -> SmoothFit:
+    """A row of very low risk lives to where the Weibull baseline's survival has lost its digits.
 
-    A row of very low risk lives to where the baseline's own survival has lost all digits.
+    Its cumulative hazard is then held as a log-logistic's odds, which is the same but slower.
     """
-    if model.kind == "ph" and family == Weibull():
-        return replace(model, family=LogLogistic(), hazard_scale=1.0)
-    return replace(model, family=family, hazard_scale=None)
+    fit = fit_smooth(problem, start, steepest=steepest)
+    if start.kind == "ph" and start.family == Weibull():
+        last = np.array([max(block.log_time.max() for block in problem.blocks)])
+        if fit.model.basis(last, 0.0).z[0] > _LARGEST_LOG_HAZARD:
+            as_odds = replace(start, family=LogLogistic(), hazard_scale=1.0)
+            return fit_smooth(problem, as_odds, steepest=steepest)
+    return fit
 
 
 def _diagnose(

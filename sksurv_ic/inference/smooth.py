@@ -37,7 +37,7 @@ class SmoothInformation:
         self._model, self._unit = model, np.eye(len(model.params))
         self._own, self._pilot = problem.free[~is_pilot], problem.free[is_pilot]
         linear, self._curvature = likelihood.split(model.params)
-        if self._pilot.size:
+        if self._pilot.size and not model.accelerated:
             own = _tail_curvature(problem, model)
             linear, self._curvature = (
                 linear._replace(hessian=linear.hessian + own),

@@ -230,4 +230,5 @@ class CohortLikelihood:
         )
         jumps = slice(self.centres.size, -len(mass))
         params[jumps] = np.log(self.events / (self.events - self(params).gradient[jumps]))
+        params[jumps] += self.certain * np.log(-np.log(_SURVIVORS_PER_EVENT))
         return params

@@ -16,6 +16,8 @@ from ._predictions import read_predictions, without_steps
 
 MAX_RISK_GROUPS = 100
 _HORIZON_QUANTILES = (0.25, 0.5, 0.75)
+# The share of the events that a horizon passes over, so that it stops at no stray visit.
+_STRAY_VISITS = 0.03
 # Under late entry, risks count from when this share has entered; before that few are at risk.
 _ENTERED = 0.25
 
@@ -40,7 +42,8 @@ def calibration_table(
     y, survival, times, sample_weight
         As for :func:`log_likelihood`. Competing causes count as one event.
     horizons : array-like, optional
-        By default the quartiles of the times at which the events were found.
+        By default the quartiles of the events' times, each moved on to a time at which events
+        were found.
     n_groups : int, default=5
         Up to 100.
 
@@ -102,11 +105,13 @@ def _quantiles(values: Array, shares: Any, weight: Array) -> Array:
 
 
 def _default_horizons(sample: Sample, start: float) -> Array:
-    """Each is a time at which subjects were seen. Between two visits the risk is unknown."""
+    """The events' quartiles, each moved on to a visit. Between two visits the risk is unknown."""
     events = sample.take(sample.event & (sample.typical_times > start))
     if len(events.row) == 0:
         return np.zeros(0)
-    return np.unique(_quantiles(events.right, _HORIZON_QUANTILES, events.weight))
+    quartiles = _quantiles(events.typical_times, _HORIZON_QUANTILES, events.weight)
+    found = (events.right < quartiles[:, None]) @ events.weight / events.weight.sum()
+    return np.unique(_quantiles(events.right, found + _STRAY_VISITS, events.weight))
 
 
 def _observed_risk(group: Sample, start: float, horizon: float) -> float:
