@@ -43,7 +43,8 @@ class BernsteinSurvival(PenalisedEstimator):
         nor below one degree per 40 events that are timed from both sides (up to degree 6).
     tau : float, optional
         Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
-        ``tau``, which must lie past all observed times.
+        ``tau``, which must lie past all observed times. Under "aft" the range grows if some row's
+        clock would run past it.
     reference : array-like of shape (n_features,) or dict, optional
         The row whose curve is the baseline. By default the weighted mean.
     fixed_coef : array-like of shape (n_features,) or dict, optional
@@ -80,6 +81,14 @@ class BernsteinSurvival(PenalisedEstimator):
         One row per candidate, with its log-likelihood and criteria.
     reference_ : ndarray of shape (n_features,)
     log_likelihood_, aic_, bic_ : float
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
         Newton steps at the chosen degree.

@@ -71,6 +71,10 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     degree_ : int
         Of the baseline.
     log_likelihood_ : float
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
         False if the held-out score was still rising at the last tree.
     start_time_ : float

@@ -34,7 +34,8 @@ class GroupedTimeSurvival(CoefficientEstimator):
     Parameters
     ----------
     grid : array-like, optional
-        The ends of up to 200 intervals. By default the times in ``y``.
+        The ends of up to 200 intervals. By default the times in ``y``. Visits may fall between
+        them.
     link : {"cloglog", "log", "logit"}, default="cloglog"
     time_varying : True, or list of names or positions, optional
         The features whose effects differ between intervals.
@@ -64,9 +65,19 @@ class GroupedTimeSurvival(CoefficientEstimator):
         Each unit's posterior mean effect.
     reference_ : ndarray of shape (n_features,)
     log_likelihood_, aic_, bic_ : float
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float
+        The earliest entry, or the end of a steep fall before most subjects entered. Predicted
+        curves are conditional on reaching it.
     unique_times_ : ndarray
 
     Examples

@@ -71,6 +71,10 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         Of the predicted curves.
     aic_, bic_ : float
         From the maximum of the likelihood.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float

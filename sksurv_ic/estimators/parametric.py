@@ -66,6 +66,14 @@ class ParametricSurvival(PenalisedEstimator):
         and ``sdlog`` (log-normal), or ``shape`` and ``scale``.
     reference_ : ndarray of shape (n_features,)
     log_likelihood_, aic_, bic_ : float
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float

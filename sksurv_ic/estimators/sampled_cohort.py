@@ -1,6 +1,5 @@
 """Cox models for competing risks, where costly covariates were measured on part of a cohort."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..features import Whitening
-from ..fitting.cohort import CohortRecipe, CohortResult, check_weighting
-from ..fitting.designs import CaseCohort, Design, Matching, NestedCaseControl, misfit
+from ..fitting.cohort import CohortRecipe, CohortResult
 from ..fitting.strata import Levels, Strata, Tree
 from ..inference.cohort import IncidenceIntervals
 from ..likelihoods.cohort import is_measured
 from ..target import Sample
 from ..target.rules import USUAL_FIELDS, require_exact_times
 from ._coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ._inputs import check_choice, check_level, check_number, feature_names, is_whole, read_columns
+from ._design import SamplingDesignMixin
+from ._inputs import check_choice, check_level, feature_names, read_columns
 
 MAX_CAUSES = 20
 
 
-class SampledCohortSurvival(CoefficientEstimator):
+class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
     """Cause-specific Cox models for case-cohort and nested case-control studies.
 
     Pass the whole cohort, with NaN where the expensive covariates were not measured. Columns
@@ -71,14 +70,23 @@ class SampledCohortSurvival(CoefficientEstimator):
         The causes that have events.
     coef_, standard_errors_ : ndarray of shape (n_causes, n_coefficients)
         Log cause-specific hazard ratios.
-    coef_names_ : ndarray of shape (n_coefficients,)
     covariance_ : ndarray
         Of ``coef_.ravel()``.
     n_strata_ : int
     log_likelihood_ : float
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float
+        The earliest entry, or the end of a steep fall before most subjects entered. Predicted
+        curves are conditional on reaching it.
     unique_times_ : ndarray
 
     Examples
@@ -92,7 +100,6 @@ class SampledCohortSurvival(CoefficientEstimator):
 
     _fields = (*USUAL_FIELDS, "cause")
     _has_steps = True
-    _expensive: Array
 
     def __init__(
         self,
@@ -123,76 +130,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         super()._check_parameters()
         check_choice("method", self.method, ["npmle", "weighted"])
         check_choice("ties", self.ties, ["auto", "breslow"])
-        check_choice("design", self._design_name(), ["case_cohort", "nested_case_control", None])
-        if self.matching is not None and not isinstance(self.matching, Mapping):
-            raise ValueError(f"matching must map columns to calipers; got {self.matching!r}.")
-        for column, caliper in (self.matching or {}).items():
-            highest = 0 if self._design_name() == "case_cohort" else np.inf
-            check_number(f"matching's caliper for {column!r}", caliper, 0, highest)
-        if self.method == "npmle":
-            return
-        if self.design is None:
-            raise ValueError("Weighting needs design='case_cohort' or 'nested_case_control'.")
-        if self.variance == "bootstrap":
-            raise ValueError("Resampled rows do not follow the design. Use variance='auto'.")
-        nested = self._design_name() == "nested_case_control"
-        if nested and not (is_whole(self.n_controls) and (self.n_controls or 0) >= 1):
-            raise ValueError(f"This design needs n_controls of 1 or more; got {self.n_controls!r}.")
-
-    def _design_name(self) -> Any:
-        return self.design.replace("-", "_") if isinstance(self.design, str) else self.design
-
-    def _design(self, sample: Sample) -> Design | None:
-        """What weights the measured rows, if anything does."""
-        matching, measured = self._matching(sample), is_measured(sample.X)
-        nested = self._design_name() == "nested_case_control"
-        if measured.all():
-            n_cases, n_others = (sample.weight @ rows for rows in (sample.event, ~sample.event))
-            too_many = nested and n_others > (self.n_controls or np.inf) * n_cases
-            if self.design is not None and not too_many:
-                raise ValueError(
-                    f"design={self.design!r} is declared, but every row is measured. The sampled "
-                    "rows alone would overstate the risks: pass the whole cohort, with NaN where "
-                    "a covariate was not measured. If this is the whole cohort, leave design out."
-                )
-        if measured.all() or self.method == "npmle":
-            return None
-        check_weighting(sample)
-        design = (
-            NestedCaseControl(matching, self.n_controls or 1) if nested else CaseCohort(matching)
-        )
-        known = dict(
-            zip(
-                map(repr, self.coef_names_[~self._expensive]),
-                sample.X[:, ~self._expensive].T,
-                strict=True,
-            )
-        )
-        if how := misfit(design, sample, measured, known):
-            raise ValueError(
-                f"The sample does not fit design={self.design!r}: the measured non-cases {how}. "
-                "If they were matched or stratified, pass matching=; check design and n_controls; "
-                "or use method='npmle', which needs no design."
-            )
-        return design
-
-    def _matching(self, sample: Sample) -> Matching:
-        calipers = np.full(sample.X.shape[1], np.nan)
-        for column, caliper in (self.matching or {}).items():
-            columns = read_columns(self, column, "matching")
-            if self._expensive[columns].any():
-                raise ValueError(
-                    f"matching needs columns that are known for everyone, not {column!r}."
-                )
-            if caliper and self._categories.levels[self._categories.source[columns[0]]]:
-                raise ValueError(
-                    f"matching on the category {column!r} must be exact, with caliper 0."
-                )
-            calipers[columns] = caliper
-        matched = ~np.isnan(calipers)
-        values = np.zeros((sample.row.max() + 1, matched.sum()))
-        values[sample.row] = sample.X[:, matched]
-        return Matching(values, calipers[matched])
+        self._check_design()
 
     def _read_target(self, y: Any) -> Array:
         return require_exact_times(super()._read_target(y))

@@ -48,12 +48,22 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     probabilities_ : ndarray of shape (n_drops,)
         The baseline's drops.
     trusted_from_ : float
-        ``start_time_``, unless the curves fall steeply while few subjects have entered.
+        The end of any steep fall that rests on few subjects; else the earliest entry.
     log_likelihood_ : float
         An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float
+        The earliest entry, or the end of a steep fall before most subjects entered. Predicted
+        curves are conditional on reaching it.
     unique_times_ : ndarray
 
     Examples

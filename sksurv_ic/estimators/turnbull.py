@@ -34,12 +34,18 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     probabilities_ : ndarray of shape (n_drops,)
         The drops. What they leave of 1 lies past the last observed time.
     trusted_from_ : float
-        ``start_time_``, unless the curve falls steeply while few subjects have entered.
+        The end of any steep fall that rests on few subjects; else the earliest entry.
     log_likelihood_ : float
         An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
     converged_ : bool
     n_iter_ : int
     start_time_ : float
+        The earliest entry, or the end of a steep fall before most subjects entered. Predicted
+        curves are conditional on reaching it.
     unique_times_ : ndarray
 
     Examples

@@ -8,7 +8,6 @@ import numpy as np
 from .._typing import Array
 from ..baselines.step import Steps
 from ..curves import Curves
-from ..exceptions import refuse_rows
 from ..inference.bands import NUDGE, CurveIntervals
 from ..inference.cohort import IncidenceIntervals
 from ..likelihoods.cohort import CohortLikelihood, CohortPoint, is_measured
@@ -167,15 +166,6 @@ class CohortRecipe:
         chance = self.design.inclusion(cohort, measured)
         weight = cohort.weight / np.where(chance > 0, chance, 1.0)
         return replace(cohort, weight=weight).take(measured)
-
-
-def check_weighting(cohort: Sample) -> None:
-    measured, advice = is_measured(cohort.X), "Weighting needs every case. Use method='npmle'."
-    refuse_rows(
-        np.bincount(cohort.row, cohort.event & ~measured) > 0, "A case is unmeasured", advice
-    )
-    if not (measured & ~cohort.event).any():
-        raise ValueError("Weighting needs measured non-cases, and there are none.")
 
 
 def _on_all_times(likelihood: CohortLikelihood, values: Array) -> Array:

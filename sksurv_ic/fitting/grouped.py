@@ -68,7 +68,11 @@ class GroupedRecipe:
             params, root, converged, n_iter = fit.params, model.root(fit), fit.converged, fit.n_iter
         nodes, effects = model.posterior(params)
         split_plot, tests, curve_root = model.tests(params, effects, self.least_squares)
-        if sample.cluster is None and not self.least_squares and table.spans.nnz > len(table.deaths):
+        if (
+            sample.cluster is None
+            and not self.least_squares
+            and table.spans.nnz > len(table.deaths)
+        ):
             curve_root = root[:-1, :-1]  # the linear model would take each death's cell as known
         start, caveat = curve_start(sample, turnbull_trusted_from(sample))
         if model.unit_df <= 0:

@@ -87,7 +87,7 @@ class Clock:
 
     def refuse_codes(self, **columns: Array) -> None:
         """Refuse all-nines numbers far past every other time, unless `never` settles them."""
-        if not self._guesses or self.origin is not None or self.unit is not None:
+        if not self._guesses or self.origin is not None:
             return
         times = np.array(list(columns.values()))
         nines = np.isin(times, _NINES)

@@ -30,6 +30,7 @@ _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
 _TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", "entry")
 # Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
 _MEANS_NO_EVENT = re.compile(r"(?<!un)(?<!not.)(?<!non.)censor(ed|ing)|alive|survived|survivor")
+NEVER_ADVICE = "Give the last time without the event, and no code for never such as 9999-12-31."
 _HOW_TO_BUILD = (
     "Build y with IntervalSurv.from_arrays(left, right) or, for right-censored data, "
     "IntervalSurv.from_right_censored(time, event)."
@@ -93,7 +94,7 @@ def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
     right = np.where(np.isnan(right), np.inf, right)
     refuse_rows(left < 0, "left is a negative time", values=left)
     refuse_rows(right < 0, "right is a negative time", values=right)
-    refuse_rows(np.isinf(left), "left is infinite", "Give the last time without the event.")
+    refuse_rows(np.isinf(left), "left is infinite", NEVER_ADVICE)
     refuse_rows(left > right, "left > right", "An interval is (left, right].")
     rounding = fields.get("rounding", np.array(""))
     refuse_rows(
@@ -193,7 +194,7 @@ def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
     """The fields left, right and cause."""
     cause = _read_field("cause", cause)
     check_same_length({"cause": cause, "time": time})
-    refuse_rows(~np.isfinite(time), "time is missing or infinite")
+    refuse_rows(~np.isfinite(time), "time is missing or infinite", NEVER_ADVICE)
     return {"left": time, "right": np.where(cause > 0, time, np.inf), "cause": cause}
 
 

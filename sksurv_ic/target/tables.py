@@ -19,7 +19,7 @@ from .columns import (
     spelling,
     to_flags,
 )
-from .rules import build_target, refuse_inverted_flag
+from .rules import NEVER_ADVICE, build_target, refuse_inverted_flag
 
 KINDS = ("exact", "right", "left", "interval")
 _STATUS_WORDS = {
@@ -72,7 +72,7 @@ def pack_kinds(
     clock: Clock, time: Times, kind: Array, others: dict[str, Any], time2: Times | None = None
 ) -> Array:
     """``y`` from each row's place in `KINDS`. `time2` is the right end of an interval."""
-    refuse_rows(~np.isfinite(time.latest), "time is missing or infinite")
+    refuse_rows(~np.isfinite(time.latest), "time is missing or infinite", NEVER_ADVICE)
     left = Times(*(np.where(kind == KINDS.index("left"), 0.0, each) for each in time))
     right = np.choose(kind, [time.latest, np.inf, time.latest, (time2 or time).latest])
     return pack(clock, left, Times(right, right), others)
