@@ -58,7 +58,7 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
     log_likelihood_, aic_, bic_ : float
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.

@@ -76,7 +76,7 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
     log_likelihood_ : float
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.

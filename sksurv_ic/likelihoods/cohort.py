@@ -47,6 +47,32 @@ class CohortPoint(NamedTuple):
     row_values: Array
 
 
+class _Joining(NamedTuple):
+    """The rows that enter within a cell: the share of it that they miss, and if they die in it."""
+
+    rows: Array
+    time: Array
+    missed: Array
+    dies: Array
+
+    @classmethod
+    def of(cls, sample: Sample, cells: bool) -> "_Joining":
+        if not (cells and sample.cell is not None and sample.entry.any()):
+            return cls(np.zeros(0, dtype=int), *np.zeros((3, 0)))
+        times, which = np.unique(sample.right[sample.event], return_inverse=True)
+        starts = times.copy()
+        np.minimum.at(starts, which[sample.rounded[sample.event]], sample.cell[sample.rounded, 0])
+        starts = np.where(starts < np.append(0.0, times[:-1]), times, starts)  # a heap is no cell
+        cell = np.minimum(np.searchsorted(times, sample.entry, side="right"), len(times) - 1)
+        start, time, entry = starts[cell], times[cell], sample.entry
+        rows = np.flatnonzero((start < entry) & (entry < time) & (time <= sample.left))
+        missed = (entry - start)[rows] / (time - start)[rows]
+        return cls(rows, time[rows], missed, (sample.right == time)[rows])
+
+    def at(self, times: Array) -> "_Joining":
+        return _Joining(*(part[np.isin(self.time, times)] for part in self))
+
+
 class CohortLikelihood:
     """With `ignore_entry_selection`, the masses describe the entrants themselves.
 
@@ -97,7 +123,10 @@ class CohortLikelihood:
         self._jump_starts = np.cumsum([0, *map(len, self.times)])
         self._known = np.ascontiguousarray(X[:, :n_known])
 
-        selected = np.any(self._entries, axis=0) & (not ignore_entry_selection)
+        joining = _Joining.of(sample, cells)
+        self._joining = [joining.at(times) for times in self.times]
+        selected = np.any(self._entries, axis=0) | np.isin(np.arange(len(X)), joining.rows)
+        selected &= not ignore_entry_selection
         self._selected: Any = selected & (X.shape[1] > n_known)
         self._unmeasured = self._groups(~measured, stratum, sample.cause)
         self._entrants = self._groups(self._selected, stratum, 0 * sample.cause)
@@ -144,6 +173,11 @@ class CohortLikelihood:
         within, inside = np.zeros_like(risk), np.zeros_like(risk)
         for k, dying in enumerate(self._in_cell):
             within[dying, k] = risk[dying, k] * np.exp(log_jumps[k][self._exits[k][dying]])
+            late, _, missed, dies = self._joining[k]
+            before = risk[late, k] * missed * np.exp(log_jumps[k][self._entries[k][late]])
+            at_entry[late, k] += before
+            at_exit[late, k] += before * dies
+            within[late, k] -= before * dies
 
         rows: Any = self._measured
         value = self._value
@@ -195,6 +229,10 @@ class CohortLikelihood:
             dying = self._in_cell[k]
             at_risk = np.cumsum(at_risk[:0:-1])[::-1]
             at_risk += np.bincount(exits[dying], exposed[dying] * inside[dying, k], size - 1)
+            late, _, missed, dies = self._joining[k]
+            before = dies * (exiting[late, k] - inside[late, k]) - entering[late, k]
+            at_risk += np.bincount(entries[late], exposed[late] * missed * before, size - 1)
+            values[late] += np.log1p(-missed) * dies * np.isin(late, cases)
             by_jump.append(-np.exp(log_jumps[k]) * at_risk)
         prior = (
             _SURVIVORS_PER_EVENT * self.events * self.certain * np.exp(np.concatenate(log_jumps))

@@ -11,7 +11,12 @@ from sklearn.model_selection import cross_val_score
 from sksurv.nonparametric import cumulative_incidence_competing_risks
 from support import assert_valid_curves, shared_data
 
-from sksurv_ic import IntervalSurv, SampledCohortSurvival, SemiparametricSurvival
+from sksurv_ic import (
+    GroupedTimeSurvival,
+    IntervalSurv,
+    SampledCohortSurvival,
+    SemiparametricSurvival,
+)
 from sksurv_ic.datasets import (
     load_channing_house,
     load_mgus,
@@ -287,3 +292,22 @@ def test_a_stratified_subcohort_is_weighted_by_stratum():
     model.set_params(matching={"old": 0}).fit(frame, y)
     gaps = model.coef_ - np.column_stack([truth.coef, [0, 0]])
     assert (np.abs(gaps) < 3 * model.standard_errors_).all()
+
+
+@pytest.mark.parametrize("rounding", ["up", "down"])
+def test_an_entry_within_a_year_is_at_risk_for_the_rest_of_it(rounding):
+    rng = np.random.default_rng(0)
+    X, entry = rng.normal(size=(1000, 1)), rng.uniform(0, 2, 1000) * (np.arange(1000) > 100)
+    time = entry + rng.exponential(2 * np.exp(-X[:, 0]))
+    year, event = np.minimum(np.ceil(time), 4), time < 4
+    recorded = year - event * (rounding == "down")
+    y = IntervalSurv.from_right_censored(recorded, event, entry=entry, rounding=rounding)
+    left = np.maximum(year - event, entry)
+    intervals = IntervalSurv.from_arrays(left, np.where(event, year, np.inf), entry=entry)
+    model = SampledCohortSurvival().fit(X, y)
+    same = GroupedTimeSurvival([1, 2, 3, 4]).fit(X, intervals)
+    assert_allclose(model.coef_[0], same.coef_, atol=1e-5)
+    assert model.log_likelihood_ == pytest.approx(same.log_likelihood_)
+    assert_allclose(
+        *(m.predict_survival_function(X, times=[1, 2, 4]) for m in (model, same)), atol=1e-5
+    )

@@ -48,6 +48,11 @@ def test_the_value_is_the_obvious_one(entry, cells):
 @pytest.mark.parametrize("cells", [False, True])
 def test_the_gradient_matches_finite_differences(entry, cells):
     likelihood, params = some_point(entry, cells)
+    if cells and entry:  # entries within the cells
+        rows = likelihood.sample
+        cell = np.column_stack([rows.left - 1, rows.left]) * rows.event[:, None]
+        rows = replace(rows, entry=rows.entry + np.linspace(0, 0.9, 40), cell=cell)
+        likelihood = CohortLikelihood(rows, 1, cells=True)
     steps = 1e-6 * np.eye(len(params))
     slopes = [(likelihood(params + s).value - likelihood(params - s).value) / 2e-6 for s in steps]
     assert_allclose(likelihood(params).gradient, slopes, 1e-6, 1e-6)
