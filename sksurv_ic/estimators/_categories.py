@@ -136,8 +136,7 @@ class Categories:
         return np.repeat(np.arange(len(widths)), widths)
 
     def encode(self, X: Any) -> Array:
-        pairs = enumerate(zip(_columns(X), self.names, strict=True))
-        return np.hstack([self.encode_column(j, column) for j, (column, _) in pairs])
+        return np.hstack([self.encode_column(j, column) for j, column in enumerate(_columns(X))])
 
     def encode_column(self, position: int, column: Any) -> Array:
         name, levels = _title(self.names[position]), self.levels[position]
