@@ -415,6 +415,8 @@ class IntervalSurv:
         """
         names = {"time": time, "alive": alive, "removed": removed, "cluster": cluster}
         given = look_up(data, names)
+        if time is None or alive is None:
+            raise ValueError("A life table needs both time and alive; got None.")
         columns = as_columns({name: 0 if v is None else v for name, v in given.items()}, {})
         counts = {
             "time": Clock(look_up_origin(data, origin), unit).instants(columns["time"], "time"),
@@ -495,7 +497,7 @@ class IntervalSurv:
             name: constant_within(read[name](column, name), name, number, subjects)
             for name, column in columns.items()
         }
-        y = summarise_visits(visits, subjects, reversal, others)
+        y = summarise_visits(visits.reset_index(names="row"), subjects, reversal, others)
         if features is not None:
             if data is not None:
                 names = features if is_list_like(features) else [features]
@@ -567,5 +569,5 @@ class IntervalSurv:
         rows = others.pop("results")
         if "entry" in others:
             others["entry"] = clock.instants(others["entry"], "entry")
-        visits = pd.concat(parts).reset_index(names="subject")
-        return summarise_visits(visits, rows, reversal, others)
+        visits = pd.concat(parts).reset_index(names="row")
+        return summarise_visits(visits.assign(subject=visits["row"]), rows, reversal, others)

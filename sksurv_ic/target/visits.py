@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from .._typing import Array
-from ..exceptions import first_few
+from ..exceptions import first_few, name_rows
 from .columns import (
     as_labels,
     map_distinct,
@@ -42,7 +42,7 @@ def read_results(values: Any, unknown: Any, name: str = "event") -> Array:
 def summarise_visits(
     visits: pd.DataFrame, subjects: Array, reversal: str, others: dict[str, Array]
 ) -> Array:
-    """``y``, from the columns subject (a place in `subjects`), earliest, latest and event.
+    """``y``, from the columns row, subject (a place in `subjects`), earliest, latest and event.
 
     `others` has a value per subject for each further field.
     """
@@ -52,7 +52,9 @@ def summarise_visits(
     earliest, latest = visits["earliest"], visits["latest"]
 
     def refuse(bad: pd.Series, cause: str, advice: str = "") -> None:
-        refuse_subjects(bad.groupby(subject).any(), subjects, cause, advice)
+        if bad.any():
+            where = f"{advice} See {name_rows(np.unique(visits['row'][bad]))}.".strip()
+            refuse_subjects(bad.groupby(subject).any(), subjects, cause, where)
 
     def per_subject(times: pd.Series, counted: pd.Series, pick: str) -> Array:
         return times.where(counted).groupby(subject).agg(pick).to_numpy()

@@ -239,3 +239,15 @@ def test_from_wide_visits(frame):
     assert y.tolist()[:3] == [(1, 3, 0.5, "a"), (0.5, 2, 0.5, "a"), (2, inf, 0.5, "b")]
     with pytest.raises(ValueError, match="result but no time for subject 0"):
         IntervalSurv.from_wide_visits([[None, 2]], [[0, 1]])
+
+
+@pytest.mark.parametrize("time", [-1, None])
+def test_a_bad_visit_is_named_by_its_subject_and_its_row(time):
+    with pytest.raises(ValueError, match=r"subject 7\. See row 2\."):
+        IntervalSurv.from_visits([5, 7, 7], [1, 1, time], 0)
+
+
+@pytest.mark.parametrize("columns", [([0, 1, 2], None), (None, [5, 3, 1])])
+def test_a_life_table_needs_its_times_and_counts(columns):
+    with pytest.raises(ValueError, match="needs both time and alive"):
+        IntervalSurv.from_life_table(*columns, cluster=[1, 2, 3])
