@@ -79,7 +79,7 @@ class Conditional:
 
     def _floored(self, rows: Sample) -> Array:
         curves, start, point = self.curves.smoothed(), self.start, rows.pointlike
-        ends = np.column_stack([rows.entry, rows.left, np.where(rows.event, rows.right, rows.left)])
+        ends = np.column_stack([rows.entry, rows.left, rows.last_seen])
         gathered = curves.cumulative_hazard(rows.X, np.maximum(ends, start))
         if (ends < start).any():
             first_hazard = Conditional(curves, start).hazard(rows.X, np.array([[start]]))

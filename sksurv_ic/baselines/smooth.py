@@ -72,6 +72,10 @@ class SmoothModel:
         params = np.concatenate([coef, self.params[self.n_features :]])
         return replace(self, n_features=len(coef), params=params)
 
+    def pilot(self) -> Self:
+        """The same coefficients and pilot, at degree 0."""
+        return self.at(np.append(self.params[: self.n_features + 2], 1.0))
+
     def elevated(self, degree: int) -> Self:
         """The same curves, written at a higher degree."""
         head = self.params[: self.n_features + 2]

@@ -32,6 +32,7 @@ MAX_FEATURES = 2000
 MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
+# What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories")
 
 
@@ -141,16 +142,16 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             warn(message, ConvergenceWarning)
 
     def _report_rounding(self, sample: Sample) -> None:
-        exact = sample.take(sample.rounded | sample.pointlike)
-        steps = np.exp(exact.log_resolution) * exact.rounded
         self.resolution_, self.rounding_, self._log_likelihood_offset = 0.0, None, 0.0
-        if not exact.rounded.any():
+        if not sample.rounded.any():
             return
+        exact = sample.take(sample.rounded | sample.pointlike)
         self.resolution_ = self._recording.resolution(exact)
         self.rounding_ = self._recording.rounding
         if self._has_steps:
             return
         self._log_likelihood_offset = -float(sample.weight @ sample.log_resolution)
+        steps = np.exp(exact.log_resolution) * exact.rounded
         coarse = exact.weight @ (steps >= _COARSE_ROUNDING * exact.right * (1 - 1e-9))
         if not self._recording.stated and coarse > sample.weight @ sample.event / 2:
             reading = "(t - step, t]" if self.rounding_ == "up" else "(t, t + step]"

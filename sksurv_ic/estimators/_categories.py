@@ -13,6 +13,7 @@ from ..target.columns import (
     MISSING_WORDS,
     as_labels,
     as_series,
+    frame_columns,
     map_distinct,
     plain_series,
     to_numbers,
@@ -165,9 +166,7 @@ def is_all_numbers(frame: Any) -> bool:
 
 
 def _columns(X: Any) -> list[Any]:
-    if not hasattr(X, "columns"):
-        return list(np.array(X, dtype=object, ndmin=2).T)
-    return [X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])]
+    return frame_columns(X if hasattr(X, "columns") else np.array(X, dtype=object, ndmin=2))
 
 
 def _title(name: str) -> str:

@@ -75,9 +75,8 @@ def read_columns(
     names, categories = list(feature_names(estimator)), estimator._categories
     if features is None:
         return np.arange(len(names))
-    place, size = (
-        (np.arange(len(names)), len(names)) if coded else (categories.source, len(categories.names))
-    )
+    source = categories.source
+    place, size = (np.arange(len(names)), len(names)) if coded else (source, len(categories.names))
     wanted = [features] if np.ndim(features) == 0 else list(features)
     if len(wanted) == size and all(isinstance(each, bool | np.bool_) for each in wanted):
         wanted = list(np.flatnonzero(wanted))
@@ -86,12 +85,13 @@ def read_columns(
         if is_whole(each):
             return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))
         if each in categories.names:
-            return np.flatnonzero(categories.source == categories.names.index(each))
+            return np.flatnonzero(source == categories.names.index(each))
         return np.flatnonzero([each == own for own in names])
 
-    if unknown := [each for each in wanted if not find(each).size]:
+    found = [find(each) for each in wanted]
+    if unknown := [each for each, own in zip(wanted, found, strict=True) if not own.size]:
         raise ValueError(f"{name} holds {first_few(unknown)}, but X has {first_few(names)}.")
-    return np.array(list(dict.fromkeys(j for each in wanted for j in find(each))), dtype=int)
+    return np.array(list(dict.fromkeys(j for own in found for j in own)), dtype=int)
 
 
 def count_rows(X: Any) -> int:

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from .._typing import Array
 from ..solvers.chain import covering_sums
 from ..target import Sample
-from ..target.sample import number_rows
+from ..target.sample import number_rows, split_by
 
 # A sample plainly misses its design if it is off by this many standard errors, and by this share
 # of its size or of a feature's spread. The second spares a large study that lost a few samples.
@@ -27,8 +27,7 @@ class Matching:
     def strata(self, cohort: Sample) -> list[Array]:
         """The rows of each group that agrees in the exactly matched columns."""
         number = number_rows(self.values[cohort.row][:, self.calipers == 0])[1]
-        order = np.argsort(number, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(number[order])) + 1)
+        return split_by(number, np.arange(len(number)))
 
 
 @dataclass(frozen=True)
@@ -107,8 +106,10 @@ class NestedCaseControl:
         )
         for rows in self.matching.strata(cohort):
             cases = rows[cohort.event[rows]]
-            if not (loose.any() and cases.size):
-                yield from [(rows, cases)] * bool(cases.size)
+            if not cases.size:
+                continue
+            if not loose.any():
+                yield rows, cases
                 continue
             rows = rows[np.argsort(values[rows, 0])]
             sorted_values, (first, alike) = values[rows], number_rows(values[cases])

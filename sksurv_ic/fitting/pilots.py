@@ -75,7 +75,7 @@ def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothMod
     """
     origin = np.log(tau)
     if weibull.accelerated:
-        last = np.log(np.where(sample.event, sample.right, sample.left))
+        last = np.log(sample.last_seen)
         furthest = (last - sample.X @ weibull.coef).max()
         origin += furthest - last.max() if furthest >= origin else 0.0
     params = np.concatenate([weibull.coef, [0.0, 0.0, 1.0]])
@@ -103,7 +103,7 @@ def pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> li
     """
     first, d = pilots[0], pilots[0].n_features
     fits = (fit_smooth(problem.holding([d]), p.elevated(_SLOPE_DEGREE), rough=True) for p in pilots)
-    pilots = [fit.model.at(np.append(fit.model.params[: d + 2], 1.0)) for fit in fits]
+    pilots = [fit.model.pilot() for fit in fits]
     if first.kind == "po":
         rival = replace(first, family=LogLogistic(), hazard_scale=None)
         pilots.append(fit_smooth(problem, rival, rough=True).model)
@@ -113,8 +113,7 @@ def pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> li
 def refined_pilot(model: SmoothModel) -> SmoothModel:
     """Nearly the same curve, as a pilot. Its scale is widest where the events are densest."""
     weights = (1 - _SHARE_OF_OLD_PILOT) * model.weights + _SHARE_OF_OLD_PILOT / (model.degree + 1)
-    params = np.append(model.params[: model.n_features + 2], 1.0)
-    return replace(model, family=Reshaped(model.family, weights), params=params)
+    return replace(model.pilot(), family=Reshaped(model.family, weights))
 
 
 def count_refinements(model: SmoothModel) -> int:

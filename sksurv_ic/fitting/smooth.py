@@ -80,7 +80,7 @@ class SmoothProblem:
         problem = replace(self, rough_tolerance=tolerance)
         if model.accelerated or max(self.n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
             return problem
-        pilot = model.at(np.append(model.params[: model.n_features + 2], 1.0))
+        pilot = model.pilot()
         return replace(problem, tables=[TabulatedBlock.of(b, pilot) for b in self.blocks])
 
     def likelihood(self, model: SmoothModel, moving_clock: bool = False) -> SmoothLikelihood:

@@ -18,7 +18,7 @@ import numpy as np
 from .._typing import Array
 from ..solvers.chain import covering_sums
 from ..target import Sample
-from ..target.sample import number_rows
+from ..target.sample import number_rows, split_by
 from .covariate_sums import case_sums, cell_terms, covariate_sums
 
 # Where nobody survives a cell, its jumps are infinite. This share of a survivor keeps them finite.
@@ -137,9 +137,7 @@ class CohortLikelihood:
     def _groups(self, rows: Array, stratum: Array, cause: Array) -> list[tuple[Array, slice, int]]:
         """The rows, the values and the cause (-1 for none) of each stratum and outcome."""
         key = stratum * (len(self.causes) + 1) + np.searchsorted(self.causes, cause, side="right")
-        index = np.flatnonzero(rows)
-        index = index[np.argsort(key[index], kind="stable")]
-        parts = np.split(index, np.flatnonzero(np.diff(key[index])) + 1) if index.size else []
+        parts = split_by(key, np.flatnonzero(rows))
         outcomes = (int(key[part[0]] % (len(self.causes) + 1)) - 1 for part in parts)
         return [
             (p, self.support.of(stratum[p[0]]), k) for p, k in zip(parts, outcomes, strict=True)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from .._typing import Array
 from ..exceptions import refuse_rows
 from .clock import Clock, Times
 from .columns import (
     as_columns,
+    as_list,
     column_of,
     to_labels,
     to_numbers,
@@ -21,7 +21,7 @@ from .rules import build_target, competing_risks
 from .tables import (
     KINDS,
     look_up,
-    look_up_origin,
+    look_up_time,
     pack,
     pack_kinds,
     read_events,
@@ -106,10 +106,8 @@ class IntervalSurv:
         """
         optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
         optional |= stated_rounding(resolution, rounding)
-        columns, clock = (
-            as_columns({"left": left, "right": right}, optional),
-            Clock(origin, unit, never),
-        )
+        columns = as_columns({"left": left, "right": right}, optional)
+        clock = Clock(origin, unit, never)
         left, right = (clock.times(columns.pop(end), end) for end in ("left", "right"))
         refuse_flag_as_left(left.earliest, right.latest)
         return pack(clock, left, right, columns)
@@ -153,7 +151,7 @@ class IntervalSurv:
         return IntervalSurv.from_arrays(
             **look_up(data, names),
             rounding=rounding,
-            origin=look_up_origin(data, origin),
+            origin=look_up_time(data, origin),
             unit=unit,
             never=never,
         )
@@ -194,10 +192,8 @@ class IntervalSurv:
         """
         optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
         optional |= stated_rounding(resolution, rounding)
-        columns, clock = (
-            as_columns({"time": time, "event": event}, optional),
-            Clock(origin, unit, never),
-        )
+        columns = as_columns({"time": time, "event": event}, optional)
+        clock = Clock(origin, unit, never)
         time, event = clock.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
         kind = np.where(event, KINDS.index("exact"), KINDS.index("right"))
         return pack_kinds(clock, time, kind, columns)
@@ -283,10 +279,8 @@ class IntervalSurv:
         y : structured ndarray of shape (n_samples,)
         """
         optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
-        columns, clock = (
-            as_columns({"time": time, "event": event}, optional),
-            Clock(origin, unit, never),
-        )
+        columns = as_columns({"time": time, "event": event}, optional)
+        clock = Clock(origin, unit, never)
         time, event = clock.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
         kind = np.where(event, KINDS.index("left"), KINDS.index("right"))
         return pack_kinds(clock, time, kind, columns)
@@ -367,10 +361,8 @@ class IntervalSurv:
         """
         optional = {"entry": entry, "cluster": cluster, "count": count}
         optional |= stated_rounding(resolution, rounding)
-        columns, clock = (
-            as_columns({"cause": cause, "time": time}, optional),
-            Clock(origin, unit, never),
-        )
+        columns = as_columns({"cause": cause, "time": time}, optional)
+        clock = Clock(origin, unit, never)
         fields = competing_risks(columns.pop("cause"), clock.instants(columns.pop("time"), "time"))
         left, right = (Times(*[fields.pop(end)] * 2) for end in ("left", "right"))
         return pack(clock, left, right, fields | columns)
@@ -419,7 +411,7 @@ class IntervalSurv:
             raise ValueError("A life table needs both time and alive; got None.")
         columns = as_columns({name: 0 if v is None else v for name, v in given.items()}, {})
         counts = {
-            "time": Clock(look_up_origin(data, origin), unit).instants(columns["time"], "time"),
+            "time": Clock(look_up_time(data, origin), unit).instants(columns["time"], "time"),
             "alive": to_numbers(columns["alive"], "alive"),
             "removed": np.nan_to_num(to_numbers(columns["removed"], "removed")),
             "cluster": to_labels(columns["cluster"], "cluster"),
@@ -486,7 +478,7 @@ class IntervalSurv:
         """
         given = look_up(data, {"subject": subject, "time": time, "event": event})
         columns = as_columns(given, look_up(data, {"entry": entry, "cluster": cluster}))
-        clock = Clock(look_up_origin(data, origin), unit, never)
+        clock = Clock(look_up_time(data, origin), unit, never)
         number, subjects = number_subjects(columns.pop("subject"))
         times = clock.times(columns.pop("time"), "time")
         clock.refuse_codes(time=times.latest)
@@ -500,8 +492,7 @@ class IntervalSurv:
         y = summarise_visits(visits.reset_index(names="row"), subjects, reversal, others)
         if features is not None:
             if data is not None:
-                names = features if is_list_like(features) else [features]
-                features = data[[column_of(data, name).name for name in names]]
+                features = data[[column_of(data, name).name for name in as_list(features)]]
             table = features if hasattr(features, "shape") else np.array(features)
             X = first_visits(table, number, subjects, times.earliest)
             return (X, y, subjects) if return_subjects else (X, y)
@@ -554,10 +545,10 @@ class IntervalSurv:
         else:
             results = [column_of(data, name) for name in results]
             # A schedule's times may well name the columns of results, too.
-            times = [look_up_origin(data, each) for each in times]
+            times = [look_up_time(data, each) for each in times]
         if len(times) != len(results) or not results:
             raise ValueError(f"times has {len(times)} visits, and results has {len(results)}.")
-        clock, parts = Clock(look_up_origin(data, origin), unit, never), []
+        clock, parts = Clock(look_up_time(data, origin), unit, never), []
         for visit, pair in enumerate(zip(times, results, strict=True)):
             names = f"time of visit {visit}", f"result of visit {visit}"
             time, result = as_columns(dict(zip(names, pair, strict=True)), {}).values()

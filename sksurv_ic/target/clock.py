@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .columns import as_series, map_distinct, parse_numbers, spelling
+from .columns import as_list, as_series, map_distinct, parse_numbers, spelling
 
 _SECONDS_PER_UNIT = {
     written: seconds
@@ -110,8 +110,7 @@ class Clock:
     def _is_never(self, series: pd.Series) -> Array:
         if self.never is None or self._guesses:
             return np.zeros(len(series), dtype=bool)
-        listed = self.never if is_list_like(self.never) else [self.never]
-        codes = {_code(each) for each in listed}
+        codes = {_code(each) for each in as_list(self.never)}
         return map_distinct(series, lambda value: _code(value) in codes).eq(True).to_numpy()
 
     def _since_origin(self, series: pd.Series, name: str) -> Times:

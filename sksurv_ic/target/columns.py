@@ -130,6 +130,17 @@ def _repeated(value: Any, n_rows: int) -> Any:
     return pd.Series([value]).repeat(n_rows)
 
 
+def as_list(value: Any) -> list[Any]:
+    """An option that takes one value or several."""
+    return list(value) if is_list_like(value) else [value]
+
+
+def frame_columns(frame: Any) -> list[Any]:
+    """By position, since pandas allows a name twice."""
+    cells = frame.iloc if hasattr(frame, "iloc") else frame
+    return [cells[:, j] for j in range(frame.shape[1])]
+
+
 def column_of(data: Any, name: Any) -> Any:
     """The column of a frame with this name, but for case and outer spaces if need be."""
     found = matching_names(data, name)

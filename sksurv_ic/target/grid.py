@@ -85,9 +85,8 @@ class LifeTable:
             raise ValueError("No event lies within the grid. Make it cover the times in y.")
         cell = np.maximum(np.ceil(right) - 1, 0)
         inside = died & ((left >= cell) | sample.pointlike)
-        if not np.modf(np.concatenate([joined[kept], left[~inside], right[died & ~inside]]))[
-            0
-        ].any():
+        comings_and_goings = np.concatenate([joined[kept], left[~inside], right[died & ~inside]])
+        if not np.modf(comings_and_goings)[0].any():
             # Nobody comes or goes between two edges, so grouping the events assumes nothing.
             left, right = np.where(inside, cell, left), np.where(inside, cell + 1, right)
             joined = np.minimum(joined, left)

@@ -87,7 +87,7 @@ class Recording:
     def _cells(self, sample: Sample, y: Array) -> tuple[Array, Array]:
         stated, early = _stated(sample, y), sample.left < sample.entry
         rows = _is_exact(sample, stated) | early
-        time, entry = np.where(sample.event, sample.right, sample.left)[rows], sample.entry[rows]
+        time, entry = sample.last_seen[rows], sample.entry[rows]
         back, ahead = self.ties.around(time) if stated is None else (stated[rows],) * 2
         share = _SHARE_BEFORE[_stated_rounding(y) or self.rounding]
         low, high = time - share * back, time + (1 - share) * ahead

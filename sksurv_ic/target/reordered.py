@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._typing import Array
-from .columns import plain_series, spelling
+from .columns import frame_columns, plain_series, spelling
 
 
 class ReorderedTarget(np.ndarray):
@@ -41,16 +41,10 @@ def mark_if_reordered(y: Array, subject: Array, subjects: Array, data: Any) -> A
     """`subject` is each visit's place in `subjects`, and `data` the table of visits or None."""
     if (np.diff(pd.unique(subject)) > 0).all():
         return y
-    columns = (plain_series(column, "data") for column in _columns(data))
+    columns = [] if data is None else [plain_series(each, "data") for each in frame_columns(data)]
     numbers = dict(enumerate(each.astype(float) for each in columns if each.dtype.kind in "biuf"))
     witness = pd.DataFrame(numbers, index=range(len(subject))).groupby(subject).first()
     return _with_witness(y, witness.set_axis(subjects))
-
-
-def _columns(data: Any) -> list[Any]:
-    if data is None:
-        return []
-    return [column for _, column in data.items()] if hasattr(data, "items") else list(data)
 
 
 def check_lined_up(X: Any, matrix: Array, y: Any) -> None:

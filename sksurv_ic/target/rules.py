@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import infer_dtype
 
 from .._typing import Array
@@ -78,7 +79,7 @@ def _read_field(name: str, values: Any) -> Array:
     if name == "rounding":
         words = map_distinct(as_series(values, name), spelling)
         refuse_rows(~words.isin(ROUNDINGS), f"rounding is none of {ROUNDINGS}", values=words)
-        refuse_rows(words != words.iloc[:1].sum(), "rounding differs from the first row's")
+        refuse_rows(pd.factorize(words)[0] > 0, "rounding differs from the first row's")
         return words.to_numpy(dtype="U7")
     return Clock().instants(values, name)
 

@@ -76,8 +76,7 @@ class Sample:
         return replace(self, left=left, right=right, windows=windows)
 
     def _from_typical_origin(self, start: Array, end: Array) -> Self:
-        last_seen = np.where(self.event, self.right, self.left)
-        origin = (start + np.clip(last_seen, start, end)) / 2
+        origin = (start + np.clip(self.last_seen, start, end)) / 2
         windows = np.column_stack([start, end, self.left, self.right])
         ends = {"left": np.maximum(self.left - origin, 0.0), "right": self.right - origin}
         left, right = merge_round_off(ends).values()
@@ -114,6 +113,11 @@ class Sample:
     def event(self) -> Array:
         """Rows whose event is known to have happened."""
         return np.isfinite(self.right)
+
+    @property
+    def last_seen(self) -> Array:
+        """The right end of an event's interval, or the time of censoring."""
+        return np.where(self.event, self.right, self.left)
 
     @property
     def pointlike(self) -> Array:
@@ -174,3 +178,9 @@ def number_rows(*parts: Array) -> tuple[Array, Array]:
         values, rank = np.unique(column, return_inverse=True)
         _, first, number = np.unique(number * len(values) + rank, True, True)
     return first, number
+
+
+def split_by(key: Array, rows: Array) -> list[Array]:
+    """These rows in groups that share a key, in the order of the keys."""
+    rows = rows[np.argsort(key[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1) if rows.size else []

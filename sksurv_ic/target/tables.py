@@ -48,9 +48,10 @@ def look_up(data: Any, names: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def look_up_origin(data: Any, origin: Any) -> Any:
-    named = data is not None and isinstance(origin, str) and matching_names(data, origin)
-    return column_of(data, origin) if named else origin
+def look_up_time(data: Any, time: Any) -> Any:
+    """The column that a text names. Other text is a date, and a number is a time."""
+    named = data is not None and isinstance(time, str) and matching_names(data, time)
+    return column_of(data, time) if named else time
 
 
 def stated_rounding(resolution: Any, rounding: Any) -> dict[str, Any]:

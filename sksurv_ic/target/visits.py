@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
 from .._typing import Array
 from ..exceptions import first_few, name_rows
 from .columns import (
     as_labels,
+    as_list,
+    frame_columns,
     map_distinct,
     plain_series,
     spelling,
@@ -32,7 +33,7 @@ def number_subjects(subject: Any) -> tuple[Array, Array]:
 def read_results(values: Any, unknown: Any, name: str = "event") -> Array:
     """1.0 for positive, 0.0 for negative, and NaN for missing or one of the `unknown` results."""
     if unknown is not None:
-        codes = set(map(spelling, unknown if is_list_like(unknown) else [unknown]))
+        codes = set(map(spelling, as_list(unknown)))
         values = map_distinct(
             as_labels(values, name), lambda value: None if spelling(value) in codes else value
         )
@@ -63,12 +64,11 @@ def summarise_visits(
     refuse(latest < 0, "A visit's time is negative")
     entry = others.get("entry", np.zeros(len(subjects)))
     refuse(positive & (latest < entry[subject]), "A positive visit is before entry")
-    last_negative = per_subject(earliest, negative, "max")[subject]
     first_positive = per_subject(latest, positive, "min")[subject]
     if reversal == "first_positive":
         negative &= ~(earliest >= first_positive)
     elif reversal == "last_negative":
-        positive &= ~(latest <= last_negative)
+        positive &= ~(latest <= per_subject(earliest, negative, "max")[subject])
     else:
         refuse(
             negative & (earliest >= first_positive),
@@ -104,7 +104,7 @@ def first_visits(table: Any, subject: Array, subjects: Array, time: Array) -> An
 def visit_columns(table: Any, name: str) -> list[Any]:
     """The columns of a frame or of a table with a row per subject."""
     if hasattr(table, "columns"):
-        return [table[column] for column in table.columns]
+        return frame_columns(table)
     cells = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if cells.ndim != 2:
         raise ValueError(f"{name} needs a row per subject and a column per visit.")

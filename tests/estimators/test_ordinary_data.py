@@ -191,7 +191,8 @@ def test_a_few_early_entrants_do_not_take_the_curve_to_zero(estimator):
 @settings(max_examples=3)
 @given(st.integers(0, 2**31), st.booleans())
 def test_round_off_in_the_times_changes_nothing(estimator, seed, as_intervals):
-    rng, as_intervals = np.random.default_rng(seed), as_intervals > hasattr(estimator, "ties")
+    rng = np.random.default_rng(seed)
+    as_intervals = as_intervals and not isinstance(estimator, SampledCohortSurvival)
     ends = np.array([TIME - EVENT * as_intervals, np.where(EVENT, TIME, inf), 0 * TIME]) / 10
     noisy = ends * (1 + 4e-15 * rng.uniform(-1, 1, ends.shape)) + 1e-17 * rng.uniform(
         -1, 1, ends.shape
