@@ -8,13 +8,13 @@ from joblib import Parallel, delayed
 from sklearn.model_selection import GridSearchCV
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, SemiparametricSurvival
+from sksurv_ic._baselines.piecewise.sieve import Sieve
+from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.whitening import Whitening
+from sksurv_ic._models.cure.fit import CureRecipe
+from sksurv_ic._models.cure.plateau import has_plateau
 from sksurv_ic.compare import logrank_test
 from sksurv_ic.datasets import make_cure, make_interval_censored
-from sksurv_ic.features import Whitening
-from sksurv_ic.fitting.cure import CureRecipe
-from sksurv_ic.fitting.plateau import has_plateau
-from sksurv_ic.fitting.sieve import Sieve
-from sksurv_ic.target import Sample
 
 BASELINES = ["heavy_tailed", "two_humped", "burst", "ages"]
 

@@ -6,16 +6,16 @@ from importlib.metadata import version
 import sksurv  # noqa: F401
 
 from . import _rfecv  # noqa: F401
-from .estimators.additive import AdditiveHazardsSurvival
-from .estimators.bernstein import BernsteinSurvival
-from .estimators.boosted import BoostedSurvival
-from .estimators.cure import MixtureCureSurvival
-from .estimators.grouped import GroupedTimeSurvival
-from .estimators.mixture import GeneralizedExponentialMixture
-from .estimators.parametric import ParametricSurvival
-from .estimators.sampled_cohort import SampledCohortSurvival
-from .estimators.semiparametric import SemiparametricSurvival
-from .estimators.turnbull import Turnbull
+from ._models.additive.estimator import AdditiveHazardsSurvival
+from ._models.cohort.estimator import SampledCohortSurvival
+from ._models.cure.estimator import MixtureCureSurvival
+from ._models.ensemble.boosted import BoostedSurvival
+from ._models.grouped.estimator import GroupedTimeSurvival
+from ._models.mixture.estimator import GeneralizedExponentialMixture
+from ._models.regression.bernstein import BernsteinSurvival
+from ._models.regression.parametric import ParametricSurvival
+from ._models.regression.semiparametric import SemiparametricSurvival
+from ._models.turnbull import Turnbull
 from .pipelines import unwrap
 from .target import IntervalSurv
 

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.feature_selection import RFECV
 from sklearn.pipeline import Pipeline
 
-from .estimators._base import SurvivalEstimator
+from ._core.estimator import SurvivalEstimator
 from .metrics import log_likelihood_scorer
 
 _its_own = RFECV._get_scorer

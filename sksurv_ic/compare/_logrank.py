@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._baselines.step.problem import StepFit, StepProblem
+from .._core.inference import ChiSquaredTest
+from .._core.inputs import check_choice, read_weights
+from .._core.recording import read_sample
+from .._core.sample import Sample
 from .._typing import Array
-from ..estimators._inputs import check_choice, read_weights
-from ..fitting.step import StepFit, StepProblem
-from ..inference.chi_squared import ChiSquaredTest
-from ..target import Sample, read_sample, read_target
 from ..target.columns import check_same_length, to_labels
+from ..target.rules import read_target
 
 MAX_GROUPS = 200
 

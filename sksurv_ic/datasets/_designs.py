@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._models.grouped.likelihood import GroupedForm
 from .._typing import Array
-from ..likelihoods.grouped import GroupedForm
 from ..target import IntervalSurv
 
 

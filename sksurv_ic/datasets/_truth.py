@@ -8,9 +8,9 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
+from .._core.curves import first_time_at
+from .._core.effects import LINKS
 from .._typing import Array
-from ..likelihoods.links import LINKS
-from ..solvers.inversion import first_time_at
 
 
 @dataclass(frozen=True)

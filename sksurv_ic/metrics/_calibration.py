@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._baselines.step.late_entry import pool_early_entries
+from .._baselines.step.problem import StepProblem
+from .._core.inputs import check_whole, read_times
+from .._core.sample import Sample
 from .._typing import Array
-from ..estimators._inputs import check_whole, read_times
-from ..fitting.late_entry import pool_early_entries
-from ..fitting.step import StepProblem
-from ..target import Sample
 from ..target.rules import USUAL_FIELDS
 from ._predictions import read_predictions, without_steps
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._core.inputs import read_weights
 from .._typing import Array
-from ..estimators._inputs import read_weights
 from ..exceptions import refuse_rows
-from ..target import read_target
 from ..target.columns import to_numbers
-from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
+from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS, read_target
 
 
 def concordance_index(

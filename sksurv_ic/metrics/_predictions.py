@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from sksurv.functions import StepFunction
 
+from .._core.curves import Conditional
+from .._core.functions import CurveFunction
+from .._core.inputs import read_times, read_weights
+from .._core.recording import Recording, read_sample
+from .._core.sample import Sample
 from .._typing import Array
-from ..curves import Conditional
-from ..estimators._functions import CurveFunction
-from ..estimators._inputs import read_times, read_weights
 from ..exceptions import refuse_rows
-from ..target import Recording, Sample, read_sample, read_target
+from ..target.rules import read_target
 
 _ROUNDING = 1e-6
 _RELATIVE_STEP = 1e-4

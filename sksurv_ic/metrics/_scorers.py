@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from ..estimators._base import SurvivalEstimator
+from .._core.estimator import SurvivalEstimator
 from ..pipelines import unwrap
 from ._calibration import calibration_error
 from ._concordance import concordance_index

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._core.inputs import read_weights
+from .._models.turnbull import Turnbull
 from .._typing import Array
-from ..estimators._inputs import read_weights
-from ..estimators.turnbull import Turnbull
 from ..metrics import calibration_table
 from ..pipelines import unwrap
-from ..target import read_target
 from ..target.columns import to_labels
+from ..target.rules import read_target
 from ._display import Display, add_legend, short
 
 MAX_DRAWN_GROUPS = 10

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.inputs import read_times
+from .._models.turnbull import Turnbull
 from .._typing import Array
-from ..estimators._inputs import read_times
-from ..estimators.turnbull import Turnbull
 from ._display import Display, add_legend, short, unwrap_with
 
 MAX_CURVES = 100

@@ -4,6 +4,9 @@ import numpy as np
 
 from .._typing import Array
 
+# Below this relative width, density times width beats a difference of probabilities.
+NARROW = 1e-7
+
 # A difference of two calendar years, such as 2020.31 - 2020.3, keeps about this many digits.
 ROUND_OFF = 1e-10
 # A row's two ends this close are one time. Further apart they are a narrow interval.

@@ -21,8 +21,7 @@ from .columns import (
     to_labels,
     to_numbers,
 )
-from .round_off import merge_round_off
-from .sample import NARROW
+from .round_off import NARROW, merge_round_off
 
 USUAL_FIELDS = ("entry", "cluster", "count")
 WINDOW_FIELDS = ("origin_left", "origin_right")

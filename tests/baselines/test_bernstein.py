@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sksurv_ic.baselines.bernstein import Basis, elevate, interval_mass
-from sksurv_ic.baselines.families import Uniform
+from sksurv_ic._baselines.smooth.basis import Basis, elevate, interval_mass
+from sksurv_ic._baselines.smooth.families import Uniform
 
 
 def basis(u, degree):

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from sksurv.util import Surv
 
 from sksurv_ic import IntervalSurv
-from sksurv_ic.target import read_target
+from sksurv_ic.target.rules import read_target
 
 inf = np.inf
 CLEAN = [(0.0, 2.0), (1.0, inf), (3.0, 3.0)]

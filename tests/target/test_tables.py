@@ -16,7 +16,7 @@ from sksurv.util import Surv
 
 from sksurv_ic import IntervalSurv, ParametricSurvival, Turnbull
 from sksurv_ic.compare import logrank_test
-from sksurv_ic.target import read_target
+from sksurv_ic.target.rules import read_target
 
 inf = np.inf
 IN_2020 = {"origin": "2020-01-01", "unit": "days"}

@@ -1,0 +1,1 @@
+"""The kinds of baseline, each with what it takes to fit one."""

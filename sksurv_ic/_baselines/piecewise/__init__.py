@@ -1,0 +1,1 @@
+"""Hazards that are constant on pieces of time."""

@@ -1,0 +1,1 @@
+"""Parametric distributions, and Bernstein polynomials that reshape them."""

@@ -1,0 +1,122 @@
+"""The Bernstein basis: component j of degree m is the Beta(j + 1, m - j + 1) distribution in u.
+
+Matrices have a row per component and a column per point. They are divided by u or by 1 - u,
+whose logarithms the position holds exactly, so that neither tail underflows.
+"""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..._typing import Array
+from .families import Family, Position
+
+# Terms are floored here, so that ratios of them can be squared without overflow.
+_LOG_SMALLEST = -230.0
+
+
+@lru_cache(maxsize=64)
+def _log_term_coefficients(degree: int) -> Array:
+    j = np.arange(degree + 1.0)
+    log_constant = gammaln(degree + 2) - gammaln(j + 1) - gammaln(degree - j + 1)
+    return np.column_stack([j, degree - j, log_constant])
+
+
+def _accumulate(matrix: Array) -> Array:
+    # Whole-row additions are several times faster than cumsum along the first axis.
+    if matrix.shape[1] < 500:
+        return np.cumsum(matrix, axis=0, out=matrix)
+    for j in range(1, len(matrix)):
+        matrix[j] += matrix[j - 1]
+    return matrix
+
+
+class Basis:
+    """All components of one degree at the points z."""
+
+    def __init__(self, family: Family, z: Array, degree: int) -> None:
+        self.family, self.z, self.degree = family, z, degree
+        self.at = family.locate(z)
+        self._index = np.arange(degree + 1.0)
+
+    @cached_property
+    def density(self) -> Array:
+        """The Beta densities in u."""
+        if self.degree == 0:
+            return np.ones((1, len(self.z)))
+        logs = np.stack([self.at.log_cdf, self.at.log_survival, np.ones_like(self.z)])
+        terms = _log_term_coefficients(self.degree) @ logs
+        return np.exp(np.maximum(terms, _LOG_SMALLEST, out=terms), out=terms)
+
+    @cached_property
+    def tail(self) -> Array:
+        """The survival functions, over 1 - u."""
+        return _accumulate(self.density / (self._index[::-1, None] + 1))
+
+    @cached_property
+    def head(self) -> Array:
+        """The distribution functions, over u."""
+        head = self.density / (self._index[:, None] + 1)
+        _accumulate(head[::-1])
+        return head
+
+    @cached_property
+    def hazard(self) -> Array:
+        """The family's hazard in z."""
+        return np.exp(self.at.log_hazard)
+
+    def mix(self, weights: Array) -> Position:
+        """The position of each point in the mixture with these weights."""
+        if self.degree == 0:
+            return self.at
+        head = (np.cumsum(weights) / (self._index + 1)) @ self.density
+        tail = (np.cumsum(weights[::-1]) / (self._index + 1))[::-1] @ self.density
+        log_cdf = self.at.log_cdf + np.log(head)
+        early = np.log1p(-np.exp(np.minimum(log_cdf, -1.0)))
+        return Position(
+            log_cdf,
+            np.where(log_cdf < -1, early, self.at.log_survival + np.log(tail)),
+            self.at.log_hazard + np.log(weights @ self.density / tail),
+        )
+
+    def log_density_slopes(self) -> tuple[Array, Array]:
+        """The first two derivatives in z of the log of each component's density in z."""
+        slope, bend = self.family.hazard_slopes(self.z, self.at)
+        hazard, hazard_slope = self.hazard, self.hazard * slope
+        first, second = (slope - hazard)[None], (bend - hazard_slope)[None]
+        if self.degree == 0:
+            return first, second
+        reverse = np.exp(self.at.log_hazard + self.at.log_survival - self.at.log_cdf)
+        powers = _log_term_coefficients(self.degree)[:, :2]
+        return (
+            first + powers @ np.stack([reverse, -hazard]),
+            second + powers @ np.stack([reverse * (first[0] - reverse), -hazard_slope]),
+        )
+
+
+def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:
+    """Each component's probability between two points, as a matrix and a log factor per point.
+
+    Every entry is a difference within the tail where it loses the fewest digits.
+    """
+    log_factor = np.minimum(right.at.log_cdf, left.at.log_survival)
+
+    def scaled(matrix: Array, log_scale: Array) -> Array:
+        return matrix * np.exp(np.minimum(log_scale - log_factor, -_LOG_SMALLEST))
+
+    below, above = scaled(right.head, right.at.log_cdf), scaled(left.tail, left.at.log_survival)
+    mass = np.where(
+        below < above,
+        below - scaled(left.head, left.at.log_cdf),
+        above - scaled(right.tail, right.at.log_survival),
+    )
+    return np.maximum(mass, np.exp(_LOG_SMALLEST), out=mass), log_factor
+
+
+def elevate(weights: Array, degree: int) -> Array:
+    """The weights that give the same curve at a higher degree."""
+    for size in range(len(weights), degree + 1):
+        share = np.arange(1, size + 1) / (size + 1)
+        weights = np.append(weights * share[::-1], 0.0) + np.append(0.0, weights * share)
+    return weights

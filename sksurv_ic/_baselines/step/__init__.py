@@ -1,0 +1,1 @@
+"""Step functions: the nonparametric maximum-likelihood estimate (NPMLE)."""

@@ -1,0 +1,114 @@
+"""Baseline cumulative hazards that are step functions, and smooth curves drawn through them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+from ..._core.effects import Link
+from ..._core.sample import Sample
+from ..._typing import Array
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Jumps, each somewhere in (left, right]. The curve takes them at the right ends."""
+
+    left: Array
+    right: Array
+    jumps: Array
+
+    def __call__(self, times: Array) -> Array:
+        levels = np.append(0.0, np.cumsum(self.jumps))
+        return levels[np.searchsorted(self.right, times, side="right")]
+
+    def over_cells(self, sample: Sample) -> "Steps":
+        """With each jump at a rounded time spread over its cell, up to the jumps beside it."""
+        if sample.cell is None:
+            return self
+        place = np.minimum(np.searchsorted(self.right, sample.right), len(self.right) - 1)
+        own = sample.rounded & (self.left[place] == sample.right)
+        left, right = self.left.copy(), self.right.copy()
+        np.minimum.at(left, place[own], sample.cell[own, 0])
+        np.maximum.at(right, place[own], sample.cell[own, 1])
+        right = np.minimum(right, np.append(self.left[1:], np.inf))
+        return Steps(np.maximum(left, np.append(0.0, right[:-1])), right, self.jumps)
+
+
+def drops(jumps: Array) -> Array:
+    """What the survival curve loses at each of these jumps of its cumulative hazard."""
+    return -np.diff(np.exp(-np.append(0.0, np.cumsum(jumps))))
+
+
+class SplineHazard:
+    """A continuous hazard with the mean `rates` between `edges`; past the last it falls as 1 / t.
+
+    `before` is the cumulative hazard at the first edge.
+    """
+
+    def __init__(self, edges: Array, rates: Array, before: float) -> None:
+        # On a scale from 0 to 1, since the spline cubes the time unit.
+        self.start, self._end, self._before = edges[0], edges[-1], before
+        knots, rates = self._place(edges), rates * (self._end - self.start)
+        widths, logs = np.diff(knots), np.log(rates)
+        inner = np.exp(np.interp(knots, knots[:-1] + widths / 2, logs))
+        # A cubic whose end slopes are under three times its mean slope keeps rising.
+        limit = 2.5 * np.minimum(np.append(rates, np.inf), np.append(np.inf, rates))
+        levels = np.append(0.0, np.cumsum(rates * widths))
+        self._spline = CubicHermiteSpline(knots, levels, np.minimum(inner, limit))
+        # The last rate rests on a few subjects, and a high one would rule out longer lives.
+        self._tail_slope = min(rates[-1], levels[-1])
+
+    def __call__(self, times: Array) -> Array:
+        tail = self._tail_slope * self._end / (self._end - self.start)
+        return self._before + self._spline(self._place(times)) + tail * self._log_overrun(times)
+
+    def log_hazard(self, times: Array) -> Array:
+        slope = np.where(times > self._end, self._tail_slope, self._spline(self._place(times), 1))
+        slope = np.maximum(slope, np.finfo(float).tiny)
+        return np.log(slope) - np.log(self._end - self.start) - self._log_overrun(times)
+
+    def _place(self, times: Array) -> Array:
+        return (np.clip(times, self.start, self._end) - self.start) / (self._end - self.start)
+
+    def _log_overrun(self, times: Array) -> Array:
+        return np.log(np.clip(times, self._end, 1e300)) - np.log(self._end)
+
+
+@dataclass(frozen=True)
+class SplineCurves:
+    """See `Curves`."""
+
+    link: Link
+    coef: Array
+    baseline: SplineHazard
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        return self.link.cumulative_hazard((X @ self.coef)[:, None], self.baseline(times))
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        ratio = self.link.log_hazard_ratio((X @ self.coef)[:, None], self.baseline(times))
+        return ratio + self.baseline.log_hazard(times)
+
+    def smoothed(self) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class StepCurves:
+    """See `Curves`. Steps have no hazard, so that of the smoothed baseline stands in."""
+
+    link: Link
+    coef: Array
+    steps: Steps
+    smooth: SplineHazard
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        return self.link.cumulative_hazard((X @ self.coef)[:, None], self.steps(times))
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        return self.smoothed().log_hazard(X, times)
+
+    def smoothed(self) -> SplineCurves:
+        return SplineCurves(self.link, self.coef, self.smooth)

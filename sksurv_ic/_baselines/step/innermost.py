@@ -1,0 +1,78 @@
+"""Where the maximum-likelihood step function can jump: Turnbull's innermost intervals.
+
+One runs from a left end to the very next right end or entry time. Moving a jump across a left
+end to the right, or across one of the others to the left, never lowers the likelihood.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..._core.sample import Sample
+from ..._typing import Array
+
+# Ends with the same value come in this order. An exact time t is the interval (just before t, t],
+# and a subject with an exact time at its own entry has entered before that.
+_EARLY_ENTRY, _EXACT_LEFT, _CLOSE, _OPEN = range(4)
+
+
+@dataclass(frozen=True)
+class Innermost:
+    """The intervals (left, right], and per row how many of them have ended by each of its times.
+
+    So a row's event lies in one of the intervals `low` to `high - 1`. For a right-censored row
+    `high` equals `low`. With late entry the first interval is (0, the earliest entry].
+    """
+
+    left: Array
+    right: Array
+    entered: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        n, event = len(sample.left), sample.event
+        exact, late = sample.left == sample.right, sample.entry > 0
+        ends = np.concatenate([sample.left, sample.right[event], sample.entry[late], [0.0]])
+        at_entry = (exact & (sample.left == sample.entry))[late]
+        kinds = [
+            np.where(exact, _EXACT_LEFT, _OPEN),
+            np.full(event.sum(), _CLOSE),
+            np.where(at_entry, _EARLY_ENTRY, _CLOSE),
+            np.array([_OPEN]),
+        ]
+        times, rank = np.unique(ends, return_inverse=True)
+        key = 4 * rank + np.concatenate(kinds)
+        used = np.zeros(4 * len(times), dtype=bool)
+        used[key] = True
+        keys = np.flatnonzero(used)
+        turn = np.flatnonzero((keys[:-1] % 2 == 1) & (keys[1:] % 2 == 0))
+        closes = np.zeros(len(used), dtype=bool)
+        closes[keys[turn + 1]] = True
+        low, high, entries = np.split(np.cumsum(closes)[key[:-1]], [n, n + event.sum()])
+        last, entered = low.copy(), np.zeros(n, dtype=int)
+        last[event], entered[late] = high, entries
+        return cls(times[keys[turn] // 4], times[keys[turn + 1] // 4], entered, low, last)
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    def keeping(self, kept: Array) -> Self:
+        """The same rows, among the `kept` intervals alone."""
+        level = np.append(0, np.cumsum(kept))
+        rows = level[self.entered], level[self.low], level[self.high]
+        return type(self)(self.left[kept], self.right[kept], *rows)
+
+    def piercing(self) -> Array:
+        """A mask of the fewest intervals, each as late as it can be, that give every event one."""
+        event = self.low < self.high
+        earliest_end = np.full(len(self) + 1, len(self) + 1)
+        np.minimum.at(earliest_end, self.low[event], self.high[event])
+        following = np.minimum.accumulate(earliest_end[::-1])[::-1].tolist()
+        chosen, level = np.zeros(len(self), dtype=bool), following[0]
+        while level <= len(self):
+            chosen[level - 1] = True
+            level = following[level]
+        return chosen

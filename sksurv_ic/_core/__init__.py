@@ -1,0 +1,1 @@
+"""What every model shares: the sample, the likelihood, the fit and inference."""

@@ -1,0 +1,247 @@
+"""The base of the models that have coefficients: their uncertainty, table and Wald test."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Array
+from ..exceptions import (
+    CollinearityWarning,
+    OutlierWarning,
+    SeparationWarning,
+    first_few,
+    name_rows,
+    warn,
+)
+from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
+from .estimator import IntervalEstimator
+from .inference import ChiSquaredTest, bootstrap, profile_root
+from .inputs import check_level, check_whole, feature_names, read_columns
+from .intervals import replicate_deviations
+from .outliers import as_early_as_can_be, outlying_deviations
+from .result import Recipe, Result
+from .sample import Sample
+from .whitening import Whitening
+
+# What an outlier's log-likelihood may still change by, if it moves twice as far out.
+_AT_LIMIT = 1e-6
+# The log-likelihood that outliers must cost the other rows to be named; chi-squared is then 20.
+# They must also undo a quarter of what their features were worth.
+_OVERTURNED = 10.0
+
+
+class Solved(NamedTuple):
+    recipe: Recipe
+    whitened: Sample
+    result: Result
+
+
+class CoefficientEstimator(IntervalEstimator):
+    """A subclass gives the recipe that fits whitened features, and reports its own results."""
+
+    n_bootstrap: int
+    n_jobs: int | None
+    random_state: Any
+
+    @abstractmethod
+    def _recipe(self, sample: Sample) -> Recipe:
+        """How to fit this sample, and its resamples."""
+
+    @abstractmethod
+    def _report(self, result: Any, sample: Sample) -> None:
+        """Set the results that are particular to the model."""
+
+    def _whiten(self, sample: Sample) -> Whitening:
+        return Whitening.fit(sample.X, sample.weight)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_whole("n_bootstrap", self.n_bootstrap, 2)
+
+    def _transform(self, X: Array) -> Array:
+        return self._whitening.transform(X)
+
+    def _whitened(self, sample: Sample) -> Sample:
+        return replace(sample, X=self._transform(sample.X))
+
+    def _fit(self, sample: Sample) -> Curves:
+        self._check_clusters(sample)
+        sample, (recipe, whitened, result) = self._solve_beside_outliers(sample)
+        self.reference_ = self._whitening.centre
+        self._warn_of_columns(result)
+        self._report_maximum(result)
+        self._report_coefficients(result.coef, self._uncertainty(recipe, result, whitened))
+        self._report(result, whitened)
+        self._report_importances(sample)
+        return result.curves
+
+    def _solve(self, sample: Sample) -> Solved:
+        self._whitening = self._whiten(sample)
+        recipe, whitened = self._recipe(sample), self._whitened(sample)
+        return Solved(recipe, whitened, recipe(whitened))
+
+    def _solve_beside_outliers(self, sample: Sample) -> tuple[Sample, Solved]:
+        """The rows that were fitted, and their fit.
+
+        An outlier that the others' fit already takes to its limit says nothing of the
+        coefficients, and is left out. One that overturns their fit is named.
+        """
+        deviations = outlying_deviations(sample.X)
+        far = np.zeros(len(sample.X), bool) if deviations is None else np.abs(deviations).sum(1) > 0
+        if deviations is None or not sample.event[~far].any():
+            return sample, self._solve(sample)
+        others, rows = sample.take(~far), sample.take(far)
+        solved = self._solve(others)
+
+        def scores(rows: Sample) -> Array:
+            curves = Conditional(solved.result.curves, float(sample.entry.min()))
+            return self._row_scores(curves, replace(rows, X=self._transform(rows.X)))
+
+        probes = as_early_as_can_be(rows, others) if self._has_steps else rows
+        there, further = scores(probes), scores(replace(probes, X=rows.X + deviations[far]))
+        at_limit = (np.abs(further - there) < _AT_LIMIT) & (there > LOG_LIKELIHOOD_FLOOR / 2)
+        self._report_left_out(solved.result, rows.take(at_limit))
+        if not self._has_steps:
+            values = rows.weight * (there + rows.log_resolution)
+            self._log_likelihood_offset += values[at_limit].sum()
+        if at_limit.all():
+            return others, solved
+        columns = deviations[far][~at_limit].any(axis=0)
+        flattened = np.where(columns & ~np.isnan(others.X), self._whitening.centre, others.X)
+        alone, without = (
+            others.weight @ scores(replace(others, X=X)) for X in (others.X, flattened)
+        )
+        sample = sample.take(~np.isin(sample.row, rows.row[at_limit]))
+        solved = self._solve(sample)
+        if alone - others.weight @ scores(others) > max(_OVERTURNED, (alone - without) / 4):
+            warn(
+                f"{first_few(feature_names(self)[columns])} lies far out in "
+                f"{name_rows(rows.row[~at_limit])}, against the trend of all other rows, and that "
+                "decides the fit. If the value is a code or a slip, correct it; if not, transform "
+                "the feature.",
+                OutlierWarning,
+            )
+        return sample, solved
+
+    def _report_left_out(self, result: Any, rows: Sample) -> None:
+        """Say what there is to say of the outliers that were left out of this fit."""
+
+    def _effects(self) -> Array:
+        """A row of coefficients for each linear predictor."""
+        return np.atleast_2d(self.coef_)
+
+    def _report_importances(self, sample: Sample) -> None:
+        """Each input column's share in the spread of the linear predictors."""
+        source, effects = self._categories.source, self._effects()
+        variances = np.bincount(source, ((effects * self._whitening.spread) ** 2).sum(axis=0))
+        for column in np.flatnonzero(np.bincount(source) > 1):
+            terms = sample.X[:, source == column] @ effects[:, source == column].T
+            known = ~np.isnan(terms[:, 0])
+            covariance = np.cov(terms[known].T, aweights=sample.weight[known], ddof=0)
+            variances[column] = np.trace(np.atleast_2d(covariance))
+        self.feature_importances_ = np.sqrt(variances) / (np.sqrt(variances).sum() or 1.0)
+
+    def _warn_of_columns(self, result: Result) -> None:
+        names, whitening = feature_names(self), self._whitening
+        if whitening.redundant.any():
+            warn(
+                f"Constant, or collinear with earlier columns: "
+                f"{', '.join(map(repr, names[whitening.redundant]))}. "
+                "Each gets coefficient 0 and no standard error.",
+                CollinearityWarning,
+            )
+        if result.runaway.any():
+            effect = np.abs(whitening.matrix @ result.runaway) * whitening.spread
+            warn(
+                f"Separation by {first_few(names[effect >= effect.max() / 4])}: the likelihood has "
+                "no maximum at finite coefficients. A weak prior keeps them finite, so their size "
+                "and their p-values are not findings.",
+                SeparationWarning,
+            )
+
+    def _uncertainty(self, recipe: Recipe, result: Result, sample: Sample) -> Array:
+        """Set the curves' intervals, and return the root of the coefficients' covariance."""
+        self._intervals = None
+        root = np.full((len(result.coef), 1), np.nan)
+        if self.variance == "bootstrap":
+            seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
+            coefs, curves = bootstrap(
+                result.for_resamples(recipe), sample, seeds, self.n_jobs, result.has_unit_effects
+            )
+            root = replicate_deviations(coefs)
+            self._intervals = result.resampled_intervals(curves, sample)
+        elif self.variance is not None:
+            root, self._intervals = result.uncertainty(sample)
+            if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
+                root = profile_root(profile, result.coef, root, sample, self.n_jobs)
+        return root
+
+    def _report_coefficients(self, coef: Array, root: Array) -> None:
+        self._whitened_coef, self.coef_ = coef, self._whitening.matrix @ coef
+        self.covariance_, self.standard_errors_ = covariance_from(self._whitening.matrix @ root)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficients by feature, with standard errors, Wald intervals and p-values."""
+        check_is_fitted(self)
+        return coefficient_table(feature_names(self), self.coef_, self.standard_errors_, level)
+
+    def wald_test(
+        self, features: Any = None, *, contrast: Any = None, value: Any = 0.0
+    ) -> ChiSquaredTest:
+        """Test that some coefficients, or ``contrast @ coef_``, equal ``value``.
+
+        Parameters
+        ----------
+        features : name, position or list of them, optional
+            By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
+        contrast : array-like of shape (n_features,) or (n_hypotheses, n_features), optional
+        value : float or array-like, default=0
+
+        Returns
+        -------
+        A named tuple ``(statistic, df, p_value)``.
+        """
+        check_is_fitted(self)
+        self._check_inference()
+        d, known = self.coef_.size, np.isfinite(self.standard_errors_)
+        if not known.any():
+            raise ValueError("A Wald test needs a variance, but the model estimated none.")
+        if contrast is None:
+            matrix = (
+                np.eye(d)
+                .reshape(*self.coef_.shape, d)[..., read_columns(self, features, coded=True), :]
+                .reshape(-1, d)
+            )
+        else:
+            matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
+            if features is not None or matrix.shape[1:] != (d,) or not np.isfinite(matrix).all():
+                raise ValueError(f"Pass either features or a finite contrast with {d} columns.")
+        return self._wald(matrix, matrix @ self.coef_.ravel() - value)
+
+    def _wald(self, contrast: Array, deviation: Array) -> Any:
+        covariance = contrast @ np.nan_to_num(self.covariance_) @ contrast.T
+        return ChiSquaredTest.of_normal(deviation, covariance)
+
+
+def covariance_from(root: Array) -> tuple[Array, Array]:
+    """The covariance and the standard errors; NaN where a coefficient was not estimated."""
+    root = np.column_stack([root, np.where(root.any(axis=1), 0.0, np.nan)])
+    covariance = root @ root.T
+    return covariance, np.sqrt(np.diag(covariance))
+
+
+def coefficient_table(names: Array, coef: Array, se: Array, level: float) -> pd.DataFrame:
+    check_level(level)
+    margin = stats.norm.ppf((1 + level) / 2) * se
+    with np.errstate(over="ignore"):
+        ratio = np.exp(coef)
+    columns = {"coef": coef, "exp_coef": ratio, "se": se}
+    columns |= {"lower": coef - margin, "upper": coef + margin, "z": coef / se}
+    columns["p_value"] = 2 * stats.norm.sf(np.abs(coef / se))
+    return pd.DataFrame(columns, index=pd.Index(names, name="feature"))

@@ -1,0 +1,342 @@
+"""What every estimator shares: reading the data, the curves and the score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import RegressorTags, Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._typing import Array
+from ..exceptions import IdentifiabilityWarning, RoundingWarning, warn
+from ..target.reordered import check_lined_up
+from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
+from .categories import Categories
+from .curves import Conditional, Curves, first_time_at
+from .functions import CurveFunction
+from .inputs import check_choice, check_level, count_rows, read_features, read_times, read_weights
+from .intervals import CurveIntervals
+from .recording import Recording, read_sample
+from .result import Result
+from .sample import Sample
+from .tasks import reporting
+
+# Newton's method holds a matrix of features by features, and factors it at every step.
+MAX_FEATURES = 2000
+# Trees and penalties need no such matrix, but hold X dense.
+MAX_WIDE_FEATURES = 100_000
+# The direction of rounding matters once the events' cells are this wide against their times.
+_COARSE_ROUNDING = 0.1
+# What a fit leaves that does not end in an underscore.
+_STATE = ("_curves", "_categories")
+
+
+class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
+    """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
+
+    _fields: tuple[str, ...] = USUAL_FIELDS
+    # Whether the curves are steps, which need no interval for a rounded time.
+    _has_steps = False
+    _recording: Recording
+    _codes_every_level = False
+    _categories = Categories([], [])
+    # What the reported log-likelihood has over the one that is maximised.
+    _log_likelihood_offset = 0.0
+
+    @abstractmethod
+    def _check_parameters(self) -> None:
+        """Refuse invalid constructor arguments."""
+
+    @abstractmethod
+    def _fit(self, sample: Sample) -> Curves:
+        """Set the model's own results and return its curves."""
+
+    @abstractmethod
+    def predict(self, X: Any) -> Array:
+        """A risk score per row: higher is earlier."""
+
+    def _transform(self, X: Array) -> Array:
+        """The features as the curves take them."""
+        return X
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            None fits without covariates. A frame's category and text columns are coded against
+            their first level.
+        y : structured array or frame of shape (n_samples,)
+            From :class:`IntervalSurv`, or scikit-survival's (event, time) array.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies: weight 2 is the row twice, and weight 0 is no row.
+        """
+        for name in [name for name in vars(self) if name.endswith("_") or name in _STATE]:
+            delattr(self, name)  # a failed fit must not leave parts of two models
+        self._check_parameters()
+        sample = self._read_training_sample(X, y, sample_weight)
+        self.start_time_ = float(sample.entry.min())
+        self.unique_times_ = self._recording.times
+        self._report_rounding(sample)
+        with reporting(self, X, y):
+            self._curves = Conditional(self._fit(sample), self.start_time_)
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean log-likelihood per row, on the time scale of ``y``. Higher is better.
+
+        It is always finite: no row counts for less than -50 (for an exact time t, -50 - log t).
+        A rounded time counts with the probability of its step, divided by the step.
+        """
+        check_is_fitted(self)
+        sample = self._read_sample(X, y, sample_weight, reset=False)
+        if len(sample.row) == 0:
+            return 0.0
+        values = self._row_scores(self._curves, replace(sample, X=self._transform(sample.X)))
+        return float(np.average(values, weights=sample.weight))
+
+    def predict_survival_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The chance of no event by each time, given none by ``start_time_``.
+
+        Returns an array of shape (n_samples, n_times) at ``times``, or at ``unique_times_`` with
+        ``return_array``. By default it returns one callable per row, as scikit-survival does.
+        """
+        return self._predict_curves(X, return_array, times, "survival")
+
+    def predict_cumulative_hazard_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """Minus the log of :meth:`predict_survival_function`, in the same forms."""
+        return self._predict_curves(X, return_array, times, "cumulative_hazard")
+
+    def predict_quantile(self, X: Any, q: Any = 0.5) -> Array:
+        """The time by which a share ``q`` has had the event; inf if never.
+
+        The shape is (n_samples,), or (n_samples, len(q)) for a list of shares.
+        """
+        Z, shares = self._read_new(X), np.asarray(q, dtype=float)
+        if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
+            raise ValueError(f"q must be a share from 0 to 1, or a list of them; got {q!r}.")
+        # The margin lets a step that lands on q, up to rounding, count as reaching it.
+        with np.errstate(divide="ignore"):
+            levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
+        times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
+        return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
+
+    def _report_maximum(self, result: Result) -> None:
+        self.log_likelihood_ = float(result.log_likelihood + self._log_likelihood_offset)
+        self.converged_, self.n_iter_ = result.converged, result.n_iter
+        if result.caveat:
+            warn(result.caveat, IdentifiabilityWarning)
+        if not result.converged:
+            message = f"The fit stopped short of the maximum after {result.n_iter} steps."
+            warn(message, ConvergenceWarning)
+
+    def _report_rounding(self, sample: Sample) -> None:
+        self.resolution_, self.rounding_, self._log_likelihood_offset = 0.0, None, 0.0
+        if not sample.rounded.any():
+            return
+        exact = sample.take(sample.rounded | sample.pointlike)
+        self.resolution_ = self._recording.resolution(exact)
+        self.rounding_ = self._recording.rounding
+        if self._has_steps:
+            return
+        self._log_likelihood_offset = -float(sample.weight @ sample.log_resolution)
+        steps = np.exp(exact.log_resolution) * exact.rounded
+        coarse = exact.weight @ (steps >= _COARSE_ROUNDING * exact.right * (1 - 1e-9))
+        if not self._recording.stated and coarse > sample.weight @ sample.event / 2:
+            reading = "(t - step, t]" if self.rounding_ == "up" else "(t, t + step]"
+            warn(
+                f"The exact times are tied in steps of about {self.resolution_:g}, so each was "
+                f"read as rounded {self.rounding_}, to {reading}. Curves and time ratios depend on "
+                "that. Pass rounding='up', 'nearest' or 'down' (completed units) to IntervalSurv, "
+                "or resolution=0 if the times are truly exact.",
+                RoundingWarning,
+            )
+
+    def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
+        return curves.row_log_likelihood(sample)
+
+    def _read_times(self, times: Any) -> Array:
+        return read_times(times, self.unique_times_)
+
+    def _predict_curves(self, X: Any, return_array: bool, times: Any, kind: str) -> Array:
+        if not isinstance(return_array, bool | np.bool_):
+            raise TypeError("return_array must be True or False. Pass times as times=...")
+        Z = self._read_new(X)
+        if times is not None or return_array:
+            times = self.unique_times_ if times is None else self._read_times(times)
+            return getattr(self._curves, kind)(Z, times[None])
+        functions = np.empty(len(Z), dtype=object)
+        functions[:] = [CurveFunction(self._recording, self._curves, kind, row[None]) for row in Z]
+        return functions
+
+    def _read_new(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return self._transform(self._read_features(X, 1, reset=False))
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
+        if reset and (X is None or (hasattr(X, "columns") and len(X.columns) == 0)):
+            self.n_features_in_ = 0
+        if getattr(self, "n_features_in_", None) == 0:
+            return np.zeros((n_rows if X is None else count_rows(X), 0))
+        if X is None:
+            raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
+        shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
+        self._check_width(shape[1] if reset and len(shape) == 2 else 0)
+        matrix = self._read_matrix(X, reset)
+        self._check_width(matrix.shape[1] * reset)
+        return matrix
+
+    def _check_width(self, n_features: int) -> None:
+        if n_features > self._most_features():
+            raise ValueError(
+                f"X has {n_features:,} features, and the most is {self._most_features():,}. "
+                "Drop some, or use BoostedSurvival or a penalty (alpha), which take many more."
+            )
+
+    def _most_features(self) -> int:
+        return MAX_FEATURES
+
+    def _read_matrix(self, X: Any, reset: bool) -> Array:
+        return read_features(self, X, reset)
+
+    def _read_target(self, y: Any) -> Array:
+        return read_target(y, self._fields)
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
+        target = self._read_target(y)
+        matrix = self._read_features(X, len(target), reset)
+        if len(matrix) != len(target):
+            raise ValueError(f"X has {len(matrix)} rows but y has {len(target)}.")
+        if matrix.size:
+            check_lined_up(X, matrix, y)
+        weight = read_weights(sample_weight, len(target))
+        if not reset:
+            return read_sample(matrix, target, weight, self._recording)[0]
+        refuse_unchecked_codes(y, target)
+        sample, self._recording = read_sample(matrix, target, weight, for_steps=self._has_steps)
+        return sample
+
+    def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        # What comes after the fit reads these, so that set_params cannot change it.
+        self._fitted = SimpleNamespace(**self.get_params(deep=False))
+        sample = self._read_sample(X, y, sample_weight, reset=True)
+        if not sample.event.any():
+            raise ValueError(
+                "y has no event: every row with a positive weight is right-censored or says "
+                "nothing, so there is no curve to estimate."
+            )
+        return sample
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_curves")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Partial dependence asks for a regressor, though `predict` is no estimate of y.
+        tags.estimator_type = "regressor"
+        tags.regressor_tags = RegressorTags(poor_score=True)
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        return tags
+
+
+class SmoothCurvesMixin:
+    """For models with a hazard and a density."""
+
+    _predict_curves: Callable[[Any, bool, Any, str], Array]
+
+    def predict_hazard_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The hazard, in the forms of :meth:`predict_survival_function`."""
+        return self._predict_curves(X, return_array, times, "hazard")
+
+    def predict_density_function(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> Array:
+        """The density of the event time, in the forms of :meth:`predict_survival_function`."""
+        return self._predict_curves(X, return_array, times, "density")
+
+
+class NoFeaturesMixin:
+    """For models that ignore X, except for its number of rows."""
+
+    _read_new: Callable[[Any], Array]
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        if reset and X is not None:
+            validate_data(self, X, skip_check_array=True)
+        return np.zeros((n_rows if X is None else count_rows(X), 0))
+
+    def predict(self, X: Any) -> Array:
+        """A risk score of zero for every row."""
+        return np.zeros(len(self._read_new(X)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.no_validation = True
+        return tags
+
+
+class IntervalEstimator(SurvivalEstimator):
+    """A subclass sets `_intervals` when it fits."""
+
+    variance: str | None
+    _intervals: CurveIntervals | None
+
+    def _check_parameters(self) -> None:
+        check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
+
+    def _check_clusters(self, sample: Sample) -> None:
+        if self.variance is not None:
+            sample.require_several_clusters()
+
+    def _check_inference(self) -> None:
+        """Refuse tests and intervals, if the settings make them invalid."""
+
+    def _report_criteria(
+        self, n_parameters: float, sample: Sample, maximum: float | None = None
+    ) -> None:
+        """`maximum` is the highest log-likelihood, if that is not `log_likelihood_`."""
+        deviance = -2 * (self.log_likelihood_ if maximum is None else maximum)
+        self.aic_ = float(2 * n_parameters + deviance)
+        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters + deviance)
+
+    def _report_path(self, path: pd.DataFrame) -> None:
+        offset = self._log_likelihood_offset
+        self.selection_path_ = path.assign(
+            log_likelihood=path["log_likelihood"] + offset,
+            aic=path["aic"] - 2 * offset,
+            bic=path["bic"] - 2 * offset,
+        )
+
+    def predict_survival_interval(
+        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
+    ) -> tuple[Array, Array]:
+        """Confidence bounds ``(lower, upper)`` on survival, each of shape (n_samples, n_times).
+
+        They hold at each time alone or, with ``band``, at all of a row's ``times`` together.
+        """
+        Z = self._read_new(X)
+        check_level(level)
+        self._check_inference()
+        if self._intervals is None:
+            raise ValueError("Intervals need a variance, but the model was fitted with None.")
+        times = self._read_times(times)
+        if not times.size:
+            return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
+        return self._intervals.bounds(self._curves, Z, times, level, band)

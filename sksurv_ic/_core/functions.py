@@ -1,0 +1,37 @@
+"""One row's predicted curve, as a callable."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sksurv.functions import StepFunction
+
+from .._typing import Array
+from .curves import Conditional
+from .inputs import read_times
+from .recording import Recording
+
+
+class CurveFunction(StepFunction):
+    """A ``StepFunction`` whose calls evaluate the model's own curve, at any time from 0 on.
+
+    ``x`` holds the training times and ``y`` the curve at them.
+    """
+
+    a, b, _domain = 1.0, 0.0, (0.0, np.inf)
+
+    def __init__(self, recording: Recording, curves: Conditional, kind: str, row: Array) -> None:
+        self.recording, self.x = recording, recording.times
+        self.curves, self.kind, self.row = curves, kind, row
+
+    @cached_property
+    def y(self) -> Array:
+        # Computed on demand: a value per row and training time may not fit in memory.
+        return self._at(self.x)
+
+    def __call__(self, x: Any) -> Any:
+        values = self._at(read_times(np.ravel(x), self.x))
+        return values[0] if values.size == 1 else values.reshape(np.shape(x))
+
+    def _at(self, times: Array) -> Array:
+        return getattr(self.curves, self.kind)(self.row, times[None])[0]

@@ -1,0 +1,107 @@
+"""The result of a test whose statistic is chi-squared."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+
+from .._typing import Array
+from .covariance import inverse_root, sandwich_root, triangular_root
+from .curves import Curves
+from .result import Recipe
+from .sample import Sample, enumerate_copies
+from .tasks import in_parallel
+
+
+class ChiSquaredTest(NamedTuple):
+    """A statistic, its degrees of freedom and its p-value."""
+
+    statistic: float
+    df: int
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, df: int) -> Self:
+        return cls(float(statistic), int(df), float(stats.chi2.sf(statistic, df)))
+
+    @classmethod
+    def of_normal(cls, vector: Array, covariance: Array) -> Self:
+        """Test that a normal vector has mean zero. Directions without variance are left out."""
+        scale = np.sqrt(np.maximum(np.diag(covariance), np.finfo(float).tiny))
+        values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+        kept = values > 1e-12
+        if not kept.any():
+            raise ValueError("The data hold no information for this test.")
+        return cls.of(((vector / scale) @ vectors[:, kept]) ** 2 @ (1 / values[kept]), kept.sum())
+
+
+def profile_root(
+    profile: Callable[[Array], Array], coef: Array, rough: Array, sample: Sample, n_jobs: int | None
+) -> Array:
+    """The root of the covariance, cluster-robust if the sample has clusters.
+
+    `profile` refits everything else at given coefficients and returns the rows' log-likelihoods.
+    The steps are one standard error long by the `rough` root, so they shrink as 1 / sqrt(n).
+    """
+    steps = triangular_root(rough.T).T
+    size = steps.shape[1]
+    pairs = list(combinations(range(size), 2))
+    moves = [*steps.T, *(steps[:, i] + steps[:, j] for i, j in pairs)]
+    points = [coef, *(coef + sign * move for move in moves for sign in (1, -1))]
+    totals = in_parallel("profile", partial(_totals, profile, sample), points, n_jobs)
+    centre, up, down = totals[0], np.array(totals[1::2]), np.array(totals[2::2])
+    drop = (2 * centre - up - down).sum(axis=1)
+    information = np.diag(drop[:size])
+    for (i, j), both in zip(pairs, drop[size:], strict=True):
+        information[i, j] = information[j, i] = (both - drop[i] - drop[j]) / 2
+    root = inverse_root(information, 0.0)
+    if sample.cluster is not None:
+        root = sandwich_root(root, (up - down)[:size].T / 2)
+    return steps @ root
+
+
+def _totals(profile: Callable[[Array], Array], sample: Sample, coef: Array) -> Array:
+    values = sample.weight * profile(coef)
+    return (
+        values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)
+    )
+
+
+def bootstrap(
+    recipe: Recipe, sample: Sample, seeds: Array, n_jobs: int | None, as_units: bool
+) -> tuple[Array, list[Curves]]:
+    """The coefficients (a column per seed) and the curves. A resample with no event is redrawn.
+
+    With `as_units`, a cluster that is drawn twice becomes two clusters.
+    """
+    if sample.cluster is None and sample.weight.sum() < len(sample.weight) / 2:
+        raise ValueError(
+            "The bootstrap reads weights as numbers of subjects, but they sum to "
+            f"{sample.weight.sum():.3g} over {len(sample.weight)} rows. Rescale them."
+        )
+    fits = in_parallel("bootstrap", partial(_refit, recipe, sample, as_units), seeds, n_jobs)
+    return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
+
+
+def _refit(recipe: Recipe, sample: Sample, as_units: bool, seed: int) -> tuple[Array, Curves]:
+    rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
+    while not weight[sample.event].any():
+        if sample.cluster is None:
+            total = sample.weight.sum()
+            weight = rng.multinomial(max(round(total), 1), sample.weight / total).astype(float)
+        else:
+            n_clusters = sample.cluster.max() + 1
+            drawn = np.bincount(rng.integers(n_clusters, size=n_clusters), minlength=n_clusters)
+            weight = sample.weight * drawn[sample.cluster]
+    resample = replace(sample, weight=weight, cluster=None).take(weight > 0)
+    if as_units and sample.cluster is not None:
+        rows, copy = enumerate_copies(drawn[sample.cluster])
+        resample = replace(
+            sample.take(rows), cluster=(np.cumsum(drawn) - drawn)[sample.cluster[rows]] + copy
+        )
+    result = recipe(resample)
+    return result.coef, result.curves

@@ -1,0 +1,176 @@
+"""Checks on what users pass to an estimator, other than y."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import get_tags
+from sklearn.utils.validation import validate_data
+
+from .._typing import Array
+from ..exceptions import first_few, refuse_rows
+from ..target.columns import to_frequencies
+from ..target.round_off import snap
+from .categories import Categories, is_all_numbers
+
+
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+
+
+def check_level(level: Any) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_whole(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
+    if not is_whole(value) or not lowest <= value <= (value if highest is None else highest):
+        span = f"{lowest} or more" if highest is None else f"{lowest} to {highest}"
+        raise ValueError(f"{name} must be {span}, and whole; got {value!r}.")
+
+
+def check_number(name: str, value: Any, lowest: float, highest: float, ends: str = "[]") -> None:
+    """`ends` says which of the two belong to the range, as in "(]"."""
+    number = float(value) if isinstance(value, Real) else np.nan
+    closed = [end for end, mark in zip((lowest, highest), ends, strict=True) if mark in "[]"]
+    if not (lowest < number < highest or number in closed):
+        raise ValueError(
+            f"{name} must lie in {ends[0]}{lowest}, {highest}{ends[1]}; got {value!r}."
+        )
+
+
+def read_sizes(name: str, value: Any, lowest: int, highest: int) -> list[int] | None:
+    """Sorted candidates from one whole number or several; None for "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    sizes = value if isinstance(value, Collection) and np.iterable(value) else [value]
+    if len(sizes) == 0 or not all(is_whole(size) and lowest <= size <= highest for size in sizes):
+        raise ValueError(
+            f"{name} must be 'auto', a whole number from {lowest} to {highest} or a list of them; "
+            f"got {value!r}."
+        )
+    return sorted({int(size) for size in sizes})
+
+
+def feature_names(estimator: Any) -> Array:
+    """The coefficients' names."""
+    return getattr(estimator, "coef_names_", np.zeros(0, dtype=object))
+
+
+def read_columns(
+    estimator: Any, features: Any, name: str = "features", coded: bool = False
+) -> Array:
+    """The coefficients of features that are given by name, position or mask; all for None.
+
+    A category's name stands for all of its levels. Positions and masks run over the columns of X
+    or, if `coded`, over the coefficients.
+    """
+    names, categories = list(feature_names(estimator)), estimator._categories
+    if features is None:
+        return np.arange(len(names))
+    source = categories.source
+    place, size = (np.arange(len(names)), len(names)) if coded else (source, len(categories.names))
+    wanted = [features] if np.ndim(features) == 0 else list(features)
+    if len(wanted) == size and all(isinstance(each, bool | np.bool_) for each in wanted):
+        wanted = list(np.flatnonzero(wanted))
+
+    def find(each: Any) -> Array:
+        if is_whole(each):
+            return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))
+        if each in categories.names:
+            return np.flatnonzero(source == categories.names.index(each))
+        return np.flatnonzero([each == own for own in names])
+
+    found = [find(each) for each in wanted]
+    if unknown := [each for each, own in zip(wanted, found, strict=True) if not own.size]:
+        raise ValueError(f"{name} holds {first_few(unknown)}, but X has {first_few(names)}.")
+    return np.array(list(dict.fromkeys(j for own in found for j in own)), dtype=int)
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
+
+
+def read_features(estimator: Any, X: Any, reset: bool) -> Array:
+    """A dense matrix with the categories coded; finite, unless the estimator takes NaN."""
+    nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
+    coded = not reset and any(estimator._categories.levels)
+    if coded or (is_frame and not is_all_numbers(X)):
+        matrix = None
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    else:
+        matrix = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype=float, ensure_all_finite=False
+        )
+    if reset:
+        default = [f"x{column}" for column in range(estimator.n_features_in_)]
+        names = list(getattr(estimator, "feature_names_in_", default))
+        estimator._categories = Categories.fit(X, names, nan_allowed, estimator._codes_every_level)
+        estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
+    if matrix is None:
+        matrix = estimator._categories.encode(X)
+    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
+    bad = np.isinf(matrix) if nan_allowed else ~np.isfinite(matrix)
+    if bad.any():
+        categories = estimator._categories
+        columns = first_few(
+            [categories.names[j] for j in np.unique(categories.source[bad.any(axis=0)])]
+        )
+        kind = "inf" if nan_allowed else "NaN or inf"
+        refuse_rows(bad.any(axis=1), f"X holds {kind} ({columns})", "Impute or drop them.")
+    return matrix
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = to_frequencies(sample_weight, "sample_weight")
+    if len(weight) != n_rows:
+        raise ValueError(f"sample_weight has {len(weight)} rows but y has {n_rows}.")
+    if not weight.any():
+        raise ValueError("sample_weight is zero in every row.")
+    return weight
+
+
+def read_times(times: Any, known: Array | None = None) -> Array:
+    """Times to predict at, as a flat array. Round-off of a `known` time is that time."""
+    times = np.atleast_1d(times)
+    if times.dtype.kind in "mM" or times.ndim != 1:
+        raise ValueError("times must be a flat list of numbers, in the unit of y.")
+    times = times.astype(float)
+    if not (times >= 0).all():
+        raise ValueError(f"times must be 0 or more; got {first_few(times[~(times >= 0)])}.")
+    return times if known is None else snap(times, known)
+
+
+def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
+    """One number per coefficient, given in order or by name. A category may be given its level."""
+    if values is None:
+        return None
+    names = feature_names(estimator)
+    if hasattr(values, "keys") and (
+        isinstance(values, dict) or hasattr(estimator, "feature_names_in_")
+    ):
+        values, categories = dict(values), estimator._categories
+        for j, column in enumerate(categories.names):
+            if categories.levels[j] and column in values and name == "reference":
+                coded = categories.encode_column(j, [values.pop(column)])[0]
+                values |= dict(zip(names[categories.source == j], coded, strict=True))
+        if set(values.keys()) != set(names):
+            raise ValueError(f"{name} names {list(values.keys())}, but X has {list(names)}.")
+        values = [values[feature] for feature in names]
+    vector = np.array(values, dtype=float).ravel()
+    if len(vector) != len(names) or not np.isfinite(vector).all():
+        raise ValueError(
+            f"{name} needs {len(names)} finite numbers, one per feature; got {values}."
+        )
+    return vector

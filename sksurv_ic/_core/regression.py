@@ -1,0 +1,69 @@
+"""The base of the models that have one linear predictor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._typing import Array
+from .coefficients import CoefficientEstimator
+from .inference import ChiSquaredTest
+from .inputs import check_choice, read_columns
+from .sample import Sample
+from .whitening import Whitening
+
+
+class RegressionEstimator(CoefficientEstimator):
+    """`_models` lists the values of the parameter `model`, if there is one."""
+
+    _models: tuple[str, ...] = ()
+    model: str
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self._models:
+            check_choice("model", self.model, self._models)
+
+    def _whitened(self, sample: Sample) -> Sample:
+        return super()._whitened(sample.compacted())
+
+    def predict(self, X: Any) -> Array:
+        """A risk score per row: higher is earlier.
+
+        It is the linear predictor, measured from the reference row, and negated for "aft".
+        """
+        eta = self._read_new(X) @ self._whitened_coef
+        return -eta if self._models and self._fitted.model == "aft" else eta
+
+    def likelihood_ratio_test(
+        self, X: Any, y: Any, features: Any = None, sample_weight: Any = None
+    ) -> ChiSquaredTest:
+        """Test that some coefficients are zero, by fitting these data with and without them.
+
+        Both fits have the same form of baseline. The estimator itself is left as it is.
+        ``features`` and the result are as in :meth:`wald_test`.
+        """
+        model = clone(self)
+        model._check_parameters()
+        sample = model._read_training_sample(X, y, sample_weight)
+        model._check_inference()
+        if sample.cluster is not None:
+            raise ValueError("A likelihood ratio does not allow for clusters. Use wald_test.")
+        if getattr(model, "fixed_coef", None) is not None:
+            raise ValueError("With fixed_coef there is no estimated coefficient to test.")
+        tested = read_columns(model, features, coded=True)
+        sample, (_, _, result) = model._solve_beside_outliers(sample)
+        kept, centre = (
+            np.delete(sample.X, tested, axis=1),
+            np.delete(model._whitening.centre, tested),
+        )
+        full = replace(sample, X=model._transform(sample.X))
+        reduced = replace(sample, X=Whitening.fit(kept, sample.weight, centre).transform(kept))
+        df = full.X.shape[1] - reduced.X.shape[1]
+        if df == 0:
+            raise ValueError("Those features add nothing to the others, so there is no test.")
+        model._warn_of_columns(result)
+        start = np.linalg.lstsq(reduced.X, full.X @ result.coef)[0]
+        gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
+        return ChiSquaredTest.of(max(2 * gain, 0.0), df)

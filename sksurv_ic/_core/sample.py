@@ -1,0 +1,190 @@
+"""The rows that a fit or a score works on."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+from ..target.round_off import NARROW, merge_round_off
+
+_FEWEST_TO_MERGE = 5000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with a positive weight and some information; `row` is their place in the user's data.
+
+    Clusters are numbered from 0 without gaps. For doubly censored rows, `windows` holds
+    (origin_left, origin_right, left, right), and `left` and `right` count from a typical origin.
+    `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
+    """
+
+    X: Array
+    left: Array
+    right: Array
+    entry: Array
+    weight: Array
+    row: Array
+    cluster: Array | None = None
+    windows: Array | None = None
+    cause: Array | None = None
+    component: Array | None = None
+    cell: Array | None = None
+
+    @classmethod
+    def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
+        """The rows of a checked target that have a positive weight, with the times as recorded."""
+        names = y.dtype.names or ()
+        weight = np.ones(len(y)) if weight is None else weight
+        sample = cls(
+            X,
+            y["left"],
+            y["right"],
+            y["entry"] if "entry" in names else np.zeros(len(y)),
+            weight * y["count"] if "count" in names else weight,
+            np.arange(len(y)),
+            np.unique(y["cluster"], return_inverse=True)[1] if "cluster" in names else None,
+            cause=y["cause"] if "cause" in names else None,
+            component=y["component"] if "component" in names else None,
+        )
+        if "origin_left" in names:
+            sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
+        return sample.take(sample.weight > 0)
+
+    def informative(self) -> Self:
+        """Without the rows that say nothing, and the clusters that hold no other."""
+        says_something = self.event | (self.left > self.entry)
+        sample = self if says_something.all() else self.take(says_something)
+        if sample.cluster is None:
+            return sample
+        return replace(
+            sample, cluster=np.cumsum(np.bincount(sample.cluster) > 0)[sample.cluster] - 1
+        )
+
+    def between(self, rows: Array, left: Array | float, right: Array | float) -> Self:
+        """With these rows in other intervals."""
+        if not rows.any():
+            return self
+        left, right = np.where(rows, left, self.left), np.where(rows, right, self.right)
+        windows = None if self.windows is None else self.windows.copy()
+        if windows is not None:
+            windows[:, 2] += left - self.left
+            windows[self.event, 3] += right[self.event] - self.right[self.event]
+        return replace(self, left=left, right=right, windows=windows)
+
+    def _from_typical_origin(self, start: Array, end: Array) -> Self:
+        origin = (start + np.clip(self.last_seen, start, end)) / 2
+        windows = np.column_stack([start, end, self.left, self.right])
+        ends = {"left": np.maximum(self.left - origin, 0.0), "right": self.right - origin}
+        left, right = merge_round_off(ends).values()
+        return replace(
+            self, left=left, right=right, windows=windows if (start < end).any() else None
+        )
+
+    def take(self, index: Array | slice) -> Self:
+        """The rows at `index`."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
+
+    def weighted_by(self, factor: Array) -> Self:
+        """The weights times `factor`, without the rows where that is 0."""
+        return replace(self, weight=self.weight * factor).take(factor > 0)
+
+    def merged(self) -> Self:
+        """Identical rows as one, with the sum of their weights, in order of time."""
+        labels = (self.cluster, self.cause, self.component, self.windows, self.cell)
+        parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
+        first, number = number_rows(*parts)
+        return replace(self.take(first), weight=np.bincount(number, self.weight))
+
+    def compacted(self) -> Self:
+        """`merged`, if a look at some rows says that this at least halves a large sample."""
+        n = len(self.row)
+        if n < _FEWEST_TO_MERGE:
+            return self
+        # Where every row has a twin, a draw of 10·sqrt(n) holds about 50 pairs.
+        some = self.take(np.random.default_rng(0).choice(n, int(10 * np.sqrt(n)), replace=False))
+        return self.merged() if len(some.row) - len(some.merged().row) >= 50 else self
+
+    @property
+    def event(self) -> Array:
+        """Rows whose event is known to have happened."""
+        return np.isfinite(self.right)
+
+    @property
+    def last_seen(self) -> Array:
+        """The right end of an event's interval, or the time of censoring."""
+        return np.where(self.event, self.right, self.left)
+
+    @property
+    def pointlike(self) -> Array:
+        """Rows with an exact time, or an interval so narrow that the density is flat in it."""
+        return self.right - self.left <= NARROW * self.left
+
+    @property
+    def rounded(self) -> Array:
+        """Rows whose time was recorded as exact, but stands for a cell."""
+        return np.zeros(len(self.row), dtype=bool) if self.cell is None else self.cell[:, 1] > 0
+
+    @property
+    def log_resolution(self) -> Array:
+        """What a rounded time's log probability has over its log density; else 0."""
+        width = 1.0 if self.cell is None else self.cell[:, 1] - self.cell[:, 0]
+        return np.log(np.where(self.rounded, width, 1.0))
+
+    @property
+    def subject_weight(self) -> float:
+        """What counts as one subject: 1, or the mean weight if that is too small to be a count."""
+        return min(float(self.weight.mean()), 1.0)
+
+    @property
+    def log_narrow_width(self) -> Array:
+        """What turns a pointlike interval's log density into its log probability; else 0."""
+        width = self.right - self.left
+        return np.log(np.where(self.pointlike & (width > 0), width, 1.0))
+
+    @property
+    def typical_times(self) -> Array:
+        """The middle of an event's interval, or the time of censoring."""
+        return np.where(self.event, (self.left + self.right) / 2, self.left)
+
+    @property
+    def labels(self) -> Array:
+        """Each row's mixture component, with -1 for unknown."""
+        return np.full(len(self.row), -1) if self.component is None else self.component
+
+    def require_several_clusters(self) -> None:
+        if self.cluster is not None and not self.cluster.any():
+            raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
+
+    def unique_times(self) -> Array:
+        """The sorted ends that are positive and finite."""
+        ends = np.concatenate([self.left, self.right])
+        return np.unique(ends[(ends > 0) & (ends < np.inf)])
+
+
+def number_rows(*parts: Array) -> tuple[Array, Array]:
+    """The first of each distinct row of these columns and matrices, and each row's number.
+
+    The numbers follow the rows' sorted order.
+    """
+    first, number = np.zeros(1, dtype=np.int64), np.zeros(len(parts[0]), dtype=np.int64)
+    for column in (column for part in parts for column in np.atleast_2d(part.T)):
+        if len(first) == len(number):
+            break
+        values, rank = np.unique(column, return_inverse=True)
+        _, first, number = np.unique(number * len(values) + rank, True, True)
+    return first, number
+
+
+def split_by(key: Array, rows: Array) -> list[Array]:
+    """These rows in groups that share a key, in the order of the keys."""
+    rows = rows[np.argsort(key[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1) if rows.size else []
+
+
+def enumerate_copies(counts: Array) -> tuple[Array, Array]:
+    """Each position repeated by its count, and the copies numbered from 0."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

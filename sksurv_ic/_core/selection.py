@@ -1,0 +1,102 @@
+"""Choose the size of a sieve (a degree, a number of pieces) from a path of fits."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from .tasks import in_parallel, workers_for_search
+
+Fit = TypeVar("Fit")
+
+# Gains of exactly zero are common, and the change-point statistic takes their logarithm.
+_SMALLEST_GAIN = 1e-6
+_LONGEST_CHAIN = 6
+
+
+class Candidate(NamedTuple, Generic[Fit]):
+    """One size that was tried."""
+
+    size: int
+    fit: Fit
+    log_likelihood: float
+    n_parameters: float
+
+
+def fit_in_chains(
+    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]],
+    sizes: Sequence[int],
+    n_rows: int,
+    n_jobs: int | None,
+) -> list[Candidate[Fit]]:
+    """Fit every size, each from the one before it in its chain, or from None.
+
+    Chains run in parallel. Their layout does not depend on `n_jobs`, so neither does the result.
+    """
+    length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
+    chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
+    n_jobs = workers_for_search(n_jobs, n_rows, sizes)
+    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs)
+    return [candidate for chain in results for candidate in chain]
+
+
+def _fit_chain(
+    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]], sizes: Sequence[int]
+) -> list[Candidate[Fit]]:
+    chain: list[Candidate[Fit]] = []
+    for size in sizes:
+        chain.append(grow(chain[-1] if chain else None, size))
+    return chain
+
+
+def change_point_statistic(log_likelihood: Array) -> Array:
+    """How well each candidate splits the gains into large and small ones; NaN at both ends."""
+    gained = np.maximum.accumulate(log_likelihood) - log_likelihood[0]
+    k = len(gained) - 1
+    statistic = np.full(k + 1, np.nan)
+    if k >= 2 and gained[-1] > _SMALLEST_GAIN:
+
+        def spread(gain: Array, steps: Array | int) -> Array:
+            return steps * np.log(np.maximum(gain / steps, _SMALLEST_GAIN))
+
+        i = np.arange(1, k)
+        statistic[i] = spread(gained[k], k) - spread(gained[i], i)
+        statistic[i] -= spread(gained[k] - gained[i], k - i)
+    return statistic
+
+
+def aic(candidates: Sequence[Candidate[Fit]]) -> Array:
+    return np.array([2 * (each.n_parameters - each.log_likelihood) for each in candidates])
+
+
+def selection_path(
+    candidates: Sequence[Candidate[Fit]], size_name: str, rule: str, n_rows: float, least: float = 0
+) -> pd.DataFrame:
+    """The criteria of each candidate, and in the column `selected` the one that `rule` takes.
+
+    "auto" is the change point, but not below AIC's choice nor the size `least`. A path without a
+    change point falls back on AIC.
+    """
+    log_likelihood = np.array([candidate.log_likelihood for candidate in candidates])
+    n_parameters = np.array([candidate.n_parameters for candidate in candidates])
+    sizes = [candidate.size for candidate in candidates]
+    bic = np.log(n_rows) * n_parameters - 2 * log_likelihood
+    statistic = change_point_statistic(log_likelihood)
+    by_aic = aic(candidates).argmin()
+    elbow = by_aic if np.isnan(statistic).all() else np.nanargmax(statistic)
+    auto = max(elbow, by_aic, np.argmax(np.array(sizes) >= min(least, max(sizes))))
+    chosen = {"auto": auto, "aic": by_aic, "bic": bic.argmin(), "change_point": elbow}
+    return pd.DataFrame(
+        {
+            size_name: sizes,
+            "log_likelihood": log_likelihood,
+            "n_parameters": n_parameters,
+            "aic": aic(candidates),
+            "bic": bic,
+            "change_point": statistic,
+            "selected": np.arange(len(candidates)) == chosen[rule],
+        }
+    )

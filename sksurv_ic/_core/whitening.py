@@ -1,0 +1,91 @@
+"""Put the features on a scale where their units and their correlations do not matter."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+
+# A column is collinear when earlier ones leave less than this share of its standard deviation.
+_COLLINEAR = 1e-6
+_CONSTANT = 1e-14
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Z = (X - centre) @ matrix, so the user's coefficients are matrix @ gamma.
+
+    The rows of `matrix` are zero for the `redundant` columns.
+    """
+
+    centre: Array
+    matrix: Any
+    redundant: Array
+    spread: Array
+
+    @classmethod
+    def fit(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
+        """Make Z uncorrelated with unit variance; `centre` is the weighted mean by default."""
+        mean, root = _mean_and_root(X, weight)
+        spread = np.linalg.norm(root, axis=0)
+        kept: list[int] = []
+        directions = np.zeros((len(root), 0))
+        for column in np.flatnonzero(spread > _CONSTANT * np.abs(mean)).tolist():
+            rest = root[:, column] / spread[column]
+            for _ in range(2):  # the second pass removes the first one's rounding
+                rest = rest - directions @ (directions.T @ rest)
+            if np.linalg.norm(rest) > _COLLINEAR:
+                kept.append(column)
+                directions = np.column_stack([directions, rest / np.linalg.norm(rest)])
+        matrix = np.zeros((X.shape[1], len(kept)))
+        matrix[kept] = np.linalg.inv(np.triu(directions.T @ (root[:, kept] / spread[kept])))
+        matrix[kept] /= spread[kept, None]
+        redundant = np.count_nonzero(matrix, axis=1) == 0
+        return cls(mean if centre is None else centre, matrix, redundant, spread)
+
+    @classmethod
+    def scaling(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
+        """Give each column unit variance, and mix none. `matrix` is sparse."""
+        mean, deviations = _weighted_deviations(X, weight)
+        spread = np.linalg.norm(deviations, axis=0)
+        varies = spread > _CONSTANT * np.abs(mean)
+        matrix = sparse.eye_array(len(mean), format="csc")[:, varies] / spread[varies]
+        return cls(mean if centre is None else centre, matrix.tocsc(), ~varies, spread)
+
+    @classmethod
+    def rotation(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
+        """Principal components, no more than the rows. The columns of `matrix` are orthogonal."""
+        mean, root = _mean_and_root(X, weight)
+        spread = np.linalg.norm(root, axis=0)
+        varies = spread > _CONSTANT * np.abs(mean)
+        sizes, directions = np.linalg.svd(root[:, varies], full_matrices=False)[1:]
+        kept = sizes > _CONSTANT * sizes.sum()
+        matrix = np.zeros((len(mean), kept.sum()))
+        matrix[varies] = directions[kept].T / sizes[kept]
+        return cls(mean if centre is None else centre, matrix, ~varies, spread)
+
+    def onto(self, coef: Array) -> Self:
+        """One column, the linear predictor of known coefficients."""
+        return replace(self, matrix=coef[:, None], redundant=np.zeros(len(coef), dtype=bool))
+
+    @property
+    def units(self) -> Array:
+        """The length of the user's coefficients per unit of each gamma."""
+        return np.sqrt((self.matrix**2).sum(axis=0))
+
+    def transform(self, X: Array) -> Array:
+        return (X - self.centre) @ self.matrix
+
+
+def _weighted_deviations(X: Array, weight: Array) -> tuple[Array, Array]:
+    """The mean, and deviations whose cross-products are the covariance."""
+    share = weight / weight.sum()
+    mean = X[0] + share @ (X - X[0])
+    return mean, (X - mean) * np.sqrt(share)[:, None]
+
+
+def _mean_and_root(X: Array, weight: Array) -> tuple[Array, Array]:
+    mean, deviations = _weighted_deviations(X, weight)
+    return mean, np.asarray(np.linalg.qr(deviations, mode="r"))

@@ -1,0 +1,1 @@
+"""The estimators, one family to a file or folder."""

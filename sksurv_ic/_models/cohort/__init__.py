@@ -1,0 +1,1 @@
+"""Case-cohort and nested case-control studies."""

@@ -1,0 +1,121 @@
+"""Sums over the values that an unmeasured covariate may have had.
+
+Row i has survived with chance exp(-gathered[i] @ ratios[j]) if its value was j. That matrix is
+never built whole. It is smooth, so a few of its columns give all others to six digits or more.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.special import logsumexp
+
+from ..._core.curves import row_slices
+from ..._typing import Array
+
+_CELLS_AT_ONCE = 2**17
+_FEWEST_VALUES = 100
+_FEWEST_ROWS = 3000
+_PROBES = 250
+_RANK_TOLERANCE = 1e-12
+_MOST_CANCELLATION = 1e3
+
+
+class Sums(NamedTuple):
+    """With each row's posterior over the values, in proportion to mass times survival:
+
+    `log_total` is the log of its normaliser and `mean_ratio` its mean of the ratios. `by_value`
+    sums it over the rows, times their weight (first column) and times their weighted `gathered`.
+    """
+
+    log_total: Array
+    mean_ratio: Array
+    by_value: Array
+
+
+def covariate_sums(gathered: Array, weight: Array, ratios: Array, mass: Array) -> Sums:
+    """`gathered` is (rows, causes) and `ratios` (values, causes)."""
+    least = ratios.min(axis=0)  # taken out, so that the sums do not underflow
+    excess, moments = ratios - least, mass[:, None] * np.column_stack([np.ones(len(mass)), ratios])
+    factors = weight[:, None] * np.column_stack([np.ones(len(weight)), gathered])
+    skeleton = None
+    if len(mass) >= _FEWEST_VALUES and len(weight) >= _FEWEST_ROWS:
+        skeleton = _skeleton(gathered, excess)
+    if skeleton is None:
+        by_row, by_value, _ = _sums(gathered, factors, excess, moments)
+    else:
+        kept, expand = skeleton
+        by_row, by_value, unsafe = _sums(gathered, factors, excess[kept], expand @ moments)
+        by_row[unsafe], rest, _ = _sums(gathered[unsafe], factors[unsafe], excess, moments)
+        by_value = expand.T @ by_value + rest
+    log_total = np.log(by_row[:, 0]) - gathered @ least
+    return Sums(log_total, by_row[:, 1:] / by_row[:, :1], mass[:, None] * by_value)
+
+
+def cell_terms(total: Array) -> tuple[Array, Array]:
+    """For a cell that gathers this hazard: log[(1 - exp(-total)) / total], and minus its slope.
+
+    The second is the share of the cell that those who die in it live through.
+    """
+    total = np.clip(total, 1e-100, 1e100)
+    lived = np.where(
+        total < 1e-4, 0.5 - total / 12, 1 / total - 1 / np.expm1(np.minimum(total, 700))
+    )
+    return np.log(-np.expm1(-total) / total), lived
+
+
+def case_sums(
+    gathered: Array, within: Array, weight: Array, ratios: Array, mass: Array
+) -> tuple[Sums, Array]:
+    """The sums for rows that go on to die in a cell, which gathers `within`.
+
+    Also each row's posterior mean of the ratios times the share of the cell that it lived.
+    """
+    log_total, (mean_ratio, inside) = np.empty(len(weight)), np.empty((2, *gathered.shape))
+    by_value = np.zeros((len(mass), 1 + ratios.shape[1]))
+    for rows in row_slices(len(weight), len(mass), _CELLS_AT_ONCE):
+        logs, lived = cell_terms(within[rows] @ ratios.T)
+        logs += np.log(mass) - gathered[rows] @ ratios.T
+        log_total[rows] = logsumexp(logs, axis=1)
+        posterior = np.exp(logs - log_total[rows, None])
+        mean_ratio[rows], inside[rows] = posterior @ ratios, (posterior * lived) @ ratios
+        posterior *= weight[rows, None]
+        by_value[:, 0] += posterior.sum(axis=0)
+        by_value[:, 1:] += posterior.T @ gathered[rows] + (posterior * lived).T @ within[rows]
+    return Sums(log_total, mean_ratio, by_value), inside
+
+
+def _sums(gathered: Array, factors: Array, excess: Array, moments: Array) -> tuple[Array, ...]:
+    """The sums by row and by value. Rows whose terms cancel are flagged and left out."""
+    by_row, by_value = np.empty_like(factors), np.zeros_like(moments)
+    unsafe, signed = np.zeros(len(factors), dtype=bool), moments[:, 0].min() < 0
+    for rows in row_slices(len(factors), len(excess), _CELLS_AT_ONCE):
+        survival = gathered[rows] @ -excess.T
+        by_row[rows] = np.exp(survival, out=survival) @ moments
+        total = by_row[rows, 0] = np.maximum(by_row[rows, 0], 1e-300)
+        if signed:
+            unsafe[rows] = survival @ np.abs(moments[:, 0]) > _MOST_CANCELLATION * total
+        by_value += survival.T @ (factors[rows] * (~unsafe[rows] / total)[:, None])
+    return by_row, by_value, unsafe
+
+
+def _skeleton(gathered: Array, excess: Array) -> tuple[Array, Array] | None:
+    """Some values, and the matrix that turns their columns into all; None if that saves little."""
+    probes = np.exp(gathered[_spanning(gathered)] @ -excess.T)
+    probes /= np.maximum(probes.max(axis=1, keepdims=True), 1e-300)
+    candidates = _spanning(excess)
+    q, r, order = qr(probes[:, candidates], mode="economic", pivoting=True, check_finite=False)
+    rank = int((np.abs(np.diag(r)) > _RANK_TOLERANCE * abs(r[0, 0])).sum())
+    if not 0 < rank < min(_PROBES, len(excess)) / 2:
+        return None
+    return candidates[order[:rank]], solve_triangular(r[:rank, :rank], q[:, :rank].T @ probes)
+
+
+def _spanning(points: Array) -> Array:
+    """Rows spread over the data, and those that lie farthest out in many directions."""
+    directions = np.random.default_rng(0).standard_normal((points.shape[1], 8))
+    scaled = points / (points.std(axis=0) + 1e-300)
+    scores = np.hstack([scaled, scaled @ directions]).T
+    outer = [np.argpartition(score, [4, -5])[np.r_[:5, -5:0]] for score in scores]
+    even = np.linspace(0, len(points) - 1, _PROBES).astype(int)
+    return np.unique(np.concatenate([even, *outer]))

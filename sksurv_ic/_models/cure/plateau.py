@@ -1,0 +1,36 @@
+"""Tell whether follow-up goes on long enough after the events to show a cured group."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._baselines.step.late_entry import pool_early_entries
+from ..._baselines.step.problem import StepProblem
+from ..._baselines.step.smoothing import smooth_baseline
+from ..._core.curves import first_time_at
+from ..._core.sample import Sample
+
+# Follow-up ends where this share of the right-censored rows is left.
+_LAST_SHARE = 0.05
+# The hazard over the last tenth of the events and on, over that of their middle half.
+_FLAT_ENOUGH = 0.3
+
+
+def has_plateau(sample: Sample) -> bool:
+    """Judged by Turnbull's curve, since a cure model levels off whatever the data say."""
+    censored = sample.take(~sample.event)
+    if len(censored.row) == 0:
+        return False
+    end = np.quantile(
+        censored.left, 1 - _LAST_SHARE, weights=censored.weight, method="inverted_cdf"
+    )
+    problem = StepProblem(pool_early_entries(replace(sample, X=sample.X[:, :0])), "ph")
+    smooth = smooth_baseline(problem, problem.fit().jumps)
+    before, total = smooth(np.array([0.0, end]))
+    levels = before - np.log1p(np.array([0.25, 0.75, 0.9]) * np.expm1(before - total))
+    first, third, late = first_time_at(smooth, levels)
+    middle_hazard, late_hazard = (
+        (levels[1] - levels[0]) * (end - late),
+        (total - levels[2]) * (third - first),
+    )
+    return bool(late_hazard < _FLAT_ENOUGH * middle_hazard)

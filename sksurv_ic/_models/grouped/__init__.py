@@ -1,0 +1,1 @@
+"""Grouped times with main units."""

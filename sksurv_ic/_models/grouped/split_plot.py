@@ -1,0 +1,91 @@
+"""Generalised least squares with a variance between main units, and tests that allow for few units.
+
+Maximum likelihood underestimates that variance, by the degrees of freedom that the treatments
+take. Here it makes the scatter between units equal to the degrees of freedom that are left.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+from scipy.optimize import brentq
+
+from ..._core.inference import ChiSquaredTest
+from ..._typing import Array
+
+
+class FTest(NamedTuple):
+    """An F statistic. `unit_df` is inf for a comparison within units."""
+
+    statistic: float
+    df: int
+    unit_df: float
+    p_value: float
+
+
+def f_test(test: ChiSquaredTest, unit_df: float) -> FTest:
+    ratio = test.statistic / test.df
+    p_value = test.p_value if unit_df == np.inf else stats.f.sf(ratio, test.df, unit_df)
+    return FTest(ratio, test.df, unit_df, float(p_value))
+
+
+class WorkingModel:
+    """response = design @ params + unit effect + error of variance 1 / weight, under a prior.
+
+    It takes the responses times their weights, since a cell may have no weight.
+    """
+
+    def __init__(
+        self,
+        design: sparse.csr_array,
+        by_unit: sparse.csr_array,
+        weight: Array,
+        weighted: Array,
+        prior: Array,
+    ) -> None:
+        scaled = design * weight[:, None]
+        self._information = (design.T @ scaled).toarray() + np.diag(prior)
+        self._score, self._loads = design.T @ weighted, (by_unit @ scaled).toarray()
+        self._unit_weight, self._unit_score = by_unit @ weight + 1e-12, by_unit @ weighted
+
+    def solve(self, variance: float) -> tuple[Array, Array, float]:
+        """The estimate, its information, and the sum of squares that the model explains."""
+        shrink = 1 / (1 / variance + self._unit_weight) if variance else 0 * self._unit_weight
+        information = self._information - (self._loads.T * shrink) @ self._loads
+        score = self._score - (shrink * self._unit_score) @ self._loads
+        estimate = np.linalg.solve(information, score)
+        return estimate, information, shrink @ self._unit_score**2 + score @ estimate
+
+    def unit_variance(self, df: float) -> tuple[float, float]:
+        """The variance, and the scatter between units over `df`, which is 1 unless that is 0."""
+        if not 0 < df < np.inf:
+            return 0.0, 1.0
+        saturated = self.solve(1e6)[2]
+
+        def excess(variance: float) -> float:
+            return (saturated - self.solve(variance)[2]) / df - 1
+
+        if excess(0.0) <= 0:
+            return 0.0, max(1 + excess(0.0), 1e-6)
+        return brentq(excess, 0.0, 1e6, xtol=1e-12), 1.0
+
+
+@dataclass(frozen=True)
+class SplitPlot:
+    """The covariance for tests of the coefficients, and the `between` directions among them.
+
+    Those are constant within every unit, so they are tested on `unit_df` degrees of freedom.
+    """
+
+    covariance: Array
+    between: Array
+    unit_df: float
+
+    def df_of(self, contrast: Array) -> float:
+        loads = np.abs(contrast @ self.between).max(initial=0.0)
+        return self.unit_df if loads > 1e-7 * np.abs(contrast).max(initial=0.0) else np.inf
+
+    def test(self, contrast: Array, deviation: Array) -> FTest:
+        test = ChiSquaredTest.of_normal(deviation, contrast @ self.covariance @ contrast.T)
+        return f_test(test, self.df_of(contrast))

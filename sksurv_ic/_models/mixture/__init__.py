@@ -1,0 +1,1 @@
+"""The Bayesian mixture of generalized exponentials."""

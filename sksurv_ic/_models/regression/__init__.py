@@ -1,0 +1,1 @@
+"""Proportional hazards, proportional odds and accelerated failure times."""

@@ -1,0 +1,182 @@
+"""Regression with a Bernstein polynomial baseline."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ..._baselines.smooth.bernstein import BernsteinRecipe, BernsteinResult
+from ..._core.inputs import check_choice, read_per_feature, read_sizes
+from ..._core.sample import Sample
+from ..._core.whitening import Whitening
+from ...exceptions import refuse_rows
+from .penalised import PenalisedEstimator
+
+MAX_DEGREE = 512
+
+
+class BernsteinSurvival(PenalisedEstimator):
+    """Survival regression with a smooth baseline that adapts to the data.
+
+    The baseline is built on ``G(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution
+    function of Beta(j + 1, degree - j + 1) and the weights ``p`` sum to 1. By default
+    ``u = H / (c + H)`` for a fitted Weibull cumulative hazard ``H``, the pilot, and the baseline's
+    cumulative hazard is ``c G / (1 - G)``, so degree 0 is the Weibull model. With ``tau``,
+    ``u = t / tau`` and ``F0 = G``. With ``eta = coef @ (x - reference)``:
+
+    - "po": ``logit F(t | x) = logit F0(t) + eta``
+    - "ph": ``S(t | x) = S0(t) ** exp(eta)``
+    - "aft": ``S(t | x) = S0(t * exp(-eta))``
+
+    Rows may be exact, left-, right- or interval-censored, with or without entry times.
+
+    Parameters
+    ----------
+    model : {"po", "ph", "aft"}, default="po"
+        Coefficients are log odds ratios of having had the event, log hazard ratios, or log time
+        ratios (positive is later).
+    degree : "auto", int or list of int, default="auto"
+        The degree, or the candidates for it, from 0 to 512. "auto" tries higher degrees for as
+        long as they pay.
+    selection : {"auto", "change_point", "aic", "bic"}, default="auto"
+        How to choose among candidates. "auto" is the change point, but not below AIC's choice,
+        nor below one degree per 40 events that are timed from both sides (up to degree 6).
+    tau : float, optional
+        Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
+        ``tau``, which must lie past all observed times. Under "aft" the range grows if some row's
+        clock would run past it.
+    reference : array-like of shape (n_features,) or dict, optional
+        The row whose curve is the baseline. By default the weighted mean.
+    fixed_coef : array-like of shape (n_features,) or dict, optional
+        Hold the coefficients here and fit the baseline alone.
+    bias_reduction : "auto" or bool, default="auto"
+        Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
+        "auto" uses it unless ``tau`` is set. It never applies under "aft", which has
+        no such bias, nor beside ``alpha``.
+    alpha : float, default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``. Standardise the features first. A penalised fit has no standard errors,
+        ``covariance_``, ``aic_`` or ``bic_``.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
+        cluster-robust.
+    n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
+    n_jobs : int, optional
+        Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
+    random_state : int, RandomState or None
+        Seeds the bootstrap. Nothing else is random.
+
+    Attributes
+    ----------
+    coef_, standard_errors_ : ndarray of shape (n_features,)
+        A standard error is NaN where the coefficient or its variance was not estimated.
+    covariance_ : ndarray of shape (n_features, n_features)
+    degree_ : int
+    weights_ : ndarray of shape (degree + 1,)
+    selection_path_ : DataFrame
+        One row per candidate, with its log-likelihood and criteria.
+    reference_ : ndarray of shape (n_features,)
+    log_likelihood_, aic_, bic_ : float
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
+    converged_ : bool
+    n_iter_ : int
+        Newton steps at the chosen degree.
+    start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
+    unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
+
+    References
+    ----------
+    Guan, "Maximum likelihood estimation in proportional odds regression model based on
+    interval-censored event-time data".
+
+    Examples
+    --------
+    >>> from sksurv_ic import BernsteinSurvival
+    >>> from sksurv_ic.datasets import load_hiv_denmark
+    >>> BernsteinSurvival().fit(*load_hiv_denmark()).coef_.round(2)
+    array([ 0.59, -0.03,  0.01])
+    """
+
+    _models = ("po", "ph", "aft")
+
+    def __init__(
+        self,
+        model: str = "po",
+        degree: Any = "auto",
+        selection: str = "auto",
+        tau: float | None = None,
+        reference: Any = None,
+        fixed_coef: Any = None,
+        *,
+        bias_reduction: bool | str = "auto",
+        alpha: float = 0.0,
+        l1_ratio: float = 0.0,
+        variance: str | None = "auto",
+        n_bootstrap: int = 200,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.degree = degree
+        self.selection = selection
+        self.tau = tau
+        self.reference = reference
+        self.fixed_coef = fixed_coef
+        self.bias_reduction = bias_reduction
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.variance = variance
+        self.n_bootstrap = n_bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("selection", self.selection, ["auto", "change_point", "aic", "bic"])
+        if self.tau is not None and not (isinstance(self.tau, Real) and 0 < self.tau < np.inf):
+            raise ValueError(f"tau must be a positive number or None; got {self.tau!r}.")
+        if self.bias_reduction not in ("auto", True, False):
+            raise ValueError(
+                f"bias_reduction must be 'auto' or a bool; got {self.bias_reduction!r}."
+            )
+        if self.alpha and self.fixed_coef is not None:
+            raise ValueError("With fixed_coef there is no coefficient to penalise.")
+
+    def _whiten(self, sample: Sample) -> Whitening:
+        coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
+        whitening = super()._whiten(sample)
+        return whitening if coef is None else whitening.onto(coef)
+
+    def _plain_recipe(self, sample: Sample) -> BernsteinRecipe:
+        if self.tau is not None:
+            late = (sample.left >= self.tau) | (sample.event & (sample.right > self.tau))
+            refuse_rows(
+                np.bincount(sample.row, late) > 0,
+                f"tau={self.tau} does not lie past the time",
+                f"The last time is {sample.unique_times()[-1]:g}; raise tau or leave it out.",
+            )
+        fixed = self.fixed_coef is not None
+        degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
+        wanted = self.tau is None if self.bias_reduction == "auto" else self.bias_reduction
+        reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
+        return BernsteinRecipe(
+            self.model, degrees, self.selection, self.tau, fixed, self.n_jobs, reduce_bias
+        )
+
+    def _report(self, result: BernsteinResult, sample: Sample) -> None:
+        self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()
+        self._report_path(result.path)
+        self._report_criteria(result.path["n_parameters"][result.path["selected"]].item(), sample)

@@ -1,0 +1,97 @@
+"""Regression with a baseline that is free to take any shape."""
+
+from functools import partial
+from typing import Any
+
+from ..._baselines.step.npmle import NpmleResult, StepResultsMixin, fit_npmle
+from ..._core.regression import RegressionEstimator
+from ..._core.result import Recipe
+from ..._core.sample import Sample
+
+
+class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
+    """Proportional hazards or odds with the maximum-likelihood step function as the baseline.
+
+    With ``eta = coef @ (x - reference)``:
+
+    - "ph": ``S(t | x) = S0(t) ** exp(eta)``
+    - "po": ``logit F(t | x) = logit F0(t) + eta``
+
+    Rows may be exact, left-, right- or interval-censored, with or without entry times. The data
+    place each drop only within an interval of ``support_``; predicted curves drop at its right
+    end. ``score`` uses a smoothed copy of the baseline.
+
+    Parameters
+    ----------
+    model : {"ph", "po"}, default="ph"
+        Coefficients are log hazard ratios, or log odds ratios of having had the event.
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        For the coefficients. "auto" is "hessian", the curvature of the profile likelihood at its
+        maximum; "profile" takes second differences of it. Curves always get likelihood-ratio
+        intervals, for which the model keeps the training data. None skips both. A ``cluster``
+        field in ``y`` makes each method cluster-robust.
+    n_bootstrap : int, default=200
+    n_jobs : int, optional
+        Workers for the profile, the bootstrap and the intervals.
+    random_state : int, RandomState or None
+        Seeds the bootstrap.
+
+    Attributes
+    ----------
+    coef_, standard_errors_ : ndarray of shape (n_features,)
+    covariance_ : ndarray of shape (n_features, n_features)
+    reference_ : ndarray of shape (n_features,)
+        The weighted mean of the features, whose curve is the baseline.
+    support_ : ndarray of shape (n_drops, 2)
+        The intervals (left, right] in which the curves drop.
+    probabilities_ : ndarray of shape (n_drops,)
+        The baseline's drops.
+    trusted_from_ : float
+        The end of any steep fall that rests on few subjects; else the earliest entry.
+    log_likelihood_ : float
+        An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share in the spread of the linear predictor.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
+    converged_ : bool
+    n_iter_ : int
+    start_time_ : float
+        The earliest entry, or the end of a steep fall before most subjects entered. Predicted
+        curves are conditional on reaching it.
+    unique_times_ : ndarray
+
+    Examples
+    --------
+    >>> from sksurv_ic import SemiparametricSurvival
+    >>> from sksurv_ic.datasets import load_hiv_denmark
+    >>> SemiparametricSurvival().fit(*load_hiv_denmark()).coef_.round(3)
+    array([ 0.486, -0.024,  0.012])
+    """
+
+    _models = ("ph", "po")
+
+    def __init__(
+        self,
+        model: str = "ph",
+        *,
+        variance: str | None = "auto",
+        n_bootstrap: int = 200,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.variance = variance
+        self.n_bootstrap = n_bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _recipe(self, sample: Sample) -> Recipe:
+        return partial(fit_npmle, self.model, self.n_jobs)
+
+    def _report(self, result: NpmleResult, sample: Sample) -> None:
+        self._report_steps(result)

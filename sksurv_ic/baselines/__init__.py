@@ -1,1 +1,0 @@
-"""How a baseline curve is held."""

@@ -1,1 +1,0 @@
-"""The public estimators, one per file, and what they share."""

@@ -1,1 +1,0 @@
-"""Covariances, intervals and bands."""

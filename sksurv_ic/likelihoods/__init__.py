@@ -1,1 +1,0 @@
-"""Log-likelihoods with their gradients and Hessians, from arrays."""

@@ -1,0 +1,156 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, special, stats
+
+from sksurv_ic._baselines.smooth.baseline import SmoothModel
+from sksurv_ic._baselines.smooth.families import Gamma, LogLogistic, LogNormal, Uniform, Weibull
+from sksurv_ic._baselines.smooth.pilots import Reshaped, WeibullPilot
+from sksurv_ic._core.likelihood import SmoothLikelihood, smooth_likelihood
+from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.terms import split_into_blocks
+from sksurv_ic.target import IntervalSurv
+
+DISTRIBUTIONS = {
+    Weibull(): stats.gumbel_l,
+    LogLogistic(): stats.logistic,
+    LogNormal(): stats.norm,
+    Uniform(): stats.weibull_max(1),
+}
+every_model = pytest.mark.parametrize("kind", ["po", "ph", "aft"])
+every_family = pytest.mark.parametrize("family", DISTRIBUTIONS, ids=repr)
+every_degree = pytest.mark.parametrize("degree", [0, 1, 6])
+
+
+def mixed_sample():
+    rng = np.random.default_rng(0)
+    left = rng.uniform(0.3, 1.5, 40)
+    right = left + rng.uniform(0.1, 1.0, 40)
+    right[:10], right[10:20], left[20:28] = left[:10], np.inf, 0.0
+    entry = np.where(np.arange(40) % 3 == 0, rng.uniform(0.05, 0.3, 40), 0.0)
+    y = IntervalSurv.from_arrays(left, right, entry=entry)
+    return Sample.from_target(rng.uniform(-1, 1, (40, 2)), y, rng.uniform(0.5, 2, 40))
+
+
+def some_model(kind, family, degree):
+    weights = np.random.default_rng(1).dirichlet(np.ones(degree + 1))
+    mu = 2.0 if family == Uniform() else 0.2
+    return SmoothModel(kind, family, 0.1, 2, np.r_[0.4, -0.3, mu, 0.2, weights])
+
+
+def obvious_cdf(model, X, t):
+    eta = X @ model.coef
+    with np.errstate(divide="ignore"):
+        clock = np.log(t) - model.origin - (eta if model.kind == "aft" else 0)
+    u = DISTRIBUTIONS[model.family].cdf(np.exp(model.kappa) * clock - model.mu)
+    m = model.degree
+    cdf = sum(p * stats.beta.cdf(u, j + 1, m - j + 1) for j, p in enumerate(model.weights))
+    cdf = np.where(np.isinf(t), 1.0, cdf)
+    if model.kind == "po":
+        return np.exp(eta) * cdf / (1 + np.expm1(eta) * cdf)
+    return 1 - (1 - cdf) ** np.exp(eta) if model.kind == "ph" else cdf
+
+
+def value(model, sample):
+    return SmoothLikelihood(split_into_blocks(sample), model)(model.params).value
+
+
+@every_model
+@every_family
+@every_degree
+def test_value_is_the_obvious_one(kind, family, degree):
+    s, model = mixed_sample(), some_model(kind, family, degree)
+    h = np.where(s.left == s.right, 1e-5, 0.0)
+    mass = obvious_cdf(model, s.X, s.right + h) - obvious_cdf(model, s.X, s.left - h)
+    rows = np.log(mass / np.where(h > 0, 2 * h, 1) / (1 - obvious_cdf(model, s.X, s.entry)))
+    assert_allclose(value(model, s), s.weight @ rows, rtol=1e-7)
+
+
+@every_model
+@every_family
+@every_degree
+def test_derivatives_match_finite_differences(kind, family, degree):
+    check_derivatives(some_model(kind, family, degree))
+
+
+@every_model
+@every_degree
+@pytest.mark.parametrize("offset", [0.0, 0.4])
+@pytest.mark.parametrize("refined", [False, True])
+def test_derivatives_on_a_pilot(kind, degree, offset, refined):
+    pilot = WeibullPilot(0.7, offset)
+    family = Reshaped(pilot, np.array([0.5, 0.1, 0.0, 0.4])) if refined else pilot
+    check_derivatives(replace(some_model(kind, family, degree), hazard_scale=0.7))
+
+
+@every_model
+def test_a_pilot_with_equal_weights_is_the_weibull_model(kind):
+    weibull = some_model(kind, Weibull(), 0)
+    pilot = replace(weibull, family=WeibullPilot(0.3), hazard_scale=0.3).elevated(9)
+    assert_allclose(value(pilot, mixed_sample()), value(weibull, mixed_sample()))
+
+
+@every_model
+def test_derivatives_of_the_gamma_family(kind):
+    # The gradient holds a difference itself, whose rounding a shorter step would magnify.
+    check_derivatives(some_model(kind, Gamma(), 0), h=1e-4)
+
+
+@pytest.mark.parametrize("shape", [0.3, 4.0, 900.0])
+@pytest.mark.parametrize("x", [1e-200, 1e-3, 3.0, 950.0, 1e5])
+def test_the_gamma_family_is_accurate_in_both_tails(shape, x):
+    slope = np.sqrt(shape)
+    at = Gamma(np.log(slope)).locate(slope * np.log([x / shape]))
+    exact = stats.gamma(shape)
+    if x < shape:
+        series = np.log(special.hyp1f1(1, shape + 1, x) * x / shape)
+        assert_allclose(at.log_cdf, exact.logpdf(x) + series, rtol=1e-7)
+    else:
+        rest = integrate.quad(lambda s: np.exp((shape - 1) * np.log1p(s / x) - s), 0, np.inf)[0]
+        assert_allclose(at.log_survival, exact.logpdf(x) + np.log(rest), rtol=1e-7)
+
+
+def check_derivatives(model, h=1e-6):
+    likelihood = smooth_likelihood(split_into_blocks(mixed_sample()), model)
+    directions = np.eye(len(model.params))
+    directions[4:, 4:] -= model.weights  # stay on the simplex
+    at = likelihood(model.params)
+    for direction in directions:
+        up, down = (likelihood(model.params + sign * h * direction) for sign in (1, -1))
+        slope = (up.value - down.value) / (2 * h)
+        assert_allclose(at.gradient @ direction, slope, rtol=1e-5, atol=1e-6)
+        bend = (up.gradient - down.gradient) / (2 * h)
+        assert_allclose(directions @ at.hessian @ direction, directions @ bend, 1e-5, 1e-5)
+    scores = sum(rows.sum(axis=1) for _, rows in likelihood.scores(model.params))
+    assert_allclose(scores, at.gradient)
+
+
+@pytest.mark.parametrize("kind", ["po", "ph"])
+def test_fixed_clock_changes_no_other_derivative(kind):
+    model, blocks = some_model(kind, Weibull(), 5), split_into_blocks(mixed_sample())
+    full = SmoothLikelihood(blocks, model)(model.params)
+    fixed = SmoothLikelihood(blocks, model, fixed_clock=True)(model.params)
+    keep = np.r_[0, 1, 4:10]
+    assert_allclose(fixed.gradient[keep], full.gradient[keep])
+    assert_allclose(fixed.hessian[np.ix_(keep, keep)], full.hessian[np.ix_(keep, keep)])
+
+
+def one_row(left, right):
+    return Sample.from_target(np.array([[0.5, -1.0]]), IntervalSurv.from_arrays([left], [right]))
+
+
+@every_model
+@pytest.mark.parametrize("time", [1e-12, 1.0, 500.0])
+@pytest.mark.parametrize("width", [1e-12, 9e-8, 2e-7])
+def test_a_narrow_interval_is_density_times_width_in_both_tails(kind, time, width):
+    model, right = some_model(kind, Weibull(), 6), time * (1 + width)
+    middle = (time + right) / 2
+    expected = value(model, one_row(middle, middle)) + np.log(right - time)
+    assert_allclose(value(model, one_row(time, right)), expected, rtol=0, atol=1e-6)
+
+
+def test_an_interval_where_survival_underflows():
+    model = SmoothModel("ph", Weibull(), 0.0, 2, np.array([0.0, 0, 0, 0, 1]))
+    assert_allclose(value(model, one_row(2000.0, 2001.0)), -2000 + np.log(1 - np.exp(-1)))

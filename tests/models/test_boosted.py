@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+from support import X, fit, y
+
+from sksurv_ic import BernsteinSurvival, BoostedSurvival, IntervalSurv
+from sksurv_ic._core.effects import LINKS
+from sksurv_ic._core.sample import Sample
+from sksurv_ic._models.ensemble.boosting import PredictorLikelihood
+from sksurv_ic.datasets import make_interval_censored, make_nonlinear
+
+BOOSTED = BoostedSurvival(random_state=0)
+kinds = pytest.mark.parametrize("kind", ["po", "ph"])
+
+
+@kinds
+def test_the_rows_likelihood_and_its_derivatives(kind):
+    X, y = make_interval_censored(200, coef=[1], exact=0.3, entry=(0, 5), random_state=0)
+    y["entry"][0] = 0
+    model = BernsteinSurvival(kind, degree=4, reference=[0], fixed_coef=[1]).fit(X, y)
+    sample = Sample.from_target(X, y)
+    rows, eta = PredictorLikelihood(LINKS[kind], model._curves.curves, sample), sample.X[:, 0]
+    assert rows(eta)[0].sum() == pytest.approx(model.log_likelihood_)
+    assert_allclose((rows(eta + 1e-5) - rows(eta - 1e-5))[:2] / 2e-5, rows(eta)[1:], atol=1e-6)
+
+
+@kinds
+def test_it_beats_the_linear_model_on_bent_effects(kind):
+    X, y = make_nonlinear(3000, model=kind, n_features=6, baseline="weibull", random_state=0)
+    boosted, linear = (
+        fit(m, X[:1200], y[:1200], model=kind) for m in (BOOSTED, BernsteinSurvival())
+    )
+    assert boosted.score(X[1200:], y[1200:]) > linear.score(X[1200:], y[1200:]) + 0.04
+    assert boosted.feature_importances_[[0, 1, 4]].min() > boosted.feature_importances_[5]
+    assert boosted.feature_importances_.sum() == pytest.approx(1)
+    assert boosted.n_iter_ == boosted.validation_score_.argmax()
+
+
+@kinds
+def test_stumps_on_one_flag_reach_the_linear_fit(kind):
+    X, y = make_interval_censored(400, coef=[1.5], exact=0.3, baseline="weibull", random_state=0)
+    flag = X > 0
+    boosted = fit(BOOSTED, flag, y, model=kind, early_stopping=False, n_estimators=200)
+    linear = BernsteinSurvival(kind, bias_reduction=False).fit(flag, y)
+    assert np.ptp(boosted.predict(flag)) == pytest.approx(linear.coef_[0], abs=0.03)
+    assert boosted.n_iter_ == 200
+
+
+def test_late_entry_is_honoured_where_ignoring_it_fails():
+    X, y, truth = make_interval_censored(
+        3000,
+        model="ph",
+        coef=[1],
+        baseline="weibull",
+        entry=(0.3, 3),
+        return_truth=True,
+        random_state=0,
+    )
+    model = fit(BOOSTED, X, y, model="ph")
+    naive = fit(BOOSTED, X, IntervalSurv.from_arrays(y["left"], y["right"]), model="ph")
+    rows = np.linspace(-1, 1, 21)[:, None]
+    expected = truth.survival(rows, [2]) / truth.survival(rows, [model.start_time_])
+    errors = [m.predict_survival_function(rows, times=[2]) - expected for m in (model, naive)]
+    assert np.abs(errors[0]).mean() < 0.05 < 0.15 < errors[1].mean()
+
+
+@pytest.mark.parametrize("design", ["weights", "clusters"])
+def test_noise_is_not_learnt_from_copies_of_held_out_rows(design):
+    rng = np.random.default_rng(0)
+    noise, rows = rng.normal(size=(len(y), 4)), np.repeat(np.arange(len(y)), 6)
+    if design == "weights":
+        model = fit(BOOSTED, noise, y, np.full(len(y), 6.0))
+    else:
+        copies = IntervalSurv.from_arrays(y["left"][rows], y["right"][rows], cluster=rows)
+        model = fit(BOOSTED, noise[rows] + rng.normal(0, 0.01, (len(rows), 4)), copies)
+    assert model.validation_score_.max() < 0.1
+
+
+def test_a_single_cluster_is_learnt_from():
+    together = IntervalSurv.from_arrays(y["left"], y["right"], cluster=["ward"] * len(y))
+    assert fit(BOOSTED, X, together).n_iter_ == fit(BOOSTED).n_iter_ > 0
+
+
+def test_a_table_of_counts_is_learnt_from():
+    count = [600, 300, 100, 100, 300, 600]
+    y = IntervalSurv.from_arrays([0, 1, 2] * 2, [1, 2, np.inf] * 2, count=count)
+    model = fit(BOOSTED, np.repeat([[0], [1]], 3, axis=0), y)
+    expected = [[0.4, 0.1], [0.9, 0.6]]
+    assert_allclose(model.predict_survival_function([[0], [1]], times=[1, 2]), expected, atol=0.02)
+
+
+def test_a_large_sample_keeps_the_trees_up_to_the_best(monkeypatch):
+    monkeypatch.setattr("sksurv_ic._models.ensemble.boosting.MOST_ROWS_TO_REGROW", 0)
+    model = fit(BOOSTED)
+    assert model.n_iter_ == model.validation_score_.argmax() > 0
+    assert model.score(X, y) * len(y) == pytest.approx(model.log_likelihood_)
+
+
+def test_too_few_trees_are_reported():
+    with pytest.warns(ConvergenceWarning, match="Raise n_estimators"):
+        assert not fit(BOOSTED, n_estimators=2).converged_
+
+
+def test_threads_change_nothing():
+    one, two = (
+        fit(BOOSTED, n_jobs=n, max_features=0.5, n_estimators=12, early_stopping=False).predict(X)
+        for n in (1, 2)
+    )
+    assert_array_equal(one, two)
+
+
+def test_members_without_a_meaning_are_absent():
+    model = fit(BOOSTED)
+    names = ["coef_", "standard_errors_", "summary", "predict_survival_interval", "variance"]
+    assert not any(hasattr(model, name) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("model", "aft"), ("learning_rate", 0), ("max_depth", 0.5), ("validation_fraction", 1)],
+)
+def test_bad_settings_are_refused(name, value):
+    with pytest.raises(ValueError, match=f"{name} must"):
+        fit(BOOSTED, **{name: value})
+
+
+def test_weights_that_sum_to_one_grow_the_same_trees():
+    one, other = (
+        fit(BOOSTED, X, y, w, early_stopping=False, n_estimators=10) for w in (1, 1 / 128)
+    )
+    assert_allclose(other.predict(X), one.predict(X), atol=1e-6)
+    assert other.log_likelihood_ * 128 == pytest.approx(one.log_likelihood_)

@@ -1,0 +1,293 @@
+"""Checks that every public estimator passes, for whichever members it has."""
+
+import copy
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.integrate import cumulative_trapezoid
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sksurv.functions import StepFunction
+from sksurv.util import Surv
+from support import TIMES, X, assert_same_fit, assert_valid_curves, estimators_with, fit, y
+
+from sksurv_ic import IntervalSurv
+from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
+
+LEFT, RIGHT = y["left"], y["right"]
+every_estimator = estimators_with()
+with_coefficients = estimators_with("wald_test")
+smooth = estimators_with("predict_density_function")
+
+
+@every_estimator
+def test_curves_are_valid_for_any_row_and_time(estimator):
+    far = np.vstack([X[:5], [[1e6, 0], [-1e6, 0], [40, -40], [-40, 40]]])
+    model = fit(estimator)
+    assert_valid_curves(model, far, np.r_[1e-200, np.geomspace(1e-6, 1e9, 200), np.inf])
+    assert np.isfinite(model.predict(far)).all()
+    for left, right in [(1e9, 1e9), (1e-9, 1e-9), (1e9, np.inf), (0, 1e-9), (1e3, 1e9)]:
+        assert np.isfinite(model.score(far, IntervalSurv.from_arrays([left] * 9, [right] * 9)))
+
+
+@every_estimator
+def test_the_forms_of_a_curve_agree(estimator):
+    model = fit(estimator)
+    functions = model.predict_survival_function(X[:3])
+    array = model.predict_survival_function(X[:3], return_array=True)
+    at_times = model.predict_survival_function(X[:3], times=TIMES)
+    assert isinstance(functions[0], StepFunction)
+    assert_array_equal(functions[0].x, model.unique_times_)
+    assert_allclose([function.y for function in functions], array)
+    assert_allclose([function(TIMES) for function in functions], at_times)
+    assert functions[1](1.0) == pytest.approx(at_times[1, 1])
+    assert_allclose(np.exp(-model.predict_cumulative_hazard_function(X[:3], times=TIMES)), at_times)
+    assert pickle.loads(pickle.dumps(functions[0])) == functions[0]
+
+
+@every_estimator
+def test_a_quantile_is_where_the_curve_first_reaches_it(estimator):
+    model = fit(estimator)
+    quantiles = model.predict_quantile(X[:4], [0.25, 0.5])
+    assert_allclose(model.predict_quantile(X[:4]), quantiles[:, 1], rtol=1e-14)
+    for function, time in zip(model.predict_survival_function(X[:4]), quantiles[:, 0], strict=True):
+        assert function(time) <= 0.75 + 1e-9
+        assert function(time * (1 - 1e-6)) > 0.75
+
+
+@with_coefficients
+def test_higher_risk_is_earlier(estimator):
+    model = fit(estimator)
+    order = np.argsort(model.predict(X))
+    grid = np.linspace(0, model.unique_times_[-1], 5000)
+    assert (
+        np.diff(model.predict_survival_function(X[order], times=grid).mean(axis=1)) < 1e-5
+    ).all()
+
+
+@smooth
+def test_density_and_hazard_integrate_to_the_curves(estimator):
+    model = fit(estimator)
+    grid = np.linspace(0.2, min(getattr(model, "end_time_", 5), 5) - 1e-9, 30_000)
+    for rate, total in [
+        (model.predict_hazard_function, model.predict_cumulative_hazard_function),
+        (
+            model.predict_density_function,
+            lambda X, times: -model.predict_survival_function(X, times=times),
+        ),
+    ]:
+        gained = np.diff(total(X[:3], times=grid)).cumsum(axis=1)
+        assert_allclose(cumulative_trapezoid(rate(X[:3], times=grid), grid), gained, atol=1e-4)
+
+
+@smooth
+@pytest.mark.parametrize("entry", [None, (0.5, 1.5)])
+def test_the_training_score_is_the_mean_log_likelihood(estimator, entry):
+    X, y = make_interval_censored(200, baseline="weibull", exact=0.3, entry=entry, random_state=1)
+    model = fit(estimator, X, y)
+    assert model.score(X, y) * len(y) == pytest.approx(model.log_likelihood_)
+
+
+@every_estimator
+@pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
+def test_curves_start_at_the_earliest_entry(estimator):
+    X, y = make_interval_censored(400, baseline="weibull", entry=(1, 1.2), random_state=0)
+    model = fit(estimator, X, y)
+    assert model.start_time_ == y["entry"].min()
+    assert (model.predict_survival_function(X[:2], times=[0.5, model.start_time_]) == 1).all()
+    assert model.predict_survival_function([[0, 0]], times=[2.0]) == pytest.approx(0.52, abs=0.15)
+
+    def survivor(entry):
+        return model.score(X[:1], IntervalSurv.from_arrays([2.0], [np.inf], entry=[entry]))
+
+    carried_back = [survivor(model.start_time_ - gap) for gap in (0.0, 0.2, 0.4)]
+    assert carried_back[1] < carried_back[0]
+    assert np.diff(carried_back)[0] == pytest.approx(np.diff(carried_back)[1])
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        IntervalSurv.from_arrays(np.where(LEFT == 0, np.nan, LEFT), RIGHT),
+        IntervalSurv.from_arrays(np.where(LEFT == 0, -np.inf, LEFT), RIGHT),
+        IntervalSurv.from_arrays(LEFT, np.where(np.isinf(RIGHT), np.nan, RIGHT)),
+        IntervalSurv.from_arrays(LEFT, RIGHT, entry=np.zeros(len(y))),
+        pd.DataFrame({"right": np.where(np.isinf(RIGHT), np.nan, RIGHT), "left": LEFT}),
+        pl.DataFrame({"left": LEFT, "right": RIGHT}),
+    ],
+)
+def test_every_spelling_of_the_target_gives_the_same_fit(estimator, spelling):
+    assert_same_fit(fit(estimator), fit(estimator, y=spelling), X, TIMES, 1e-12)
+
+
+@every_estimator
+def test_intervals_of_width_1e_12_equal_exact_times(estimator):
+    narrow = IntervalSurv.from_arrays(np.where(LEFT == RIGHT, LEFT * (1 - 1e-12), LEFT), RIGHT)
+    assert_same_fit(fit(estimator), fit(estimator, y=narrow), X, TIMES)
+
+
+@every_estimator
+def test_rows_without_information_change_nothing(estimator):
+    padded = IntervalSurv.from_arrays(
+        np.r_[LEFT, 0, 9], np.r_[RIGHT, np.inf, np.inf], entry=np.r_[np.zeros(len(y)), 0, 9]
+    )
+    padded_X = np.vstack([X, [[50, 50], [-9, 3]]])
+    model, other = fit(estimator), fit(estimator, padded_X, padded)
+    assert_same_fit(model, other, X, TIMES, 1e-12)
+    assert other.score(padded_X, padded) == pytest.approx(model.score(X, y))
+
+
+@smooth
+def test_an_event_at_time_zero_is_left_censored_at_the_first_time(estimator):
+    event, time = np.isfinite(RIGHT), np.where(np.isfinite(RIGHT), RIGHT, LEFT)
+    event[0], time[0] = True, 0.0
+    right = np.where(event, time, np.inf)
+    right[0] = time[1:].min()
+    model = fit(estimator, y=Surv.from_arrays(event, time))
+    assert_same_fit(model, fit(estimator, y=IntervalSurv.from_arrays(time, right)), X, TIMES, 1e-12)
+    assert np.isfinite(model.score(X[:1], Surv.from_arrays([True], [0.0])))
+
+
+@every_estimator
+@given(st.integers(0, 2**31))
+def test_weights_and_counts_are_repeated_rows(estimator, seed):
+    rng = np.random.default_rng(seed)
+    count, weight = rng.integers(0, 3, len(y)), rng.integers(1, 3, len(y))
+    rows = rng.permutation(np.repeat(np.arange(len(y)), count * weight))
+    counted = IntervalSurv.from_arrays(LEFT, RIGHT, count=count)
+    repeated, weighted = fit(estimator, X[rows], y[rows]), fit(estimator, X, counted, weight)
+    assert_same_fit(repeated, weighted, X, TIMES)
+    assert weighted.score(X, counted, weight) == pytest.approx(repeated.score(X[rows], y[rows]))
+    if hasattr(estimator, "wald_test"):
+        assert_allclose(weighted.standard_errors_, repeated.standard_errors_, rtol=1e-4)
+
+
+@every_estimator
+@given(st.floats(-8, 8), st.floats(-6, 6), st.floats(-1e5, 1e5))
+def test_units_and_shifts_change_no_prediction(estimator, time_power, feature_power, shift):
+    unit, moved = 10**time_power, (X + np.array([shift, 2020])) * [10**feature_power, -1]
+    other = fit(estimator, moved, IntervalSurv.from_arrays(LEFT * unit, RIGHT * unit))
+    assert_same_fit(fit(estimator), other, X, TIMES, other_X=moved, time_factor=unit)
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    "container", [sparse.csc_array, pd.DataFrame, pl.DataFrame, np.ndarray.tolist]
+)
+def test_every_container_of_features_gives_the_same_fit(estimator, container):
+    other = fit(estimator, container(X))
+    assert_same_fit(fit(estimator), other, X, TIMES, 1e-9, other_X=container(X))
+
+
+@every_estimator
+def test_fit_without_covariates(estimator):
+    model = fit(estimator, None)
+    assert model.predict_survival_function(None, times=TIMES).shape == (1, len(TIMES))
+    assert_array_equal(model.predict(X), np.full(len(X), model.predict(None)))
+    assert np.isfinite(model.score(None, y))
+
+
+@every_estimator
+def test_inputs_stay_unchanged(estimator):
+    raw = np.array([(np.nan if a == 0 else a, b) for a, b in y], dtype=y.dtype)
+    inputs = [X.copy(), raw, np.linspace(1, 2, len(y))]
+    for array in inputs:
+        array.flags.writeable = False
+    before = copy.deepcopy(inputs)
+    fit(estimator, *inputs).score(*inputs)
+    assert [array.tobytes() for array in inputs] == [array.tobytes() for array in before]
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        (IntervalSurv.from_arrays(LEFT + 1, np.full(len(y), np.inf)), "no event"),
+        (pd.DataFrame({"left": LEFT, "right": np.r_[RIGHT[:-1], -1]}), "negative time in row 149"),
+        (LEFT, "no named fields"),
+        (np.column_stack([LEFT, RIGHT]), "no named fields"),
+        (pd.DataFrame({"left": LEFT, "right": RIGHT, "cause": 1}), r"honoured here: \['cause'\]"),
+        (IntervalSurv.from_arrays(LEFT, RIGHT, component=[9] * len(y)), "component"),
+        (y[:-1], "X has 150 rows but y has 149"),
+    ],
+)
+def test_bad_targets_are_refused(estimator, target, message):
+    model = clone(estimator)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, target)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@with_coefficients
+def test_bad_features_and_weights_are_refused(estimator):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(ValueError, match=r"NaN or inf \('b'\) in row 3"):
+        fit(estimator, frame.assign(b=frame["b"].mask(frame.index == 3)))
+    with pytest.raises(ValueError, match=r"'dose' holds text that is no number in row 0 \('<1'\)"):
+        fit(estimator, frame.assign(dose=["<1", *map(str, range(len(y) - 1))]))
+    with pytest.raises(ValueError, match="'seen' holds dates"):
+        fit(estimator, frame.assign(seen=pd.Timestamp("2020-01-01")))
+    with pytest.raises(ValueError, match=r"sample_weight is negative.* row 0"):
+        fit(estimator, sample_weight=np.arange(len(y)) - 1)
+
+
+@with_coefficients
+def test_redundant_columns_get_zero_and_a_warning(estimator):
+    frame = pd.DataFrame({"a": X[:, 0], "one": 0.1, "b": X[:, 1], "sum": X.sum(axis=1) + 5})
+    with pytest.warns(CollinearityWarning, match="'one', 'sum'"):
+        model = fit(estimator, frame)
+    plain = fit(estimator)
+    assert_allclose(model.coef_, [plain.coef_[0], 0, plain.coef_[1], 0], atol=1e-8)
+    expected = [plain.standard_errors_[0], np.nan, plain.standard_errors_[1], np.nan]
+    assert_allclose(model.standard_errors_, expected, rtol=1e-6)
+
+
+@with_coefficients
+@pytest.mark.parametrize("group", [np.isinf(RIGHT), LEFT == 0], ids=["no events", "all early"])
+@pytest.mark.parametrize("size", [1, 20])
+def test_separation_is_named_and_predictions_stay_finite(estimator, group, size):
+    frame = pd.DataFrame({"a": X[:, 0], "culprit": group & (group.cumsum() <= size)})
+    with pytest.warns(SeparationWarning, match="by 'culprit':"):
+        model = fit(estimator, frame)
+    assert np.abs(model.coef_).max() < 20
+    assert_valid_curves(model, frame, TIMES)
+
+
+@every_estimator
+def test_stopping_short_is_reported(estimator, monkeypatch):
+    monkeypatch.setattr("sksurv_ic._core.solvers.newton.MAX_ITERATIONS", 1)
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        model = fit(estimator)
+    assert ConvergenceWarning in [warning.category for warning in caught]
+    assert not model.converged_
+
+
+@every_estimator
+@pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.IdentifiabilityWarning")
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([1], [2]),
+        ([3], [3]),
+        ([3, 3, 3], [3, 3, 3]),
+        ([0, 0, 0], [1, 2, 3]),
+        ([0, 1, 2], [5, 4, 3]),
+        ([0, 0, 2, 2, 2], [2, 2, np.inf, np.inf, np.inf]),
+        ([0, 5, 0, 6], [1, np.inf, 2, np.inf]),
+    ],
+)
+def test_tiny_and_degenerate_samples_give_valid_curves(estimator, left, right):
+    y = IntervalSurv.from_arrays(left, right)
+    model = fit(estimator, None, y)
+    assert_valid_curves(model, None, TIMES)
+    assert model.score(None, y) > -3

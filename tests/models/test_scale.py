@@ -1,0 +1,100 @@
+"""Workers, clusters of machines, merged rows and the stated limits."""
+
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from joblib import parallel_config
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.model_selection import GridSearchCV
+from support import TIMES, X, assert_same_fit, estimators_with, fit, y
+
+import sksurv_ic as ic
+from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.tasks import workers_for_search
+from sksurv_ic.datasets import make_interval_censored
+
+WORK = {
+    "degree search": lambda: fit(ic.BernsteinSurvival()).selection_path_["log_likelihood"],
+    "sieve search": lambda: fit(
+        ic.AdditiveHazardsSurvival(selection="cv", random_state=0)
+    ).selection_path_["cv"],
+    "bootstrap": lambda: (
+        fit(ic.ParametricSurvival(variance="bootstrap", n_bootstrap=6, random_state=0)).covariance_
+    ),
+    "grid search": lambda: (
+        GridSearchCV(ic.BernsteinSurvival(), {"model": ["po", "ph"]}, cv=2)
+        .fit(X, y)
+        .cv_results_["mean_test_score"]
+    ),
+}
+
+
+def test_dask_gives_the_serial_results():
+    serial = {name: work() for name, work in WORK.items()}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster):
+        for name, work in WORK.items():
+            with get_task_stream() as tasks, parallel_config(backend="dask"):
+                assert_allclose(work(), serial[name], rtol=1e-9, err_msg=name)
+            assert tasks.data, name
+
+
+def test_a_search_gets_processes_only_if_it_is_long(monkeypatch):
+    assert workers_for_search(2, 500, range(17)) == 1
+    assert workers_for_search(2, 100_000, range(17)) == 2
+    monkeypatch.setattr("sksurv_ic._core.tasks._WORTH_A_PROCESS", 0)
+    for estimator in (ic.BernsteinSurvival(), ic.AdditiveHazardsSurvival()):
+        assert_same_fit(fit(estimator), fit(estimator, n_jobs=2), X, TIMES, 1e-10)
+
+
+@estimators_with("likelihood_ratio_test")
+def test_merging_identical_rows_changes_nothing(estimator):
+    rows = np.tile(np.arange(len(y)), 40)
+    cluster = rows % 30
+    assert len(Sample.from_target(X[rows], y[rows]).compacted().row) == len(y)
+    repeated = fit(
+        estimator,
+        X[rows],
+        ic.IntervalSurv.from_arrays(y["left"][rows], y["right"][rows], cluster=cluster),
+    )
+    weighted = fit(
+        estimator, X, ic.IntervalSurv.from_arrays(y["left"], y["right"], cluster=cluster[:150]), 40
+    )
+    assert_same_fit(weighted, repeated, X, TIMES, 1e-5)
+    assert_allclose(repeated.standard_errors_, weighted.standard_errors_, rtol=1e-3)
+
+
+def test_distinct_rows_are_not_merged():
+    sample = Sample.from_target(*make_interval_censored(6000, baseline="weibull", random_state=0))
+    assert sample.compacted() is sample
+
+
+def test_a_basis_that_is_too_large_to_keep_gives_the_same_fit(monkeypatch):
+    kept = fit(ic.BernsteinSurvival())
+    monkeypatch.setattr("sksurv_ic._core.likelihood._MOST_CELLS_KEPT", 0)
+    assert_same_fit(kept, fit(ic.BernsteinSurvival()), X, TIMES, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_features", "message"),
+    [
+        (ic.BernsteinSurvival(degree=range(10**12)), 2, "from 0 to 512"),
+        (ic.AdditiveHazardsSurvival(n_pieces=257), 2, "from 1 to 256"),
+        (ic.MixtureCureSurvival(knots=np.arange(1, 300)), 2, "fewer than 256"),
+        (ic.GroupedTimeSurvival(grid=np.arange(1, 202)), 2, "1 to 200"),
+        (ic.SemiparametricSurvival(), 2001, "the most is 2,000"),
+        (ic.SampledCohortSurvival(), 2001, "the most is 2,000"),
+        (ic.BernsteinSurvival(alpha=1), 10**9, "the most is 100,000"),
+        (ic.BoostedSurvival(), 10**9, "the most is 100,000"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.CollinearityWarning")
+def test_input_past_a_limit_is_refused_at_once(estimator, n_features, message):
+    target, start = ic.IntervalSurv.from_arrays([1, 2, 3], [1, 2, 3]), time.process_time()
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(sparse.csr_array((3, n_features)), target)
+    assert time.process_time() - start < 1
