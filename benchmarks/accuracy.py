@@ -1,7 +1,6 @@
 """Large-sample errors, held-out scores, the size of the log-rank test and the cure fit."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -10,8 +9,9 @@ from sklearn.model_selection import GridSearchCV
 from sksurv_ic import BernsteinSurvival, IntervalSurv, SemiparametricSurvival
 from sksurv_ic._baselines.piecewise.sieve import Sieve
 from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.solvers.newton import Stopping
 from sksurv_ic._core.whitening import Whitening
-from sksurv_ic._models.cure.fit import CureRecipe
+from sksurv_ic._models.cure.fit import CureFitter
 from sksurv_ic._models.cure.plateau import has_plateau
 from sksurv_ic.compare import logrank_test
 from sksurv_ic.datasets import make_cure, make_interval_censored
@@ -62,15 +62,16 @@ def reaches_the_optimum_near_the_truth(seed):
         origin_window=[None, 1.6][seed % 2], return_truth=True, random_state=seed
     )
     whitening = Whitening.fit(X, np.ones(len(X)))
-    sample = Sample.from_target(np.tile(whitening.transform(X), 2), y)
-    result = CureRecipe(Sieve(None, None, "aic", 0, None), 2, 0)(sample)
-    edges = np.append(result.fit.pieces.starts, result.curves.end)
+    Z = whitening.transform(X)
+    sample = Sample.from_target(np.column_stack([Z, np.ones(len(Z)), Z]), y)
+    result = CureFitter(Sieve(None, None, "aic", 0, None), Stopping(), 2, 0)(sample)
+    model = result.fit.model
+    edges = np.append(model.baseline.pieces.starts, model.baseline.end)
     rates = -np.diff(truth.baseline.logsf(edges)) / np.diff(edges)
     theta, beta = (np.linalg.solve(whitening.matrix, c) for c in (truth.coef, truth.incidence[1:]))
-    params = np.concatenate([theta, truth.incidence[:1], beta, np.log(rates)])
-    start = replace(result.fit, curves=result.fit.curves_at(params))
-    other = result.fitter(sample, start.pieces, start)
-    return np.abs(result.coef).max() < 3 and np.allclose(other.params[:5], result.coef, atol=1e-4)
+    start = model.at(np.concatenate([theta, truth.incidence[:1], beta, np.log(rates)]))
+    other = result.fit.problem.solve(model.baseline.pieces, start).model
+    return np.abs(result.coef).max() < 3 and np.allclose(other.coef, result.coef, atol=1e-4)
 
 
 def plateau_is_seen(seed, **design):

@@ -9,6 +9,17 @@ import numpy as np
 
 from ._typing import Array
 
+__all__ = [
+    "CollinearityWarning",
+    "IdentifiabilityWarning",
+    "NoPlateauWarning",
+    "OutlierWarning",
+    "RoundingWarning",
+    "SeparationWarning",
+    "UnseenLevelWarning",
+]
+
+# Enough rows to find the fault by, in a message that stays short.
 _SHOWN = 5
 
 

@@ -16,9 +16,11 @@ class ClusterKFold(BaseCrossValidator):
     Parameters
     ----------
     n_splits : int, default=5
+        The number of folds.
     shuffle : bool, default=False
         Deal the clusters out at random, not so as to balance the folds' sizes.
-    random_state : int, RandomState or None
+    random_state : int, RandomState or None, default=None
+        With ``shuffle``, pass an int for the same folds on every call.
     """
 
     def __init__(
@@ -27,7 +29,22 @@ class ClusterKFold(BaseCrossValidator):
         self.n_splits, self.shuffle, self.random_state = n_splits, shuffle, random_state
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """The training and the test rows of each fold."""
+        """Split the rows into training and test sets.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or None
+            The features.
+        y : structured array or frame of shape (n_samples,)
+            The target, with a ``cluster`` field.
+        groups : object, optional
+            Ignored.
+
+        Returns
+        -------
+        folds : iterator of (ndarray, ndarray)
+            The positions of the training and of the test rows of each fold.
+        """
         columns = named_columns(y)
         if "cluster" not in columns:
             raise ValueError("y has no cluster field. Pass cluster= to IntervalSurv.")
@@ -36,4 +53,16 @@ class ClusterKFold(BaseCrossValidator):
         return folds.split(labels if X is None else X, groups=labels)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Get the number of folds.
+
+        Parameters
+        ----------
+        X, y, groups : object, optional
+            Ignored.
+
+        Returns
+        -------
+        n_splits : int
+            The number of folds.
+        """
         return self.n_splits

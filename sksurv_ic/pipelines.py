@@ -13,6 +13,20 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
 
     None of them forwards methods such as ``summary`` or ``predict_quantile``. They may be nested in
     any order; a plain estimator comes back as it is, and so does ``X=None``.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator, pipeline, search or RFE.
+    X : array-like of shape (n_samples, n_features), optional
+        The features, as ``model`` takes them.
+
+    Returns
+    -------
+    estimator : estimator
+        The innermost fitted estimator.
+    X : array-like or None
+        The features after every step before it.
     """
     check_is_fitted(model)
     if isinstance(model, Pipeline):

@@ -11,10 +11,24 @@ from .target.rules import read_target, require_exact_times
 
 
 def sample_case_cohort(y: Any, size: float, *, random_state: Any = None) -> Array:
-    """A mask of the cases of any cause and of a random subcohort.
+    """Select the cases of any cause, and a random subcohort.
 
-    ``size`` is the number of subjects in the subcohort or, as a float, their share.
+    Parameters
+    ----------
+    y : structured array or frame of shape (n_samples,)
+        The whole cohort, with exact or right-censored times.
+    size : int or float
+        The number of subjects in the subcohort or, as a float, their share.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
 
+    Returns
+    -------
+    measured : ndarray of bool of shape (n_samples,)
+        True for the cases and for the subjects drawn.
+
+    Examples
+    --------
     >>> from sksurv_ic.datasets import load_mgus
     >>> X, y = load_mgus()
     >>> X.loc[~sample_case_cohort(y, 0.2, random_state=0), "mspike"] = float("nan")
@@ -22,13 +36,29 @@ def sample_case_cohort(y: Any, size: float, *, random_state: Any = None) -> Arra
     y = _read_cohort(y)
     if not 0 < size <= (len(y) if is_whole(size) else 1):
         raise ValueError(f"size must be a share up to 1, or a number up to {len(y)}; got {size}.")
-    measured, n = np.isfinite(y["right"]), size if is_whole(size) else round(size * len(y))
+    n = size if is_whole(size) else round(size * len(y))
+    measured = np.isfinite(y["right"])
     measured[check_random_state(random_state).choice(len(y), n, replace=False)] = True
     return measured
 
 
 def sample_nested_case_control(y: Any, n_controls: int, *, random_state: Any = None) -> Array:
-    """A mask of the cases of any cause and, for each, ``n_controls`` others at risk at its time."""
+    """Select the cases of any cause and, for each, controls who are at risk at its time.
+
+    Parameters
+    ----------
+    y : structured array or frame of shape (n_samples,)
+        The whole cohort, with exact or right-censored times.
+    n_controls : int
+        Controls per case. If fewer are at risk, all are taken.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
+
+    Returns
+    -------
+    measured : ndarray of bool of shape (n_samples,)
+        True for the cases and for the subjects drawn.
+    """
     y = _read_cohort(y)
     if not is_whole(n_controls) or n_controls < 1:
         raise ValueError(f"n_controls must be a whole number from 1; got {n_controls!r}.")

@@ -11,18 +11,39 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, clone
 
 import sksurv_ic
-from sksurv_ic.datasets import make_additive_hazards, make_cure, make_interval_censored
+from sksurv_ic.datasets import (
+    load_breast_cosmesis,
+    make_additive_hazards,
+    make_cure,
+    make_interval_censored,
+)
 from sksurv_ic.target.rules import build_target, competing_risks
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
-# These refuse the common data, so their own files check the same properties.
-OWN_DESIGNS = (sksurv_ic.SampledCohortSurvival, sksurv_ic.GroupedTimeSurvival)
 TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
+
+
+def takes_intervals(estimator):
+    return not isinstance(estimator, sksurv_ic.SampledCohortSurvival)
+
+
+def adapt(estimator, y=y):
+    """(estimator, y) that suit each other: with a grid over y, or with exact times, if needed."""
+    if hasattr(estimator, "grid"):
+        ends = np.r_[y["left"], y["right"]]
+        grid = np.quantile(np.unique(ends[(ends > 0) & (ends < np.inf)]), np.arange(1, 7) / 6)
+        return clone(estimator).set_params(grid=grid.tolist()), y
+    if not takes_intervals(estimator):
+        y, event = y.copy(), np.isfinite(y["right"])
+        y["left"][event] = y["right"][event] = (y["left"] + y["right"])[event] / 2
+    return estimator, y
 
 
 def simulate_for(estimator, n, coef=(0.5, -0.5), **design):
     """Data that follow the estimator's own model."""
+    if not takes_intervals(estimator):
+        design["exact"] = 1
     if hasattr(estimator, "predict_cure_probability"):
         return make_cure(n, coef=coef, incidence_coef=coef, **design)
     if isinstance(estimator, sksurv_ic.AdditiveHazardsSurvival):
@@ -31,7 +52,10 @@ def simulate_for(estimator, n, coef=(0.5, -0.5), **design):
     return make_interval_censored(n, model=kind, coef=coef, baseline="weibull", **design)
 
 
-def fit(estimator, X=X, y=y, sample_weight=None, **params):
+def fit(estimator, X=X, y=None, sample_weight=None, **params):
+    """A fitted clone. Only the default y is adapted, so that no test's own is changed unseen."""
+    if y is None:
+        estimator, y = adapt(estimator)
     return clone(estimator).set_params(**params).fit(X, y, sample_weight)
 
 
@@ -50,16 +74,38 @@ def all_estimators():
 
 
 def interval_estimators():
-    return [each for each in all_estimators() if not isinstance(each, OWN_DESIGNS)]
+    """The estimators that take the common y as it is."""
+    return [adapt(each)[0] for each in all_estimators() if takes_intervals(each)]
 
 
-def estimators_with(*members, among=interval_estimators):
+def estimators_with(*members, without=(), among=interval_estimators):
     chosen = [each for each in among() if all(hasattr(each, m) for m in members)]
-    return pytest.mark.parametrize("estimator", chosen, ids=repr)
+    chosen = [each for each in chosen if not any(hasattr(each, m) for m in without)]
+    assert chosen, f"no estimator has {members}"
+    return pytest.mark.parametrize(
+        "estimator", chosen, ids=lambda each: " ".join(repr(each).split())
+    )
+
+
+def known_fault(request, applies, reason):
+    """Expect this case of a test to fail an assertion, and fail once it no longer does."""
+    request.applymarker(
+        pytest.mark.xfail(applies, reason=reason, raises=AssertionError, strict=True)
+    )
+
+
+def load_mable_cosmesis():
+    """The 94-row copy that published figures use, by the changes that the loader states."""
+    X, y = load_breast_cosmesis()
+    left, right, y = y["left"], y["right"], y.copy()
+    y["left"][(left == 18) & (right == 26) & (X["chemo"] == 0)] = 19
+    y["right"][(left == 48) & (right == 48)] = np.inf
+    kept = (left != 34) | (right != 34)
+    return X[kept].reset_index(drop=True), y[kept]
 
 
 def shared_data(name, resolution=None):
-    """(X, y, reference answers) of a validation data set."""
+    """(X, y, reference answers) of a validation data set. Skips where those are absent."""
     if not SHARED.is_dir():
         pytest.skip("the validation data are not beside the checkout")
     data = pd.read_csv(SHARED / f"{name}.csv")
@@ -86,7 +132,8 @@ def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_fac
         atol=tolerance,
     )
     # A hazard difference is per unit of time, and a mean time is in that unit.
-    power = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1}.get(type(one).__name__, 0)
+    powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1, "SampledCohortSurvival": -1}
+    power = powers.get(type(one).__name__, 0)
     assert_allclose(
         other.predict(other_X) * time_factor**power, one.predict(X), atol=10 * tolerance
     )
@@ -97,3 +144,16 @@ def assert_valid_curves(model, X, times):
     assert (curves[:, 0] == 1).all()
     assert (np.diff(curves, axis=1) <= 0).all()
     assert (curves >= 0).all()
+
+
+def assert_derivatives(likelihood, model, directions=None, h=1e-6):
+    """Against finite differences; and the rows' values and scores against the totals."""
+    directions = np.eye(len(model.params)) if directions is None else directions
+    at, sample = likelihood(model), likelihood.terms.sample
+    for direction in directions:
+        up, down = (likelihood(model.at(model.params + sign * h * direction)) for sign in (1, -1))
+        assert_allclose(at.gradient @ direction, (up.value - down.value) / (2 * h), 1e-6, 1e-6)
+        curvature = directions @ (up.gradient - down.gradient) / (2 * h)
+        assert_allclose(directions @ at.hessian @ direction, curvature, 1e-5, 1e-5)
+    assert_allclose(likelihood.scores(model, sample.row % 3).sum(axis=1), at.gradient)
+    assert sample.weight @ likelihood.row_values(model) == pytest.approx(at.value)

@@ -19,6 +19,7 @@ from ..target.columns import (
     to_numbers,
 )
 
+# A column with more levels probably names the subjects, and would get a coefficient for each.
 MAX_LEVELS = 100
 _TIME_KINDS = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
 _NUMBER_KINDS = "biuf"
@@ -40,7 +41,8 @@ class Levels:
     @classmethod
     def fit(cls, column: Any, name: str, nan_allowed: bool) -> Self | None:
         """None for a column of numbers."""
-        raw, is_open = plain_series(column, name), type(column.dtype).__name__ == "Categorical"
+        raw = plain_series(column, name)
+        is_open = type(column.dtype).__name__ == "Categorical"  # polars' declares no levels
         if raw.dtype.kind in _NUMBER_KINDS:
             return None
         if infer_dtype(raw) in _TIME_KINDS:
@@ -122,13 +124,10 @@ class Categories:
 
     @property
     def coded_names(self) -> list[str]:
-        return [
-            coded
-            for name, levels in zip(self.names, self.levels, strict=True)
-            for coded in (
-                [f"{name}_{levels.seen[k]}" for k in self._kept(levels)] if levels else [name]
-            )
-        ]
+        coded = []
+        for name, levels in zip(self.names, self.levels, strict=True):
+            coded += [f"{name}_{levels.seen[k]}" for k in self._kept(levels)] if levels else [name]
+        return coded
 
     @property
     def source(self) -> Array:
@@ -147,9 +146,8 @@ class Categories:
 
     def reference_indicators(self, coded: Array, among: Array) -> Array:
         """For each category `among` the coded columns, one that marks its reference level."""
-        parts = [
-            coded[:, self.source == j] for j in np.unique(self.source[among]) if self.levels[j]
-        ]
+        source = self.source
+        parts = [coded[:, source == j] for j in np.unique(source[among]) if self.levels[j]]
         return np.column_stack([coded[:, :0], *(1 - part.sum(axis=1) for part in parts)])
 
     def _kept(self, levels: Levels) -> Array:

@@ -1,7 +1,7 @@
 """The base of the models that have coefficients: their uncertainty, table and Wald test."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from .inference import ChiSquaredTest, bootstrap, profile_root
 from .inputs import check_level, check_whole, feature_names, read_columns
 from .intervals import replicate_deviations
 from .outliers import as_early_as_can_be, outlying_deviations
-from .result import Recipe, Result
+from .result import Fitter, Result
 from .sample import Sample
 from .whitening import Whitening
 
@@ -37,23 +37,29 @@ _OVERTURNED = 10.0
 
 
 class Solved(NamedTuple):
-    recipe: Recipe
+    """The rows that were fitted, as given and whitened, and their fit."""
+
+    sample: Sample
+    fitter: Fitter
     whitened: Sample
     result: Result
 
 
+@dataclass(eq=False, repr=False)
 class CoefficientEstimator(IntervalEstimator):
-    """A subclass gives the recipe that fits whitened features, and reports its own results."""
+    """A subclass gives the fitter of whitened features, and reports its own results."""
 
-    n_bootstrap: int
-    n_jobs: int | None
-    random_state: Any
+    _: KW_ONLY
+    n_bootstrap: int = 200
+    n_jobs: int | None = None
+
+    # The unit that the fitter's coefficients are in.
+    _unit = 1.0
 
     @abstractmethod
-    def _recipe(self, sample: Sample) -> Recipe:
+    def _fitter(self, sample: Sample) -> Fitter:
         """How to fit this sample, and its resamples."""
 
-    @abstractmethod
     def _report(self, result: Any, sample: Sample) -> None:
         """Set the results that are particular to the model."""
 
@@ -68,58 +74,57 @@ class CoefficientEstimator(IntervalEstimator):
         return self._whitening.transform(X)
 
     def _whitened(self, sample: Sample) -> Sample:
-        return replace(sample, X=self._transform(sample.X))
+        return self._transformed(sample)
 
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
-        sample, (recipe, whitened, result) = self._solve_beside_outliers(sample)
+        sample, fitter, whitened, result = self._solve_beside_outliers(sample)
         self.reference_ = self._whitening.centre
         self._warn_of_columns(result)
         self._report_maximum(result)
-        self._report_coefficients(result.coef, self._uncertainty(recipe, result, whitened))
+        self._report_coefficients(result.coef, self._uncertainty(fitter, result, whitened))
         self._report(result, whitened)
         self._report_importances(sample)
         return result.curves
 
     def _solve(self, sample: Sample) -> Solved:
         self._whitening = self._whiten(sample)
-        recipe, whitened = self._recipe(sample), self._whitened(sample)
-        return Solved(recipe, whitened, recipe(whitened))
+        fitter, whitened = self._fitter(sample), self._whitened(sample)
+        return Solved(sample, fitter, whitened, fitter(whitened))
 
-    def _solve_beside_outliers(self, sample: Sample) -> tuple[Sample, Solved]:
-        """The rows that were fitted, and their fit.
+    def _solve_beside_outliers(self, sample: Sample) -> Solved:
+        """An outlier that the others' fit already takes to its limit is left out.
 
-        An outlier that the others' fit already takes to its limit says nothing of the
-        coefficients, and is left out. One that overturns their fit is named.
+        It says nothing of the coefficients. One that overturns their fit is named.
         """
         deviations = outlying_deviations(sample.X)
-        far = np.zeros(len(sample.X), bool) if deviations is None else np.abs(deviations).sum(1) > 0
-        if deviations is None or not sample.event[~far].any():
-            return sample, self._solve(sample)
+        if (
+            deviations is None
+            or not sample.event[~(far := np.abs(deviations).sum(axis=1) > 0)].any()
+        ):
+            return self._solve(sample)
         others, rows = sample.take(~far), sample.take(far)
-        solved = self._solve(others)
 
-        def scores(rows: Sample) -> Array:
+        def scores(solved: Solved, rows: Sample) -> Array:
             curves = Conditional(solved.result.curves, float(sample.entry.min()))
-            return self._row_scores(curves, replace(rows, X=self._transform(rows.X)))
+            return self._row_scores(curves, self._transformed(rows))
 
+        first = self._solve(others)
         probes = as_early_as_can_be(rows, others) if self._has_steps else rows
-        there, further = scores(probes), scores(replace(probes, X=rows.X + deviations[far]))
+        there = scores(first, probes)
+        further = scores(first, replace(probes, X=rows.X + deviations[far]))
         at_limit = (np.abs(further - there) < _AT_LIMIT) & (there > LOG_LIKELIHOOD_FLOOR / 2)
-        self._report_left_out(solved.result, rows.take(at_limit))
+        self._report_left_out(first.result, rows.take(at_limit))
         if not self._has_steps:
-            values = rows.weight * (there + rows.log_resolution)
-            self._log_likelihood_offset += values[at_limit].sum()
+            self._log_likelihood_offset += (rows.weight * (there + rows.log_resolution)) @ at_limit
         if at_limit.all():
-            return others, solved
+            return first
         columns = deviations[far][~at_limit].any(axis=0)
         flattened = np.where(columns & ~np.isnan(others.X), self._whitening.centre, others.X)
-        alone, without = (
-            others.weight @ scores(replace(others, X=X)) for X in (others.X, flattened)
-        )
-        sample = sample.take(~np.isin(sample.row, rows.row[at_limit]))
-        solved = self._solve(sample)
-        if alone - others.weight @ scores(others) > max(_OVERTURNED, (alone - without) / 4):
+        alone = others.weight @ scores(first, others)
+        without = others.weight @ scores(first, replace(others, X=flattened))
+        solved = self._solve(sample.take(~np.isin(sample.row, rows.row[at_limit])))
+        if alone - others.weight @ scores(solved, others) > max(_OVERTURNED, (alone - without) / 4):
             warn(
                 f"{first_few(feature_names(self)[columns])} lies far out in "
                 f"{name_rows(rows.row[~at_limit])}, against the trend of all other rows, and that "
@@ -127,7 +132,7 @@ class CoefficientEstimator(IntervalEstimator):
                 "the feature.",
                 OutlierWarning,
             )
-        return sample, solved
+        return solved
 
     def _report_left_out(self, result: Any, rows: Sample) -> None:
         """Say what there is to say of the outliers that were left out of this fit."""
@@ -156,8 +161,8 @@ class CoefficientEstimator(IntervalEstimator):
                 "Each gets coefficient 0 and no standard error.",
                 CollinearityWarning,
             )
-        if result.runaway.any():
-            effect = np.abs(whitening.matrix @ result.runaway) * whitening.spread
+        if result.separation.any():
+            effect = np.abs(whitening.matrix @ result.separation) * whitening.spread
             warn(
                 f"Separation by {first_few(names[effect >= effect.max() / 4])}: the likelihood has "
                 "no maximum at finite coefficients. A weak prior keeps them finite, so their size "
@@ -165,15 +170,13 @@ class CoefficientEstimator(IntervalEstimator):
                 SeparationWarning,
             )
 
-    def _uncertainty(self, recipe: Recipe, result: Result, sample: Sample) -> Array:
+    def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
         """Set the curves' intervals, and return the root of the coefficients' covariance."""
-        self._intervals = None
         root = np.full((len(result.coef), 1), np.nan)
         if self.variance == "bootstrap":
             seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
-            coefs, curves = bootstrap(
-                result.for_resamples(recipe), sample, seeds, self.n_jobs, result.has_unit_effects
-            )
+            fitter = result.for_resamples(fitter)
+            coefs, curves = bootstrap(fitter, sample, seeds, self.n_jobs, result.has_unit_effects)
             root = replicate_deviations(coefs)
             self._intervals = result.resampled_intervals(curves, sample)
         elif self.variance is not None:
@@ -183,11 +186,23 @@ class CoefficientEstimator(IntervalEstimator):
         return root
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
-        self._whitened_coef, self.coef_ = coef, self._whitening.matrix @ coef
-        self.covariance_, self.standard_errors_ = covariance_from(self._whitening.matrix @ root)
+        self._whitened_coef, matrix = self._unit * coef, self._unit * self._whitening.matrix
+        self.coef_ = matrix @ coef
+        self.covariance_, self.standard_errors_ = covariance_from(matrix @ root)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients by feature, with standard errors, Wald intervals and p-values."""
+        """Tabulate the coefficients, with standard errors, Wald intervals and p-values.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            A row per coefficient: coef, exp_coef, se, lower, upper, z and p_value.
+        """
         check_is_fitted(self)
         return coefficient_table(feature_names(self), self.coef_, self.standard_errors_, level)
 
@@ -201,11 +216,14 @@ class CoefficientEstimator(IntervalEstimator):
         features : name, position or list of them, optional
             By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
         contrast : array-like of shape (n_features,) or (n_hypotheses, n_features), optional
+            In place of ``features``.
         value : float or array-like, default=0
+            What they equal under the null hypothesis.
 
         Returns
         -------
-        A named tuple ``(statistic, df, p_value)``.
+        statistic, df, p_value : named tuple
+            The chi-squared test.
         """
         check_is_fitted(self)
         self._check_inference()
@@ -213,11 +231,8 @@ class CoefficientEstimator(IntervalEstimator):
         if not known.any():
             raise ValueError("A Wald test needs a variance, but the model estimated none.")
         if contrast is None:
-            matrix = (
-                np.eye(d)
-                .reshape(*self.coef_.shape, d)[..., read_columns(self, features, coded=True), :]
-                .reshape(-1, d)
-            )
+            positions = np.arange(d).reshape(self.coef_.shape)
+            matrix = np.eye(d)[positions[..., read_columns(self, features, coded=True)].ravel()]
         else:
             matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
             if features is not None or matrix.shape[1:] != (d,) or not np.isfinite(matrix).all():

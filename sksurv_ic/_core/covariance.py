@@ -1,11 +1,18 @@
 """Covariances from an information matrix, held as roots: covariance = root @ root.T."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from .._typing import Array
+from .sample import sum_by
 
-# A standard error of the linear predictor that no informative sample gives.
-_OPEN_PREDICTOR = 100.0
+# Keeps the variance finite along a direction of which the data say nothing.
+LEAST_PRECISION = 1e-12
+
+# Directions (columns), and the precision that they have at least.
+Directions = tuple[Array, Array | float]
 
 
 def triangular_root(matrix: Array) -> Array:
@@ -35,17 +42,42 @@ def inverse_root(information: Array, floor: Array | float) -> Array:
     return extend_root(information[:, :0], information, np.eye(len(information)), floor)
 
 
-def sandwich_root(root: Array, scores: Array, cluster: Array | None = None) -> Array:
-    """The cluster-robust root, from scores with a row per cluster, or per entry of `cluster`."""
-    if cluster is not None:
-        scores = np.column_stack([np.bincount(cluster, column) for column in scores.T])
-    return root @ triangular_root(scores @ root).T * np.sqrt(len(scores) / (len(scores) - 1))
+def cluster_robust_root(influence: Array, cluster: Array | None = None) -> Array:
+    """From each row's influence (estimates, rows); without `cluster`, from each cluster's."""
+    totals = influence if cluster is None else sum_by(cluster, influence)
+    n_clusters = totals.shape[1]
+    return triangular_root(totals.T).T * np.sqrt(n_clusters / (n_clusters - 1))
 
 
-def flat_direction(root: Array, X: Array) -> Array:
-    """The direction in which the data leave some row's linear predictor open, or zeros."""
-    spread = X @ triangular_root(root.T).T if root.size else np.zeros((1, 1))
-    row = (spread**2).sum(axis=1).argmax()
-    if np.linalg.norm(spread[row]) < _OPEN_PREDICTOR:
-        return np.zeros(len(root))
-    return root @ (root.T @ X[row])
+@dataclass(frozen=True)
+class Information:
+    """The information `matrix` about parameters that were estimated in `stages`.
+
+    The first stage was maximised, and only there does the baseline's own `curvature` count. With
+    `scores` (parameters, clusters), the covariance is the sandwich. Curves may need a `ridge` on
+    the matrix, and `curve_stages` in place of the others.
+    """
+
+    matrix: Array
+    stages: Sequence[Directions]
+    scores: Array | None
+    curvature: Array | float = 0.0
+    ridge: Array | float = 0.0
+    curve_stages: list[Directions] | None = None
+
+    def root(self, for_curves: bool = False) -> Array:
+        matrix = self.matrix + self.ridge * for_curves
+        maximised, *further = (for_curves and self.curve_stages) or self.stages
+        root = own = extend_root(matrix[:, :0], matrix - self.curvature, *maximised)
+        if further:
+            root = extend_root(matrix[:, :0], matrix, *maximised)
+            for stage in further:
+                root = extend_root(root, matrix, *stage)
+            root[:, : own.shape[1]] = own
+        return root if self.scores is None else root @ cluster_robust_root(root.T @ self.scores)
+
+
+def symmetric_root(covariance: Array) -> Array:
+    """Of a covariance that round-off may have left with a negative direction."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.abs(values))

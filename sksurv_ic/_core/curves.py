@@ -1,33 +1,70 @@
 """Fitted curves: what every estimator predicts and scores with."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from .._typing import Array
 from .loss import log1mexp
-from .origins import Spread
 from .sample import Sample
+from .terms import Terms
 
 # No row scores below this. For an exact time it bounds the density of log time, so that the
 # floor does not depend on the time unit.
 LOG_LIKELIHOOD_FLOOR = -50.0
+# Work arrays of this size stay in the processor's cache.
 _CELLS_AT_ONCE = 2**15
 
 
-class Curves(Protocol):
-    """A model's curves from time 0. `times` has shape (1, T), or (rows, T) for times per row."""
+class Curves(ABC):
+    """A fitted model's curves, from time 0."""
 
+    @abstractmethod
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        """Shape (rows, T)."""
+        """Compute the cumulative hazard.
 
+        Parameters
+        ----------
+        X : ndarray of shape (n_samples, n_features)
+            The features, as the estimator's ``_transform`` leaves them.
+        times : ndarray of shape (1, n_times) or (n_samples, n_times)
+            The same times for all rows, or each row's own.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            Minus the log of the survival.
+        """
+
+    @abstractmethod
     def log_hazard(self, X: Array, times: Array) -> Array:
-        """Shape (rows, T)."""
+        """Compute the log of the hazard.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_samples, n_features)
+            The features, as the estimator's ``_transform`` leaves them.
+        times : ndarray of shape (1, n_times) or (n_samples, n_times)
+            The same times for all rows, or each row's own.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            The values.
+        """
 
     def smoothed(self) -> "Curves":
-        """Curves that give every interval a probability and every time a density."""
+        """Give the curves that the score uses.
+
+        Returns
+        -------
+        Curves
+            With a probability for every interval and a density at every time; by default these.
+        """
+        return self
 
 
 def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
@@ -64,35 +101,43 @@ class Conditional:
         return np.exp(-self.cumulative_hazard(X, times))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
-        """Each row's floored log-likelihood. Before `start`, the hazard there is carried back.
+        """Each row's floored log-likelihood, from the curves alone.
 
-        Unknown origins are uniform in their windows, unless the curves have their own `spread`.
+        Unknown origins are uniform in their windows, unless the curves have their own `quadrature`.
         A rounded time has its cell's probability over its width, which tends to the density.
         """
-        if sample.windows is not None:
-            spread = getattr(self.curves, "spread", Spread.of)(sample)
-            values = spread.combine(self.row_log_likelihood(spread.nodes))[0]
-        else:
-            parts = row_slices(len(sample.left), 3)
-            values = np.concatenate([[], *(self._floored(sample.take(rows)) for rows in parts)])
-        return values - sample.log_resolution
+        if self.start > 0 and not sample.entry.all():  # the curves' value at 0 must cancel too
+            sample = replace(sample, entry=np.maximum(sample.entry, np.finfo(float).tiny))
+        terms = Terms(sample, quadrature=getattr(self.curves, "quadrature", None))
+        smooth, point = replace(self, curves=self.curves.smoothed()), sample.pointlike
+        floor = np.full(len(sample), LOG_LIKELIHOOD_FLOOR)
+        width = (sample.right - sample.left)[point]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # Entries come last, and need no second end.
+            cuts = sorted({*range(0, terms.size, _CELLS_AT_ONCE // 2), len(sample), terms.size})
+            parts = (terms.nodes.take(slice(*run)) for run in pairwise(cuts))
+            values = terms.by_row(np.concatenate([[], *map(smooth._log_probability, parts)]))
+            floor[point] += np.log(np.where(width > 0, width, 1.0) / sample.right[point])
+        return np.where((floor < values) & (values < np.inf), values, floor) - sample.log_resolution
 
-    def _floored(self, rows: Sample) -> Array:
-        curves, start, point = self.curves.smoothed(), self.start, rows.pointlike
-        ends = np.column_stack([rows.entry, rows.left, rows.last_seen])
-        gathered = curves.cumulative_hazard(rows.X, np.maximum(ends, start))
+    def _log_probability(self, terms: Sample) -> Array:
+        """Before `start`, the hazard there is carried back."""
+        ends, start = np.column_stack([terms.left, terms.last_seen]), self.start
+        point = terms.pointlike
+        ends = ends if terms.event.any() else ends[:, :1]
+        cumulative = self.curves.cumulative_hazard(terms.X, np.maximum(ends, start))
         if (ends < start).any():
-            first_hazard = Conditional(curves, start).hazard(rows.X, np.array([[start]]))
-            gathered = gathered + first_hazard * np.minimum(ends - start, 0.0)
-        survived, within = np.maximum(np.diff(gathered), 0.0).T
-        with np.errstate(divide="ignore"):
-            event = np.where(rows.event, log1mexp(within), 0.0)
-        middle, width = ends[point, 1:].mean(axis=1), (rows.right - rows.left)[point]
-        log_hazard = curves.log_hazard(rows.X[point], np.maximum(middle, start)[:, None])[:, 0]
-        event[point] = log_hazard + np.log(middle)
-        value = np.fmax(event - survived, LOG_LIKELIHOOD_FLOOR)
-        value[point] += np.log(np.where(width > 0, width, 1.0) / middle)
-        return value
+            first_hazard = self.hazard(terms.X, np.array([[start]]))
+            cumulative = cumulative + first_hazard * np.minimum(ends - start, 0.0)
+        if ends.shape[1] == 1:
+            return -cumulative[:, 0]
+        within = np.maximum(cumulative[:, 1] - cumulative[:, 0], 0.0)
+        event = np.where(terms.event, log1mexp(within), 0.0)
+        (left, right) = ends[point].T
+        middle = np.maximum((left + right) / 2, start)[:, None]
+        event[point] = self.curves.log_hazard(terms.X[point], middle)[:, 0]
+        event[point] += np.log(np.where(left < right, right - left, 1.0))
+        return event - cumulative[:, 0]
 
 
 def first_time_at(cumulative_hazard: Callable[[Array], Array], level: Array) -> Array:
@@ -109,3 +154,8 @@ def first_time_at(cumulative_hazard: Callable[[Array], Array], level: Array) -> 
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     times = high.view(float)
     return np.where(times < latest, times, np.inf)
+
+
+def finite_log(times: Array) -> Array:
+    """log t, with 0 and inf moved to where every curve has reached its limit."""
+    return np.log(np.clip(times, 1e-300, 1e300))

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,11 +21,21 @@ from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
 from .categories import Categories
 from .curves import Conditional, Curves, first_time_at
 from .functions import CurveFunction
-from .inputs import check_choice, check_level, count_rows, read_features, read_times, read_weights
+from .inputs import (
+    check_choice,
+    check_level,
+    check_number,
+    check_whole,
+    count_rows,
+    read_features,
+    read_times,
+    read_weights,
+)
 from .intervals import CurveIntervals
 from .recording import Recording, read_sample
 from .result import Result
 from .sample import Sample
+from .solvers.newton import Stopping
 from .tasks import reporting
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
@@ -35,13 +45,14 @@ MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories")
+_STATE = ("_curves", "_categories", "_intervals")
 
 
 class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
-    _fields: tuple[str, ...] = USUAL_FIELDS
+    # The optional fields of y that it honours.
+    _fields: ClassVar[tuple[str, ...]] = USUAL_FIELDS
     # Whether the curves are steps, which need no interval for a rounded time.
     _has_steps = False
     _recording: Recording
@@ -49,8 +60,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     _categories = Categories([], [])
     # What the reported log-likelihood has over the one that is maximised.
     _log_likelihood_offset = 0.0
+    _intervals: CurveIntervals | None = None
 
-    @abstractmethod
     def _check_parameters(self) -> None:
         """Refuse invalid constructor arguments."""
 
@@ -60,11 +71,25 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def predict(self, X: Any) -> Array:
-        """A risk score per row: higher is earlier."""
+        """Compute a risk score.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is earlier.
+        """
 
     def _transform(self, X: Array) -> Array:
         """The features as the curves take them."""
         return X
+
+    def _transformed(self, sample: Sample) -> Sample:
+        return replace(sample, X=self._transform(sample.X))
 
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -79,6 +104,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             From :class:`IntervalSurv`, or scikit-survival's (event, time) array.
         sample_weight : array-like of shape (n_samples,), optional
             Frequencies: weight 2 is the row twice, and weight 0 is no row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         for name in [name for name in vars(self) if name.endswith("_") or name in _STATE]:
             delattr(self, name)  # a failed fit must not leave parts of two models
@@ -92,38 +122,88 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The mean log-likelihood per row, on the time scale of ``y``. Higher is better.
+        """Compute the mean log-likelihood per row, on the time scale of ``y``.
 
         It is always finite: no row counts for less than -50 (for an exact time t, -50 - log t).
         A rounded time counts with the probability of its step, divided by the step.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies.
+
+        Returns
+        -------
+        float
+            Higher is better.
         """
         check_is_fitted(self)
         sample = self._read_sample(X, y, sample_weight, reset=False)
-        if len(sample.row) == 0:
+        if len(sample) == 0:
             return 0.0
-        values = self._row_scores(self._curves, replace(sample, X=self._transform(sample.X)))
+        values = self._row_scores(self._curves, self._transformed(sample))
         return float(np.average(values, weights=sample.weight))
 
     def predict_survival_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> Array:
-        """The chance of no event by each time, given none by ``start_time_``.
+        """Predict the chance of no event by each time, given none by ``start_time_``.
 
-        Returns an array of shape (n_samples, n_times) at ``times``, or at ``unique_times_`` with
-        ``return_array``. By default it returns one callable per row, as scikit-survival does.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        return_array : bool, default=False
+            Return the values at ``unique_times_``.
+        times : array-like of shape (n_times,), optional
+            Return the values at these times.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times) or (n_samples,)
+            The values or, by default, one callable per row as in scikit-survival.
         """
         return self._predict_curves(X, return_array, times, "survival")
 
     def predict_cumulative_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> Array:
-        """Minus the log of :meth:`predict_survival_function`, in the same forms."""
+        """Predict minus the log of :meth:`predict_survival_function`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        return_array : bool, default=False
+            Return the values at ``unique_times_``.
+        times : array-like of shape (n_times,), optional
+            Return the values at these times.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times) or (n_samples,)
+            The values or, by default, one callable per row as in scikit-survival.
+        """
         return self._predict_curves(X, return_array, times, "cumulative_hazard")
 
     def predict_quantile(self, X: Any, q: Any = 0.5) -> Array:
-        """The time by which a share ``q`` has had the event; inf if never.
+        """Predict the time by which a share ``q`` has had the event.
 
-        The shape is (n_samples,), or (n_samples, len(q)) for a list of shares.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        q : float or array-like of shape (n_shares,), default=0.5
+            From 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_shares)
+            The times; inf where the curve never gets so far.
         """
         Z, shares = self._read_new(X), np.asarray(q, dtype=float)
         if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
@@ -133,15 +213,6 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
         times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
-
-    def _report_maximum(self, result: Result) -> None:
-        self.log_likelihood_ = float(result.log_likelihood + self._log_likelihood_offset)
-        self.converged_, self.n_iter_ = result.converged, result.n_iter
-        if result.caveat:
-            warn(result.caveat, IdentifiabilityWarning)
-        if not result.converged:
-            message = f"The fit stopped short of the maximum after {result.n_iter} steps."
-            warn(message, ConvergenceWarning)
 
     def _report_rounding(self, sample: Sample) -> None:
         self.resolution_, self.rounding_, self._log_likelihood_offset = 0.0, None, 0.0
@@ -262,13 +333,43 @@ class SmoothCurvesMixin:
     def predict_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> Array:
-        """The hazard, in the forms of :meth:`predict_survival_function`."""
+        """Predict the hazard.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        return_array : bool, default=False
+            Return the values at ``unique_times_``.
+        times : array-like of shape (n_times,), optional
+            Return the values at these times.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times) or (n_samples,)
+            The values or, by default, one callable per row as in scikit-survival.
+        """
         return self._predict_curves(X, return_array, times, "hazard")
 
     def predict_density_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> Array:
-        """The density of the event time, in the forms of :meth:`predict_survival_function`."""
+        """Predict the density of the event time.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        return_array : bool, default=False
+            Return the values at ``unique_times_``.
+        times : array-like of shape (n_times,), optional
+            Return the values at these times.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times) or (n_samples,)
+            The values or, by default, one callable per row as in scikit-survival.
+        """
         return self._predict_curves(X, return_array, times, "density")
 
 
@@ -283,7 +384,18 @@ class NoFeaturesMixin:
         return np.zeros((n_rows if X is None else count_rows(X), 0))
 
     def predict(self, X: Any) -> Array:
-        """A risk score of zero for every row."""
+        """Give every row the same risk score.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or None
+            Only its number of rows matters.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Zeros.
+        """
         return np.zeros(len(self._read_new(X)))
 
     def __sklearn_tags__(self) -> Tags:
@@ -292,13 +404,45 @@ class NoFeaturesMixin:
         return tags
 
 
-class IntervalEstimator(SurvivalEstimator):
-    """A subclass sets `_intervals` when it fits."""
+@dataclass(eq=False, repr=False)
+class IterativeEstimator(SurvivalEstimator):
+    """The base of the models that search for a maximum."""
 
-    variance: str | None
-    _intervals: CurveIntervals | None
+    _: KW_ONLY
+    max_iter: int = Stopping.max_iter
+    tol: float = Stopping.tol
+    random_state: Any = None
 
     def _check_parameters(self) -> None:
+        check_whole("max_iter", self.max_iter, 1)
+        check_number("tol", self.tol, 0, np.inf, "()")
+
+    @property
+    def _stopping(self) -> Stopping:
+        return Stopping(self.max_iter, self.tol)
+
+    def _report_maximum(self, result: Result) -> None:
+        self.log_likelihood_ = float(result.fit.log_likelihood + self._log_likelihood_offset)
+        self.converged_, self.n_iter_ = result.fit.converged, result.fit.n_iter
+        self.start_time_ = max(self.start_time_, result.start)
+        if result.caveat:
+            warn(result.caveat, IdentifiabilityWarning)
+        if not self.converged_:
+            warn(
+                f"The fit stopped short of the maximum after {self.n_iter_} steps.",
+                ConvergenceWarning,
+            )
+
+
+@dataclass(eq=False, repr=False)
+class IntervalEstimator(IterativeEstimator):
+    """The base of the models that give intervals. A subclass sets `_intervals` when it fits."""
+
+    _: KW_ONLY
+    variance: str | None = "auto"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
 
     def _check_clusters(self, sample: Sample) -> None:
@@ -308,35 +452,45 @@ class IntervalEstimator(SurvivalEstimator):
     def _check_inference(self) -> None:
         """Refuse tests and intervals, if the settings make them invalid."""
 
-    def _report_criteria(
-        self, n_parameters: float, sample: Sample, maximum: float | None = None
-    ) -> None:
+    def _report_criteria(self, n_parameters: float, sample: Sample, maximum: Any = None) -> None:
         """`maximum` is the highest log-likelihood, if that is not `log_likelihood_`."""
         deviance = -2 * (self.log_likelihood_ if maximum is None else maximum)
         self.aic_ = float(2 * n_parameters + deviance)
         self.bic_ = float(np.log(sample.weight.sum()) * n_parameters + deviance)
 
     def _report_path(self, path: pd.DataFrame) -> None:
-        offset = self._log_likelihood_offset
-        self.selection_path_ = path.assign(
-            log_likelihood=path["log_likelihood"] + offset,
-            aic=path["aic"] - 2 * offset,
-            bic=path["bic"] - 2 * offset,
-        )
+        factors, offset = {"log_likelihood": 1, "aic": -2, "bic": -2}, self._log_likelihood_offset
+        self.selection_path_ = path.assign(**{k: path[k] + v * offset for k, v in factors.items()})
 
     def predict_survival_interval(
         self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
     ) -> tuple[Array, Array]:
-        """Confidence bounds ``(lower, upper)`` on survival, each of shape (n_samples, n_times).
+        """Compute confidence bounds on the survival curves.
 
-        They hold at each time alone or, with ``band``, at all of a row's ``times`` together.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+        level : float, default=0.95
+            The confidence level.
+        band : bool, default=False
+            Make the bounds hold at all of a row's ``times`` together, not at each alone.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_times)
+            The bounds.
         """
-        Z = self._read_new(X)
+        Z, intervals, times = self._read_new(X), self._intervals_at(level), self._read_times(times)
+        if not times.size:
+            return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
+        return intervals.bounds(self._curves, Z, times, level, band)
+
+    def _intervals_at(self, level: float) -> Any:
         check_level(level)
         self._check_inference()
         if self._intervals is None:
             raise ValueError("Intervals need a variance, but the model was fitted with None.")
-        times = self._read_times(times)
-        if not times.size:
-            return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
-        return self._intervals.bounds(self._curves, Z, times, level, band)
+        return self._intervals

@@ -1,19 +1,16 @@
-"""Hold rows out of a fit, to stop it by."""
-
-from dataclasses import replace
+"""Folds within a fit, to choose a size or to stop by."""
 
 import numpy as np
 
-from .._typing import Array
 from .sample import Sample, number_rows
 
-# The score of fewer rows is too noisy to stop by, so further folds are held out in turn.
-_ENOUGH_ROWS = 600
 
-
-def hold_out(sample: Sample, share: float, rng: np.random.Generator) -> list[tuple[Sample, Sample]]:
+def make_folds(
+    sample: Sample, share: float, rng: np.random.Generator, enough: float = np.inf
+) -> list[tuple[Sample, Sample]]:
     """Pairs of rows to learn from and to score; none if there are too few rows for both.
 
+    Each fold holds out this `share`, until all or `enough` rows or clusters have had their turn.
     Clusters stay whole, if there are several. So do rows with features of their own, whatever their
     weight, or a model would be judged on what it has seen. A table's counts are dealt out by
     subject.
@@ -23,27 +20,14 @@ def hold_out(sample: Sample, share: float, rng: np.random.Generator) -> list[tup
     # Events and the others are each spread evenly, so that rare events reach every part.
     has_event = np.bincount(unit, sample.event) > 0
     place = np.argsort(np.lexsort([rng.uniform(size=len(has_event)), ~has_event]))[unit]
-    n_folds = int(min(1 / share + 1e-9, np.ceil(_ENOUGH_ROWS / (share * len(has_event)))))
+    n_folds = int(min(1 / share + 1e-9, np.ceil(enough / (share * len(has_event)))))
     turn = place * share - share * np.arange(n_folds)[:, None] + 1e-9
     held = np.floor(turn + share) - np.floor(turn)
     if cluster is None and (sample.weight > 1).any():
-        tabled = _shares_its_features(sample) & (sample.weight > 1)
+        pattern = number_rows(sample.X)[1]
+        tabled = (np.bincount(pattern)[pattern] > 1) & (sample.weight > 1)
         subjects = np.ceil(sample.weight[tabled]).astype(int)
         dealt = rng.multinomial(subjects, [share * (1 - 1e-12)] * n_folds + [0.0])
         held[:, tabled] = dealt.T[:n_folds] / subjects
     pairs = [(sample.weighted_by(1 - part), sample.weighted_by(part)) for part in held]
     return [(train, test) for train, test in pairs if train.event.any() and len(test.row)]
-
-
-def by_content(sample: Sample) -> Sample:
-    """With the clusters numbered by what they hold, so that their labels decide no draw."""
-    if sample.cluster is None:
-        return sample
-    columns = sample.typical_times, sample.event, sample.X.sum(axis=1)
-    totals = [np.bincount(sample.cluster, sample.weight * column) for column in columns]
-    return replace(sample, cluster=np.argsort(np.lexsort(totals))[sample.cluster])
-
-
-def _shares_its_features(sample: Sample) -> Array:
-    pattern = number_rows(sample.X)[1]
-    return np.bincount(pattern)[pattern] > 1

@@ -1,4 +1,4 @@
-"""The result of a test whose statistic is chi-squared."""
+"""Inference on the coefficients: chi-squared tests, the profile likelihood and the bootstrap."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,10 +10,10 @@ import numpy as np
 from scipy import stats
 
 from .._typing import Array
-from .covariance import inverse_root, sandwich_root, triangular_root
+from .covariance import cluster_robust_root, inverse_root, triangular_root
 from .curves import Curves
-from .result import Recipe
-from .sample import Sample, enumerate_copies
+from .result import Fitter
+from .sample import Sample, enumerate_copies, sum_by
 from .tasks import in_parallel
 
 
@@ -60,19 +60,17 @@ def profile_root(
         information[i, j] = information[j, i] = (both - drop[i] - drop[j]) / 2
     root = inverse_root(information, 0.0)
     if sample.cluster is not None:
-        root = sandwich_root(root, (up - down)[:size].T / 2)
+        root = root @ cluster_robust_root(root.T @ (up - down)[:size] / 2)
     return steps @ root
 
 
 def _totals(profile: Callable[[Array], Array], sample: Sample, coef: Array) -> Array:
-    values = sample.weight * profile(coef)
-    return (
-        values.sum(keepdims=True) if sample.cluster is None else np.bincount(sample.cluster, values)
-    )
+    cluster = np.zeros(len(sample), dtype=int) if sample.cluster is None else sample.cluster
+    return sum_by(cluster, (sample.weight * profile(coef))[None])[0]
 
 
 def bootstrap(
-    recipe: Recipe, sample: Sample, seeds: Array, n_jobs: int | None, as_units: bool
+    fitter: Fitter, sample: Sample, seeds: Array, n_jobs: int | None, as_units: bool
 ) -> tuple[Array, list[Curves]]:
     """The coefficients (a column per seed) and the curves. A resample with no event is redrawn.
 
@@ -83,11 +81,11 @@ def bootstrap(
             "The bootstrap reads weights as numbers of subjects, but they sum to "
             f"{sample.weight.sum():.3g} over {len(sample.weight)} rows. Rescale them."
         )
-    fits = in_parallel("bootstrap", partial(_refit, recipe, sample, as_units), seeds, n_jobs)
+    fits = in_parallel("bootstrap", partial(_refit, fitter, sample, as_units), seeds, n_jobs)
     return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
 
 
-def _refit(recipe: Recipe, sample: Sample, as_units: bool, seed: int) -> tuple[Array, Curves]:
+def _refit(fitter: Fitter, sample: Sample, as_units: bool, seed: int) -> tuple[Array, Curves]:
     rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
     while not weight[sample.event].any():
         if sample.cluster is None:
@@ -100,8 +98,7 @@ def _refit(recipe: Recipe, sample: Sample, as_units: bool, seed: int) -> tuple[A
     resample = replace(sample, weight=weight, cluster=None).take(weight > 0)
     if as_units and sample.cluster is not None:
         rows, copy = enumerate_copies(drawn[sample.cluster])
-        resample = replace(
-            sample.take(rows), cluster=(np.cumsum(drawn) - drawn)[sample.cluster[rows]] + copy
-        )
-    result = recipe(resample)
+        cluster = (np.cumsum(drawn) - drawn)[sample.cluster[rows]] + copy
+        resample = replace(sample.take(rows), cluster=cluster)
+    result = fitter(resample)
     return result.coef, result.curves

@@ -119,10 +119,8 @@ def read_features(estimator: Any, X: Any, reset: bool) -> Array:
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
     bad = np.isinf(matrix) if nan_allowed else ~np.isfinite(matrix)
     if bad.any():
-        categories = estimator._categories
-        columns = first_few(
-            [categories.names[j] for j in np.unique(categories.source[bad.any(axis=0)])]
-        )
+        given, source = np.array(estimator._categories.names), estimator._categories.source
+        columns = first_few(given[np.unique(source[bad.any(axis=0)])])
         kind = "inf" if nan_allowed else "NaN or inf"
         refuse_rows(bad.any(axis=1), f"X holds {kind} ({columns})", "Impute or drop them.")
     return matrix

@@ -1,9 +1,8 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,8 +11,11 @@ from .._typing import Array
 from .curves import Conditional, Curves, row_slices
 from .sample import Sample
 
-NUDGE = 1e-4
+# In standard errors: a forward difference then errs by about this share, far above round-off.
+DIFFERENCE_STEP = 1e-4
+# The Monte Carlo error of a band's critical value is then about 1%.
 _BAND_DRAWS = 4000
+# A bound lies at most this many times as far from 0 or 1 as Wald's does.
 _TO_THE_EDGE = 3.0
 
 
@@ -71,29 +73,27 @@ def what_was_seen(sample: Sample) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class NudgedIntervals(FlexibleIntervals):
+class DifferenceIntervals(FlexibleIntervals):
     """The delta method by differences."""
 
-    nudged: list[Curves]
+    perturbed: list[Curves]
 
     @classmethod
-    def of(
-        cls, curves_at: Callable[[Array], Curves], params: Array, root: Array, sample: Sample
-    ) -> Self:
-        nudged = [curves_at(params + NUDGE * direction) for direction in root.T]
-        return cls(curves_at(params), *what_was_seen(sample), nudged)
+    def of(cls, curves_at: Any, params: Array, root: Array, sample: Sample) -> Self:
+        perturbed = [curves_at(params + DIFFERENCE_STEP * direction) for direction in root.T]
+        return cls(curves_at(params), *what_was_seen(sample), perturbed)
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
-        return nudged_deviations(curves, self.nudged, X, times)
+        return difference_deviations(curves, self.perturbed, X, times)
 
 
-def nudged_deviations(
-    curves: Conditional, nudged: Sequence[Curves], X: Array, times: Array
+def difference_deviations(
+    curves: Conditional, perturbed: list[Any], X: Array, times: Array
 ) -> Array:
-    """From curves whose parameters were moved by NUDGE standard errors, one direction each."""
+    """From curves that were moved by DIFFERENCE_STEP standard errors, one direction each."""
     survival = curves.survival(X, times[None])
-    moved = [replace(curves, curves=each).survival(X, times[None]) for each in nudged]
-    return np.stack([(each - survival) / NUDGE for each in [survival, *moved]], axis=-1)
+    moved = [replace(curves, curves=each).survival(X, times[None]) for each in perturbed]
+    return np.stack([(each - survival) / DIFFERENCE_STEP for each in [survival, *moved]], axis=-1)
 
 
 def replicate_deviations(replicates: Array) -> Array:

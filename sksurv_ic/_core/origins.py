@@ -1,7 +1,8 @@
 """Doubly censored rows as weighted sets of ordinary ones, by integrating over the origin."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import roots_legendre
@@ -13,11 +14,11 @@ from .sample import Sample, enumerate_copies
 # A window that holds more of the origin's intervals gets this many point masses.
 _MOST_SEGMENTS = 16
 # Quadrature panels are this wide in log(time + a small share of the longest time).
-_PANEL_WIDTH = 0.25
-_PANEL_WIDTH_BETWEEN_KINKS = 1.0
-_NEAR_ZERO = 0.01
-# The order of the Gauss rule, for panels up to each share of that width.
-_ORDERS = ((1, 0.0, 0.01), (2, 0.01, 0.2), (4, 0.2, np.inf))
+_PANEL_WIDTH, _NEAR_ZERO = 0.25, 0.01
+# Between knots the integrand is a plain exponential, which needs fewer.
+_PANEL_WIDTH_BETWEEN_KNOTS = 1.0
+# The Gauss rule for panels between these shares of that width; narrow ones need fewer nodes.
+_RULES = ((roots_legendre(1), 0, 0.01), (roots_legendre(2), 0.01, 0.2), (roots_legendre(4), 0.2, 9))
 
 
 class Segments(NamedTuple):
@@ -30,7 +31,7 @@ class Segments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OriginLaw:
+class OriginDistribution:
     """A distribution whose masses are spread evenly over sorted, disjoint intervals."""
 
     left: Array
@@ -75,7 +76,7 @@ def uniform_segments(windows: Array) -> Segments:
 
 
 @dataclass(frozen=True)
-class Spread:
+class OriginQuadrature:
     """A row's likelihood is `sure` plus the weighted sum of those of its `nodes`.
 
     `sure` is the chance that a right-censored row was last seen before its origin.
@@ -85,21 +86,19 @@ class Spread:
     sure: Array
 
     @classmethod
-    def of(cls, sample: Sample, law: OriginLaw | None = None, kinks: Array | None = None) -> Self:
-        """Without a `law` the origins are uniform in their windows.
+    def of(cls, sample: Sample, distribution: Any = None, knots: Array | None = None) -> Self:
+        """Without a `distribution` the origins are uniform in their windows.
 
-        `kinks` are the sorted times at which the hazard jumps, if it is constant between them.
+        `knots` are the sorted times at which the hazard jumps, if it is constant between them.
         """
-        n = len(sample.row)
-        if sample.windows is None:
-            row, left, right, weight = np.arange(n), sample.left, sample.right, np.ones(n)
-        else:
-            segments = (law.segments if law else uniform_segments)(sample.windows)
-            row, left, right, weight = _nodes(segments, sample.windows, kinks)
+        assert sample.windows is not None
+        segments = (distribution.segments if distribution else uniform_segments)(sample.windows)
+        row, left, right, weight = _nodes(segments, sample.windows, knots)
         left = np.maximum(left, 0.0)
         blind = (left == 0) & np.isinf(right)
         nodes = Sample(sample.X[row], left, right, np.zeros(len(row)), weight, row)
-        return cls(nodes.take(~blind & (right > 0)), np.bincount(row[blind], weight[blind], n))
+        sure = np.bincount(row[blind], weight[blind], len(sample))
+        return cls(nodes.take(~blind & (right > 0)), sure)
 
     def combine(self, log_likelihoods: Array) -> tuple[Array, Array]:
         """The rows' log-likelihoods from the nodes', and each node's share in its row."""
@@ -113,7 +112,7 @@ class Spread:
             return largest + np.log(total), parts / total[row]
 
 
-def _nodes(segments: Segments, windows: Array, kinks: Array | None) -> tuple[Array, ...]:
+def _nodes(segments: Segments, windows: Array, knots: Array | None) -> tuple[Array, ...]:
     row, low, high, mass = segments
     left, right = windows[row, 2:].T
     point = high - low <= NARROW * (np.where(right < np.inf, right, left) - high)
@@ -127,28 +126,28 @@ def _nodes(segments: Segments, windows: Array, kinks: Array | None) -> tuple[Arr
     spread = ~point & ~exact
     early = np.flatnonzero(spread & (low < left))
     near, far = np.maximum(left - high, 0)[early], (left - low)[early]
-    i, time, weight = _quadrature(near, far, kinks, (right - left)[early])
+    i, time, weight = _quadrature(near, far, knots, (right - left)[early])
     i = early[i]
     parts.append((row[i], time, time + (right - left)[i], density[i] * weight))
     # An origin after the left end leaves only the right end to go by.
     low, late = np.maximum(low, left), spread & (high > left)
     blind, late = late & np.isinf(right), np.flatnonzero(late & np.isfinite(right))
     parts.append((row[blind], 0 * low[blind], right[blind], (density * (high - low))[blind]))
-    i, time, weight = _quadrature((right - high)[late], (right - low)[late], kinks, 0 * low[late])
+    i, time, weight = _quadrature((right - high)[late], (right - low)[late], knots, 0 * low[late])
     parts.append((row[late[i]], 0 * time, time, density[late[i]] * weight))
-    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+    return _concatenated(parts)
 
 
-def _quadrature(near: Array, far: Array, kinks: Array | None, lag: Array) -> tuple[Array, ...]:
+def _quadrature(near: Array, far: Array, knots: Array | None, lag: Array) -> tuple[Array, ...]:
     """For each range of times: its number, the nodes and their weights, denser near 0.
 
     The integrand depends on the curve at each time, and `lag` later.
     """
     source, panel = np.arange(len(near)), _PANEL_WIDTH
-    if kinks is not None:
-        panel = _PANEL_WIDTH_BETWEEN_KINKS
+    if knots is not None:
+        panel = _PANEL_WIDTH_BETWEEN_KNOTS
         for offset in (np.zeros(len(lag)), lag):
-            part, near, far = _cut(near, far, kinks, offset[source])
+            part, near, far = _cut(near, far, knots, offset[source])
             source = source[part]
     shift = _NEAR_ZERO * far
     span = np.log1p((far - near) / (near + shift))
@@ -158,21 +157,24 @@ def _quadrature(near: Array, far: Array, kinks: Array | None, lag: Array) -> tup
     start = near[owner] + (near + shift)[owner] * np.expm1(number * width)
     length = (start + shift[owner]) * np.expm1(width)
     parts = []
-    for order, narrowest, widest in _ORDERS:
+    for (nodes, weights), narrowest, widest in _RULES:
         chosen = (narrowest * panel < width) & (width <= widest * panel)
-        nodes, weights = roots_legendre(order)
         times = start[chosen, None] + np.outer(length[chosen], (nodes + 1) / 2)
         weights = np.outer(length[chosen], weights / 2)
-        parts.append((np.repeat(source[owner[chosen]], order), times.ravel(), weights.ravel()))
-    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+        parts.append((np.repeat(source[owner[chosen]], len(nodes)), times.ravel(), weights.ravel()))
+    return _concatenated(parts)
 
 
-def _cut(near: Array, far: Array, kinks: Array, offset: Array) -> tuple[Array, Array, Array]:
-    """The ranges, cut where time + offset is a kink, with the number of the range of each part."""
-    first = np.searchsorted(kinks, near + offset, side="right")
-    inside = np.maximum(np.searchsorted(kinks, far + offset) - first, 0)
+def _cut(near: Array, far: Array, knots: Array, offset: Array) -> tuple[Array, Array, Array]:
+    """The ranges, cut where time + offset is a knot, with the number of the range of each part."""
+    first = np.searchsorted(knots, near + offset, side="right")
+    inside = np.maximum(np.searchsorted(knots, far + offset) - first, 0)
     owner, number = enumerate_copies(inside + 1)
-    place = np.minimum(first[owner] + number, len(kinks) - 1)
-    end = np.clip(kinks[place] - offset[owner], near[owner], far[owner])
+    place = np.minimum(first[owner] + number, len(knots) - 1)
+    end = np.clip(knots[place] - offset[owner], near[owner], far[owner])
     end = np.where(number == inside[owner], far[owner], end)
     return owner, np.where(number == 0, near[owner], np.roll(end, 1)), end
+
+
+def _concatenated(parts: Sequence[tuple[Array, ...]]) -> tuple[Array, ...]:
+    return tuple(np.concatenate(column) for column in zip(*parts, strict=True))

@@ -13,7 +13,9 @@ from .sample import Sample
 _FAR = 50.0
 # A skewed feature has far values too, but each is within this factor of the one before.
 _GAP = 3.0
+# More far rows than this share are a group of their own, which can bear a coefficient.
 _MOST_SHARE = 0.05
+# Every fit is screened, so the median and the scale come from a subsample.
 _ROWS_TO_SCREEN = 1000
 
 
@@ -25,7 +27,8 @@ def outlying_deviations(X: Array) -> Array | None:
     middle = (np.count_nonzero(~np.isnan(some), axis=0)[None] - 1) // 2
     medians = np.take_along_axis(np.sort(some, axis=0), middle, axis=0)[0]
     largest = np.fmax(np.fmax.reduce(X) - medians, medians - np.fmin.reduce(X))
-    most, found = max(int(_MOST_SHARE * len(X)), 1), None
+    most = max(int(_MOST_SHARE * len(X)), 1)
+    found = None
     for column in np.flatnonzero(largest > _FAR / 2 * _typical(np.abs(some - medians), largest)):
         deviations = np.nan_to_num(X[:, column] - medians[column])
         sizes = np.abs(deviations)
@@ -51,11 +54,7 @@ def as_early_as_can_be(rows: Sample, others: Sample) -> Sample:
     """
     ends = np.append(np.sort(others.right), np.inf)
     first = ends[np.searchsorted(ends, rows.entry, side="right")]
-    early = (
-        rows.event
-        & (rows.entry < rows.right)
-        & np.where(rows.rounded, rows.left <= first, rows.left < first)
-    )
-    return rows.between(
-        early, rows.entry, np.maximum(rows.right, np.where(first < np.inf, first, 0.0))
-    )
+    precedes = np.where(rows.rounded, rows.left <= first, rows.left < first)
+    early = rows.event & (rows.entry < rows.right) & precedes
+    right = np.maximum(rows.right, np.where(first < np.inf, first, 0.0))
+    return rows.between(early, rows.entry, right)

@@ -1,15 +1,59 @@
-"""Penalties on the coefficients."""
+"""Priors and penalties. Each adds its log density to an evaluation, whose arrays it changes."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from .._typing import Array
+from .model import Model
 from .solvers.newton import Evaluation
 
+# On a whitened feature: Gelman, Jakulin, Pittau and Su's scale for a weakly informative prior.
+COEF_PRIOR_SD = 2.5
 # How fast a row's mean information falls with the variance of the predictor; about pi / 8.
 _FLATTENING = 0.4
+
+
+class Prior(Protocol):
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation: ...
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """On the parameter of this name. `precision` is a number, one for each entry, or a matrix."""
+
+    name: str
+    precision: Any
+    centre: Any = 0.0
+
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
+        where = model.slices[self.name]
+        return at.with_normal_prior(model.params[where] - self.centre, self.precision, where)
+
+
+WEAK_COEF_PRIOR = NormalPrior("coef", COEF_PRIOR_SD**-2)
+
+
+@dataclass(frozen=True)
+class FirthPrior:
+    """-strength·(d + 3)·log(1 + c·|coef|²) / (8c), on d whitened coefficients.
+
+    At zero it curves as Jeffreys's prior does in a logistic regression on normal features, which is
+    Firth's cure for the bias away from zero. Like that prior, it lets go of large effects.
+    """
+
+    strength: float
+
+    def precision(self, coef: Array) -> float:
+        return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * float(coef @ coef))
+
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
+        coef, precision = model.coef, self.precision(model.coef)
+        growth = 1 + _FLATTENING * float(coef @ coef)
+        curvature = np.eye(len(coef)) - 2 * _FLATTENING * np.outer(coef, coef) / growth
+        cost = precision * growth * np.log(growth) / (2 * _FLATTENING)
+        return at.plus(-cost, -precision * coef, -precision * curvature, model.slices["coef"])
 
 
 @dataclass(frozen=True)
@@ -25,35 +69,8 @@ class ElasticNet:
     def of_columns(self, columns: Array) -> Self:
         return type(self)(self.l1[columns], self.l2[columns])
 
-    def subtract_from(self, at: Evaluation, coef: Array) -> Evaluation:
-        """The coefficients come first in `at`. At zero, a slope is what the kink leaves of it."""
-        d, gradient, hessian = len(coef), at.gradient.copy(), at.hessian.copy()
-        kink = np.where(
-            coef == 0, np.clip(gradient[:d], -self.l1, self.l1), self.l1 * np.sign(coef)
-        )
-        gradient[:d] -= kink + self.l2 * coef
-        hessian[np.arange(d), np.arange(d)] -= self.l2
-        return Evaluation(at.value - self(coef), gradient, hessian)
-
-
-@dataclass(frozen=True)
-class FirthPrior:
-    """-strength·(d + 3)·log(1 + c·|coef|²) / (8c), on d whitened coefficients.
-
-    At zero it bends as Jeffreys's prior does in a logistic regression on normal features, which is
-    Firth's cure for the bias away from zero. Like that prior, it lets go of large effects.
-    """
-
-    strength: float
-
-    def precision(self, coef: Array) -> float:
-        return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * float(coef @ coef))
-
-    def subtract_from(self, at: Evaluation, coef: Array) -> Evaluation:
-        """The coefficients come first in `at`."""
-        d, gradient, hessian = len(coef), at.gradient.copy(), at.hessian.copy()
-        precision, growth = self.precision(coef), 1 + _FLATTENING * float(coef @ coef)
-        gradient[:d] -= precision * coef
-        hessian[:d, :d] -= precision * (np.eye(d) - 2 * _FLATTENING * np.outer(coef, coef) / growth)
-        cost = precision * growth * np.log(growth) / (2 * _FLATTENING)
-        return Evaluation(at.value - cost, gradient, hessian)
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
+        """At zero it takes the subgradient that leaves the least slope, so it comes last."""
+        coef, where = model.coef, model.slices["coef"]
+        l1 = np.where(coef, self.l1 * np.sign(coef), np.clip(at.gradient[where], -self.l1, self.l1))
+        return at.plus(-self(coef), -l1 - self.l2 * coef, -np.diag(self.l2), where)

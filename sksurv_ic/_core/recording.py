@@ -4,7 +4,7 @@ A density can spike on a tied time without limit, so a flexible model would lear
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .ties import Ties
 
 # The share of a step that lies before the recorded time.
 _SHARE_BEFORE = {"up": 1.0, "nearest": 0.5, "down": 0.0}
+# The square of a time within this factor of the median neither overflows nor underflows.
 _RANGE = 1e100
 
 
@@ -63,7 +64,7 @@ class Recording:
         read = sample
         if rounded.any():
             read = replace(read, cell=np.column_stack([low, high]) * rounded[:, None])
-            read = self._outlasting(read.between(rounded, low, high), sample.right)
+            read = self._end_follow_up(read.between(rounded, low, high), sample.right)
         if for_steps:
             return _at_recorded_times(read, sample, _stated_rounding(y))
         return read.between(read.right == 0, 0.0, self.times[0]) if len(self.times) else read
@@ -72,9 +73,8 @@ class Recording:
         """The step of the typical one among these exact times."""
         assert exact.cell is not None
         widths = np.maximum(exact.cell[:, 1] - exact.cell[:, 0], self.ties.step)
-        return float(
-            f"{np.quantile(widths, 0.5, weights=exact.weight, method='inverted_cdf'):.10g}"
-        )
+        median = np.quantile(widths, 0.5, weights=exact.weight, method="inverted_cdf")
+        return float(f"{median:.10g}")
 
     def _within_range(self, sample: Sample) -> Sample:
         """Censor the times that lie too far from the median for their squares to be held."""
@@ -92,11 +92,9 @@ class Recording:
         share = _SHARE_BEFORE[_stated_rounding(y) or self.rounding]
         low, high = time - share * back, time + (1 - share) * ahead
         # The ends must meet their neighbours' and the other rows' exactly.
-        known = (
-            np.union1d(time, np.append(sample.unique_times(), sample.entry))
-            if ahead.any()
-            else time[:0]
-        )
+        known = time[:0]
+        if ahead.any():
+            known = np.union1d(time, np.append(sample.unique_times(), sample.entry))
         low, high = (snap(end, np.append(0.0, known)) for end in (low, high))
         refuse_before_entry(np.bincount(sample.row[rows], (time < entry) & (high <= entry)) > 0)
         high = np.where(high <= entry, time + ahead, high)
@@ -104,7 +102,7 @@ class Recording:
         cells[:, rows] = np.maximum(low, entry), high
         return cells[0], cells[1]
 
-    def _outlasting(self, sample: Sample, recorded: Array) -> Sample:
+    def _end_follow_up(self, sample: Sample, recorded: Array) -> Sample:
         """Let the rows that are censored at the end of follow-up outlast the events there.
 
         If the last cell reached past them, they could all die within it, and the curve would.
@@ -121,11 +119,7 @@ class Recording:
 
 
 def read_sample(
-    X: Array,
-    y: Array,
-    weight: Array | None,
-    recording: Recording | None = None,
-    for_steps: bool = False,
+    X: Array, y: Array, weight: Any, recording: Any = None, for_steps: bool = False
 ) -> tuple[Sample, Recording]:
     """The informative rows of a checked target, read by this recording or else by their own."""
     sample = Sample.from_target(X, y, weight)

@@ -1,7 +1,7 @@
 """The base of the models that have one linear predictor."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
@@ -17,21 +17,30 @@ from .whitening import Whitening
 class RegressionEstimator(CoefficientEstimator):
     """`_models` lists the values of the parameter `model`, if there is one."""
 
-    _models: tuple[str, ...] = ()
-    model: str
+    _models: ClassVar[tuple[str, ...]] = ()
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self._models:
-            check_choice("model", self.model, self._models)
+            check_choice("model", vars(self)["model"], self._models)
 
     def _whitened(self, sample: Sample) -> Sample:
         return super()._whitened(sample.compacted())
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: higher is earlier.
+        """Compute a risk score.
 
         It is the linear predictor, measured from the reference row, and negated for "aft".
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is earlier.
         """
         eta = self._read_new(X) @ self._whitened_coef
         return -eta if self._models and self._fitted.model == "aft" else eta
@@ -42,7 +51,22 @@ class RegressionEstimator(CoefficientEstimator):
         """Test that some coefficients are zero, by fitting these data with and without them.
 
         Both fits have the same form of baseline. The estimator itself is left as it is.
-        ``features`` and the result are as in :meth:`wald_test`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        features : name, position or list of them, optional
+            By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies.
+
+        Returns
+        -------
+        statistic, df, p_value : named tuple
+            The chi-squared test.
         """
         model = clone(self)
         model._check_parameters()
@@ -53,12 +77,10 @@ class RegressionEstimator(CoefficientEstimator):
         if getattr(model, "fixed_coef", None) is not None:
             raise ValueError("With fixed_coef there is no estimated coefficient to test.")
         tested = read_columns(model, features, coded=True)
-        sample, (_, _, result) = model._solve_beside_outliers(sample)
-        kept, centre = (
-            np.delete(sample.X, tested, axis=1),
-            np.delete(model._whitening.centre, tested),
-        )
-        full = replace(sample, X=model._transform(sample.X))
+        sample, _, _, result = model._solve_beside_outliers(sample)
+        kept = np.delete(sample.X, tested, axis=1)
+        centre = np.delete(model._whitening.centre, tested)
+        full = model._transformed(sample)
         reduced = replace(sample, X=Whitening.fit(kept, sample.weight, centre).transform(kept))
         df = full.X.shape[1] - reduced.X.shape[1]
         if df == 0:

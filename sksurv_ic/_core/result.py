@@ -1,31 +1,36 @@
-"""What a regression model hands to its estimator."""
+"""What a fitter hands to its estimator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from .._typing import Array
 from .curves import Curves
+from .fit import Fit, Problem
 from .intervals import BootstrapIntervals, CurveIntervals
+from .likelihood import Likelihood
+from .model import Model
 from .sample import Sample
+from .solvers.newton import Evaluation
 
 
 @dataclass(frozen=True)
 class Result(ABC):
     """A fit to whitened features.
 
-    `runaway` is the direction in which the coefficients would grow without end, or zeros.
-    `caveat` says what else the data leave undetermined, if anything.
+    `separation` is the direction in which the coefficients would grow without end, or zeros.
+    `caveat` says what else the data leave undetermined. The curves are for those who reach `start`.
     """
 
     coef: Array
-    curves: Curves
-    log_likelihood: float
-    converged: bool
-    n_iter: int
-    runaway: Array
-    caveat: str
+    curves: Any
+    fit: Any
+    separation: Array
+    _: KW_ONLY
+    caveat: str = ""
+    start: float = 0.0
 
     # Whether the model itself has an effect for each cluster.
     has_unit_effects: ClassVar[bool] = False
@@ -41,9 +46,9 @@ class Result(ABC):
         """
         return None
 
-    def for_resamples(self, recipe: "Recipe") -> "Recipe":
-        """How the bootstrap repeats the recipe that gave this result."""
-        return recipe
+    def for_resamples(self, fitter: Any) -> "Fitter":
+        """How the bootstrap repeats the fitter that gave this result."""
+        return fitter
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         """The error of the curves, when the bootstrap has given these."""
@@ -57,4 +62,48 @@ class Result(ABC):
         raise NotImplementedError
 
 
-Recipe = Callable[[Sample], Result]
+# It must be picklable, since workers repeat it on resamples.
+Fitter = Callable[[Sample], Result]
+
+
+@dataclass(frozen=True)
+class ModelResult(Result):
+    """The result of any `Fit`."""
+
+    fit: Fit
+
+    @classmethod
+    def of(cls, fit: Fit, *others: Any, **options: Any) -> Self:
+        return cls(fit.model.coef, fit.model, fit, *others, **options)
+
+    def flexible(self) -> Fit:
+        """The fit that carries the curves' intervals: one too little biased to spoil them."""
+        return self.fit
+
+    def for_refits(self) -> tuple[Problem, Model[Any]]:
+        """Where profiles and likelihood ratios start."""
+        return self.fit.problem, self.fit.model
+
+    def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
+        own, wide = self.fit.problem.information(self.fit), self.flexible()
+        other = own if wide is self.fit else wide.problem.information(wide)
+        intervals = wide.problem.intervals(wide.model, other.root(for_curves=True))
+        return own.root()[: len(self.coef)], intervals
+
+    def profile(self, sample: Sample) -> Callable[[Array], Array]:
+        problem, model = self.for_refits()
+        problem = problem.holding("coef")
+        return partial(_refit_baseline, problem, problem.likelihood(model), model)
+
+    def nested_maximum(self, sample: Sample, start: Array) -> float:
+        problem, model = self.for_refits()
+        problem = problem.on(sample).with_priors(firth=None)
+        return problem.maximize(model.with_coef(start)).log_likelihood
+
+
+def _refit_baseline(problem: Problem, like: Likelihood, start: Model[Any], coef: Array) -> Array:
+    """The rows share the prior that keeps the coefficients finite, which counts as information."""
+    model = problem.maximize(start.with_coef(coef), like=like).model
+    prior = problem.priors.get("coef")
+    log_prior = prior.add_to(Evaluation.zeros(len(model.params)), model).value if prior else 0.0
+    return like.row_values(model) + log_prior / problem.sample.weight.sum()

@@ -1,13 +1,14 @@
 """The rows that a fit or a score works on."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from .._typing import Array
 from ..target.round_off import NARROW, merge_round_off
 
+# Smaller samples fit faster than they are sorted.
 _FEWEST_TO_MERGE = 5000
 
 
@@ -37,20 +38,24 @@ class Sample:
         """The rows of a checked target that have a positive weight, with the times as recorded."""
         names = y.dtype.names or ()
         weight = np.ones(len(y)) if weight is None else weight
-        sample = cls(
-            X,
-            y["left"],
-            y["right"],
-            y["entry"] if "entry" in names else np.zeros(len(y)),
-            weight * y["count"] if "count" in names else weight,
-            np.arange(len(y)),
-            np.unique(y["cluster"], return_inverse=True)[1] if "cluster" in names else None,
-            cause=y["cause"] if "cause" in names else None,
-            component=y["component"] if "component" in names else None,
-        )
+        entry = y["entry"] if "entry" in names else np.zeros(len(y))
+        own: dict[str, Array] = {name: y[name] for name in ("cause", "component") if name in names}
+        if "cluster" in names:
+            own["cluster"] = np.unique(y["cluster"], return_inverse=True)[1]
+        weight = weight * y["count"] if "count" in names else weight
+        sample = cls(X, y["left"], y["right"], entry, weight, np.arange(len(y)), **own)
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
         return sample.take(sample.weight > 0)
+
+    @classmethod
+    def censored(cls, X: Array, times: Array, entry: float = 0.0) -> Self:
+        """Subjects who outlive these times. Their log-likelihood is the log of the curve there."""
+        ones = np.ones(len(X))
+        return cls(X, times, np.inf * ones, entry * ones, ones, np.arange(len(X)))
+
+    def __len__(self) -> int:
+        return len(self.row)
 
     def informative(self) -> Self:
         """Without the rows that say nothing, and the clusters that hold no other."""
@@ -58,9 +63,8 @@ class Sample:
         sample = self if says_something.all() else self.take(says_something)
         if sample.cluster is None:
             return sample
-        return replace(
-            sample, cluster=np.cumsum(np.bincount(sample.cluster) > 0)[sample.cluster] - 1
-        )
+        numbers = np.cumsum(np.bincount(sample.cluster) > 0) - 1
+        return replace(sample, cluster=numbers[sample.cluster])
 
     def between(self, rows: Array, left: Array | float, right: Array | float) -> Self:
         """With these rows in other intervals."""
@@ -78,14 +82,19 @@ class Sample:
         windows = np.column_stack([start, end, self.left, self.right])
         ends = {"left": np.maximum(self.left - origin, 0.0), "right": self.right - origin}
         left, right = merge_round_off(ends).values()
-        return replace(
-            self, left=left, right=right, windows=windows if (start < end).any() else None
-        )
+        unknown = (start < end).any()
+        return replace(self, left=left, right=right, windows=windows if unknown else None)
 
     def take(self, index: Array | slice) -> Self:
         """The rows at `index`."""
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{k: v[index] for k, v in columns.items() if v is not None})
+        columns = {name: column for name, column in vars(self).items() if column is not None}
+        if isinstance(index, slice):
+            return type(self)(**{name: column[index] for name, column in columns.items()})
+        index = np.flatnonzero(index) if index.dtype == bool else index  # take is the fastest
+        return type(self)(**{name: column.take(index, axis=0) for name, column in columns.items()})
+
+    def without_features(self) -> Self:
+        return replace(self, X=self.X[:, :0])
 
     def weighted_by(self, factor: Array) -> Self:
         """The weights times `factor`, without the rows where that is 0."""
@@ -139,12 +148,6 @@ class Sample:
         return min(float(self.weight.mean()), 1.0)
 
     @property
-    def log_narrow_width(self) -> Array:
-        """What turns a pointlike interval's log density into its log probability; else 0."""
-        width = self.right - self.left
-        return np.log(np.where(self.pointlike & (width > 0), width, 1.0))
-
-    @property
     def typical_times(self) -> Array:
         """The middle of an event's interval, or the time of censoring."""
         return np.where(self.event, (self.left + self.right) / 2, self.left)
@@ -188,3 +191,15 @@ def enumerate_copies(counts: Array) -> tuple[Array, Array]:
     """Each position repeated by its count, and the copies numbered from 0."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+
+
+def sum_by(group: Array, values: Array, size: int = 0, out: Array | None = None) -> Array:
+    """The sums of `values` (k, rows) over each group, such as a cluster; added to any `out`."""
+    out = np.zeros((len(values), size or group.max() + 1)) if out is None else out
+    for total, own in zip(out, values, strict=True):
+        np.add.at(total, group, own)
+    return out
+
+
+def weighted_quantile(values: Array, shares: Any, weight: Array) -> Any:
+    return np.quantile(values, shares, weights=weight, method="inverted_cdf")

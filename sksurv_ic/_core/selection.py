@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,28 +10,26 @@ import pandas as pd
 from .._typing import Array
 from .tasks import in_parallel, workers_for_search
 
-Fit = TypeVar("Fit")
-
 # Gains of exactly zero are common, and the change-point statistic takes their logarithm.
 _SMALLEST_GAIN = 1e-6
+# Longer chains have more warm starts, and shorter ones keep more workers busy.
 _LONGEST_CHAIN = 6
 
 
-class Candidate(NamedTuple, Generic[Fit]):
+class Candidate(NamedTuple):
     """One size that was tried."""
 
     size: int
-    fit: Fit
+    model: Any
     log_likelihood: float
     n_parameters: float
+    n_iter: int
 
 
-def fit_in_chains(
-    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]],
-    sizes: Sequence[int],
-    n_rows: int,
-    n_jobs: int | None,
-) -> list[Candidate[Fit]]:
+Grow = Callable[[Candidate | None, int], Candidate]
+
+
+def fit_in_chains(grow: Grow, sizes: Sequence[int], n_rows: int, n_jobs: Any) -> list[Candidate]:
     """Fit every size, each from the one before it in its chain, or from None.
 
     Chains run in parallel. Their layout does not depend on `n_jobs`, so neither does the result.
@@ -43,10 +41,8 @@ def fit_in_chains(
     return [candidate for chain in results for candidate in chain]
 
 
-def _fit_chain(
-    grow: Callable[[Candidate[Fit] | None, int], Candidate[Fit]], sizes: Sequence[int]
-) -> list[Candidate[Fit]]:
-    chain: list[Candidate[Fit]] = []
+def _fit_chain(grow: Grow, sizes: Sequence[int]) -> list[Candidate]:
+    chain: list[Candidate] = []
     for size in sizes:
         chain.append(grow(chain[-1] if chain else None, size))
     return chain
@@ -68,12 +64,12 @@ def change_point_statistic(log_likelihood: Array) -> Array:
     return statistic
 
 
-def aic(candidates: Sequence[Candidate[Fit]]) -> Array:
+def aic(candidates: Sequence[Candidate]) -> Array:
     return np.array([2 * (each.n_parameters - each.log_likelihood) for each in candidates])
 
 
 def selection_path(
-    candidates: Sequence[Candidate[Fit]], size_name: str, rule: str, n_rows: float, least: float = 0
+    candidates: Sequence[Candidate], size_name: str, rule: str, n_rows: float, least: float = 0
 ) -> pd.DataFrame:
     """The criteria of each candidate, and in the column `selected` the one that `rule` takes.
 
@@ -89,14 +85,6 @@ def selection_path(
     elbow = by_aic if np.isnan(statistic).all() else np.nanargmax(statistic)
     auto = max(elbow, by_aic, np.argmax(np.array(sizes) >= min(least, max(sizes))))
     chosen = {"auto": auto, "aic": by_aic, "bic": bic.argmin(), "change_point": elbow}
-    return pd.DataFrame(
-        {
-            size_name: sizes,
-            "log_likelihood": log_likelihood,
-            "n_parameters": n_parameters,
-            "aic": aic(candidates),
-            "bic": bic,
-            "change_point": statistic,
-            "selected": np.arange(len(candidates)) == chosen[rule],
-        }
-    )
+    columns = {size_name: sizes, "log_likelihood": log_likelihood, "n_parameters": n_parameters}
+    columns |= {"aic": aic(candidates), "bic": bic, "change_point": statistic}
+    return pd.DataFrame(columns | {"selected": np.arange(len(sizes)) == chosen[rule]})

@@ -17,7 +17,7 @@ _OVERHEAD_IN_SIZES = 20
 # Rows times basis functions: about a second.
 _WORTH_A_PROCESS = 10_000_000
 
-# The running fit, if it has callbacks. Recipes stay picklable, and workers silent, without it.
+# The running fit, if it has callbacks. Fitters stay picklable, and workers silent, without it.
 _listening: ContextVar[tuple[Any, CallbackContext] | None] = ContextVar("listening", default=None)
 
 

@@ -1,75 +1,92 @@
-"""Cut a sample into blocks of one kind of censoring, small enough for the processor's cache."""
+"""The terms of the likelihood: each is an interval of time under one row of X, with a weight."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array
+from .origins import OriginQuadrature
 from .sample import Sample
 
-BLOCK_ROWS = 8192
+# The work arrays of this many terms stay in the processor's cache.
+BLOCK_SIZE = 8192
 
 
-class Kind(Enum):
-    """What a row says about its event."""
+def likelihood_terms(sample: Sample) -> Sample:
+    """The rows and then, with a negative weight, the chance that each truncated row was observed.
 
-    AFTER = auto()
-    BEFORE = auto()
-    BETWEEN = auto()
-    AT = auto()
+    A term's `row` is its place in the sample.
+    """
+    n, truncated = len(sample), np.flatnonzero(sample.entry > 0)
+    terms = replace(sample, row=np.arange(n))
+    if truncated.size:
+        terms = terms.take(np.append(terms.row, truncated))
+        terms.left[n:], terms.right[n:] = sample.entry[truncated], np.inf
+        terms.weight[n:] *= -1
+    return terms
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rows of one kind; `X` has a column per row, and `index` is their place in the sample.
+    """Terms with one kind of censoring: "right", "left", "interval" or "exact".
 
-    `log_time` is the row's last finite end; only BETWEEN has a `log_left` too. For AT,
-    `log_factor` turns a density in log time into one in time, or into a narrow interval's mass.
+    `X` has a column per term, and `index` is their place among all terms.
     """
 
-    kind: Kind
+    kind: str
     index: Array
     X: Array
     weight: Array
-    log_time: Array
-    log_left: Array | None = None
-    log_factor: Array | float = 0.0
+    left: Array
+    right: Array
 
-    def take(self, rows: Array) -> "Block":
-        arrays: dict[str, Any] = {
-            k: v[..., rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
-        return replace(self, **arrays)
+    @cached_property
+    def log_ends(self) -> Array:
+        """Of the ends that are positive and finite; for "exact" terms, of their middles."""
+        if self.kind == "exact":
+            return np.log([self.left + (self.right - self.left) / 2])
+        return np.log([self.left] * (self.kind != "left") + [self.right] * (self.kind != "right"))
 
-
-def split_into_blocks(sample: Sample) -> list[Block]:
-    """The sample's likelihood terms. An entry is a right-censored row with a negative weight."""
-    left, right, weight = sample.left, sample.right, sample.weight
-    blocks = []
-
-    def add(kind: Kind, index: Array, time: Array, sign: float = 1.0, **extra: Array) -> None:
-        X = np.ascontiguousarray(sample.X[index].T)
-        blocks.append(Block(kind, index, X, sign * weight[index], np.log(time), **extra))
-
-    for i in _chunks(~sample.event):
-        add(Kind.AFTER, i, left[i])
-    for i in _chunks(sample.event & (left == 0)):
-        add(Kind.BEFORE, i, right[i])
-    for i in _chunks(sample.event & (left > 0) & ~sample.pointlike):
-        add(Kind.BETWEEN, i, right[i], log_left=np.log(left[i]))
-    for i in _chunks(sample.pointlike):
-        width = right[i] - left[i]
-        middle = left[i] + width / 2
-        add(Kind.AT, i, middle, log_factor=np.log(np.where(width > 0, width, 1.0) / middle))
-    for i in _chunks(sample.entry > 0):
-        add(Kind.AFTER, i, sample.entry[i], sign=-1.0)
-    return blocks
+    @cached_property
+    def log_width(self) -> Array:
+        """What turns an "exact" term's log density into a narrow interval's log probability."""
+        return np.log(np.where(self.right > self.left, self.right - self.left, 1.0))
 
 
-def _chunks(mask: Array) -> Iterator[Array]:
-    index = np.flatnonzero(mask)
-    for start in range(0, len(index), BLOCK_ROWS):
-        yield index[start : start + BLOCK_ROWS]
+class Terms:
+    """A sample's terms. With unknown `origins`, each is a sum over `nodes`; else it is its own.
+
+    Without `left_apart`, left-censored terms are intervals from 0.
+    """
+
+    def __init__(self, sample: Sample, left_apart: bool = True, quadrature: Any = None) -> None:
+        terms = likelihood_terms(sample)
+        self.sample, self.row, self.weight = sample, terms.row, terms.weight
+        self.left_apart = left_apart
+        self.origins = None if terms.windows is None else (quadrature or OriginQuadrature.of)(terms)
+        self.nodes = self.origins.nodes if self.origins else terms
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        nodes, blocks = self.nodes, []
+        exact, event = nodes.pointlike, nodes.event
+        left = event & (nodes.left == 0) & self.left_apart
+        kinds = {"right": ~event, "left": left, "interval": event & ~left & ~exact, "exact": exact}
+        for kind, mask in kinds.items():
+            chosen = np.flatnonzero(mask)
+            for start in range(0, len(chosen), BLOCK_SIZE):
+                i = chosen[start : start + BLOCK_SIZE]
+                X = np.ascontiguousarray(nodes.X[i].T)
+                blocks.append(Block(kind, i, X, nodes.weight[i], nodes.left[i], nodes.right[i]))
+        return blocks
+
+    def by_row(self, values: Array) -> Array:
+        """The rows' log-likelihoods from the nodes', without their weights."""
+        values = self.origins.combine(values)[0] if self.origins else values
+        return np.bincount(self.row, np.sign(self.weight) * values, len(self.sample))

@@ -9,22 +9,20 @@ from .._typing import Array
 from ..target.round_off import snap
 
 # A chance tie or two is no lattice.
-_FEWEST_TIES = 3
-_LEAST_TIED_SHARE = 0.05
+_FEWEST_TIES, _LEAST_TIED_SHARE = 3, 0.05
 # So few distinct times are a table, whose weights count subjects whatever their size.
 _TABLE_TIMES = 12
 # As a share of the step. Single precision, or a conversion of the unit, stays well within it.
 _OFF_LATTICE = 1e-3
+# As a share of the median time. A finer step is within single precision, and is no rounding.
 _FINEST_STEP = 1e-7
 # The events that make a heap. Many times with all their digits repeat through resampling or
 # weights, so there it takes more.
-_HEAP_EVENTS = 5
-_UNROUNDED_HEAP_EVENTS = 20
-# The share of the times that must be heaps after a gap, for all to be the days of a schedule.
+_HEAP_EVENTS, _UNROUNDED_HEAP_EVENTS = 5, 20
+# Heaps that follow a gap are the mark of a schedule. From this share on, all times are its days.
 _SCHEDULED_SHARE = 0.25
-# A heap towers this many times over its neighbours. On a short lattice that is just a peak.
-_TOWERING = 3
-_LONG_LATTICE = 20
+# A heap has this many times its neighbours' events. On a short lattice that is just a mode.
+_HEAP_RATIO, _LONG_LATTICE = 3, 20
 # A heap's stretch holds at most this many other events for each of its own, so that one which
 # came by chance, or from a preferred digit, stays local.
 _HEAP_REACH = 4
@@ -116,14 +114,13 @@ def _heaps(events: Array, skips: Array, heavy: Array) -> Array:
     beside = np.maximum(before, after)
     # In a large sample, a heap too small for any curve to chase is left alone.
     least = max(_HEAP_EVENTS, np.sqrt(events.sum()) / 10)
-    towers = events >= _TOWERING * beside + least
-    return np.flatnonzero(heavy & towers & ((beside == 0) | (len(events) >= _LONG_LATTICE)))
+    stands_out = events >= _HEAP_RATIO * beside + least
+    return np.flatnonzero(heavy & stands_out & ((beside == 0) | (len(events) >= _LONG_LATTICE)))
 
 
 def _heap_start(times: Array, events: Array, heap: int) -> float:
     """The last earlier time of comparable weight, within the heap's reach."""
     earlier = events[:heap][::-1][: int(_HEAP_REACH * events[heap]) + 1]
-    stops = (_TOWERING * earlier >= events[heap]) | (
-        np.cumsum(earlier) > _HEAP_REACH * events[heap]
-    )
+    comparable = _HEAP_RATIO * earlier >= events[heap]
+    stops = comparable | (np.cumsum(earlier) > _HEAP_REACH * events[heap])
     return times[heap - 1 - stops.argmax()] if stops.any() else 0.0

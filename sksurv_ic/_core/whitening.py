@@ -10,6 +10,7 @@ from .._typing import Array
 
 # A column is collinear when earlier ones leave less than this share of its standard deviation.
 _COLLINEAR = 1e-6
+# A spread below this share of the values' size is round-off.
 _CONSTANT = 1e-14
 
 
@@ -28,11 +29,10 @@ class Whitening:
     @classmethod
     def fit(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
         """Make Z uncorrelated with unit variance; `centre` is the weighted mean by default."""
-        mean, root = _mean_and_root(X, weight)
-        spread = np.linalg.norm(root, axis=0)
+        mean, root, spread, varies = _moments(X, weight)
         kept: list[int] = []
         directions = np.zeros((len(root), 0))
-        for column in np.flatnonzero(spread > _CONSTANT * np.abs(mean)).tolist():
+        for column in np.flatnonzero(varies).tolist():
             rest = root[:, column] / spread[column]
             for _ in range(2):  # the second pass removes the first one's rounding
                 rest = rest - directions @ (directions.T @ rest)
@@ -48,18 +48,14 @@ class Whitening:
     @classmethod
     def scaling(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
         """Give each column unit variance, and mix none. `matrix` is sparse."""
-        mean, deviations = _weighted_deviations(X, weight)
-        spread = np.linalg.norm(deviations, axis=0)
-        varies = spread > _CONSTANT * np.abs(mean)
+        mean, _, spread, varies = _moments(X, weight, triangular=False)
         matrix = sparse.eye_array(len(mean), format="csc")[:, varies] / spread[varies]
         return cls(mean if centre is None else centre, matrix.tocsc(), ~varies, spread)
 
     @classmethod
     def rotation(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
         """Principal components, no more than the rows. The columns of `matrix` are orthogonal."""
-        mean, root = _mean_and_root(X, weight)
-        spread = np.linalg.norm(root, axis=0)
-        varies = spread > _CONSTANT * np.abs(mean)
+        mean, root, spread, varies = _moments(X, weight)
         sizes, directions = np.linalg.svd(root[:, varies], full_matrices=False)[1:]
         kept = sizes > _CONSTANT * sizes.sum()
         matrix = np.zeros((len(mean), kept.sum()))
@@ -79,13 +75,12 @@ class Whitening:
         return (X - self.centre) @ self.matrix
 
 
-def _weighted_deviations(X: Array, weight: Array) -> tuple[Array, Array]:
-    """The mean, and deviations whose cross-products are the covariance."""
+def _moments(X: Array, weight: Array, triangular: bool = True) -> tuple[Array, Array, Array, Array]:
+    """The mean, a root R of the covariance R'R, the standard deviations, and which columns vary."""
     share = weight / weight.sum()
     mean = X[0] + share @ (X - X[0])
-    return mean, (X - mean) * np.sqrt(share)[:, None]
-
-
-def _mean_and_root(X: Array, weight: Array) -> tuple[Array, Array]:
-    mean, deviations = _weighted_deviations(X, weight)
-    return mean, np.asarray(np.linalg.qr(deviations, mode="r"))
+    root = (X - mean) * np.sqrt(share)[:, None]
+    if triangular:
+        root = np.asarray(np.linalg.qr(root, mode="r"))
+    spread = np.linalg.norm(root, axis=0)
+    return mean, root, spread, spread > _CONSTANT * np.abs(mean)

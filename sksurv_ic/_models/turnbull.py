@@ -1,13 +1,15 @@
 """The survival curve without covariates or assumptions."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
-from .._baselines.step.npmle import StepResultsMixin, fit_npmle
+from .._baselines.step.npmle import NpmleFitter, StepResultsMixin
 from .._core.curves import Curves
+from .._core.effects import PH
 from .._core.estimator import IntervalEstimator, NoFeaturesMixin
 from .._core.sample import Sample
 
 
+@dataclass(eq=False, repr=False)
 class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     """The nonparametric maximum-likelihood curve: Kaplan-Meier for interval-censored data.
 
@@ -17,13 +19,17 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
 
     Parameters
     ----------
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Nothing is random; it lets one parameter grid serve every estimator.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         Any method gives likelihood-ratio intervals, since neither the Hessian nor the bootstrap
         is valid for this curve. The model keeps the training times for them, unless this is None.
     n_jobs : int, optional
         Workers for the intervals.
-    random_state : int, RandomState or None
-        Nothing is random; it lets one parameter grid serve every estimator.
 
     Attributes
     ----------
@@ -40,11 +46,14 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The Newton steps that it took.
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
     unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
 
     Examples
     --------
@@ -54,18 +63,14 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     array([[0.75, 0.5 , 0.25, 0.  ]])
     """
 
-    def __init__(
-        self, *, variance: str | None = "auto", n_jobs: int | None = None, random_state: Any = None
-    ) -> None:
-        self.variance = variance
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _: KW_ONLY
+    n_jobs: int | None = None
 
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
         sample = sample.compacted()
-        result = fit_npmle("ph", self.n_jobs, sample)
+        result = NpmleFitter(PH, self._stopping, self.n_jobs)(sample)
         self._report_maximum(result)
-        self._report_steps(result)
+        self._report(result, sample)
         self._intervals = None if self.variance is None else result.uncertainty(sample)[1]
         return result.curves

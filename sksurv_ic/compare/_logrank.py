@@ -6,23 +6,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._baselines.step.problem import StepFit, StepProblem
+from .._baselines.step.problem import StepFit, StepProblem, fit_turnbull
 from .._core.inference import ChiSquaredTest
 from .._core.inputs import check_choice, read_weights
 from .._core.recording import read_sample
-from .._core.sample import Sample
+from .._core.sample import Sample, sum_by
 from .._typing import Array
 from ..target.columns import check_same_length, to_labels
 from ..target.rules import read_target
 
+# Each group takes a column of the design, and a solve with the baseline's information.
 MAX_GROUPS = 200
 
 
 @dataclass(frozen=True)
 class LogRankTest:
-    """A chi-squared statistic, and a table with each group's size, score and z.
+    """The result of :func:`logrank_test`.
 
-    A score is like observed minus expected events: positive is earlier than in the other groups.
+    Parameters
+    ----------
+    statistic : float
+        The chi-squared statistic.
+    df : int
+        Its degrees of freedom.
+    p_value : float
+        The chance of a statistic this large if the groups do not differ.
+    groups : DataFrame
+        Each group's size, score and z. A score is like observed minus expected events: positive is
+        earlier than in the other groups.
     """
 
     statistic: float
@@ -57,6 +68,11 @@ def logrank_test(
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies.
 
+    Returns
+    -------
+    LogRankTest
+        The test, and a table of the groups.
+
     Examples
     --------
     >>> from sksurv_ic.compare import logrank_test
@@ -70,18 +86,16 @@ def logrank_test(
     if scores == "sun" and method == "score":
         raise ValueError("method='score' needs scores='finkelstein'.")
     sample, names = _read_groups(y, group, sample_weight)
-    pooled = StepProblem(replace(sample, X=sample.X[:, :0]), "ph")
-    jumps = pooled.fit().jumps
+    pooled = fit_turnbull(sample)
     if scores == "sun" or method == "permutation":
         if np.ptp(sample.entry) > 0 or sample.cluster is not None:
             raise ValueError(
                 "The permutation variance does not hold with entry times or clusters. "
                 "Use scores='finkelstein' with method='score'."
             )
-        rows = _row_scores(pooled, pooled.every_jump(jumps), scores)
-        total, covariance = _permutation_moments(sample, rows)
+        total, covariance = _permutation_moments(sample, _row_scores(pooled, scores))
     else:
-        total, covariance = _score_moments(sample, jumps)
+        total, covariance = _score_moments(sample, pooled)
     variance = np.diag(covariance)
     z = total / np.sqrt(np.where(variance > 0, variance, np.nan))
     table = {"n": sample.weight @ sample.X, "score": total, "z": z}
@@ -104,13 +118,13 @@ def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]
     return replace(sample, X=np.eye(len(names))[codes]), names
 
 
-def _row_scores(pooled: StepProblem, jumps: Array, scores: str) -> Array:
+def _row_scores(pooled: StepFit, scores: str) -> Array:
     """[S(right)·H(right) - S(left)·H(left)] / [S(left) - S(right)], for a cumulative hazard H."""
-    places = pooled.everywhere
+    places, jumps = pooled.problem.everywhere, pooled.every_jump
     survival = np.exp(-np.append(0.0, np.cumsum(jumps)))
     increments = -np.expm1(-jumps) if scores == "sun" else np.where(np.isinf(jumps), 0.0, jumps)
     product = survival * np.append(0.0, np.cumsum(increments))
-    low, high, event = places.low, places.high, pooled.sample.event
+    low, high, event = places.low, places.high, pooled.problem.sample.event
     return (event * product[high] - product[low]) / (survival[low] - event * survival[high])
 
 
@@ -123,23 +137,22 @@ def _permutation_moments(sample: Sample, rows: Array) -> tuple[Array, Array]:
     return (weight * rows) @ sample.X, weight @ rows**2 / (n - 1) * spread
 
 
-def _score_moments(sample: Sample, jumps: Array) -> tuple[Array, Array]:
+def _score_moments(sample: Sample, pooled: StepFit) -> tuple[Array, Array]:
     """The slope in the groups' log hazard ratios at zero, with the baseline profiled out."""
-    k, problem = sample.X.shape[1], StepProblem(sample, "ph")
-    at = problem.likelihood(np.concatenate([np.zeros(k), jumps]))
-    baseline = StepProblem(replace(sample, X=sample.X[:, :0]), "ph").likelihood
-    held, information = StepFit(baseline, jumps, 0 * jumps, True, 0), at.information(jumps > 0)
+    k, jumps = sample.X.shape[1], pooled.jumps
+    at = StepProblem(sample).likelihood(np.concatenate([np.zeros(k), jumps]))
+    information = at.information(jumps > 0)
     moving = np.concatenate([np.ones(k, dtype=bool), jumps > 0])
     directions = np.eye(k, k + len(jumps))
     for direction in directions:
-        pull = np.zeros(len(direction))
-        pull[moving] = information @ direction[moving]
-        direction[k:] = -held.solve(pull[k:])
+        coupled = np.zeros(len(direction))
+        coupled[moving] = information @ direction[moving]
+        direction[k:] = -pooled.solve(coupled[k:])
     if sample.cluster is None:
         covariance = np.array([(information @ each[moving])[:k] for each in directions])
         covariance[np.abs(covariance) < 1e-8 * np.abs(information.corner).max()] = 0.0
     else:
-        slopes = [at.row_slopes(each, len(sample.row)) for each in directions]
-        totals = np.array([np.bincount(sample.cluster, each) for each in slopes])
+        slopes = np.array([at.row_slopes(each, len(sample)) for each in directions])
+        totals = sum_by(sample.cluster, slopes)
         covariance = totals.shape[1] * np.cov(totals)
     return at.gradient[:k], covariance

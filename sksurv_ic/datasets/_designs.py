@@ -38,12 +38,16 @@ def make_split_plot(
     unit_sd : float, default=0.4
         The true standard deviation of the units' effects, on the scale of ``link``.
     link : {"cloglog", "log", "logit"}, default="cloglog"
-    random_state : int, RandomState or None
+        As in :class:`~sksurv_ic.GroupedTimeSurvival`.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
 
     Returns
     -------
-    X : ndarray with a 0/1 column per treatment
-    y : structured ndarray with ``cluster`` and ``count``
+    X : ndarray of shape (n_samples, n_treatments)
+        A 0/1 column per treatment.
+    y : structured ndarray of shape (n_samples,)
+        The target, with each row's unit as ``cluster`` and its subjects as ``count``.
     """
     if link not in ("cloglog", "log", "logit"):
         raise ValueError(f"link must be 'cloglog', 'log' or 'logit'; got {link!r}.")
@@ -51,14 +55,13 @@ def make_split_plot(
     form = GroupedForm(link, edges, np.zeros(0), np.zeros(0), 1.0)
     X = np.repeat(np.eye(len(coef) + 1)[:, 1:], n_units, axis=0)
     eta = form.predictor(hazard * form.widths, form.widths) + X @ np.reshape(coef, (len(coef), -1))
-    gathered = form.hazard(eta + rng.normal(0, unit_sd, (len(X), 1)), form.widths)[0]
-    chances = -np.diff(np.exp(-gathered.cumsum(axis=1)), prepend=1, append=0)
+    increments = form.hazard(eta + rng.normal(0, unit_sd, (len(X), 1)), form.widths)[0]
+    chances = -np.diff(np.exp(-increments.cumsum(axis=1)), prepend=1, append=0)
     counts = np.array([rng.multinomial(n_subjects, each) for each in chances])
     unit, interval = np.nonzero(counts)
-    right = np.append(grid, np.inf)[interval]
-    return X[unit], IntervalSurv.from_arrays(
-        edges[interval], right, cluster=unit, count=counts[unit, interval]
-    )
+    left, right = edges[interval], np.append(grid, np.inf)[interval]
+    y = IntervalSurv.from_arrays(left, right, cluster=unit, count=counts[unit, interval])
+    return X[unit], y
 
 
 def make_mixture(
@@ -71,9 +74,29 @@ def make_mixture(
     labelled: float = 0.0,
     random_state: Any = None,
 ) -> tuple[Array, Array]:
-    """Simulate a mixture of generalized exponentials, right-censored at ``end``.
+    """Simulate a right-censored mixture of generalized exponentials.
 
-    ``labelled`` is the chance that an event's component is known. ``X`` has no columns.
+    Component k has the distribution function ``(1 - exp(-rates[k] * t)) ** shapes[k]``.
+
+    Parameters
+    ----------
+    n_samples : int, default=300
+        The number of subjects.
+    weights, shapes, rates : array-like of shape (n_components,)
+        Each component's share, shape and rate.
+    end : float, default=8.0
+        The time at which follow-up ends.
+    labelled : float, default=0.0
+        The chance that an event's component is known.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, 0)
+        No features.
+    y : structured ndarray of shape (n_samples,)
+        The target, with ``component`` if ``labelled`` is not 0.
     """
     rng = check_random_state(random_state)
     component = rng.choice(len(weights), n_samples, p=weights)

@@ -14,7 +14,7 @@ def _read(name: str) -> pd.DataFrame:
 
 
 def load_hiv_denmark() -> tuple[pd.DataFrame, Array]:
-    """Days to HIV seroconversion of 297 Danish men, tested on up to six dates in 1981 to 1989.
+    """Load the days to HIV seroconversion of 297 Danish men, tested up to six times in 1981-89.
 
     From Melbye, Biggar, Ebbesen, Sarngadharan, Weiss, Gallo and Blattner (1984),
     "Seroepidemiology of HTLV-III antibody in Danish homosexual men: prevalence, transmission and
@@ -34,7 +34,7 @@ def load_hiv_denmark() -> tuple[pd.DataFrame, Array]:
 
 
 def load_breast_cosmesis() -> tuple[pd.DataFrame, Array]:
-    """Months to breast retraction in 95 women treated for early breast cancer.
+    """Load the months to breast retraction in 95 women treated for early breast cancer.
 
     From Beadle and others (1984), Cancer 54:2911-2918, as ``bcdeter`` of the R package KMsurv
     (GPL-3.0-or-later). The 94-row copy in R's mable, whose figures papers usually quote, has
@@ -45,6 +45,7 @@ def load_breast_cosmesis() -> tuple[pd.DataFrame, Array]:
     X : DataFrame of shape (95, 1)
         ``chemo`` (1 if chemotherapy was added to radiotherapy).
     y : structured ndarray of shape (95,)
+        Intervals between visits, in months.
     """
     data = _read("breast_cosmesis")
     X = pd.DataFrame({"chemo": data["treat"] - 1.0})
@@ -52,7 +53,7 @@ def load_breast_cosmesis() -> tuple[pd.DataFrame, Array]:
 
 
 def load_channing_house() -> tuple[pd.DataFrame, Array]:
-    """Age at death, in months, of 462 residents of a retirement home, who entered at various ages.
+    """Load the age at death, in months, of 462 people who entered a retirement home at any age.
 
     From Hyde (1977), Biometrika, 225-230, as ``channing`` of the R package KMsurv
     (GPL-3.0-or-later).
@@ -71,7 +72,7 @@ def load_channing_house() -> tuple[pd.DataFrame, Array]:
 
 
 def load_h1n1_incubation() -> tuple[pd.DataFrame, Array]:
-    """The incubation period of 134 cases in an influenza outbreak at a school, in days.
+    """Load the incubation period of 134 cases in an influenza outbreak at a school, in days.
 
     From Lessler, Reich, Cummings and the DOHMH Swine Influenza Investigation Team (2009),
     "Outbreak of 2009 pandemic influenza A (H1N1) at a New York City school", as ``nycH1N1`` of
@@ -90,7 +91,7 @@ def load_h1n1_incubation() -> tuple[pd.DataFrame, Array]:
 
 
 def load_wilms_tumour(*, case_cohort: bool = False) -> tuple[pd.DataFrame, Array]:
-    """Days to relapse of 4,028 children in the National Wilms Tumor Study.
+    """Load the days to relapse of 4,028 children in the National Wilms Tumor Study.
 
     From Breslow and Chatterjee (1999), "Design and analysis of two-phase studies with binary
     outcome applied to Wilms tumour prognosis", as ``nwtco`` of the R package survival
@@ -116,7 +117,7 @@ def load_wilms_tumour(*, case_cohort: bool = False) -> tuple[pd.DataFrame, Array
 
 
 def load_mgus() -> tuple[pd.DataFrame, Array]:
-    """Months to malignancy or death of 1,373 patients with monoclonal gammopathy.
+    """Load the months to malignancy or death of 1,373 patients with monoclonal gammopathy.
 
     From Kyle and others (2002), New England Journal of Medicine 346:564-569, as ``mgus2`` of the
     R package survival (LGPL-2.0-or-later), without its 11 rows that lack ``mspike``.

@@ -1,5 +1,6 @@
 """Simulated interval-censored data whose true curves are known."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn.utils import check_random_state
 
-from .._core.effects import LINKS
+from .._core.effects import EFFECTS
 from .._typing import Array
 from ..target import IntervalSurv
 from ._truth import Truth, read_baseline
@@ -38,11 +39,15 @@ def make_interval_censored(
     Parameters
     ----------
     n_samples : int, default=500
+        The number of subjects.
     model : {"po", "ph", "aft"}, default="po"
+        Proportional odds, proportional hazards or accelerated failure time.
     coef : array-like of shape (n_features,), default=(0.5, -0.5)
+        The true coefficients.
     baseline : str or a frozen SciPy distribution, default="gamma"
-        "exponential", "gamma", "weibull", "heavy_tailed" (log-normal with sigma 2), "two_humped",
-        "burst" (half the events near 0.5, then a plateau) or "ages" (none before 55).
+        The event time at x = 0: "exponential", "gamma", "weibull", "heavy_tailed" (log-normal with
+        sigma 2), "two_humped", "burst" (half the events near 0.5, then a plateau) or "ages" (none
+        before 55).
     covariates : {"normal", "guan1", "guan2"}, default="normal"
         Independent standard normals, or the two covariates of Guan's models I and II.
     n_visits : int, default=4
@@ -58,17 +63,21 @@ def make_interval_censored(
     entry : (float, float), optional
         Entry times are uniform on this range, and only subjects who reach theirs are kept.
     return_truth : bool, default=False
-    random_state : int, RandomState or None
+        Return ``truth`` too.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
 
     Returns
     -------
     X : ndarray of shape (n_samples, n_features)
+        The features.
     y : structured ndarray of shape (n_samples,)
+        The target.
     truth : Truth
-        Only with ``return_truth``.
+        The model behind the data. Only with ``return_truth``.
     """
-    if model not in LINKS:
-        raise ValueError(f"model must be one of {list(LINKS)}; got {model!r}.")
+    if model not in EFFECTS:
+        raise ValueError(f"model must be one of {list(EFFECTS)}; got {model!r}.")
     baseline, follow_up = read_baseline(baseline, follow_up)
     rng = check_random_state(random_state)
     truth = Truth(model, np.asarray(coef, dtype=float), baseline)
@@ -99,22 +108,54 @@ def make_nonlinear(
 ) -> tuple[Any, ...]:
     """Simulate the predictor ``sin(2 x0) + |x1| - 0.8 + 0.7 x2 x3 + 0.5 sign(x4)``.
 
-    The features are independent standard normals, and those past the fifth have no effect. The
-    parameters and results are those of :func:`make_interval_censored`.
+    The features are independent standard normals, and those past the fifth have no effect.
+
+    Parameters
+    ----------
+    n_samples : int, default=2000
+        The number of subjects.
+    model : {"po", "ph", "aft"}, default="po"
+        Proportional odds, proportional hazards or accelerated failure time.
+    n_features : int, default=10
+        At least 5.
+    baseline : str or a frozen SciPy distribution, default="two_humped"
+        As in :func:`make_interval_censored`.
+    n_visits : int, default=4
+        Visits per subject.
+    follow_up : (float, float), optional
+        As in :func:`make_interval_censored`.
+    exact : float, default=0.0
+        As in :func:`make_interval_censored`.
+    entry : (float, float), optional
+        As in :func:`make_interval_censored`.
+    return_truth : bool, default=False
+        Return ``truth`` too.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+        The features.
+    y : structured ndarray of shape (n_samples,)
+        The target.
+    truth : Truth
+        The model behind the data. Only with ``return_truth``.
     """
-    if model not in LINKS or n_features < 5:
-        raise ValueError(f"model must be one of {list(LINKS)}, and n_features at least 5.")
+    if model not in EFFECTS or n_features < 5:
+        raise ValueError(f"model must be one of {list(EFFECTS)}, and n_features at least 5.")
     baseline, follow_up = read_baseline(baseline, follow_up)
     coef = np.append([1.0, 1.0, 0.7, 0.5], np.zeros(n_features - 4))
-    truth, rng = Truth(model, coef, baseline, terms=_bent_terms), check_random_state(random_state)
+    truth = Truth(model, coef, baseline, terms=_nonlinear_terms)
+    rng = check_random_state(random_state)
     X, time, entered = _draw_subjects(truth, "normal", n_samples, entry, rng)
     y = _target(time, _draw_visits(entered, follow_up, n_visits, rng), exact, entered, rng)
     return (X, y, truth) if return_truth else (X, y)
 
 
-def _bent_terms(X: Array) -> Array:
-    bent = [np.sin(2 * X[:, 0]), np.abs(X[:, 1]) - 0.8, X[:, 2] * X[:, 3], np.sign(X[:, 4])]
-    return np.column_stack([*bent, X[:, 4:]])
+def _nonlinear_terms(X: Array) -> Array:
+    terms = [np.sin(2 * X[:, 0]), np.abs(X[:, 1]) - 0.8, X[:, 2] * X[:, 3], np.sign(X[:, 4])]
+    return np.column_stack([*terms, X[:, 4:]])
 
 
 def make_additive_hazards(
@@ -131,7 +172,35 @@ def make_additive_hazards(
     """Simulate the hazard ``0.4 + 0.4 t + coef @ x``, seen at random visits.
 
     The features are by turns 0 or 1, and uniform on (0, 1). ``n_visits=1`` gives case I data and
-    more gives case II. The parameters and results are those of :func:`make_interval_censored`.
+    more gives case II.
+
+    Parameters
+    ----------
+    n_samples : int, default=500
+        The number of subjects.
+    coef : array-like of shape (n_features,), default=(0.4, -0.2)
+        The true coefficients. The negative ones may sum to -0.4 at most.
+    n_visits : int, default=2
+        Visits per subject.
+    follow_up : (float, float), default=(0.0, 3.0)
+        As in :func:`make_interval_censored`.
+    exact : float, default=0.0
+        As in :func:`make_interval_censored`.
+    entry : (float, float), optional
+        As in :func:`make_interval_censored`.
+    return_truth : bool, default=False
+        Return ``truth`` too.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+        The features.
+    y : structured ndarray of shape (n_samples,)
+        The target.
+    truth : Truth
+        The model behind the data. Only with ``return_truth``.
     """
     truth = Truth("additive", np.asarray(coef, dtype=float), _RisingHazard())
     if np.minimum(truth.coef, 0).sum() < -_RisingHazard.rate:
@@ -170,26 +239,50 @@ def make_cure(
 ) -> tuple[Any, ...]:
     """Simulate a cured group and proportional hazards among the rest, with normal features.
 
-    The results, and the parameters not listed here, are those of :func:`make_interval_censored`.
-
     Parameters
     ----------
+    n_samples : int, default=400
+        The number of subjects.
     cured : float, default=0.35
         The chance of cure at x = 0. With 0 there is no cured group.
-    incidence_coef : array-like of shape (n_features,)
+    incidence_coef : array-like of shape (n_features,), default=(0.8, -0.5)
         Log odds ratios of being susceptible.
+    coef : array-like of shape (n_features,), default=(0.5, -0.5)
+        Log hazard ratios among the susceptible.
+    baseline : str or a frozen SciPy distribution, default="weibull"
+        As in :func:`make_interval_censored`.
     origin_window : float, optional
         Make ``y`` doubly censored. Origins are uniform on (0, 5), and lie between two tests that
         are this far apart; visits begin at the second. The default baseline's median is 1.6.
+    n_visits : int, default=20
+        Visits per subject.
+    follow_up : (float, float), default=(0.0, 24.0)
+        As in :func:`make_interval_censored`.
+    exact : float, default=0.0
+        As in :func:`make_interval_censored`.
+    entry : (float, float), optional
+        As in :func:`make_interval_censored`.
+    return_truth : bool, default=False
+        Return ``truth`` too.
+    random_state : int, RandomState or None, default=None
+        Pass an int for the same draws on every call.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, n_features)
+        The features.
+    y : structured ndarray of shape (n_samples,)
+        The target.
+    truth : Truth
+        The model behind the data. Only with ``return_truth``.
     """
     if not 0 <= cured < 1 or np.shape(incidence_coef) != np.shape(coef):
         raise ValueError("cured must lie in [0, 1), and incidence_coef be as long as coef.")
     if origin_window is not None and entry is not None:
         raise ValueError("Doubly censored data have no entry times.")
     incidence = np.append(-logit(cured), incidence_coef) if cured else None
-    truth = Truth(
-        "ph", np.asarray(coef, dtype=float), read_baseline(baseline, follow_up)[0], incidence
-    )
+    baseline = read_baseline(baseline, follow_up)[0]
+    truth = Truth("ph", np.asarray(coef, dtype=float), baseline, incidence)
     rng = check_random_state(random_state)
     X, time, entered = _draw_subjects(truth, "normal", n_samples, entry, rng)
     visits = _draw_visits(entered, follow_up, n_visits, rng)
@@ -224,20 +317,29 @@ def _observe(time: Array, visits: Array, exact: float, rng: Any) -> tuple[Array,
     return left, right
 
 
-def _draw_subjects(
-    truth: Truth, covariates: str, n: int, entry: tuple[float, float] | None, rng: Any
-) -> tuple[Array, Array, Array]:
+def _draw_subjects(truth: Truth, covariates: str, n: int, entry: Any, rng: Any) -> list[Array]:
     if n < 1:
         raise ValueError("n_samples must be at least 1.")
+
+    def draw() -> tuple[Array, Array]:
+        X = _draw_covariates(covariates, n, len(truth.coef), rng)
+        return X, truth._draw_times(X, rng)
+
+    return draw_entered(draw, n, entry, rng)
+
+
+def draw_entered(draw: Callable[[], tuple], n: int, entry: Any, rng: Any) -> list[Array]:
+    """Repeat `draw` until `n` subjects have reached their entry without the event.
+
+    `draw` gives columns for `n` subjects, the event time last. The result adds the entry time.
+    """
     batches = []
     for _ in range(1000):
-        X = _draw_covariates(covariates, n, len(truth.coef), rng)
-        time = truth._draw_times(X, rng)
+        *columns, time = draw()
         entered = np.zeros(n) if entry is None else rng.uniform(*entry, n)
-        batches.append(np.column_stack([X, time, entered])[time > entered])
-        if sum(map(len, batches)) >= n:
-            kept = np.concatenate(batches)[:n]
-            return kept[:, :-2].copy(), kept[:, -2], kept[:, -1]
+        batches.append([column[time > entered] for column in (*columns, time, entered)])
+        if sum(len(batch[0]) for batch in batches) >= n:
+            return [np.concatenate(parts)[:n] for parts in zip(*batches, strict=True)]
     raise ValueError("Fewer than 1 subject in 1,000 reaches its entry time.")
 
 

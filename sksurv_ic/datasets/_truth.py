@@ -9,7 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 from .._core.curves import first_time_at
-from .._core.effects import LINKS
+from .._core.effects import EFFECTS
+from .._core.model import Baseline
 from .._typing import Array
 
 
@@ -20,11 +21,9 @@ class _Mixture:
     second: Any
 
     def logsf(self, t: Array) -> Array:
-        parts = (
-            np.log(self.share) + self.first.logsf(t),
-            np.log1p(-self.share) + self.second.logsf(t),
-        )
-        return np.minimum(np.logaddexp(*parts), 0.0)
+        first = np.log(self.share) + self.first.logsf(t)
+        second = np.log1p(-self.share) + self.second.logsf(t)
+        return np.minimum(np.logaddexp(first, second), 0.0)
 
     def logpdf(self, t: Array) -> Array:
         return np.log(self.share * self.first.pdf(t) + (1 - self.share) * self.second.pdf(t))
@@ -42,6 +41,17 @@ _BASELINES: dict[str, tuple[Any, tuple[float, float]]] = {
 }
 
 
+@dataclass(frozen=True)
+class _Hazard(Baseline):
+    distribution: Any
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        return -self.distribution.logsf(times)
+
+    def log_hazard(self, times: Array) -> Array:
+        return self.distribution.logpdf(times) - self.distribution.logsf(times)
+
+
 def read_baseline(baseline: Any, follow_up: tuple[float, float] | None) -> tuple[Any, Any]:
     """The distribution, and the span of time in which its visits fall."""
     if not isinstance(baseline, str):
@@ -53,11 +63,22 @@ def read_baseline(baseline: Any, follow_up: tuple[float, float] | None) -> tuple
 
 @dataclass(frozen=True)
 class Truth:
-    """The model behind simulated data. The baseline is the curve at x = 0.
+    """The model behind simulated data.
 
-    A cure model has an `incidence`: the intercept, then a coefficient per feature. Its `model`,
-    `coef` and `baseline` are those of the susceptible. With `terms`, the coefficients belong to
-    `terms(X)`.
+    In a cure model, ``model``, ``coef`` and ``baseline`` are those of the susceptible.
+
+    Parameters
+    ----------
+    model : {"po", "ph", "aft", "additive"}
+        How the features act on the baseline.
+    coef : ndarray of shape (n_terms,)
+        The coefficients of the features, or of ``terms(X)``.
+    baseline : distribution
+        The event time at x = 0, with SciPy's ``logsf`` and ``logpdf``.
+    incidence : ndarray of shape (n_features + 1,), optional
+        A cure model's log odds of being susceptible: the intercept, then one per feature.
+    terms : callable, optional
+        Maps ``X`` to the columns of a nonlinear predictor.
     """
 
     model: str
@@ -67,27 +88,60 @@ class Truth:
     terms: Callable[[Array], Array] | None = None
 
     def survival(self, X: Any, times: Any) -> Array:
-        """The true curves, of shape (rows, times), counted from time 0."""
+        """Compute the true survival curves, counted from time 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        times : array-like of shape (n_times,)
+            The times.
+
+        Returns
+        -------
+        survival : ndarray of shape (n_samples, n_times)
+            The chance of no event by each time.
+        """
         own = self._cumulative_hazard(self._eta(X), np.asarray(times, dtype=float))
         cured = self.cure_probability(X)[:, None]
         return cured + (1 - cured) * np.exp(-own)
 
     def density(self, X: Any, times: Any) -> Array:
-        """The true densities, of shape (rows, times)."""
-        eta, times = self._eta(X), np.asarray(times, dtype=float)
-        if self.model == "aft":
-            return np.exp(self.baseline.logpdf(times * np.exp(-eta)) - eta)
-        log_survival = self.baseline.logsf(times)
-        hazard = np.exp(self.baseline.logpdf(times) - log_survival)
+        """Compute the true densities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        times : array-like of shape (n_times,)
+            The times.
+
+        Returns
+        -------
+        density : ndarray of shape (n_samples, n_times)
+            Minus the slope of :meth:`survival`.
+        """
+        eta, times, baseline = self._eta(X), np.asarray(times, dtype=float), _Hazard(self.baseline)
         if self.model == "additive":
-            hazard = hazard + eta
+            hazard = np.exp(baseline.log_hazard(times)) + eta
         else:
-            hazard = hazard * np.exp(LINKS[self.model].log_hazard_ratio(eta, -log_survival))
+            hazard = np.exp(EFFECTS[self.model].log_hazard(baseline, eta, times))
         susceptible = 1 - self.cure_probability(X)[:, None]
         return susceptible * hazard * np.exp(-self._cumulative_hazard(eta, times))
 
     def cure_probability(self, X: Any) -> Array:
-        """The true chance of never having the event."""
+        """Compute the true chance of never having the event.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        probability : ndarray of shape (n_samples,)
+            Zero without a cured group.
+        """
         if self.incidence is None:
             return np.zeros(len(X))
         return expit(-self.incidence[0] - np.asarray(X, dtype=float) @ self.incidence[1:])
@@ -98,11 +152,9 @@ class Truth:
 
     def _cumulative_hazard(self, eta: Array, times: Array) -> Array:
         with np.errstate(over="ignore", divide="ignore"):
-            if self.model == "aft":
-                return -self.baseline.logsf(times * np.exp(-eta))
             if self.model == "additive":
                 return eta * times - self.baseline.logsf(times)
-            return LINKS[self.model].cumulative_hazard(eta, -self.baseline.logsf(times))
+            return EFFECTS[self.model].cumulative_hazard(_Hazard(self.baseline), eta, times)
 
     def _draw_times(self, X: Array, rng: np.random.RandomState) -> Array:
         eta = self._eta(X)[:, 0]

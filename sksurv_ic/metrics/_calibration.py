@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from .._baselines.step.late_entry import pool_early_entries
-from .._baselines.step.problem import StepProblem
+from .._baselines.step.problem import fit_turnbull
 from .._core.inputs import check_whole, read_times
-from .._core.sample import Sample
+from .._core.sample import Sample, weighted_quantile
 from .._typing import Array
 from ..target.rules import USUAL_FIELDS
 from ._predictions import read_predictions, without_steps
 
+# Each group takes a fit of Turnbull's curve at each horizon.
 MAX_RISK_GROUPS = 100
-_HORIZON_QUANTILES = (0.25, 0.5, 0.75)
 # The share of the events that a horizon passes over, so that it stops at no stray visit.
 _STRAY_VISITS = 0.03
 # Under late entry, risks count from when this share has entered; before that few are at risk.
@@ -39,13 +39,19 @@ def calibration_table(
 
     Parameters
     ----------
-    y, survival, times, sample_weight
-        As for :func:`log_likelihood`. Competing causes count as one event.
+    y : structured array or frame of shape (n_samples,)
+        The observed times. Competing causes count as one event.
+    survival : array of shape (n_samples, n_times), sequence of callables, or frame
+        The predicted curves, as for :func:`log_likelihood`.
+    times : array-like of shape (n_times,), optional
+        Those of an array's columns.
     horizons : array-like, optional
         By default the quartiles of the events' times, each moved on to a time at which events
         were found.
     n_groups : int, default=5
         Up to 100.
+    sample_weight : array-like of shape (n_samples,), optional
+        Frequencies.
 
     Returns
     -------
@@ -58,14 +64,14 @@ def calibration_table(
     curves, sample = read_predictions(y, survival, times, sample_weight, fields)
     if not sample.event.any():
         raise ValueError("y has no event, so there is no observed risk to compare with.")
-    start = max(float(_quantiles(sample.entry, _ENTERED, sample.weight)), curves.start)
+    start = max(float(weighted_quantile(sample.entry, _ENTERED, sample.weight)), curves.start)
     horizons = _default_horizons(sample, start) if horizons is None else read_times(horizons)
     if len(horizons) == 0 or not (horizons > start).all():
         raise ValueError(f"There must be horizons, all past {start:g}, from when risks count.")
     risks = 1 - replace(without_steps(curves), start=start).survival(sample.X, horizons[None])
     rows = []
     for horizon, risk in zip(horizons, risks.T, strict=True):
-        edges = _quantiles(risk, np.arange(1, n_groups) / n_groups, sample.weight)
+        edges = weighted_quantile(risk, np.arange(1, n_groups) / n_groups, sample.weight)
         group = np.searchsorted(edges, risk)
         for number, label in enumerate(np.unique(group)):
             members = sample.take(group == label)
@@ -89,19 +95,35 @@ def calibration_error(
 
     Lower is better. Turnbull's own error keeps it above 0, so compare models on the same rows. A
     model that ignores the features can be well calibrated too.
+
+    Parameters
+    ----------
+    y : structured array or frame of shape (n_samples,)
+        The observed times. Competing causes count as one event.
+    survival : array of shape (n_samples, n_times), sequence of callables, or frame
+        The predicted curves, as for :func:`log_likelihood`.
+    times : array-like of shape (n_times,), optional
+        Those of an array's columns.
+    horizons : array-like, optional
+        By default the quartiles of the events' times, each moved on to a time at which events
+        were found.
+    n_groups : int, default=5
+        Up to 100.
+    sample_weight : array-like of shape (n_samples,), optional
+        Frequencies.
+
+    Returns
+    -------
+    float
+        The error, as a difference of risks.
     """
     table = calibration_table(
         y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
     ).dropna()
     if table.empty:
         raise ValueError("Every horizon lies past the end of follow-up.")
-    return float(
-        np.average((table["predicted"] - table["observed"]).abs(), weights=table["weight"])
-    )
-
-
-def _quantiles(values: Array, shares: Any, weight: Array) -> Array:
-    return np.quantile(values, shares, weights=weight, method="inverted_cdf")
+    distance = (table["predicted"] - table["observed"]).abs()
+    return float(np.average(distance, weights=table["weight"]))
 
 
 def _default_horizons(sample: Sample, start: float) -> Array:
@@ -109,16 +131,15 @@ def _default_horizons(sample: Sample, start: float) -> Array:
     events = sample.take(sample.event & (sample.typical_times > start))
     if len(events.row) == 0:
         return np.zeros(0)
-    quartiles = _quantiles(events.typical_times, _HORIZON_QUANTILES, events.weight)
+    quartiles = weighted_quantile(events.typical_times, [0.25, 0.5, 0.75], events.weight)
     found = (events.right < quartiles[:, None]) @ events.weight / events.weight.sum()
-    return np.unique(_quantiles(events.right, found + _STRAY_VISITS, events.weight))
+    return np.unique(weighted_quantile(events.right, found + _STRAY_VISITS, events.weight))
 
 
 def _observed_risk(group: Sample, start: float, horizon: float) -> float:
     if not group.event.any():
         return 0.0 if horizon <= group.left.max() else np.nan
-    problem = StepProblem(pool_early_entries(replace(group, X=group.X[:, :0])), "ph")
-    steps = problem.steps(problem.fit().jumps)
+    steps = fit_turnbull(pool_early_entries(group)).steps
     if horizon > group.unique_times()[-1] and np.isfinite(steps.jumps).all():
         return np.nan
     later = steps.right > start

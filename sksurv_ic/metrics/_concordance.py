@@ -36,7 +36,8 @@ def concordance_index(
 
     Returns
     -------
-    float
+    concordance : float
+        From 0 to 1, where 0.5 is chance.
 
     Examples
     --------
@@ -45,14 +46,15 @@ def concordance_index(
     0.5
     """
     y = read_target(y, (*USUAL_FIELDS, *WINDOW_FIELDS, "cause", "component"))
-    names, risk = y.dtype.names or (), to_numbers(risk, "risk")
+    names = y.dtype.names or ()
+    risk = to_numbers(risk, "risk")
     if len(risk) != len(y):
         raise ValueError(f"risk has {len(risk)} rows but y has {len(y)}.")
     refuse_rows(~np.isfinite(risk), "risk is NaN or inf")
     weight = read_weights(sample_weight, len(y))
-    weight = (np.ones(len(y)) if weight is None else weight) * (
-        y["count"] if "count" in names else 1
-    )
+    weight = np.ones(len(y)) if weight is None else weight
+    if "count" in names:
+        weight = weight * y["count"]
     left, right = y["left"], y["right"]
     if "origin_left" in names:
         left, right = np.maximum(left - y["origin_right"], 0.0), right - y["origin_left"]
@@ -61,9 +63,8 @@ def concordance_index(
     # In this order, the rows known to outlast an event form one run to the end.
     exact = left == right
     order = np.lexsort([~exact, left])
-    left, right, entry, exact, weight, risk = (
-        column[order] for column in (left, right, entry, exact, weight, risk)
-    )
+    left, right, entry = left[order], right[order], entry[order]
+    exact, weight, risk = exact[order], weight[order], risk[order]
     events = np.flatnonzero(np.isfinite(right))
     first = np.searchsorted(left, right[events])
     first += exact[events] * np.bincount(first, exact[events], len(y) + 1)[first].astype(int)

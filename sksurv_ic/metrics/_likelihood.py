@@ -17,12 +17,20 @@ def log_likelihood(y: Any, survival: Any, times: Any = None, *, sample_weight: A
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
+        The target, as from :class:`~sksurv_ic.IntervalSurv`.
     survival : array of shape (n_samples, n_times), sequence of callables, or frame
         Values at ``times``; one function per row, as from scikit-survival; or a frame with times
         as its index and a column per row, as from lifelines. A single curve serves every row.
         Between times the hazard is taken as constant, and the steps of a step curve are pooled.
     times : array-like of shape (n_times,), optional
+        The times of the columns of ``survival``, if that is an array.
     sample_weight : array-like of shape (n_samples,), optional
+        How many subjects each row stands for.
+
+    Returns
+    -------
+    log_likelihood : float
+        The weighted mean over the subjects.
 
     Examples
     --------

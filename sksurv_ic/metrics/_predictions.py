@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sksurv.functions import StepFunction
 
-from .._core.curves import Conditional
+from .._core.curves import Conditional, Curves
 from .._core.functions import CurveFunction
 from .._core.inputs import read_times, read_weights
 from .._core.recording import Recording, read_sample
@@ -20,13 +20,17 @@ from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.rules import read_target
 
+# What single precision, or a solver's tolerance, may leave in another library's curve.
 _ROUNDING = 1e-6
+# For a central difference: its truncation is 1e-8, and it is a hundred times that rounding.
 _RELATIVE_STEP = 1e-4
+# Pooling leaves at least this many pieces, which can still hold a curve's shape.
 _FEWEST_PIECES = 8
+# This share of a pooled hazard is spread evenly, which costs an exact time at most 0.02.
 _EVEN_SHARE = 0.02
+# One model's curves share their steps, so a few show how ragged all are.
 _ROWS_FOR_ROUGHNESS = 50
 _NO_SURVIVAL = "The curve is no survival function (from 1 down to 0, never rising)"
-_TIMES_TO_TABULATE = 257
 
 # The curves, the features that they take, and how their model read its times.
 _Read = tuple[Conditional, Array, Recording | None]
@@ -60,23 +64,15 @@ def _read_curves(survival: Any, times: Any) -> _Read:
         raise ValueError("Pass one function per row, or an array together with its times.")
     first, ours = functions[0], [isinstance(each, CurveFunction) for each in functions]
     if all(ours) and all(each.curves is first.curves for each in functions):
-        return _read_our_own(first, np.vstack([each.row for each in functions]))
+        if first.kind != "survival":
+            raise ValueError(f"These curves are a {first.kind}, not a survival function.")
+        return first.curves, np.vstack([each.row for each in functions]), first.recording
     if any(ours) or not all(isinstance(each, StepFunction) for each in functions):
         return Conditional(_Functions(functions), 0.0), _numbered(len(functions)), None
     times = np.unique(np.concatenate([*{id(each.x): each.x for each in functions}.values()]))
     steps = (np.searchsorted(each.x, times, side="right") for each in functions)
     levels = (np.append(1.0, each.a * each.y + each.b) for each in functions)
     return _read_table([level[step] for level, step in zip(levels, steps, strict=True)], times)
-
-
-def _read_our_own(first: CurveFunction, X: Array) -> _Read:
-    if first.kind != "survival":
-        raise ValueError(f"These curves are a {first.kind}, not a survival function.")
-    if hasattr(first.curves.curves, "smoothed"):
-        return first.curves, X, first.recording
-    # Competing risks are smoothed only cause by cause.
-    times = np.quantile(first.x, np.linspace(0, 1, _TIMES_TO_TABULATE), method="nearest")
-    return *_read_table(first.curves.survival(X, times[None]), times)[:2], first.recording
 
 
 def _read_table(survival: Any, times: Any) -> _Read:
@@ -89,7 +85,7 @@ def _numbered(n_rows: int) -> Array:
 
 
 @dataclass(frozen=True)
-class _Functions:
+class _Functions(Curves):
     """See `Curves`. Each row has a survival function."""
 
     functions: list[Callable[[Array], Any]]
@@ -103,18 +99,13 @@ class _Functions:
         return -np.log(np.clip(survival, np.finfo(float).tiny, 1.0))
 
     def log_hazard(self, X: Array, times: Array) -> Array:
-        before, after = (
-            self.cumulative_hazard(X, times * (1 + step))
-            for step in (-_RELATIVE_STEP, _RELATIVE_STEP)
-        )
+        before = self.cumulative_hazard(X, times * (1 - _RELATIVE_STEP))
+        after = self.cumulative_hazard(X, times * (1 + _RELATIVE_STEP))
         return _log_rate(after - before, 2 * _RELATIVE_STEP * times)
-
-    def smoothed(self) -> Self:
-        return self
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Table(Curves):
     """See `Curves`. The hazard is constant between `times`, and falls as 1 / t past the last."""
 
     times: Array
@@ -146,9 +137,6 @@ class _Table:
     def log_hazard(self, X: Array, times: Array) -> Array:
         rate, beyond = self._locate(X, times)[1], times > self.times[-1]
         return _log_rate(np.where(beyond, self._tail(X, rate), rate), np.where(beyond, times, 1.0))
-
-    def smoothed(self) -> Self:
-        return self
 
     def pooled(self) -> Self:
         """With every 2nd, 4th, ... time alone, if that makes the hazard less ragged.
@@ -184,9 +172,8 @@ class _Table:
     def _locate(self, X: Array, times: Array) -> tuple[Array, Array]:
         """Each time's piece, and the hazard in it."""
         piece = np.clip(np.searchsorted(self.times, times) - 1, 0, len(self.times) - 2)
-        return piece, (self.levels[X, piece + 1] - self.levels[X, piece]) / np.diff(self.times)[
-            piece
-        ]
+        increment = self.levels[X, piece + 1] - self.levels[X, piece]
+        return piece, increment / np.diff(self.times)[piece]
 
     def _tail(self, X: Array, last_rate: Array) -> Array:
         """Hazard times time past the end: the mean of the last piece's and the whole curve's."""
@@ -204,5 +191,5 @@ def _is_invalid(survival: Array) -> Array:
     return np.logical_or(~inside.all(axis=1), (np.diff(survival) > _ROUNDING).any(axis=1))
 
 
-def _log_rate(gathered: Array, width: Array) -> Array:
-    return np.log(np.maximum(gathered, np.finfo(float).tiny)) - np.log(width)
+def _log_rate(increment: Array, width: Array) -> Array:
+    return np.log(np.maximum(increment, np.finfo(float).tiny)) - np.log(width)

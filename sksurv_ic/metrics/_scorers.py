@@ -15,12 +15,13 @@ from ._likelihood import log_likelihood
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores a fitted estimator, pipeline or search, as ``scorer(model, X, y)``. Higher is better.
+    """Score a fitted estimator, pipeline or search, as ``scorer(model, X, y)``. Higher is better.
 
     Parameters
     ----------
     metric : callable
-        ``metric(y, predictions, sample_weight=...)``. Set its options with ``functools.partial``.
+        Called as ``metric(y, predictions, sample_weight=...)``. Set its options with
+        ``functools.partial``.
     method : str, default="predict_survival_function"
         The estimator's method that gives the predictions. A time from scikit-survival's
         ``predict`` is negated, to make it a risk score.
@@ -49,11 +50,28 @@ class Scorer:
         return value if self.greater_is_better else -value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """A copy with this request for metadata routing."""
+        """Make a copy with this request for metadata routing.
+
+        Parameters
+        ----------
+        sample_weight : bool, str or None
+            Whether, or under which name, the copy takes ``sample_weight``.
+
+        Returns
+        -------
+        scorer : Scorer
+            The copy.
+        """
         return replace(self, weight_request=sample_weight)
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """The request, as scikit-learn reads it."""
+        """Get the request for metadata routing.
+
+        Returns
+        -------
+        routing : MetadataRequest
+            The request, as scikit-learn reads it.
+        """
         request = MetadataRequest(owner=type(self).__name__)
         request.score.add_request(param="sample_weight", alias=self.weight_request)
         return request

@@ -12,8 +12,9 @@ from ..metrics import calibration_table
 from ..pipelines import unwrap
 from ..target.columns import to_labels
 from ..target.rules import read_target
-from ._display import Display, add_legend, short
+from ._display import Display, short
 
+# matplotlib's default colours repeat after ten.
 MAX_DRAWN_GROUPS = 10
 
 
@@ -25,10 +26,16 @@ class CalibrationDisplay(Display):
     table : DataFrame
         As from :func:`~sksurv_ic.metrics.calibration_table`.
     label : str, optional
+        The name in the legend.
 
     Attributes
     ----------
-    lines_, ax_, figure_ : matplotlib objects
+    lines_ : list of matplotlib Line2D
+        One per horizon.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(self, table: pd.DataFrame, *, label: str | None = None) -> None:
@@ -36,9 +43,23 @@ class CalibrationDisplay(Display):
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: Any, **options: Any) -> Self:
-        """Draw a fitted estimator, pipeline or search, best on rows that it has not seen.
+        """Draw a model's calibration, best on rows that it has not seen.
 
-        The options are those of :meth:`from_predictions`.
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        y : structured array or frame of shape (n_samples,)
+            The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        **options : dict
+            Passed to :meth:`from_predictions`.
+
+        Returns
+        -------
+        display : CalibrationDisplay
+            What was drawn.
         """
         model, X = unwrap(estimator, X)
         return cls.from_predictions(y, model.predict_survival_function(X), **options)
@@ -57,7 +78,32 @@ class CalibrationDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw curves from any library, given as for the metrics."""
+        """Draw the calibration of curves from any library.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        survival : array-like, sequence of callables, or frame
+            The curves, as in :func:`~sksurv_ic.metrics.log_likelihood`.
+        times, horizons : array-like, optional
+            As in :func:`~sksurv_ic.metrics.calibration_table`.
+        n_groups : int, default=5
+            The number of risk groups.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many subjects each row stands for.
+        label : str, optional
+            The name in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : CalibrationDisplay
+            What was drawn.
+        """
         table = calibration_table(
             y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
         )
@@ -71,7 +117,6 @@ class CalibrationDisplay(Display):
             self.lines_ += ax.plot(part["predicted"], part["observed"], **own)
         ax.axline((0, 0), slope=1, color="grey", linestyle=":", zorder=0)
         ax.set(xlabel="Predicted risk", ylabel="Observed risk (Turnbull)")
-        add_legend(ax)
 
 
 class ProportionalityDisplay(Display):
@@ -87,7 +132,12 @@ class ProportionalityDisplay(Display):
 
     Attributes
     ----------
-    lines_, ax_, figure_ : matplotlib objects
+    lines_ : list of matplotlib Line2D
+        Two per group, one in each panel.
+    ax_ : pair of matplotlib Axes
+        The two panels.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     _n_panels = 2
@@ -99,44 +149,63 @@ class ProportionalityDisplay(Display):
     def from_target(
         cls, y: Any, groups: Any, *, sample_weight: Any = None, ax: Any = None, **style: Any
     ) -> Self:
-        """Draw up to 10 groups.
+        """Fit Turnbull's curve to each group, and draw them.
 
         With late entry, the curves count from when every group has begun to enter. Hazards stay
         proportional then, but odds only if few events came before.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        groups : array-like of shape (n_samples,)
+            Each row's group, of up to 10.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many subjects each row stands for.
+        ax : pair of matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : ProportionalityDisplay
+            What was drawn.
         """
         y, labels = read_target(y), to_labels(groups, "groups")
         if len(labels) != len(y):
             raise ValueError(f"groups has {len(labels)} rows but y has {len(y)}.")
         if len(names := np.unique(labels)) > MAX_DRAWN_GROUPS:
             raise ValueError(f"groups has {len(names)} values; the most is {MAX_DRAWN_GROUPS}.")
-        weight, fits = read_weights(sample_weight, len(y)), {}
+        weight = read_weights(sample_weight, len(y))
+        fits = {}
         for name in names:
             rows = labels == name
             if not np.isfinite(y["right"][rows]).any():
                 raise ValueError(f"Group {name} has no event, so it has no curve on these scales.")
             own_weight = None if weight is None else weight[rows]
             fits[name] = Turnbull(variance=None).fit(None, y[rows], own_weight)
-        start, curves = max(fit.start_time_ for fit in fits.values()), {}
+        start = max(fit.start_time_ for fit in fits.values())
+        curves = {}
         prefix = f"{groups.name} = " if getattr(groups, "name", None) else ""
         for name, fit in fits.items():
             times = np.union1d(fit.support_[:, 1], fit.unique_times_[-1])
             times = np.append(start, times[times > start])
-            gathered = fit.predict_cumulative_hazard_function(None, times=times)[0]
-            curves[f"{prefix}{short(name)}"] = times, gathered - gathered[0]
+            cumulative = fit.predict_cumulative_hazard_function(None, times=times)[0]
+            curves[f"{prefix}{short(name)}"] = times, cumulative - cumulative[0]
         return cls(curves).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         self.lines_ = []
-        for name, (times, gathered) in self.curves.items():
+        for name, (times, cumulative) in self.curves.items():
             # The last finite level is drawn up to the time at which the curve reaches zero.
-            shown = (gathered > 0) & np.isfinite(np.append(0.0, gathered[:-1]))
-            levels = np.maximum.accumulate(np.where(np.isfinite(gathered), gathered, 0.0))[shown]
+            shown = (cumulative > 0) & np.isfinite(np.append(0.0, cumulative[:-1]))
+            levels = np.maximum.accumulate(np.nan_to_num(cumulative, posinf=0, neginf=0))[shown]
             levels = np.where(levels > 0, levels, np.nan)
             for panel, values in zip(ax, (np.expm1(levels), levels), strict=True):
                 own = {"drawstyle": "steps-post", "label": name} | style
                 self.lines_ += panel.plot(times[shown], np.log(values), **own)
-        ax[0].set(title="Parallel under proportional odds", ylabel="Log odds of the event")
-        ax[1].set(title="Parallel under proportional hazards", ylabel="Log cumulative hazard")
         for panel in ax:
             panel.set_xlabel("Time")
-        add_legend(ax[0])
+        ax[0].set(title="Parallel under proportional odds", ylabel="Log odds of the event")
+        ax[1].set(title="Parallel under proportional hazards", ylabel="Log cumulative hazard")

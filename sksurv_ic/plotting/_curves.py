@@ -7,11 +7,12 @@ import numpy as np
 from .._core.inputs import read_times
 from .._models.turnbull import Turnbull
 from .._typing import Array
-from ._display import Display, add_legend, short, unwrap_with
+from ._display import Display, short, unwrap_with
 
+# More rows are probably a whole data set, passed by mistake.
 MAX_CURVES = 100
+# Enough for a curve to look smooth, while its bounds stay cheap.
 _N_TIMES = 200
-_SHADE = 0.18
 
 
 class SurvivalCurveDisplay(Display):
@@ -20,14 +21,24 @@ class SurvivalCurveDisplay(Display):
     Parameters
     ----------
     times : ndarray of shape (n_times,)
-    survival, lower, upper : ndarray of shape (n_curves, n_times)
+        The times, in rising order.
+    survival : ndarray of shape (n_curves, n_times)
+        The chance of no event by each time.
+    lower, upper : ndarray of shape (n_curves, n_times), optional
+        Its confidence bounds.
     labels : list of str, optional
+        The curves' names in the legend.
     steps : bool, default=False
         Whether the curves hold their value until the next time.
 
     Attributes
     ----------
-    lines_, ax_, figure_ : matplotlib objects
+    lines_ : list of matplotlib Line2D
+        One per curve.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(
@@ -56,18 +67,38 @@ class SurvivalCurveDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw a curve for each of up to 100 rows, from a fitted estimator, pipeline or search.
+        """Draw the predicted curve of each row.
 
-        ``level`` and ``band`` are as in ``predict_survival_interval``. No bounds are drawn if
-        ``level`` is None or the model has none.
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        X : array-like of shape (n_samples, n_features), optional
+            Up to 100 rows. A model without features needs none.
+        times : array-like of shape (n_times,), optional
+            By default a grid over the training times.
+        level : float or None, default=0.95
+            The confidence level. No bounds are drawn if it is None or the model has none.
+        band : bool, default=False
+            Whether the bounds hold at all times together, and not at each alone.
+        labels : list of str, optional
+            The rows' names. By default 2 to 10 rows are named by the columns in which they differ,
+            if there are one or two, or else by their index.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : SurvivalCurveDisplay
+            What was drawn.
         """
         model, rows = unwrap_with("unique_times_", "curves", estimator, X)
         labels = _row_labels(X, labels)
         steps = not hasattr(model, "predict_density_function")
-        times = _grid(model, steps) if times is None else np.sort(read_times(times))
-        bounds = ()
-        if level is not None and _has_intervals(model):
-            bounds = model.predict_survival_interval(rows, times, level=level, band=band)
+        times = _drawn_times(model, times, steps)
+        bounds = _bounds(model, "predict_survival_interval", rows, times, level, band)
         survival = model.predict_survival_function(rows, times=times)
         return cls(times, survival, *bounds, labels=labels, steps=steps).plot(ax, **style)
 
@@ -77,7 +108,6 @@ class SurvivalCurveDisplay(Display):
             own = {"label": label} | style
             self.lines_.append(_curve(ax, self, self.survival, row, self.steps, own))
         ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
-        add_legend(ax)
 
 
 class TurnbullDisplay(Display):
@@ -86,14 +116,24 @@ class TurnbullDisplay(Display):
     Parameters
     ----------
     support : ndarray of shape (n_drops, 2)
+        The interval in which each drop lies.
     probabilities : ndarray of shape (n_drops,)
+        The size of each drop.
     span : (float, float)
         The first and the last time.
     label : str, optional
+        The name in the legend.
 
     Attributes
     ----------
-    line_, regions_, ax_, figure_ : matplotlib objects
+    line_ : matplotlib Line2D
+        The curve, where the data determine it.
+    regions_ : matplotlib BarContainer
+        The boxes.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(
@@ -106,7 +146,24 @@ class TurnbullDisplay(Display):
     def from_estimator(
         cls, estimator: Any, *, label: Any = None, ax: Any = None, **style: Any
     ) -> Self:
-        """Draw a fitted :class:`~sksurv_ic.Turnbull`, or the baseline of a semiparametric fit."""
+        """Draw a fitted :class:`~sksurv_ic.Turnbull`, or the baseline of a semiparametric fit.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        label : str, optional
+            The name in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : TurnbullDisplay
+            What was drawn.
+        """
         model = unwrap_with("probabilities_", "step curve", estimator, None)[0]
         span = model.start_time_, model.unique_times_[-1]
         return cls(model.support_, model.probabilities_, span, label=label).plot(ax, **style)
@@ -115,7 +172,26 @@ class TurnbullDisplay(Display):
     def from_target(
         cls, y: Any, *, sample_weight: Any = None, label: Any = None, ax: Any = None, **style: Any
     ) -> Self:
-        """Fit Turnbull's curve to ``y``, and draw it."""
+        """Fit Turnbull's curve to ``y``, and draw it.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many subjects each row stands for.
+        label : str, optional
+            The name in the legend.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : TurnbullDisplay
+            What was drawn.
+        """
         model = Turnbull(variance=None).fit(None, y, sample_weight)
         return cls.from_estimator(model, label=label, ax=ax, **style)
 
@@ -128,18 +204,11 @@ class TurnbullDisplay(Display):
         # A gap in the line leaves each box to speak for itself.
         broken = (np.insert(values, 2 * wide + 2, np.nan) for values in (times, survival))
         (self.line_,) = ax.plot(*broken, **{"label": self.label} | style)
-        self.regions_ = ax.bar(
-            left[wide],
-            self.probabilities[wide],
-            (right - left)[wide],
-            levels[wide + 1],
-            align="edge",
-            facecolor=(self.line_.get_color(), 0.3),
-            edgecolor=self.line_.get_color(),
-            linewidth=0.6,
-        )
+        color = self.line_.get_color()
+        box = {"align": "edge", "facecolor": (color, 0.3), "edgecolor": color, "linewidth": 0.6}
+        height, width = self.probabilities[wide], (right - left)[wide]
+        self.regions_ = ax.bar(left[wide], height, width, levels[wide + 1], **box)
         ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
-        add_legend(ax)
 
 
 class CumulativeIncidenceDisplay(Display):
@@ -148,13 +217,22 @@ class CumulativeIncidenceDisplay(Display):
     Parameters
     ----------
     times : ndarray of shape (n_times,)
-    incidence, lower, upper : ndarray of shape (n_rows, n_causes, n_times)
+        The times, in rising order.
+    incidence : ndarray of shape (n_rows, n_causes, n_times)
+        The chance of each cause by each time.
+    lower, upper : ndarray of shape (n_rows, n_causes, n_times), optional
+        Its confidence bounds.
     causes, labels : list of str, optional
         The names of the causes and of the rows.
 
     Attributes
     ----------
-    lines_, ax_, figure_ : matplotlib objects
+    lines_ : list of matplotlib Line2D
+        One per row and cause.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(
@@ -185,52 +263,75 @@ class CumulativeIncidenceDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw the rows of ``X``. The arguments are as for :class:`SurvivalCurveDisplay`."""
+        """Draw the predicted incidence of each cause for each row.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        X : array-like of shape (n_samples, n_features), optional
+            Up to 100 rows. A model without features needs none.
+        times : array-like of shape (n_times,), optional
+            By default a grid over the training times.
+        level : float or None, default=0.95
+            The confidence level. No bounds are drawn if it is None or the model has none.
+        band : bool, default=False
+            Whether the bounds hold at all times together, and not at each alone.
+        causes : list of str, optional
+            The causes' names. By default "Cause 1" and so on.
+        labels : list of str, optional
+            As in :meth:`SurvivalCurveDisplay.from_estimator`.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : CumulativeIncidenceDisplay
+            What was drawn.
+        """
         model, rows = unwrap_with("causes_", "cumulative incidence", estimator, X)
         labels = _row_labels(X, labels)
-        times = _grid(model, True) if times is None else np.sort(read_times(times))
-        bounds = ()
-        if level is not None and _has_intervals(model):
-            bounds = model.predict_cumulative_incidence_interval(
-                rows, times, level=level, band=band
-            )
+        times = _drawn_times(model, times, steps=True)
+        bounds = _bounds(model, "predict_cumulative_incidence_interval", rows, times, level, band)
         causes = [f"Cause {cause}" for cause in model.causes_] if causes is None else causes
         incidence = model.predict_cumulative_incidence(rows, times)
         return cls(times, incidence, *bounds, causes=causes, labels=labels).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         self.lines_ = []
-        for at in np.ndindex(self.incidence.shape[:2]):
-            row, cause = at
+        for row, cause in np.ndindex(self.incidence.shape[:2]):
             label = ", ".join(filter(None, [self.causes[cause], self.labels[row]]))
-            own = {
-                "label": label,
-                "color": f"C{cause}",
-                "linestyle": ["-", "--", ":", "-."][row % 4],
-            }
-            self.lines_.append(_curve(ax, self, self.incidence, at, True, own | style))
+            dashes = ["-", "--", ":", "-."][row % 4]
+            own = {"label": label, "color": f"C{cause}", "linestyle": dashes} | style
+            self.lines_.append(_curve(ax, self, self.incidence, (row, cause), True, own))
         ax.set(xlabel="Time", ylabel="Cumulative incidence")
         ax.set_ylim(bottom=0)
-        add_legend(ax)
 
 
 def _curve(ax: Any, display: Any, curves: Array, at: Any, steps: bool, style: dict) -> Any:
     """Draw `curves[at]` over the display's times, between its bounds if it has any."""
-    times, style = display.times, {"drawstyle": "steps-post" if steps else "default"} | style
-    (line,) = ax.plot(times, curves[at], **style)
+    style = {"drawstyle": "steps-post" if steps else "default"} | style
+    (line,) = ax.plot(display.times, curves[at], **style)
     if display.lower is not None and display.upper is not None:
         bounds = display.lower[at], display.upper[at]
-        shade = {"color": line.get_color(), "alpha": _SHADE, "linewidth": 0}
-        ax.fill_between(times, *bounds, step="post" if steps else None, **shade)
+        shade = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0}
+        ax.fill_between(display.times, *bounds, step="post" if steps else None, **shade)
     return line
 
 
-def _has_intervals(model: Any) -> bool:
-    return getattr(model, "_intervals", None) is not None
+def _bounds(model: Any, method: str, X: Any, times: Array, level: float | None, band: bool) -> Any:
+    """`(lower, upper)`, or nothing if they are not wanted or the model has none."""
+    if level is None or getattr(model, "_intervals", None) is None:
+        return ()
+    return getattr(model, method)(X, times, level=level, band=band)
 
 
-def _grid(model: Any, steps: bool) -> Array:
-    """Even times and, if they are few enough, those at which a step curve can drop."""
+def _drawn_times(model: Any, times: Any, steps: bool) -> Array:
+    """By default even times and, if they are few enough, those at which a step curve can drop."""
+    if times is not None:
+        return np.sort(read_times(times))
     times = np.linspace(model.start_time_, model.unique_times_[-1], _N_TIMES)
     drops = model.support_[:, 1] if hasattr(model, "support_") else model.unique_times_
     return np.union1d(times, drops) if steps and len(drops) <= _N_TIMES else times

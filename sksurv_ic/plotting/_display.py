@@ -15,7 +15,20 @@ class Display(ABC):
     def _draw(self, ax: Any, **style: Any) -> None: ...
 
     def plot(self, ax: Any = None, **style: Any) -> Self:
-        """Draw on ``ax``, or on a new figure. ``style`` goes to matplotlib's lines."""
+        """Draw the stored values.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw; a pair for a display with two panels. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        self : object
+            The display, with ``ax_`` and ``figure_`` set.
+        """
         if ax is None:
             try:
                 import matplotlib.pyplot as plt
@@ -23,8 +36,11 @@ class Display(ABC):
                 raise ImportError("Plots need matplotlib: pip install matplotlib") from error
             size = (9.5, 4.2) if self._n_panels > 1 else None
             ax = plt.subplots(1, self._n_panels, figsize=size, layout="constrained")[1]
-        self.ax_, self.figure_ = ax, (ax[0] if self._n_panels > 1 else ax).figure
+        first = ax[0] if self._n_panels > 1 else ax
+        self.ax_, self.figure_ = ax, first.figure
         self._draw(ax, **style)
+        if first.get_legend_handles_labels()[0]:
+            first.legend()
         return self
 
 
@@ -38,8 +54,3 @@ def unwrap_with(member: str, what: str, estimator: Any, X: Any) -> tuple[Any, An
 
 def short(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def add_legend(ax: Any, **options: Any) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(**options)

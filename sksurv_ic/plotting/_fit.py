@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ._display import Display, add_legend, unwrap_with
+from ._display import Display, unwrap_with
 
 _CRITERIA = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC", "cv": "Held-out score"}
+# With more sizes, a label for each would not fit on the axis.
 _MOST_TICKS = 20
 
 
@@ -21,7 +22,12 @@ class CoefficientDisplay(Display):
 
     Attributes
     ----------
-    points_, ax_, figure_ : matplotlib objects
+    points_ : matplotlib Line2D
+        The estimates.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(self, table: pd.DataFrame) -> None:
@@ -37,9 +43,25 @@ class CoefficientDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw a fitted estimator, pipeline or search.
+        """Draw a model's coefficients.
 
-        Of more than ``max_features`` coefficients, the largest that are not zero are drawn.
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        level : float, default=0.95
+            The confidence level.
+        max_features : int, default=30
+            Of more coefficients than this, the largest that are not zero are drawn.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : CoefficientDisplay
+            What was drawn.
         """
         model = unwrap_with("summary", "coefficients", estimator, None)[0]
         table = model.summary(level)
@@ -59,7 +81,6 @@ class CoefficientDisplay(Display):
         names = [f"cause {name}" for name in names] if "cause" in table.index.names else names
         ax.set_yticks(rows, names)
         ax.set(xlabel="Coefficient", ylim=(max(len(rows), 1) - 0.5, -0.5))
-        add_legend(ax)
 
 
 class SelectionPathDisplay(Display):
@@ -70,10 +91,18 @@ class SelectionPathDisplay(Display):
     path : DataFrame
         A ``selection_path_``.
     criterion : {"log_likelihood", "aic", "bic", "cv"}, default="log_likelihood"
+        The column of the path to draw.
 
     Attributes
     ----------
-    lines_, chosen_, ax_, figure_ : matplotlib objects
+    lines_ : list of matplotlib Line2D
+        One per round of refinement.
+    chosen_ : matplotlib PathCollection
+        The ring around the chosen size.
+    ax_ : matplotlib Axes
+        The axes drawn on.
+    figure_ : matplotlib Figure
+        The figure that holds them.
     """
 
     def __init__(self, path: pd.DataFrame, criterion: str = "log_likelihood") -> None:
@@ -85,12 +114,30 @@ class SelectionPathDisplay(Display):
     def from_estimator(
         cls, estimator: Any, *, criterion: str = "log_likelihood", ax: Any = None, **style: Any
     ) -> Self:
-        """Draw the path of a fitted estimator, pipeline or search."""
+        """Draw a model's ``selection_path_``.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted estimator, pipeline or search.
+        criterion : {"log_likelihood", "aic", "bic", "cv"}, default="log_likelihood"
+            The column of the path to draw.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : SelectionPathDisplay
+            What was drawn.
+        """
         model = unwrap_with("selection_path_", "selection path", estimator, None)[0]
         return cls(model.selection_path_, criterion).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
-        size, self.lines_ = self.path.columns[0], []
+        size = self.path.columns[0]
+        self.lines_ = []
         rounds = self.path.get("refinements", pd.Series(0, self.path.index))
         for number, part in self.path.groupby(rounds):
             own = {"marker": ".", "label": f"Refinement {number}" if number else None} | style
@@ -106,9 +153,9 @@ class SelectionPathDisplay(Display):
         name = "Degree" if size == "degree" else "Number of pieces"
         ax.set(xlabel=name, ylabel=_CRITERIA[self.criterion])
         ax.ticklabel_format(axis="y", useOffset=False)
-        add_legend(ax)
 
 
+# Linear near 0 and logarithmic beyond, so that small and large sizes both get room.
 def _compress(values: Any) -> Any:
     return np.arcsinh(np.divide(values, 4))
 

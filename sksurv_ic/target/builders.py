@@ -1,34 +1,29 @@
 """The public builders of ``y``."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .clock import Clock, Times
-from .columns import (
-    as_columns,
-    as_list,
-    column_of,
-    to_labels,
-    to_numbers,
-)
-from .life_table import count_fates
+from .columns import as_columns, as_list, column_of, look_up, look_up_time, to_labels, to_numbers
+from .life_table import count_outcomes
 from .reordered import mark_if_reordered
-from .rules import build_target, competing_risks
+from .rules import build_target, competing_risks, read_field
 from .tables import (
     KINDS,
-    look_up,
-    look_up_time,
+    Options,
+    convert_times,
     pack,
+    pack_events,
+    pack_intervals,
     pack_kinds,
-    read_events,
+    read_arguments,
+    read_options,
     read_status,
-    refuse_flag_as_left,
-    stated_rounding,
 )
+from .time_scale import Times, TimeScale
 from .visits import (
     constant_within,
     first_visits,
@@ -55,20 +50,7 @@ class IntervalSurv:
     """
 
     @staticmethod
-    def from_arrays(
-        left: Any,
-        right: Any,
-        *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        component: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
-    ) -> Array:
+    def from_arrays(left: Any, right: Any, **options: Unpack[Options]) -> Array:
         """Build ``y`` from the two ends of each interval.
 
         Parameters
@@ -76,6 +58,18 @@ class IntervalSurv:
         left, right : array-like of shape (n_samples,)
             The last time without the event, and the first time with it. A partial date, such as
             "2020-03", widens the interval.
+        **options : dict
+            Those under Notes. Every builder takes them, but for :meth:`from_life_table`.
+
+        Returns
+        -------
+        y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right`` and the optional fields that were given.
+
+        Notes
+        -----
+        The options are:
+
         entry : array-like of shape (n_samples,), optional
             When observation began. Subjects with an earlier event never joined the data.
         cluster : array-like of shape (n_samples,), optional
@@ -98,274 +92,165 @@ class IntervalSurv:
             What stands for an event that never came, such as 9999. "auto" takes dates in the
             year 9999 that way, and refuses all-nines numbers far past all other times. With None
             every time is real.
+        """
+        return pack_intervals(*read_arguments(options, left=left, right=right))
+
+    @staticmethod
+    def from_dataframe(left: Any, right: Any, data: Any, **options: Unpack[Options]) -> Array:
+        """Build ``y`` from the named columns of a pandas or polars frame.
+
+        Parameters
+        ----------
+        left, right : column name
+            The last time without the event, and the first time with it.
+        data : pandas or polars frame
+            One row per subject.
+        **options : dict
+            As in :meth:`from_arrays`. One that has a value for each row may name a column.
 
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
             With ``left``, ``right`` and the optional fields that were given.
         """
-        optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
-        optional |= stated_rounding(resolution, rounding)
-        columns = as_columns({"left": left, "right": right}, optional)
-        clock = Clock(origin, unit, never)
-        left, right = (clock.times(columns.pop(end), end) for end in ("left", "right"))
-        refuse_flag_as_left(left.earliest, right.latest)
-        return pack(clock, left, right, columns)
+        return pack_intervals(*read_arguments(options, data, left=left, right=right))
 
     @staticmethod
-    def from_dataframe(
-        left: Any,
-        right: Any,
-        data: Any,
-        *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        component: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
-    ) -> Array:
-        """Build ``y`` from the named columns of a pandas or polars frame.
-
-        Parameters
-        ----------
-        left, right : column names
-        data : pandas or polars frame
-        entry, cluster, count, component, resolution, origin : column name or constant, optional
-            As in :meth:`from_arrays`.
-        rounding, unit, never
-            As in :meth:`from_arrays`.
-
-        Returns
-        -------
-        y : structured ndarray of shape (n_samples,)
-        """
-        names = {"left": left, "right": right, "entry": entry, "cluster": cluster, "count": count}
-        names |= {
-            "component": component,
-            "resolution": stated_rounding(resolution, None)["resolution"],
-        }
-        return IntervalSurv.from_arrays(
-            **look_up(data, names),
-            rounding=rounding,
-            origin=look_up_time(data, origin),
-            unit=unit,
-            never=never,
-        )
-
-    @staticmethod
-    def from_right_censored(
-        time: Any,
-        event: Any,
-        *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        component: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
-    ) -> Array:
+    def from_right_censored(time: Any, event: Any, **options: Unpack[Options]) -> Array:
         """Build ``y`` from the time of each subject's event, or of its last news.
 
         Parameters
         ----------
         time : array-like of shape (n_samples,)
+            When the event came, or else when follow-up ended.
         event : array-like of shape (n_samples,)
             Whether the event came at ``time``: 1/0, True/False, yes/no or dead/alive.
-        entry, cluster, count, component, resolution, rounding, origin, unit, never
+        **options : dict
             As in :meth:`from_arrays`.
 
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right`` and the optional fields that were given.
 
         Examples
         --------
         >>> IntervalSurv.from_right_censored([2, 5], [True, False]).tolist()
         [(2.0, 2.0), (5.0, inf)]
         """
-        optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
-        optional |= stated_rounding(resolution, rounding)
-        columns = as_columns({"time": time, "event": event}, optional)
-        clock = Clock(origin, unit, never)
-        time, event = clock.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
-        kind = np.where(event, KINDS.index("exact"), KINDS.index("right"))
-        return pack_kinds(clock, time, kind, columns)
+        return pack_events(*read_arguments(options, time=time, event=event), "exact")
 
     @staticmethod
     def from_status(
-        time: Any,
-        status: Any,
-        time2: Any = None,
-        *,
-        codes: Any = None,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        component: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
+        time: Any, status: Any, time2: Any = None, *, codes: Any = None, **options: Unpack[Options]
     ) -> Array:
         """Build ``y`` from a time and a column that says how it is censored.
 
         Parameters
         ----------
         time : array-like of shape (n_samples,)
+            The time that ``status`` describes.
         status : array-like of shape (n_samples,)
             The event came at ``time`` ("exact"), after it ("right"), by then ("left"), or in
             (time, time2] ("interval").
         time2 : array-like of shape (n_samples,), optional
-            It is read only for intervals.
+            The right end. It is read only for intervals.
         codes : {"survival", "brms"} or dict, optional
             What other values of ``status`` mean. R's survival has 0 right, 1 exact, 2 left and 3
             interval; brms has -1 left, 0 exact, 1 right and 2 interval. A dict gives the word for
             each code.
-        entry, cluster, count, component, resolution, rounding, origin, unit, never
+        **options : dict
             As in :meth:`from_arrays`.
 
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right`` and the optional fields that were given.
 
         Examples
         --------
         >>> IntervalSurv.from_status([2, 1], [2, 3], [None, 4], codes="survival").tolist()
         [(0.0, 2.0), (1.0, 4.0)]
         """
-        optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
-        optional |= stated_rounding(resolution, rounding)
-        columns = as_columns({"time": time, "status": status, "time2": time2}, optional)
-        clock, kind = Clock(origin, unit, never), read_status(columns.pop("status"), codes)
-        time, time2 = (clock.times(columns.pop(name), name) for name in ("time", "time2"))
+        scale, columns = read_arguments(options, time=time, status=status, time2=time2)
+        kind = read_status(columns.pop("status"), codes)
+        time, time2 = (scale.times(columns.pop(name), name) for name in ("time", "time2"))
         unclosed = (kind == KINDS.index("interval")) & np.isnan(time2.latest)
         refuse_rows(unclosed, "An interval has no time2", "Give its right end.")
-        return pack_kinds(clock, time, kind, columns, time2)
+        return pack_kinds(scale, time, kind, columns, time2)
 
     @staticmethod
-    def from_current_status(
-        time: Any,
-        event: Any,
-        *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        component: Any = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
-    ) -> Array:
+    def from_current_status(time: Any, event: Any, **options: Unpack[Options]) -> Array:
         """Build ``y`` from one inspection per subject.
 
         Parameters
         ----------
         time : array-like of shape (n_samples,)
+            When the subject was inspected.
         event : array-like of shape (n_samples,)
             Whether the event had happened by ``time``: 1/0, True/False, yes/no or
             positive/negative.
-        entry, cluster, count, component, origin, unit, never
+        **options : dict
             As in :meth:`from_arrays`.
 
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right`` and the optional fields that were given.
         """
-        optional = {"entry": entry, "cluster": cluster, "count": count, "component": component}
-        columns = as_columns({"time": time, "event": event}, optional)
-        clock = Clock(origin, unit, never)
-        time, event = clock.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
-        kind = np.where(event, KINDS.index("left"), KINDS.index("right"))
-        return pack_kinds(clock, time, kind, columns)
+        return pack_events(*read_arguments(options, time=time, event=event), "left")
 
     @staticmethod
     def from_doubly_censored(
-        origin_left: Any,
-        origin_right: Any,
-        left: Any,
-        right: Any,
-        *,
-        cluster: Any = None,
-        count: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
+        origin_left: Any, origin_right: Any, left: Any, right: Any, **options: Unpack[Options]
     ) -> Array:
         """Build ``y`` for the time between two events that are both known only to a window.
 
         Parameters
         ----------
         origin_left, origin_right : array-like of shape (n_samples,)
-            The window of the first event (say, infection). A missing ``origin_left`` is the
-            clock's 0, and a missing ``origin_right`` is ``right``.
+            The window of the first event (say, infection). A missing ``origin_left`` is time
+            0, and a missing ``origin_right`` is ``right``.
         left, right : array-like of shape (n_samples,)
-            That of the second (symptoms), on the same clock. The windows may overlap.
-        cluster, count, resolution, rounding, origin, unit, never
-            As in :meth:`from_arrays`; ``origin`` is the date of the clock's 0.
-
-        Returns
-        -------
-        y : structured ndarray of shape (n_samples,)
-        """
-        ends = {
-            "origin_left": origin_left,
-            "origin_right": origin_right,
-            "left": left,
-            "right": right,
-        }
-        optional = {"cluster": cluster, "count": count} | stated_rounding(resolution, rounding)
-        columns, clock = as_columns(ends, optional), Clock(origin, unit, never)
-        times = {
-            name: getattr(clock.times(columns[name], name), side)
-            for name, side in zip(ends, Times._fields * 2, strict=True)
-        }
-        clock.refuse_codes(**times)
-        return build_target(columns | times)
-
-    @staticmethod
-    def from_competing_risks(
-        cause: Any,
-        time: Any,
-        *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
-        resolution: Any = "auto",
-        rounding: str | None = None,
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
-    ) -> Array:
-        """Build ``y`` from exact times and their causes.
-
-        Parameters
-        ----------
-        cause : array-like of shape (n_samples,)
-            1, 2, ..., or 0 for right-censored.
-        time : array-like of shape (n_samples,)
-        entry, cluster, count, resolution, rounding, origin, unit, never
+            That of the second (symptoms), on the same time scale. The windows may overlap.
+        **options : dict
             As in :meth:`from_arrays`.
 
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
+            With the four ends, and the optional fields that were given.
         """
-        optional = {"entry": entry, "cluster": cluster, "count": count}
-        optional |= stated_rounding(resolution, rounding)
-        columns = as_columns({"cause": cause, "time": time}, optional)
-        clock = Clock(origin, unit, never)
-        fields = competing_risks(columns.pop("cause"), clock.instants(columns.pop("time"), "time"))
-        left, right = (Times(*[fields.pop(end)] * 2) for end in ("left", "right"))
-        return pack(clock, left, right, fields | columns)
+        window, ends = {"origin_left": origin_left, "origin_right": origin_right}, {}
+        scale, columns = read_arguments(options, **window, left=left, right=right)
+        for start, end in ("origin_left", "origin_right"), ("left", "right"):
+            ends[start] = scale.times(columns.pop(start), start).earliest
+            ends[end] = scale.times(columns.pop(end), end).latest
+        scale.refuse_codes(**ends)
+        return build_target(ends | convert_times(scale, columns))
+
+    @staticmethod
+    def from_competing_risks(cause: Any, time: Any, **options: Unpack[Options]) -> Array:
+        """Build ``y`` from exact times and their causes.
+
+        Parameters
+        ----------
+        cause : array-like of shape (n_samples,)
+            The cause of the event from 1, or 0 for right-censored.
+        time : array-like of shape (n_samples,)
+            When the event came, or else when follow-up ended.
+        **options : dict
+            As in :meth:`from_arrays`.
+
+        Returns
+        -------
+        y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right``, ``cause`` and the optional fields that were given.
+        """
+        scale, columns = read_arguments(options, cause=cause, time=time)
+        fields = competing_risks(columns.pop("cause"), scale.instants(columns.pop("time"), "time"))
+        left, right = fields.pop("left"), fields.pop("right")
+        return pack(scale, Times(left, left), right, fields | columns)
 
     @staticmethod
     def from_life_table(
@@ -390,11 +275,12 @@ class IntervalSurv:
             starters, so it is usually at time 0; a later one is an entry time. A missing
             ``alive`` is a missed count.
         data : pandas or polars frame, optional
+            The table in which column names are looked up.
         cluster : array-like or column name, optional
             The tank, litter or plot.
         removed : array-like or column name, optional
             How many of ``alive`` were taken out right after the count. Missing is 0.
-        origin, unit
+        origin, unit : scalar or array-like, optional
             As in :meth:`from_arrays`.
         return_rows : bool, default=False
             Return ``rows`` too.
@@ -402,6 +288,7 @@ class IntervalSurv:
         Returns
         -------
         y : structured ndarray of shape (n_samples,)
+            A row for the deaths in each interval, and one for those censored at each count.
         rows : ndarray of shape (n_samples,)
             Only with ``return_rows``. ``data.iloc[rows]`` holds the features for ``y``.
         """
@@ -409,18 +296,18 @@ class IntervalSurv:
         given = look_up(data, names)
         if time is None or alive is None:
             raise ValueError("A life table needs both time and alive; got None.")
-        columns = as_columns({name: 0 if v is None else v for name, v in given.items()}, {})
+        columns = as_columns({name: 0 if v is None else v for name, v in given.items()})
         counts = {
-            "time": Clock(look_up_time(data, origin), unit).instants(columns["time"], "time"),
+            "time": TimeScale(look_up_time(data, origin), unit).instants(columns["time"], "time"),
             "alive": to_numbers(columns["alive"], "alive"),
             "removed": np.nan_to_num(to_numbers(columns["removed"], "removed")),
             "cluster": to_labels(columns["cluster"], "cluster"),
         }
-        fates = count_fates(pd.DataFrame(counts))
-        wanted = {"entry": fates["entry"].any(), "cluster": cluster is not None}
+        outcomes = count_outcomes(pd.DataFrame(counts))
+        wanted = {"entry": outcomes["entry"].any(), "cluster": cluster is not None}
         fields = ["left", "right", "entry", "cluster", "count"]
-        y = build_target({name: fates[name] for name in fields if wanted.get(name, True)})
-        return (y, fates.index.to_numpy()) if return_rows else y
+        y = build_target({name: outcomes[name] for name in fields if wanted.get(name, True)})
+        return (y, outcomes.index.to_numpy()) if return_rows else y
 
     @staticmethod
     def from_visits(
@@ -430,14 +317,10 @@ class IntervalSurv:
         data: Any = None,
         *,
         features: Any = None,
-        entry: Any = None,
-        cluster: Any = None,
         unknown: Any = None,
         reversal: str = "error",
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
         return_subjects: bool = False,
+        **options: Unpack[Options],
     ) -> Any:
         """Build ``y``, and with ``features`` also ``X``, from a table with one row per visit.
 
@@ -454,39 +337,36 @@ class IntervalSurv:
             Who was seen, when, and whether the event had happened by then. A missing ``event``
             is a missed visit.
         data : pandas or polars frame, optional
+            The table in which column names are looked up.
         features : list of column names or, without ``data``, a table of visits, optional
             Each subject gets the values of its first visit, since later ones leak the outcome.
-        entry, cluster : array-like or column name, optional
-            As in :meth:`from_arrays`, and constant within a subject.
         unknown : value or list of values, optional
             Results that say nothing, such as "indeterminate" or 9. They are missed visits.
         reversal : {"error", "first_positive", "last_negative"}, default="error"
             What to do with a negative visit at or after a positive one: refuse it, leave such
             negatives out, or leave such positives out.
-        origin, unit, never
-            As in :meth:`from_arrays`.
         return_subjects : bool, default=False
             Return ``subjects`` too.
+        **options : dict
+            As in :meth:`from_dataframe`. ``entry`` and the like are constant within a subject.
 
         Returns
         -------
         X : frame or ndarray of shape (n_subjects, n_features)
-            Only with ``features``.
+            The features. Only with ``features``.
         y : structured ndarray of shape (n_subjects,)
+            Each subject's interval.
         subjects : ndarray of shape (n_subjects,)
-            Only with ``return_subjects``.
+            The subjects' labels. Only with ``return_subjects``.
         """
-        given = look_up(data, {"subject": subject, "time": time, "event": event})
-        columns = as_columns(given, look_up(data, {"entry": entry, "cluster": cluster}))
-        clock = Clock(look_up_time(data, origin), unit, never)
+        scale, columns = read_arguments(options, data, subject=subject, time=time, event=event)
         number, subjects = number_subjects(columns.pop("subject"))
-        times = clock.times(columns.pop("time"), "time")
-        clock.refuse_codes(time=times.latest)
+        times = scale.times(columns.pop("time"), "time")
+        scale.refuse_codes(time=times.latest)
         results = read_results(columns.pop("event"), unknown)
         visits = pd.DataFrame({"subject": number, "event": results} | times._asdict())
-        read = {"entry": clock.instants, "cluster": to_labels}
         others = {
-            name: constant_within(read[name](column, name), name, number, subjects)
+            name: constant_within(read_field(name, column, scale), name, number, subjects)
             for name, column in columns.items()
         }
         y = summarise_visits(visits.reset_index(names="row"), subjects, reversal, others)
@@ -504,14 +384,9 @@ class IntervalSurv:
         results: Any,
         data: Any = None,
         *,
-        entry: Any = None,
-        cluster: Any = None,
-        count: Any = None,
         unknown: Any = None,
         reversal: str = "error",
-        origin: Any = None,
-        unit: str | None = None,
-        never: Any = "auto",
+        **options: Unpack[Options],
     ) -> Array:
         """Build ``y`` from a table with a row per subject and a column per visit.
 
@@ -522,12 +397,13 @@ class IntervalSurv:
         results : table of shape (n_samples, n_visits), or list of column names
             Whether the event had happened by then. A missing result is a missed visit.
         data : pandas or polars frame, optional
-        entry, cluster, count : array-like or column name, optional
-            As in :meth:`from_arrays`.
-        unknown, reversal
+            The table in which column names are looked up.
+        unknown : value or list of values, optional
+            As in :meth:`from_visits`.
+        reversal : {"error", "first_positive", "last_negative"}, default="error"
             As in :meth:`from_visits`. Errors name a subject by its row.
-        origin, unit, never
-            As in :meth:`from_arrays`.
+        **options : dict
+            As in :meth:`from_dataframe`.
 
         Returns
         -------
@@ -548,17 +424,15 @@ class IntervalSurv:
             times = [look_up_time(data, each) for each in times]
         if len(times) != len(results) or not results:
             raise ValueError(f"times has {len(times)} visits, and results has {len(results)}.")
-        clock, parts = Clock(look_up_time(data, origin), unit, never), []
-        for visit, pair in enumerate(zip(times, results, strict=True)):
-            names = f"time of visit {visit}", f"result of visit {visit}"
-            time, result = as_columns(dict(zip(names, pair, strict=True)), {}).values()
-            part = clock.times(time, names[0])._asdict()
-            parts.append(pd.DataFrame(part | {"event": read_results(result, unknown, names[1])}))
-        clock.refuse_codes(**{f"time of visit {v}": part["latest"] for v, part in enumerate(parts)})
-        optional = look_up(data, {"entry": entry, "cluster": cluster, "count": count})
-        others = as_columns({"results": np.arange(len(parts[0]))}, optional)
+        (scale, optional), parts = read_options(options, data), []
+        for visit, (time, result) in enumerate(zip(times, results, strict=True)):
+            time_name, result_name = f"time of visit {visit}", f"result of visit {visit}"
+            time, result = as_columns({time_name: time, result_name: result}).values()
+            part = scale.times(time, time_name)._asdict()
+            parts.append(pd.DataFrame(part | {"event": read_results(result, unknown, result_name)}))
+        scale.refuse_codes(**{f"time of visit {v}": part["latest"] for v, part in enumerate(parts)})
+        others = as_columns({"results": np.arange(len(parts[0]))} | optional)
+        others = convert_times(scale, others)
         rows = others.pop("results")
-        if "entry" in others:
-            others["entry"] = clock.instants(others["entry"], "entry")
         visits = pd.concat(parts).reset_index(names="row")
         return summarise_visits(visits.assign(subject=visits["row"]), rows, reversal, others)

@@ -112,9 +112,8 @@ def check_same_length(columns: Mapping[str, Any]) -> None:
         raise ValueError(f"The columns differ in length: {lengths}.")
 
 
-def as_columns(required: dict[str, Any], optional: dict[str, Any]) -> dict[str, Any]:
-    """Columns of one length, in which a scalar is repeated. An optional None is left out."""
-    given = required | {name: value for name, value in optional.items() if value is not None}
+def as_columns(given: dict[str, Any]) -> dict[str, Any]:
+    """Columns of one length, in which a scalar is repeated."""
     columns = {name: value for name, value in given.items() if is_list_like(value)}
     check_same_length(columns)
     n_rows = max(map(len, columns.values()), default=1)
@@ -155,3 +154,21 @@ def matching_names(data: Any, name: Any) -> list[Any]:
         raise TypeError(f"data must be a pandas or polars frame; got {type(data).__name__}.")
     loose = [each for each in data.columns if spelling(each) == spelling(name)]
     return [each for each in loose if each == name] or loose
+
+
+def look_up(data: Any, names: dict[str, Any]) -> dict[str, Any]:
+    """The named columns of a frame. A number that names none is a constant."""
+    if data is None:
+        return names
+    return {
+        field: column_of(data, name)
+        if isinstance(name, str) or (name is not None and matching_names(data, name))
+        else name
+        for field, name in names.items()
+    }
+
+
+def look_up_time(data: Any, time: Any) -> Any:
+    """The column that a text names. Other text is a date, and a number is a time."""
+    named = data is not None and isinstance(time, str) and matching_names(data, time)
+    return column_of(data, time) if named else time

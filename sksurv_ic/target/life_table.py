@@ -6,36 +6,29 @@ import pandas as pd
 from ..exceptions import refuse_rows
 
 
-def count_fates(counts: pd.DataFrame) -> pd.DataFrame:
+def count_outcomes(counts: pd.DataFrame) -> pd.DataFrame:
     """From the columns time, alive, removed and cluster. The index is the row of the table."""
     size = len(counts)
 
     def refuse(bad: pd.Series, cause: str, advice: str = "") -> None:
         refuse_rows(bad.reindex(range(size), fill_value=False).to_numpy(), cause, advice)
 
-    refuse(
-        counts["alive"].isna() & (counts["removed"] > 0), "Subjects were removed without a count"
-    )
+    uncounted = counts["alive"].isna() & (counts["removed"] > 0)
+    refuse(uncounted, "Subjects were removed without a count")
     counts = counts.dropna(subset="alive").sort_values(["cluster", "time"], kind="stable")
     refuse(~np.isfinite(counts["time"]) | (counts["time"] < 0), "time is missing or negative")
-    refuse(
-        counts.duplicated(["cluster", "time"]),
-        "A unit is counted twice at one time",
-        "Pass cluster= to tell units apart.",
-    )
+    twice = counts.duplicated(["cluster", "time"])
+    refuse(twice, "A unit is counted twice at one time", "Pass cluster= to tell units apart.")
     stays = counts["alive"] - counts["removed"]
-    refuse(
-        ~np.isfinite(stays) | (stays < 0) | (counts["removed"] < 0),
-        "A count is negative, or more were removed than alive",
-    )
+    impossible = ~np.isfinite(stays) | (stays < 0) | (counts["removed"] < 0)
+    refuse(impossible, "A count is negative, or more were removed than alive")
     units = counts.assign(stays=stays).groupby("cluster")
     deaths = units["stays"].shift() - counts["alive"]
     refuse(deaths < 0, "More are alive than after the count before")
     is_last = units["time"].shift(-1).isna()
     counts = counts.assign(entry=units["time"].transform("min"))
     died = counts.assign(left=units["time"].shift(), right=counts["time"], count=deaths)
-    left = counts.assign(
-        left=counts["time"], right=np.inf, count=counts["removed"] + stays * is_last
-    )
-    fates = pd.concat([died, left]).sort_values(["cluster", "time"], kind="stable")
-    return fates[fates["count"] > 0]
+    n_censored = counts["removed"] + stays * is_last
+    censored = counts.assign(left=counts["time"], right=np.inf, count=n_censored)
+    outcomes = pd.concat([died, censored]).sort_values(["cluster", "time"], kind="stable")
+    return outcomes[outcomes["count"] > 0]

@@ -10,7 +10,6 @@ from pandas.api.types import infer_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .clock import Clock
 from .columns import (
     as_series,
     check_same_length,
@@ -22,12 +21,17 @@ from .columns import (
     to_numbers,
 )
 from .round_off import NARROW, merge_round_off
+from .time_scale import TimeScale
 
+# The optional fields that hold times, and so may be given as dates or durations.
+OPTIONAL_TIMES = ("entry",)
 USUAL_FIELDS = ("entry", "cluster", "count")
 WINDOW_FIELDS = ("origin_left", "origin_right")
 ROUNDINGS = ("up", "nearest", "down")
 _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
-_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", "entry")
+_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES)
+# A finished y has no origin or unit, so its times must be numbers.
+_NUMBERS = TimeScale()
 # Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
 _MEANS_NO_EVENT = re.compile(r"(?<!un)(?<!not.)(?<!non.)censor(ed|ing)|alive|survived|survivor")
 NEVER_ADVICE = "Give the last time without the event, and no code for never such as 9999-12-31."
@@ -42,26 +46,23 @@ def build_target(columns: dict[str, Any]) -> Array:
 
     The open ends become 0 (or the entry) and inf.
     """
-    fields = {name: _read_field(name, values) for name, values in columns.items()}
+    fields = {name: read_field(name, values) for name, values in columns.items()}
     check_same_length(fields)
     fields |= merge_round_off({name: fields[name] for name in _TIME_FIELDS if name in fields})
     fields["left"], fields["right"] = _close_ends(fields)
     if fields.keys() & set(WINDOW_FIELDS):
         fields["origin_left"], fields["origin_right"] = _close_window(fields)
     if "cause" in fields:
-        censored = fields["cause"] == 0
-        refuse_rows(
-            censored != np.isinf(fields["right"]),
-            "cause disagrees with right",
-            "It is 0 if and only if right is open.",
-        )
+        disagree = (fields["cause"] == 0) != np.isinf(fields["right"])
+        refuse_rows(disagree, "cause disagrees with right", "It is 0 if and only if right is open.")
     y = np.empty(len(fields["left"]), [(name, field.dtype) for name, field in fields.items()])
     for name, field in fields.items():
         y[name] = field
     return y
 
 
-def _read_field(name: str, values: Any) -> Array:
+def read_field(name: str, values: Any, scale: TimeScale = _NUMBERS) -> Array:
+    """One checked field. Any name without a rule of its own is a time on `scale`."""
     if name == "cluster":
         return to_labels(values, name)
     if name in ("count", "resolution"):
@@ -80,7 +81,7 @@ def _read_field(name: str, values: Any) -> Array:
         refuse_rows(~words.isin(ROUNDINGS), f"rounding is none of {ROUNDINGS}", values=words)
         refuse_rows(pd.factorize(words)[0] > 0, "rounding differs from the first row's")
         return words.to_numpy(dtype="U7")
-    return Clock().instants(values, name)
+    return scale.instants(values, name)
 
 
 def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
@@ -109,9 +110,8 @@ def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
     # How far rounding can have put these before their entries shows only once the step is known.
     lowered = np.isin(rounding, ROUNDINGS[1:]) & ((left == right) | np.isinf(right))
     open_left = (left == 0) & ~(lowered & (right == 0))
-    refuse_before_entry(
-        np.where(open_left, (right <= entry) & (entry > 0), left < entry) & ~lowered
-    )
+    early = np.where(open_left, (right <= entry) & (entry > 0), left < entry)
+    refuse_before_entry(early & ~lowered)
     return np.where(open_left, entry, left), right
 
 
@@ -131,13 +131,11 @@ def _close_window(fields: dict[str, Array]) -> tuple[Array, Array]:
     refuse_rows(np.isnan(start) & np.isnan(end), "Both origin_left and origin_right are missing")
     start = np.where(np.isnan(start) | np.isneginf(start), 0.0, start)
     end = np.where(np.isnan(end) | np.isposinf(end), right, end)
-    refuse_rows(
-        np.minimum(start, end) < 0, "The origin is a negative time", "Start the clock earlier."
-    )
+    negative = np.minimum(start, end) < 0
+    refuse_rows(negative, "The origin is a negative time", "Start the clock earlier.")
     refuse_rows(np.isposinf(end), "Neither the origin nor the event has a right end")
-    refuse_rows(
-        (right < start) | ((right == start) & (start < end)), "The event comes before the origin"
-    )
+    early = (right < start) | ((right == start) & (start < end))
+    refuse_rows(early, "The event comes before the origin")
     refuse_rows(start > end, "origin_left > origin_right")
     return start, end
 
@@ -162,7 +160,7 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
     """Any accepted form of `y` as a checked copy, refusing optional fields not in `honoured`."""
     columns = named_columns(y)
     if {"cause", "time"} <= columns.keys() and not columns.keys() & {"left", "right"}:
-        columns |= competing_risks(columns["cause"], Clock().instants(columns.pop("time"), "time"))
+        columns |= competing_risks(columns["cause"], _NUMBERS.instants(columns.pop("time"), "time"))
     if not {"left", "right"} <= columns.keys():
         columns = _from_event_and_time(columns, "cause" in honoured)
     refused = [name for name in columns if name not in (*_FIELDS_FOR_ALL, *honoured)]
@@ -177,7 +175,7 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
 def refuse_unchecked_codes(given: Any, y: Array) -> None:
     """Search a target for codes such as 9999, unless it was `given` as a builder leaves it."""
     if not (isinstance(given, np.ndarray) and "left" in (given.dtype.names or ())):
-        Clock(never="auto").refuse_codes(right=y["right"], left=y["left"])
+        TimeScale(never="auto").refuse_codes(right=y["right"], left=y["left"])
 
 
 def require_exact_times(y: Array) -> Array:
@@ -192,7 +190,7 @@ def require_exact_times(y: Array) -> Array:
 
 def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
     """The fields left, right and cause."""
-    cause = _read_field("cause", cause)
+    cause = read_field("cause", cause)
     check_same_length({"cause": cause, "time": time})
     refuse_rows(~np.isfinite(time), "time is missing or infinite", NEVER_ADVICE)
     return {"left": time, "right": np.where(cause > 0, time, np.inf), "cause": cause}
@@ -207,7 +205,7 @@ def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Arr
         if flag_name in ("status", "event") or (
             kinds == ["integer", "floating"] and "time" not in flag_name
         ):
-            return competing_risks(flag, Clock().instants(others[0][1], others[0][0]))
+            return competing_risks(flag, _NUMBERS.instants(others[0][1], others[0][0]))
     if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
         raise ValueError(
             "y needs the fields left and right, or a boolean event and then a time; "
@@ -215,7 +213,7 @@ def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Arr
         )
     time_name, times = others[0]
     refuse_inverted_flag(flag_name)
-    event, time = to_flags(flag, flag_name), Clock().instants(times, time_name)
+    event, time = to_flags(flag, flag_name), _NUMBERS.instants(times, time_name)
     refuse_rows(np.isnan(event) | ~np.isfinite(time), "The event or the time is missing")
     return {"left": time, "right": np.where(event == 1, time, np.inf)}
 

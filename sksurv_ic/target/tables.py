@@ -1,7 +1,7 @@
 """What the builders share: from a user's columns to the fields of ``y``."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,18 @@ from pandas.api.types import infer_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .clock import Clock, Times
 from .columns import (
+    as_columns,
     as_labels,
     as_series,
-    column_of,
+    look_up,
+    look_up_time,
     map_distinct,
-    matching_names,
     spelling,
     to_flags,
 )
-from .rules import NEVER_ADVICE, build_target, refuse_inverted_flag
+from .rules import NEVER_ADVICE, OPTIONAL_TIMES, build_target, refuse_inverted_flag
+from .time_scale import Times, TimeScale
 
 KINDS = ("exact", "right", "left", "interval")
 _STATUS_WORDS = {
@@ -36,56 +37,84 @@ _STATUS_CODES: dict[str, Mapping[Any, str]] = {
 _MANY_TIMES = 8
 
 
-def look_up(data: Any, names: dict[str, Any]) -> dict[str, Any]:
-    """The named columns of a frame. A number that names none is a constant."""
-    if data is None:
-        return names
-    return {
-        field: column_of(data, name)
-        if isinstance(name, str) or (name is not None and matching_names(data, name))
-        else name
-        for field, name in names.items()
-    }
+class Options(TypedDict, total=False):
+    """The keywords that the builders share."""
+
+    entry: Any
+    cluster: Any
+    count: Any
+    component: Any
+    resolution: Any
+    rounding: str | None
+    origin: Any
+    unit: str | None
+    never: Any
 
 
-def look_up_time(data: Any, time: Any) -> Any:
-    """The column that a text names. Other text is a date, and a number is a time."""
-    named = data is not None and isinstance(time, str) and matching_names(data, time)
-    return column_of(data, time) if named else time
+def read_options(options: Mapping[str, Any], data: Any) -> tuple[TimeScale, dict[str, Any]]:
+    """The time scale, and the optional fields that were given or named in `data`."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(
+            f"Unknown keywords {sorted(unknown)}; there are {[*Options.__annotations__]}."
+        )
+    fields = {key: options[key] for key in Options.__annotations__ if key in options}
+    origin, never = look_up_time(data, fields.pop("origin", None)), fields.pop("never", "auto")
+    scale = TimeScale(origin, fields.pop("unit", None), never)
+    fields = {name: value for name, value in fields.items() if value is not None}
+    if isinstance(fields.get("resolution"), str) and fields["resolution"] == "auto":
+        del fields["resolution"]  # left to the fit
+    word = {name: fields.pop(name) for name in fields.keys() & {"rounding"}}  # it names no column
+    return scale, look_up(data, fields) | word
 
 
-def stated_rounding(resolution: Any, rounding: Any) -> dict[str, Any]:
-    """The two fields, with None for one that is left to the fit."""
-    automatic = isinstance(resolution, str) and resolution == "auto"
-    return {"resolution": None if automatic else resolution, "rounding": rounding}
+def read_arguments(
+    options: Options, data: Any = None, **required: Any
+) -> tuple[TimeScale, dict[str, Any]]:
+    """The same, with the `required` arguments too, and all as columns."""
+    scale, fields = read_options(options, data)
+    return scale, as_columns(look_up(data, required) | fields)
 
 
-def pack(clock: Clock, left: Times, right: Times, others: dict[str, Any]) -> Array:
-    """``y`` with the widest intervals that these ends can mean."""
-    if "entry" in others:
-        others = others | {"entry": clock.instants(others["entry"], "entry")}
-    ends = {"left": left.not_before(others.get("entry", 0.0)), "right": right.latest}
-    clock.refuse_codes(right=ends["right"], left=ends["left"])
-    return build_target(ends | others)
+def pack_intervals(scale: TimeScale, columns: dict[str, Any]) -> Array:
+    """``y`` from the columns left and right."""
+    left, right = (scale.times(columns.pop(end), end) for end in ("left", "right"))
+    _refuse_flag_as_left(left.earliest, right.latest)
+    return pack(scale, left, right.latest, columns)
+
+
+def convert_times(scale: TimeScale, fields: dict[str, Any]) -> dict[str, Any]:
+    """The same fields, with the optional times among them as numbers."""
+    names = [name for name in OPTIONAL_TIMES if name in fields]
+    return fields | {name: scale.instants(fields[name], name) for name in names}
+
+
+def pack(scale: TimeScale, left: Times, right: Array, others: dict[str, Any]) -> Array:
+    """``y`` with the earliest left ends that `left` can mean."""
+    others = convert_times(scale, others)
+    earliest = left.not_before(others.get("entry", 0.0))
+    scale.refuse_codes(right=right, left=earliest)
+    return build_target({"left": earliest, "right": right} | others)
 
 
 def pack_kinds(
-    clock: Clock, time: Times, kind: Array, others: dict[str, Any], time2: Times | None = None
+    scale: TimeScale, time: Times, kind: Array, others: dict[str, Any], time2: Times | None = None
 ) -> Array:
     """``y`` from each row's place in `KINDS`. `time2` is the right end of an interval."""
     refuse_rows(~np.isfinite(time.latest), "time is missing or infinite", NEVER_ADVICE)
     left = Times(*(np.where(kind == KINDS.index("left"), 0.0, each) for each in time))
     right = np.choose(kind, [time.latest, np.inf, time.latest, (time2 or time).latest])
-    return pack(clock, left, Times(right, right), others)
+    return pack(scale, left, right, others)
 
 
-def read_events(values: Any) -> Array:
-    """True where the event happened."""
-    if infer_dtype(as_series(values, "event")) != "string":  # words explain themselves
-        refuse_inverted_flag(getattr(values, "name", None))
-    event = to_flags(values, "event")
+def pack_events(scale: TimeScale, columns: dict[str, Any], kind: str) -> Array:
+    """``y`` from the columns time and event. Events are of this `kind`, the rest right-censored."""
+    time, flags = scale.times(columns.pop("time"), "time"), columns.pop("event")
+    if infer_dtype(as_series(flags, "event")) != "string":  # words explain themselves
+        refuse_inverted_flag(getattr(flags, "name", None))
+    event = to_flags(flags, "event")
     refuse_rows(np.isnan(event), "event is missing")
-    return event == 1
+    kinds = np.where(event == 1, KINDS.index(kind), KINDS.index("right"))
+    return pack_kinds(scale, time, kinds, columns)
 
 
 def read_status(values: Any, codes: Any) -> Array:
@@ -109,7 +138,7 @@ def read_status(values: Any, codes: Any) -> Array:
     return pd.Index(KINDS).get_indexer(kinds)
 
 
-def refuse_flag_as_left(left: Array, right: Array) -> None:
+def _refuse_flag_as_left(left: Array, right: Array) -> None:
     """Refuse (event, time), which is scikit-survival's order, in place of (left, right)."""
     is_flag = np.isin(left, (0, 1)).all() and 0 < left.sum() < len(left)
     if not is_flag or not np.isfinite(right).all():

@@ -1,16 +1,19 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
+from support import assert_derivatives
 
-from sksurv_ic._baselines.smooth.baseline import SmoothModel
+from sksurv_ic._baselines.smooth.baseline import PILOT, SmoothBaseline, elevated
+from sksurv_ic._baselines.smooth.basis import Reshaped, WeibullPilot
 from sksurv_ic._baselines.smooth.families import Gamma, LogLogistic, LogNormal, Uniform, Weibull
-from sksurv_ic._baselines.smooth.pilots import Reshaped, WeibullPilot
-from sksurv_ic._core.likelihood import SmoothLikelihood, smooth_likelihood
+from sksurv_ic._baselines.smooth.problem import SmoothProblem, full_likelihood
+from sksurv_ic._core.effects import AFT, EFFECTS, PH, PO
+from sksurv_ic._core.likelihood import Likelihood
+from sksurv_ic._core.model import Model
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._core.terms import split_into_blocks
+from sksurv_ic._core.solvers.newton import Stopping
+from sksurv_ic._core.terms import Terms
 from sksurv_ic.target import IntervalSurv
 
 DISTRIBUTIONS = {
@@ -37,24 +40,28 @@ def mixed_sample():
 def some_model(kind, family, degree):
     weights = np.random.default_rng(1).dirichlet(np.ones(degree + 1))
     mu = 2.0 if family == Uniform() else 0.2
-    return SmoothModel(kind, family, 0.1, 2, np.r_[0.4, -0.3, mu, 0.2, weights])
+    return Model(
+        EFFECTS[kind], np.array([0.4, -0.3]), SmoothBaseline(family, 0.1, mu, 0.2, weights)
+    )
 
 
 def obvious_cdf(model, X, t):
-    eta = X @ model.coef
+    eta, baseline = X @ model.coef, model.baseline
     with np.errstate(divide="ignore"):
-        clock = np.log(t) - model.origin - (eta if model.kind == "aft" else 0)
-    u = DISTRIBUTIONS[model.family].cdf(np.exp(model.kappa) * clock - model.mu)
-    m = model.degree
-    cdf = sum(p * stats.beta.cdf(u, j + 1, m - j + 1) for j, p in enumerate(model.weights))
+        log_time = np.log(t) - baseline.origin - (eta if model.effect == AFT else 0)
+    u = DISTRIBUTIONS[baseline.family].cdf(
+        np.exp(baseline.log_slope) * log_time - baseline.location
+    )
+    m = baseline.degree
+    cdf = sum(p * stats.beta.cdf(u, j + 1, m - j + 1) for j, p in enumerate(baseline.weights))
     cdf = np.where(np.isinf(t), 1.0, cdf)
-    if model.kind == "po":
+    if model.effect == PO:
         return np.exp(eta) * cdf / (1 + np.expm1(eta) * cdf)
-    return 1 - (1 - cdf) ** np.exp(eta) if model.kind == "ph" else cdf
+    return 1 - (1 - cdf) ** np.exp(eta) if model.effect == PH else cdf
 
 
 def value(model, sample):
-    return SmoothLikelihood(split_into_blocks(sample), model)(model.params).value
+    return Likelihood(Terms(sample))(model).value
 
 
 @every_model
@@ -82,13 +89,13 @@ def test_derivatives_match_finite_differences(kind, family, degree):
 def test_derivatives_on_a_pilot(kind, degree, offset, refined):
     pilot = WeibullPilot(0.7, offset)
     family = Reshaped(pilot, np.array([0.5, 0.1, 0.0, 0.4])) if refined else pilot
-    check_derivatives(replace(some_model(kind, family, degree), hazard_scale=0.7))
+    check_derivatives(some_model(kind, family, degree).with_baseline(hazard_scale=0.7))
 
 
 @every_model
 def test_a_pilot_with_equal_weights_is_the_weibull_model(kind):
     weibull = some_model(kind, Weibull(), 0)
-    pilot = replace(weibull, family=WeibullPilot(0.3), hazard_scale=0.3).elevated(9)
+    pilot = elevated(weibull.with_baseline(family=WeibullPilot(0.3), hazard_scale=0.3), 9)
     assert_allclose(value(pilot, mixed_sample()), value(weibull, mixed_sample()))
 
 
@@ -113,25 +120,18 @@ def test_the_gamma_family_is_accurate_in_both_tails(shape, x):
 
 
 def check_derivatives(model, h=1e-6):
-    likelihood = smooth_likelihood(split_into_blocks(mixed_sample()), model)
     directions = np.eye(len(model.params))
-    directions[4:, 4:] -= model.weights  # stay on the simplex
-    at = likelihood(model.params)
-    for direction in directions:
-        up, down = (likelihood(model.params + sign * h * direction) for sign in (1, -1))
-        slope = (up.value - down.value) / (2 * h)
-        assert_allclose(at.gradient @ direction, slope, rtol=1e-5, atol=1e-6)
-        bend = (up.gradient - down.gradient) / (2 * h)
-        assert_allclose(directions @ at.hessian @ direction, directions @ bend, 1e-5, 1e-5)
-    scores = sum(rows.sum(axis=1) for _, rows in likelihood.scores(model.params))
-    assert_allclose(scores, at.gradient)
+    directions[4:, 4:] -= model.baseline.weights  # stay on the simplex
+    assert_derivatives(full_likelihood(Terms(mixed_sample()), model), model, directions, h)
 
 
 @pytest.mark.parametrize("kind", ["po", "ph"])
-def test_fixed_clock_changes_no_other_derivative(kind):
-    model, blocks = some_model(kind, Weibull(), 5), split_into_blocks(mixed_sample())
-    full = SmoothLikelihood(blocks, model)(model.params)
-    fixed = SmoothLikelihood(blocks, model, fixed_clock=True)(model.params)
+def test_a_fixed_pilot_changes_no_other_derivative(kind):
+    model, terms = some_model(kind, Weibull(), 5), Terms(mixed_sample())
+    full, fixed = (
+        Likelihood(terms)(model),
+        SmoothProblem(terms, Stopping(), PILOT).likelihood(model)(model),
+    )
     keep = np.r_[0, 1, 4:10]
     assert_allclose(fixed.gradient[keep], full.gradient[keep])
     assert_allclose(fixed.hessian[np.ix_(keep, keep)], full.hessian[np.ix_(keep, keep)])
@@ -152,5 +152,5 @@ def test_a_narrow_interval_is_density_times_width_in_both_tails(kind, time, widt
 
 
 def test_an_interval_where_survival_underflows():
-    model = SmoothModel("ph", Weibull(), 0.0, 2, np.array([0.0, 0, 0, 0, 1]))
+    model = Model(PH, np.zeros(2), SmoothBaseline(Weibull(), 0.0, 0.0, 0.0, np.ones(1)))
     assert_allclose(value(model, one_row(2000.0, 2001.0)), -2000 + np.log(1 - np.exp(-1)))

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sksurv_ic._baselines.step.problem import StepProblem
+from sksurv_ic._core.effects import EFFECTS
 from sksurv_ic._core.sample import Sample
 from sksurv_ic.datasets import make_interval_censored
 
@@ -12,7 +13,7 @@ from sksurv_ic.datasets import make_interval_censored
 def some_point(kind, n):
     X, y = make_interval_censored(n, exact=0.4, entry=(0, 8), random_state=0)
     rng = np.random.default_rng(0)
-    problem = StepProblem(Sample.from_target(X, y, rng.uniform(0.5, 2, n)), kind)
+    problem = StepProblem(Sample.from_target(X, y, rng.uniform(0.5, 2, n)), EFFECTS[kind])
     jumps = rng.uniform(0.5, 4, len(problem.places)) / len(problem.places)
     return replace(problem.likelihood, precision=0.3), np.r_[0.4, -0.3, jumps]
 

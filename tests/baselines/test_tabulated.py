@@ -3,14 +3,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sksurv_ic import BernsteinSurvival
-from sksurv_ic._baselines.smooth.baseline import SmoothModel
-from sksurv_ic._baselines.smooth.pilots import WeibullPilot
-from sksurv_ic._baselines.smooth.tabulated import TabulatedBlock, TabulatedLikelihood
-from sksurv_ic._core.likelihood import SmoothLikelihood
+from sksurv_ic._baselines.piecewise.baseline import PiecewiseBaseline
+from sksurv_ic._baselines.piecewise.pieces import Pieces
+from sksurv_ic._baselines.smooth.baseline import SmoothBaseline
+from sksurv_ic._baselines.smooth.basis import WeibullPilot
+from sksurv_ic._baselines.smooth.tabulated import TabulatedBlock
+from sksurv_ic._core.effects import EFFECTS, PH
+from sksurv_ic._core.likelihood import Likelihood
+from sksurv_ic._core.model import Model
 from sksurv_ic._core.penalties import ElasticNet, FirthPrior
 from sksurv_ic._core.sample import Sample
 from sksurv_ic._core.solvers.newton import Evaluation
-from sksurv_ic._core.terms import split_into_blocks
+from sksurv_ic._core.terms import Terms
 from sksurv_ic.datasets import make_interval_censored
 
 
@@ -28,15 +32,15 @@ def assert_derivatives(objective, params, free):
 def test_it_is_close_to_the_exact_likelihood_and_has_its_own_derivatives(kind, entry):
     X, y = make_interval_censored(300, baseline="weibull", exact=0.3, entry=entry, random_state=0)
     y["right"][:20] = y["left"][:20] + np.geomspace(1e-9, 0.1, 20)
-    blocks = split_into_blocks(Sample.from_target(X, y, np.linspace(0.5, 2, 300)))
-    pilot = SmoothModel(kind, WeibullPilot(0.7), 0.5, 2, np.array([0.4, -0.3, 0.1, 0.2, 1]), 0.7)
-    model = pilot.at(np.append(pilot.params[:4], np.random.default_rng(0).dirichlet([2] * 12)))
-    tabulated = TabulatedLikelihood([TabulatedBlock.of(block, pilot) for block in blocks], model)
-    exact = SmoothLikelihood(blocks, model)(model.params)
-    assert tabulated(model.params).value == pytest.approx(exact.value, abs=0.1)
+    terms = Terms(Sample.from_target(X, y, np.linspace(0.5, 2, 300)))
+    pilot = SmoothBaseline(WeibullPilot(0.7), 0.5, 0.1, 0.2, np.ones(1), 0.7)
+    weights = np.random.default_rng(0).dirichlet([2] * 12)
+    model = Model(EFFECTS[kind], np.array([0.4, -0.3]), pilot).with_baseline(weights=weights)
+    tabulated = Likelihood(terms, [TabulatedBlock(block, pilot) for block in terms.blocks])
+    assert tabulated(model).value == pytest.approx(Likelihood(terms)(model).value, abs=0.1)
     along_simplex = np.eye(16)[4] - np.eye(16)[9]
     for direction in (np.eye(16)[0], np.eye(16)[1], along_simplex):
-        up, at, down = (tabulated(model.params + h * direction) for h in (1e-6, 0, -1e-6))
+        up, at, down = (tabulated(model.at(model.params + h * direction)) for h in (1e-6, 0, -1e-6))
         assert (up.value - down.value) / 2e-6 == pytest.approx(at.gradient @ direction, 1e-5)
         change = (up.gradient - down.gradient) / 2e-6 - at.hessian @ direction
         assert_allclose([*change[:2], *np.diff(change[4:])], 0, atol=1e-3)
@@ -53,6 +57,7 @@ def test_the_search_chooses_as_the_exact_one_does(monkeypatch):
 
 @pytest.mark.parametrize("penalty", [FirthPrior(0.8), ElasticNet(np.arange(3.0), np.ones(3))])
 def test_the_derivatives_of_the_penalties(penalty):
-    flat = Evaluation(0.0, np.zeros(4), np.zeros((4, 4)))
-    params = np.array([0.5, -2, 1, 7])
-    assert_derivatives(lambda at: penalty.subtract_from(flat, at[:3]), params, range(4))
+    model = Model(PH, np.array([0.5, -2, 1]), PiecewiseBaseline(Pieces(np.zeros(0)), np.ones(1)))
+    assert_derivatives(
+        lambda at: penalty.add_to(Evaluation.zeros(4), model.at(at)), model.params, range(4)
+    )

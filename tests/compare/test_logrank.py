@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sksurv.compare import compare_survival
 from sksurv.util import Surv
-from support import shared_data
+from support import load_mable_cosmesis
 
 from sksurv_ic import IntervalSurv, SemiparametricSurvival
 from sksurv_ic.compare import logrank_test
@@ -14,11 +14,10 @@ GROUP = np.array(["low", "middle", "high"])[np.digitize(X[:, 0], [-0.5, 0.5])]
 
 
 def test_the_figures_of_the_interval_package():
-    X, y, reference = shared_data("breast_cosmesis")
+    X, y = load_mable_cosmesis()
     sun = logrank_test(y, X["chemo"], scores="sun")
-    assert sun.groups["z"][1] == pytest.approx(reference["logrank"]["sun_z_absolute"], abs=1e-4)
-    expected = reference["logrank"]["finkelstein_chi2"]
-    assert logrank_test(y, X["chemo"]).statistic == pytest.approx(expected, abs=1e-4)
+    assert sun.groups["z"][1] == pytest.approx(2.6684, abs=1e-4)
+    assert logrank_test(y, X["chemo"]).statistic == pytest.approx(7.8749, abs=1e-4)
 
 
 def test_suns_scores_are_observed_minus_expected_for_right_censored_times():

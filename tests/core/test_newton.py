@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sksurv_ic._core.solvers import newton
-from sksurv_ic._core.solvers.newton import Evaluation, maximize
+from sksurv_ic._core.solvers import dense
+from sksurv_ic._core.solvers.dense import DenseNewton
+from sksurv_ic._core.solvers.newton import Evaluation, Stopping, maximize
 
 
 @given(st.integers(0, 2**31))
@@ -15,7 +16,9 @@ def test_a_mixture_meets_its_optimality_conditions(seed):
         shares = densities / (densities @ weights)[:, None]
         return Evaluation(np.log(densities @ weights).sum(), shares.sum(axis=0), -shares.T @ shares)
 
-    found = maximize(objective, np.full(12, 1 / 12), np.arange(0), np.arange(12), 1e-10)
+    found = maximize(
+        objective, np.full(12, 1 / 12), DenseNewton(np.arange(0), [np.arange(12)]), Stopping()
+    )
     assert found.converged
     assert_allclose(found.params.sum(), 1)
     assert_allclose(found.at.gradient[found.params > 0], 30)
@@ -26,7 +29,9 @@ def test_negative_curvature_and_a_fixed_parameter():
     def objective(x):
         return Evaluation(np.cos(x).sum(), -np.sin(x), -np.diag(np.cos(x)))
 
-    found = maximize(objective, np.array([2.0, 1.0]), np.array([0]), np.arange(0), 1e-12)
+    found = maximize(
+        objective, np.array([2.0, 1.0]), DenseNewton(np.array([0])), Stopping(tol=1e-12)
+    )
     assert_allclose(found.params, [0, 1], atol=1e-8)
 
 
@@ -35,6 +40,6 @@ def test_a_step_is_found_where_the_active_set_method_gives_up(monkeypatch):
         raise RuntimeError("Maximum number of iterations reached.")
 
     problem = np.array([1.0, -3.0, 0.5]), np.eye(3) + 0.3, np.array([0.2, 0.0])
-    expected = newton.bounded_newton_step(*problem)
-    monkeypatch.setattr(newton, "nnls", give_up)
-    assert_allclose(newton.bounded_newton_step(*problem), expected)
+    expected = dense.bounded_newton_step(*problem)
+    monkeypatch.setattr(dense, "nnls", give_up)
+    assert_allclose(dense.bounded_newton_step(*problem), expected)

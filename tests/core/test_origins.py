@@ -1,14 +1,18 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy import integrate, stats
+from support import assert_derivatives
 
 from sksurv_ic import IntervalSurv, ParametricSurvival
-from sksurv_ic._baselines.smooth.baseline import SmoothModel
+from sksurv_ic._baselines.smooth.baseline import SmoothBaseline
 from sksurv_ic._baselines.smooth.families import Gamma, LogNormal
-from sksurv_ic._baselines.smooth.problem import SmoothProblem
-from sksurv_ic._core.origins import OriginLaw, Spread
+from sksurv_ic._baselines.smooth.problem import full_likelihood
+from sksurv_ic._core.effects import EFFECTS
+from sksurv_ic._core.model import Model
+from sksurv_ic._core.origins import OriginDistribution, OriginQuadrature
 from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.terms import Terms
 from sksurv_ic.datasets import load_h1n1_incubation, make_cure
 
 INF, LAW = np.inf, stats.lognorm(0.3, scale=1.5)
@@ -16,7 +20,7 @@ INF, LAW = np.inf, stats.lognorm(0.3, scale=1.5)
 
 def probability(window, law=None):
     y = IntervalSurv.from_doubly_censored(*np.array([window, (0, 1, 2, 3)]).T)
-    spread = Spread.of(Sample.from_target(np.zeros((2, 0)), y), law)
+    spread = OriginQuadrature.of(Sample.from_target(np.zeros((2, 0)), y), law)
     left, right = spread.nodes.left, spread.nodes.right
     with np.errstate(divide="ignore"):
         nodes = np.log(np.where(left == right, LAW.pdf(left), LAW.cdf(right) - LAW.cdf(left)))
@@ -48,7 +52,9 @@ def test_the_nodes_integrate_over_a_uniform_origin(window):
 
 
 def test_an_origin_law_is_cut_to_the_window_or_gives_way_to_the_uniform():
-    law = OriginLaw(np.array([0, 1.5, 2]), np.array([1, 1.5, 3]), np.array([0.2, 0.3, 0.5]))
+    law = OriginDistribution(
+        np.array([0, 1.5, 2]), np.array([1, 1.5, 3]), np.array([0.2, 0.3, 0.5])
+    )
     parts = [probability((*window, 3, 4)) for window in [(0.5, 1), (1.5, 1.5), (2, 2.2)]]
     assert probability((0.5, 2.2, 3, 4), law) == pytest.approx(np.dot(parts, [0.2, 0.6, 0.2]))
     assert probability((5, 6, 7, 8), law) == pytest.approx(probability((5, 6, 7, 8)))
@@ -56,7 +62,7 @@ def test_an_origin_law_is_cut_to_the_window_or_gives_way_to_the_uniform():
 
 def test_many_small_masses_in_a_window_are_pooled_with_little_error():
     points = (np.arange(500) + 0.5) / 250
-    law = OriginLaw(points, points, np.full(500, 1 / 500))
+    law = OriginDistribution(points, points, np.full(500, 1 / 500))
     assert probability((0, 2, 2.5, 3), law) == pytest.approx(probability((0, 2, 2.5, 3)), rel=2e-3)
 
 
@@ -64,16 +70,9 @@ def test_many_small_masses_in_a_window_are_pooled_with_little_error():
 def test_derivatives_of_the_integrated_likelihood(kind, family):
     X, y = make_cure(40, cured=0, origin_window=2.0, exact=0.3, follow_up=(0, 6), random_state=0)
     sample = Sample.from_target(X, y, np.random.default_rng(0).uniform(0.5, 2, 40))
-    params, h = np.array([0.4, -0.3, 0.2, 0.1, 1.0]), 1e-4
-    model = SmoothModel(kind, family, 0.1, 2, params)
-    likelihood = SmoothProblem.of(sample, np.arange(4)).likelihood(model)
-    at = likelihood(params)
-    for direction in np.eye(5)[:4]:
-        up, down = (likelihood(params + sign * h * direction) for sign in (1, -1))
-        assert_allclose(at.gradient @ direction, (up.value - down.value) / (2 * h), 1e-5)
-        bend = (up.gradient - down.gradient) / (2 * h)
-        assert_allclose((at.hessian @ direction)[:4], bend[:4], 1e-4)
-    assert_allclose(sum(rows.sum(axis=1) for _, rows in likelihood.scores(params)), at.gradient)
+    baseline = SmoothBaseline(family, 0.1, 0.2, 0.1, np.ones(1))
+    model = Model(EFFECTS[kind], np.array([0.4, -0.3]), baseline)
+    assert_derivatives(full_likelihood(Terms(sample), model), model, np.eye(5)[:4], h=1e-4)
 
 
 def test_the_incubation_period_of_h1n1():

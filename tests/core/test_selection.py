@@ -5,7 +5,9 @@ from sksurv_ic._core.selection import Candidate, change_point_statistic, selecti
 
 
 def chosen(log_likelihoods, rule, least=0):
-    candidates = [Candidate(size, None, value, size) for size, value in enumerate(log_likelihoods)]
+    candidates = [
+        Candidate(size, None, value, size, 1) for size, value in enumerate(log_likelihoods)
+    ]
     return selection_path(candidates, "size", rule, 100, least)["selected"].idxmax()
 
 

@@ -6,9 +6,9 @@ from scipy import stats
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
-from support import X, estimators_with, fit, y
+from support import X, adapt, all_estimators, estimators_with, fit, y
 
-from sksurv_ic import BernsteinSurvival, IntervalSurv
+from sksurv_ic import BernsteinSurvival, IntervalSurv, SampledCohortSurvival
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.metrics import calibration_error, calibration_table, log_likelihood
 
@@ -23,9 +23,18 @@ def test_the_likelihood_by_hand():
         assert log_likelihood(y, *curves, sample_weight=[1, 2, 3, 4]) == pytest.approx(expected)
 
 
-@estimators_with()
+@estimators_with(among=all_estimators)
 def test_our_own_curves_give_the_score(estimator):
+    estimator, y = adapt(estimator)
     model = fit(estimator)
+    assert log_likelihood(y, model.predict_survival_function(X)) == pytest.approx(model.score(X, y))
+
+
+@pytest.mark.parametrize("entry", [None, (0, 1)])
+def test_the_curves_of_unmeasured_rows_give_the_score(entry):
+    X, y = make_interval_censored(300, exact=1, entry=entry, random_state=0)
+    X[::3, 0] = np.nan
+    model = SampledCohortSurvival().fit(X, y)
     assert log_likelihood(y, model.predict_survival_function(X)) == pytest.approx(model.score(X, y))
 
 

@@ -3,29 +3,29 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from sklearn.model_selection import GridSearchCV
-from support import assert_valid_curves, shared_data
+from support import assert_derivatives, assert_valid_curves, shared_data
 
 from sksurv_ic import AdditiveHazardsSurvival, IntervalSurv
 from sksurv_ic._baselines.piecewise.pieces import Pieces
+from sksurv_ic._core.fit import Problem
+from sksurv_ic._core.model import Model
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._models.additive.model import AdditiveLikelihood
+from sksurv_ic._core.solvers.newton import Stopping
+from sksurv_ic._core.terms import Terms
+from sksurv_ic._models.additive.model import AdditiveBaseline, AdditiveHazards
 from sksurv_ic.datasets import make_additive_hazards, make_interval_censored
 from sksurv_ic.exceptions import SeparationWarning
 
 X, y = make_additive_hazards(300, exact=0.3, entry=(0, 1), random_state=0)
 
 
-def test_derivatives_match_finite_differences():
-    weight = np.random.default_rng(0).uniform(0.5, 2, 300)
-    likelihood = AdditiveLikelihood(Sample.from_target(X, y, weight), Pieces(np.array([0.8, 2])))
-    params, h = np.array([0.3, -0.2, 0.5, 1.0, 2.0]), 1e-6
-    at = likelihood(params)
-    for direction in np.eye(5):
-        up, down = (likelihood(params + sign * h * direction) for sign in (1, -1))
-        assert_allclose(at.gradient @ direction, (up.value - down.value) / (2 * h), 1e-6)
-        assert_allclose(at.hessian @ direction, (up.gradient - down.gradient) / (2 * h), 1e-6, 1e-6)
-    assert_allclose(likelihood.row_scores(params).sum(axis=0), at.gradient)
-    assert weight @ likelihood.row_values(params) == pytest.approx(at.value)
+@pytest.mark.parametrize("most_dense", [0, 10**6], ids=["sparse", "dense"])
+def test_derivatives_match_finite_differences(most_dense, monkeypatch):
+    monkeypatch.setattr("sksurv_ic._core.lookup._MOST_DENSE_ENTRIES", most_dense)
+    sample = Sample.from_target(X, y, np.random.default_rng(0).uniform(0.5, 2, 300))
+    baseline = AdditiveBaseline(Pieces(np.array([0.8, 1.3, 2])), np.array([0.5, 0.7, 1, 2]), 0.6)
+    model = Model(AdditiveHazards(), np.array([0.3, -0.2]), baseline)
+    assert_derivatives(Problem(Terms(sample, False), Stopping()).likelihood(model), model)
 
 
 @pytest.mark.parametrize("variance", ["hessian", "profile"])

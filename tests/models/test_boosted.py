@@ -5,8 +5,8 @@ from sklearn.exceptions import ConvergenceWarning
 from support import X, fit, y
 
 from sksurv_ic import BernsteinSurvival, BoostedSurvival, IntervalSurv
-from sksurv_ic._core.effects import LINKS
 from sksurv_ic._core.sample import Sample
+from sksurv_ic._core.terms import Terms
 from sksurv_ic._models.ensemble.boosting import PredictorLikelihood
 from sksurv_ic.datasets import make_interval_censored, make_nonlinear
 
@@ -20,7 +20,7 @@ def test_the_rows_likelihood_and_its_derivatives(kind):
     y["entry"][0] = 0
     model = BernsteinSurvival(kind, degree=4, reference=[0], fixed_coef=[1]).fit(X, y)
     sample = Sample.from_target(X, y)
-    rows, eta = PredictorLikelihood(LINKS[kind], model._curves.curves, sample), sample.X[:, 0]
+    rows, eta = PredictorLikelihood(model._curves.curves, Terms(sample)), sample.X[:, 0]
     assert rows(eta)[0].sum() == pytest.approx(model.log_likelihood_)
     assert_allclose((rows(eta + 1e-5) - rows(eta - 1e-5))[:2] / 2e-5, rows(eta)[1:], atol=1e-6)
 

@@ -33,7 +33,9 @@ def test_the_value_is_the_obvious_one(entry, cells):
         own = likelihood.support.stratum == x[2]
         z, mass = likelihood.support.values[own, 0], np.exp(log_mass[own])
         through, reached, total = mass.copy(), mass.copy(), 0.0
-        for k, (times, jumps) in enumerate(zip(likelihood.times, log_jumps, strict=True)):
+        for k in range(2):
+            times = np.unique(rows.right[rows.cause == k + 1])
+            jumps = log_jumps[likelihood.place[0] == k]
             risk = np.exp((np.column_stack([0 * z + x[0], z]) - likelihood.centres[k]) @ coef[k])
             through *= np.exp(-risk * np.exp(jumps[times <= time]).sum())
             through *= risk * np.exp(jumps[times == time]) if cause == k + 1 else 1
@@ -61,12 +63,12 @@ def test_the_gradient_matches_finite_differences(entry, cells):
 @pytest.mark.parametrize(("n_causes", "scale"), [(1, 0.05), (1, 3), (2, 0.05), (2, 0.5), (3, 0.01)])
 def test_the_skeleton_gives_the_exact_sums(n_causes, scale, monkeypatch):
     rng = np.random.default_rng(0)
-    gathered = scale * rng.uniform(size=(4000, 1)) * rng.lognormal(0, 0.5, (4000, n_causes))
+    cumulative = scale * rng.uniform(size=(4000, 1)) * rng.lognormal(0, 0.5, (4000, n_causes))
     ratios, mass = rng.lognormal(0, 0.7, (800, n_causes)), rng.uniform(size=800)
-    assert sums._skeleton(gathered, ratios - ratios.min(axis=0)) is not None
-    fast = sums.covariate_sums(gathered, np.ones(4000), ratios, mass)
+    assert sums._skeleton(cumulative, ratios - ratios.min(axis=0)) is not None
+    fast = sums.covariate_sums(cumulative, np.ones(4000), ratios, mass)
     monkeypatch.setattr(sums, "_FEWEST_ROWS", np.inf)
-    exact = sums.covariate_sums(gathered, np.ones(4000), ratios, mass)
+    exact = sums.covariate_sums(cumulative, np.ones(4000), ratios, mass)
     assert_allclose(fast.log_total, exact.log_total, 0, 1e-7)
     assert_allclose(fast.mean_ratio, exact.mean_ratio, 1e-6)
     assert_allclose(fast.by_value, exact.by_value, 1e-6)

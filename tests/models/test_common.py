@@ -1,31 +1,54 @@
 """Checks that every public estimator passes, for whichever members it has."""
 
 import copy
+import inspect
 import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.integrate import cumulative_trapezoid
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import get_tags
 from sksurv.functions import StepFunction
 from sksurv.util import Surv
-from support import TIMES, X, assert_same_fit, assert_valid_curves, estimators_with, fit, y
+from support import (
+    TIMES,
+    X,
+    adapt,
+    all_estimators,
+    assert_same_fit,
+    assert_valid_curves,
+    estimators_with,
+    fit,
+    takes_intervals,
+    y,
+)
 
+import sksurv_ic
 from sksurv_ic import IntervalSurv
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
 
 LEFT, RIGHT = y["left"], y["right"]
-every_estimator = estimators_with()
-with_coefficients = estimators_with("wald_test")
-smooth = estimators_with("predict_density_function")
+every_estimator = estimators_with(among=all_estimators)
+with_coefficients = estimators_with("wald_test", among=all_estimators)
+smooth = estimators_with("predict_density_function", among=all_estimators)
+
+
+def test_no_public_estimator_is_left_out():
+    # By another route than all_estimators: whatever can be fitted, whether in __all__ or not.
+    classes = [
+        cls for name, cls in inspect.getmembers(sksurv_ic, inspect.isclass) if name[0] != "_"
+    ]
+    public = {cls for cls in classes if hasattr(cls, "fit")}
+    assert {type(each) for each in every_estimator.args[1]} == public
 
 
 @every_estimator
@@ -35,7 +58,8 @@ def test_curves_are_valid_for_any_row_and_time(estimator):
     assert_valid_curves(model, far, np.r_[1e-200, np.geomspace(1e-6, 1e9, 200), np.inf])
     assert np.isfinite(model.predict(far)).all()
     for left, right in [(1e9, 1e9), (1e-9, 1e-9), (1e9, np.inf), (0, 1e-9), (1e3, 1e9)]:
-        assert np.isfinite(model.score(far, IntervalSurv.from_arrays([left] * 9, [right] * 9)))
+        _, target = adapt(estimator, IntervalSurv.from_arrays([left] * 9, [right] * 9))
+        assert np.isfinite(model.score(far, target))
 
 
 @every_estimator
@@ -92,6 +116,7 @@ def test_density_and_hazard_integrate_to_the_curves(estimator):
 @pytest.mark.parametrize("entry", [None, (0.5, 1.5)])
 def test_the_training_score_is_the_mean_log_likelihood(estimator, entry):
     X, y = make_interval_censored(200, baseline="weibull", exact=0.3, entry=entry, random_state=1)
+    estimator, y = adapt(estimator, y)
     model = fit(estimator, X, y)
     assert model.score(X, y) * len(y) == pytest.approx(model.log_likelihood_)
 
@@ -100,6 +125,7 @@ def test_the_training_score_is_the_mean_log_likelihood(estimator, entry):
 @pytest.mark.filterwarnings("ignore:The NPMLE falls steeply")
 def test_curves_start_at_the_earliest_entry(estimator):
     X, y = make_interval_censored(400, baseline="weibull", entry=(1, 1.2), random_state=0)
+    estimator, y = adapt(estimator, y)
     model = fit(estimator, X, y)
     assert model.start_time_ == y["entry"].min()
     assert (model.predict_survival_function(X[:2], times=[0.5, model.start_time_]) == 1).all()
@@ -117,28 +143,35 @@ def test_curves_start_at_the_earliest_entry(estimator):
 @pytest.mark.parametrize(
     "spelling",
     [
-        IntervalSurv.from_arrays(np.where(LEFT == 0, np.nan, LEFT), RIGHT),
-        IntervalSurv.from_arrays(np.where(LEFT == 0, -np.inf, LEFT), RIGHT),
-        IntervalSurv.from_arrays(LEFT, np.where(np.isinf(RIGHT), np.nan, RIGHT)),
-        IntervalSurv.from_arrays(LEFT, RIGHT, entry=np.zeros(len(y))),
-        pd.DataFrame({"right": np.where(np.isinf(RIGHT), np.nan, RIGHT), "left": LEFT}),
-        pl.DataFrame({"left": LEFT, "right": RIGHT}),
+        lambda a, b: IntervalSurv.from_arrays(np.where(a == 0, np.nan, a), b),
+        lambda a, b: IntervalSurv.from_arrays(np.where(a == 0, -np.inf, a), b),
+        lambda a, b: IntervalSurv.from_arrays(a, np.where(np.isinf(b), np.nan, b)),
+        lambda a, b: IntervalSurv.from_arrays(a, b, entry=np.zeros(len(a))),
+        lambda a, b: pd.DataFrame({"right": np.where(np.isinf(b), np.nan, b), "left": a}),
+        lambda a, b: pl.DataFrame({"left": a, "right": b}),
     ],
 )
 def test_every_spelling_of_the_target_gives_the_same_fit(estimator, spelling):
-    assert_same_fit(fit(estimator), fit(estimator, y=spelling), X, TIMES, 1e-12)
+    estimator, y = adapt(estimator)
+    other = fit(estimator, y=spelling(y["left"], y["right"]))
+    assert_same_fit(fit(estimator), other, X, TIMES, 1e-12)
 
 
 @every_estimator
 def test_intervals_of_width_1e_12_equal_exact_times(estimator):
-    narrow = IntervalSurv.from_arrays(np.where(LEFT == RIGHT, LEFT * (1 - 1e-12), LEFT), RIGHT)
+    estimator, y = adapt(estimator)
+    left, right = y["left"], y["right"]
+    narrow = IntervalSurv.from_arrays(np.where(left == right, left * (1 - 1e-12), left), right)
     assert_same_fit(fit(estimator), fit(estimator, y=narrow), X, TIMES)
 
 
 @every_estimator
 def test_rows_without_information_change_nothing(estimator):
+    estimator, y = adapt(estimator)
     padded = IntervalSurv.from_arrays(
-        np.r_[LEFT, 0, 9], np.r_[RIGHT, np.inf, np.inf], entry=np.r_[np.zeros(len(y)), 0, 9]
+        np.r_[y["left"], 0, 9],
+        np.r_[y["right"], np.inf, np.inf],
+        entry=np.r_[np.zeros(len(y)), 0, 9],
     )
     padded_X = np.vstack([X, [[50, 50], [-9, 3]]])
     model, other = fit(estimator), fit(estimator, padded_X, padded)
@@ -158,12 +191,14 @@ def test_an_event_at_time_zero_is_left_censored_at_the_first_time(estimator):
 
 
 @every_estimator
-@given(st.integers(0, 2**31))
+@given(seed=st.integers(0, 2**31))
+@example(seed=5914)  # two of the mixture's searches reach one mode, in only some orders
 def test_weights_and_counts_are_repeated_rows(estimator, seed):
+    estimator, y = adapt(estimator)
     rng = np.random.default_rng(seed)
     count, weight = rng.integers(0, 3, len(y)), rng.integers(1, 3, len(y))
     rows = rng.permutation(np.repeat(np.arange(len(y)), count * weight))
-    counted = IntervalSurv.from_arrays(LEFT, RIGHT, count=count)
+    counted = IntervalSurv.from_arrays(y["left"], y["right"], count=count)
     repeated, weighted = fit(estimator, X[rows], y[rows]), fit(estimator, X, counted, weight)
     assert_same_fit(repeated, weighted, X, TIMES)
     assert weighted.score(X, counted, weight) == pytest.approx(repeated.score(X[rows], y[rows]))
@@ -175,7 +210,8 @@ def test_weights_and_counts_are_repeated_rows(estimator, seed):
 @given(st.floats(-8, 8), st.floats(-6, 6), st.floats(-1e5, 1e5))
 def test_units_and_shifts_change_no_prediction(estimator, time_power, feature_power, shift):
     unit, moved = 10**time_power, (X + np.array([shift, 2020])) * [10**feature_power, -1]
-    other = fit(estimator, moved, IntervalSurv.from_arrays(LEFT * unit, RIGHT * unit))
+    rescaled, target = adapt(estimator, IntervalSurv.from_arrays(LEFT * unit, RIGHT * unit))
+    other = fit(rescaled, moved, target)
     assert_same_fit(fit(estimator), other, X, TIMES, other_X=moved, time_factor=unit)
 
 
@@ -190,6 +226,7 @@ def test_every_container_of_features_gives_the_same_fit(estimator, container):
 
 @every_estimator
 def test_fit_without_covariates(estimator):
+    estimator, y = adapt(estimator)
     model = fit(estimator, None)
     assert model.predict_survival_function(None, times=TIMES).shape == (1, len(TIMES))
     assert_array_equal(model.predict(X), np.full(len(X), model.predict(None)))
@@ -198,6 +235,7 @@ def test_fit_without_covariates(estimator):
 
 @every_estimator
 def test_inputs_stay_unchanged(estimator):
+    estimator, y = adapt(estimator)
     raw = np.array([(np.nan if a == 0 else a, b) for a, b in y], dtype=y.dtype)
     inputs = [X.copy(), raw, np.linspace(1, 2, len(y))]
     for array in inputs:
@@ -215,9 +253,8 @@ def test_inputs_stay_unchanged(estimator):
         (pd.DataFrame({"left": LEFT, "right": np.r_[RIGHT[:-1], -1]}), "negative time in row 149"),
         (LEFT, "no named fields"),
         (np.column_stack([LEFT, RIGHT]), "no named fields"),
-        (pd.DataFrame({"left": LEFT, "right": RIGHT, "cause": 1}), r"honoured here: \['cause'\]"),
         (IntervalSurv.from_arrays(LEFT, RIGHT, component=[9] * len(y)), "component"),
-        (y[:-1], "X has 150 rows but y has 149"),
+        (IntervalSurv.from_arrays(LEFT[:-1], LEFT[:-1]), "X has 150 rows but y has 149"),
     ],
 )
 def test_bad_targets_are_refused(estimator, target, message):
@@ -228,11 +265,24 @@ def test_bad_targets_are_refused(estimator, target, message):
         model.predict(X)
 
 
+@every_estimator
+def test_causes_are_refused_unless_they_can_be_predicted(estimator):
+    estimator, y = adapt(estimator)
+    target = pd.DataFrame(y).assign(cause=np.isfinite(RIGHT) * (1 + np.arange(len(y)) % 2))
+    if hasattr(estimator, "predict_cumulative_incidence"):
+        assert fit(estimator, X, target).predict_cumulative_incidence(X, TIMES).shape[1] == 2
+    else:
+        with pytest.raises(ValueError, match=r"honoured here: \['cause'\]"):
+            fit(estimator, X, target)
+
+
 @with_coefficients
 def test_bad_features_and_weights_are_refused(estimator):
     frame = pd.DataFrame(X, columns=["a", "b"])
-    with pytest.raises(ValueError, match=r"NaN or inf \('b'\) in row 3"):
-        fit(estimator, frame.assign(b=frame["b"].mask(frame.index == 3)))
+    allows_nan = get_tags(estimator).input_tags.allow_nan
+    bad, named = (np.inf, "inf") if allows_nan else (np.nan, "NaN or inf")
+    with pytest.raises(ValueError, match=rf"{named} \('b'\) in row 3"):
+        fit(estimator, frame.assign(b=frame["b"].mask(frame.index == 3, bad)))
     with pytest.raises(ValueError, match=r"'dose' holds text that is no number in row 0 \('<1'\)"):
         fit(estimator, frame.assign(dose=["<1", *map(str, range(len(y) - 1))]))
     with pytest.raises(ValueError, match="'seen' holds dates"):
@@ -247,15 +297,19 @@ def test_redundant_columns_get_zero_and_a_warning(estimator):
     with pytest.warns(CollinearityWarning, match="'one', 'sum'"):
         model = fit(estimator, frame)
     plain = fit(estimator)
-    assert_allclose(model.coef_, [plain.coef_[0], 0, plain.coef_[1], 0], atol=1e-8)
-    expected = [plain.standard_errors_[0], np.nan, plain.standard_errors_[1], np.nan]
+    assert_allclose(model.coef_, np.insert(plain.coef_, [1, 2], 0, axis=-1), atol=1e-8)
+    expected = np.insert(plain.standard_errors_, [1, 2], np.nan, axis=-1)
     assert_allclose(model.standard_errors_, expected, rtol=1e-6)
 
 
 @with_coefficients
-@pytest.mark.parametrize("group", [np.isinf(RIGHT), LEFT == 0], ids=["no events", "all early"])
+@pytest.mark.parametrize("kind", ["no events", "all early"])
 @pytest.mark.parametrize("size", [1, 20])
-def test_separation_is_named_and_predictions_stay_finite(estimator, group, size):
+def test_separation_is_named_and_predictions_stay_finite(estimator, kind, size):
+    estimator, y = adapt(estimator)
+    # Among exact times, only the very first ones are as early as can be.
+    early = LEFT == 0 if takes_intervals(estimator) else y["right"] <= np.sort(y["right"])[size - 1]
+    group = early if kind == "all early" else np.isinf(RIGHT)
     frame = pd.DataFrame({"a": X[:, 0], "culprit": group & (group.cumsum() <= size)})
     with pytest.warns(SeparationWarning, match="by 'culprit':"):
         model = fit(estimator, frame)
@@ -264,12 +318,26 @@ def test_separation_is_named_and_predictions_stay_finite(estimator, group, size)
 
 
 @every_estimator
-def test_stopping_short_is_reported(estimator, monkeypatch):
-    monkeypatch.setattr("sksurv_ic._core.solvers.newton.MAX_ITERATIONS", 1)
+def test_stopping_short_is_reported(estimator):
     with pytest.warns(UserWarning) as caught:  # noqa: PT030
-        model = fit(estimator)
+        model = fit(estimator, max_iter=1)
     assert ConvergenceWarning in [warning.category for warning in caught]
     assert not model.converged_
+
+
+@every_estimator
+def test_a_looser_tolerance_takes_no_more_steps(estimator):
+    assert fit(estimator, tol=1e-4).n_iter_ <= fit(estimator).n_iter_
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("max_iter", v) for v in (0, 2.5, None)] + [("tol", v) for v in (0, -1, np.nan, np.inf, "1")],
+)
+def test_bad_stopping_rules_are_refused(estimator, name, value):
+    with pytest.raises(ValueError, match=name):
+        fit(estimator, **{name: value})
 
 
 @every_estimator
@@ -287,7 +355,7 @@ def test_stopping_short_is_reported(estimator, monkeypatch):
     ],
 )
 def test_tiny_and_degenerate_samples_give_valid_curves(estimator, left, right):
-    y = IntervalSurv.from_arrays(left, right)
+    estimator, y = adapt(estimator, IntervalSurv.from_arrays(left, right))
     model = fit(estimator, None, y)
     assert_valid_curves(model, None, TIMES)
     assert model.score(None, y) > -3

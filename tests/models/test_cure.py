@@ -7,13 +7,17 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.integrate import trapezoid
 from scipy.special import expit
-from support import assert_same_fit, shared_data
+from support import assert_derivatives, assert_same_fit, shared_data
 
 from sksurv_ic import IntervalSurv, MixtureCureSurvival, Turnbull
+from sksurv_ic._baselines.piecewise.baseline import PiecewiseBaseline
 from sksurv_ic._baselines.piecewise.pieces import Pieces
+from sksurv_ic._core.fit import Problem
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._models.cure.model import CureCurves, CureLikelihood
-from sksurv_ic._models.cure.origins import fit_origin_law
+from sksurv_ic._core.solvers.newton import Stopping
+from sksurv_ic._core.terms import Terms
+from sksurv_ic._models.cure.model import CuredGroup, CureModel
+from sksurv_ic._models.cure.origins import estimate_origins
 from sksurv_ic.datasets import make_cure
 from sksurv_ic.exceptions import NoPlateauWarning
 
@@ -23,17 +27,13 @@ X, y = make_cure(300, origin_window=1.6, exact=0.2, random_state=0)
 @pytest.mark.parametrize("design", [{"origin_window": 2.0}, {"entry": (0, 1)}], ids=str)
 def test_derivatives_match_finite_differences(design):
     X, y = make_cure(60, exact=0.3, follow_up=(0, 10), random_state=0, **design)
-    sample = Sample.from_target(np.tile(X, 2), y, np.random.default_rng(0).uniform(0.5, 2, 60))
-    params, h = np.array([0.3, -0.2, 0.5, 0.6, -0.4, -1.0, -0.3, 0.2]), 1e-6
-    form = CureCurves(Pieces(np.array([0.8, 2])), 2, 20.0, fit_origin_law(sample), params)
-    likelihood = CureLikelihood(sample, form)
-    at = likelihood(params)
-    for direction in np.eye(8):
-        up, down = (likelihood(params + sign * h * direction) for sign in (1, -1))
-        assert_allclose(at.gradient @ direction, (up.value - down.value) / (2 * h), 1e-6, 1e-6)
-        assert_allclose(at.hessian @ direction, (up.gradient - down.gradient) / (2 * h), 1e-5, 1e-6)
-    assert_allclose(likelihood.term_scores(params).sum(axis=0), at.gradient)
-    assert sample.weight @ likelihood.row_values(params) == pytest.approx(at.value)
+    weight = np.random.default_rng(0).uniform(0.5, 2, 60)
+    sample = Sample.from_target(np.c_[X, np.ones(60), X], y, weight)
+    baseline = PiecewiseBaseline(Pieces(np.array([0.8, 2])), np.array([-1.0, -0.3, 0.2]), 20.0)
+    coef = np.array([0.3, -0.2, 0.5, 0.6, -0.4])
+    model = CureModel(CuredGroup(2), coef, baseline, estimate_origins(sample))
+    problem = Problem(Terms(sample, False, model.quadrature), Stopping())
+    assert_derivatives(problem.likelihood(model), model)
 
 
 def origin_grid(y, points):

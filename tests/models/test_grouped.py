@@ -13,7 +13,8 @@ from support import assert_valid_curves, shared_data
 
 from sksurv_ic import GroupedTimeSurvival, IntervalSurv
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._models.grouped.fit import GroupedRecipe
+from sksurv_ic._core.solvers.newton import Stopping
+from sksurv_ic._models.grouped.fit import GroupedFitter
 from sksurv_ic._models.grouped.life_table import LifeTable
 from sksurv_ic._models.grouped.likelihood import GroupedLikelihood
 from sksurv_ic.datasets import make_interval_censored, make_split_plot
@@ -35,9 +36,10 @@ def test_derivatives_match_finite_differences(link, stretch):
         stretch * y["left"], stretch * y["right"], cluster=y["cluster"], count=y["count"]
     )
     table = LifeTable.of(Sample.from_target(X, visits), EDGES)
-    likelihood = GroupedLikelihood(table, GroupedRecipe(link, EDGES, np.eye(1), False)._form(table))
+    form = GroupedFitter(link, EDGES, np.eye(1), False, Stopping())._form(table)
+    likelihood = GroupedLikelihood(table, form)
     params, h = np.array([0.3, 0.1, -0.1, 0.05, 0.5, 0.4, 0.6, 0.7, 0.3]), 1e-6
-    nodes = likelihood.adapt(params, np.zeros(8), np.ones(8), 9)[0]
+    nodes = likelihood.adapt(params, likelihood.at_zero)
     at = likelihood(params, nodes)
     for direction in np.eye(9):
         up, down = (likelihood(params + sign * h * direction, nodes) for sign in (1, -1))
@@ -145,7 +147,7 @@ def test_no_deaths_no_survivors_and_identical_units(link, method):
 
 
 @given(st.sampled_from(["cloglog", "log", "logit"]), st.floats(-6, 6), st.floats(-1e4, 1e4))
-def test_counts_units_and_shifts(link, power, shift):
+def test_counts_units_and_shifts_with_unit_effects_under_every_link(link, power, shift):
     rows, unit = np.repeat(np.arange(len(y)), y["count"].astype(int))[::-1], 10**power
     each = IntervalSurv.from_arrays(
         y["left"][rows] * unit, y["right"][rows] * unit, cluster=y["cluster"][rows]
@@ -224,3 +226,14 @@ def test_exact_times_beside_censoring_within_intervals_are_piecewise_exponential
         model.predict_cumulative_hazard_function(None, times=[2, 4])[0], 2 * rates.cumsum(), 1e-5
     )
     assert model.log_likelihood_ == pytest.approx(2 * np.log(rates).sum() - 4)
+
+
+def test_exact_times_are_grouped_except_in_an_interval_that_nobody_outlives():
+    time = np.array([0.5, 1.7, 2.5, 3.2, 4])
+    y = IntervalSurv.from_arrays(time, time, resolution=0)
+    model = GroupedTimeSurvival([2, 4]).fit(None, y)
+    rates = np.array([-np.log(3 / 5) / 2, 3 / 3.7])
+    cumulative = model.predict_cumulative_hazard_function(None, times=[2, 4])[0]
+    assert_allclose(cumulative, 2 * rates.cumsum(), 1e-5)
+    exposure = np.array([8.2, 3.7])
+    assert 5 * model.score(None, y) == pytest.approx([2, 3] @ np.log(rates) - exposure @ rates)

@@ -159,3 +159,18 @@ def test_the_order_of_the_labels_does_not_change_the_weights(loss):
     )
     assert_allclose(one, other[::-1], atol=0.004)
     assert one.sum() == pytest.approx(1)
+
+
+def test_weights_are_repeated_rows_at_the_maximum():
+    weight = np.arange(len(y)) % 3
+    model = GeneralizedExponentialMixture(method="mle")
+    expected = estimates(model.fit(None, np.repeat(y, weight)[::-1]))
+    assert_allclose(estimates(model.fit(None, y, weight)), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_round_off_does_not_reach_the_importance_sample(seed):
+    _, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=seed)
+    other = IntervalSurv.from_arrays(7.3 * y["left"][::-1], 7.3 * y["right"][::-1])
+    model, rescaled = (GeneralizedExponentialMixture().fit(None, each) for each in (y, other))
+    assert_allclose(7.3 * rescaled.rates_, model.rates_, rtol=1e-9)

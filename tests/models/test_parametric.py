@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from support import shared_data
+from support import load_mable_cosmesis, shared_data
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, ParametricSurvival
 from sksurv_ic.datasets import load_hiv_denmark, make_interval_censored
@@ -16,19 +16,56 @@ FROZEN = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", ["hiv_denmark", "breast_cosmesis", "diabetes_nephropathy", "mice_tumours"]
-)
-@pytest.mark.parametrize("distribution", ["weibull", "lognormal", "loglogistic"])
-def test_the_fits_of_survreg(name, distribution):
-    X, y, reference = shared_data(name, resolution=0)
-    model, expected = ParametricSurvival("aft", distribution), reference[f"aft_{distribution}"]
-    model.fit(X, y)
-    assert_allclose(model.coef_, list(expected["coef"].values()), atol=1e-5)
-    assert_allclose(model.standard_errors_, list(expected["se"].values()), rtol=1e-4)
-    assert model.log_likelihood_ == pytest.approx(expected["log_likelihood"], abs=1e-4)
+def assert_is_survregs_fit(X, y, distribution, coef, errors, log_likelihood):
+    model = ParametricSurvival("aft", distribution).fit(X, y)
+    assert_allclose(model.coef_, coef, atol=1e-5)
+    assert_allclose(model.standard_errors_, errors, rtol=1e-4)
+    assert model.log_likelihood_ == pytest.approx(log_likelihood, abs=1e-4)
     if distribution == "weibull":
         assert BernsteinSurvival("aft").fit(X, y).log_likelihood_ >= model.log_likelihood_ - 1e-7
+
+
+# survreg of R's survival 3.5-3
+@pytest.mark.parametrize(
+    ("load", "distribution", "coef", "errors", "log_likelihood"),
+    [
+        (
+            load_hiv_denmark,
+            "weibull",
+            [-0.80196854, 0.040268585, -0.019577539],
+            [0.45574104, 0.029004586, 0.007520948],
+            -211.00562,
+        ),
+        (
+            load_hiv_denmark,
+            "lognormal",
+            [-0.92404006, 0.042235473, -0.018977668],
+            [0.45922622, 0.028806273, 0.0086513179],
+            -210.51701,
+        ),
+        (
+            load_hiv_denmark,
+            "loglogistic",
+            [-0.89550144, 0.04166407, -0.01895441],
+            [0.45646963, 0.029126344, 0.0080426377],
+            -210.72531,
+        ),
+        (load_mable_cosmesis, "weibull", [-0.56755054], [0.17572956], -143.32083),
+        (load_mable_cosmesis, "lognormal", [-0.42100046], [0.20319005], -146.62233),
+        (load_mable_cosmesis, "loglogistic", [-0.48730687], [0.1951272], -145.58506),
+    ],
+)
+def test_the_fits_of_survreg(load, distribution, coef, errors, log_likelihood):
+    assert_is_survregs_fit(*load(), distribution, coef, errors, log_likelihood)
+
+
+@pytest.mark.parametrize("name", ["diabetes_nephropathy", "mice_tumours"])
+@pytest.mark.parametrize("distribution", ["weibull", "lognormal", "loglogistic"])
+def test_the_fits_of_survreg_to_the_validation_data(name, distribution):
+    X, y, reference = shared_data(name, resolution=0)
+    expected = reference[f"aft_{distribution}"]
+    coef, errors = (list(expected[key].values()) for key in ("coef", "se"))
+    assert_is_survregs_fit(X, y, distribution, coef, errors, expected["log_likelihood"])
 
 
 @pytest.mark.parametrize("kind", ["aft", "ph", "po"])

@@ -18,7 +18,7 @@ from sksurv_ic import (
     SemiparametricSurvival,
 )
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._models.cohort.designs import Matching, NestedCaseControl
+from sksurv_ic._models.cohort.designs import NestedCaseControl
 from sksurv_ic.datasets import (
     load_channing_house,
     load_mgus,
@@ -35,17 +35,20 @@ X = np.where(MEASURED[:, None] | [False, True], FULL, np.nan)
 ROWS, TIMES = np.array([[0.5, 0.5], [np.nan, -1]]), np.array([0.3, 0.7, 1.2])
 
 
-def assert_matches(coef, errors, expected, tolerance):
-    assert_allclose(coef, list(expected["coef"].values()), atol=tolerance)
-    assert_allclose(errors, list(expected["se"].values()), rtol=1e-3)
+def assert_matches(model, cause, coef, errors, tolerance=1e-6):
+    assert_allclose(model.coef_[cause - 1], coef, atol=tolerance)
+    assert_allclose(model.standard_errors_[cause - 1], errors, rtol=1e-3)
 
 
 def test_a_full_cohort_gives_coxs_fits():
-    X, y, reference = shared_data("mgus")
-    model = SampledCohortSurvival(ties="breslow").fit(X, y)
-    for k in range(2):
-        expected = reference[f"cox_breslow_cause{k + 1}"]
-        assert_matches(model.coef_[k], model.standard_errors_[k], expected, 1e-6)
+    # coxph(ties = "breslow") of R's survival 3.5-3, for each cause
+    model = SampledCohortSurvival(ties="breslow").fit(*load_mgus())
+    assert_matches(
+        model, 1, [0.016346919, -0.0049877002, 0.88395691], [0.0083743727, 0.18844865, 0.16520575]
+    )
+    assert_matches(
+        model, 2, [0.064920013, 0.38728024, -0.059028974], [0.0036450624, 0.069927006, 0.06385328]
+    )
 
 
 def test_entry_times_give_coxs_fit():
@@ -53,21 +56,23 @@ def test_entry_times_give_coxs_fit():
     assert_allclose([model.coef_, model.standard_errors_], [[[0.315789]], [[0.173141]]], atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("params", "key", "tolerance"),
-    [
-        ({}, "case_cohort_npmle", 1e-5),
-        ({"strata": ["stage2", "stage3", "stage4"]}, "case_cohort_npmle", 1e-5),
-        # R's cch breaks ties in another way.
-        ({"method": "weighted", "design": "case_cohort"}, "case_cohort_lin_ying", 1e-3),
-    ],
-)
-def test_the_wilms_case_cohort_study(params, key, tolerance):
-    model = SampledCohortSurvival(ties="breslow", **params).fit(
-        *load_wilms_tumour(case_cohort=True)
+@pytest.mark.parametrize("strata", ["auto", ["stage2", "stage3", "stage4"]])
+def test_the_npmle_of_the_wilms_case_cohort_study(strata):
+    # From a direct maximisation with the stages as strata; no other program confirms it.
+    model = SampledCohortSurvival(strata, ties="breslow").fit(*load_wilms_tumour(case_cohort=True))
+    coef, errors = (
+        [1.519706, 0.725137, 0.774406, 1.186856],
+        [0.146558, 0.126786, 0.127892, 0.141598],
     )
-    expected = shared_data("wilms_tumour")[2][key]
-    assert_matches(model.coef_[0], model.standard_errors_[0], expected, tolerance)
+    assert_matches(model, 1, coef, errors, 1e-5)
+
+
+def test_weighting_the_wilms_case_cohort_study_gives_cchs_fit():
+    model = SampledCohortSurvival(method="weighted", design="case_cohort", ties="breslow")
+    model.fit(*load_wilms_tumour(case_cohort=True))
+    # Lin and Ying's estimate by cch of R's survival 3.5-3, which breaks ties in another way
+    coef = [1.4658222, 0.72820709, 0.68509119, 1.3693605]
+    assert_matches(model, 1, coef, [0.1434545, 0.16057673, 0.16366217, 0.18526693], 1e-3)
 
 
 def test_without_covariates_it_is_aalen_johansen():
@@ -117,7 +122,7 @@ def test_dependent_covariates_and_late_entry_leave_no_bias():
 
 
 @given(st.integers(0, 2**31), st.floats(-6, 6), st.floats(-1e4, 1e4))
-def test_weights_units_and_shifts(seed, power, shift):
+def test_weights_units_and_shifts_with_unmeasured_rows(seed, power, shift):
     weight = np.random.default_rng(seed).integers(0, 3, len(y))
     rows, unit = np.repeat(np.arange(len(y)), weight), 10**power
     scaled = IntervalSurv.from_competing_risks(y["cause"], y["left"] * unit)
@@ -136,7 +141,7 @@ def test_cross_validation_prefers_the_true_features():
     assert -1 < scores[1] < scores[0]
 
 
-def test_the_variance_methods_and_clusters_agree():
+def test_the_variance_methods_and_clusters_agree_with_unmeasured_rows():
     model = SampledCohortSurvival(strata=None).fit(X, y)
     resampled = SampledCohortSurvival(None, variance="bootstrap", n_bootstrap=40, random_state=0)
     assert_allclose(resampled.fit(X, y).standard_errors_, model.standard_errors_, rtol=0.35)
@@ -159,8 +164,6 @@ def test_a_category_with_missing_values_is_its_indicator_columns(frame):
     assert list(model.summary().loc[2].index) == ["grade_b", "grade_c", "age"]
     plain = SampledCohortSurvival().fit(np.column_stack([dummies, X[:, 1]]), y)
     assert_allclose(model.coef_, plain.coef_)
-    with pytest.raises(ValueError, match=r"level that fit did not see in row 0 \('z'\)"):
-        model.predict(frame({"grade": ["z"], "age": [0.0]}))
 
 
 def test_a_cause_without_events_is_left_out():
@@ -171,7 +174,7 @@ def test_a_cause_without_events_is_left_out():
     assert model.score(X[:1], IntervalSurv.from_competing_risks([2], [1.0])) == -50
 
 
-def test_redundant_and_separating_columns_are_named():
+def test_a_redundant_expensive_column_and_separation_in_one_cause_are_named():
     with pytest.warns(CollinearityWarning, match="'x2'"):
         assert (
             SampledCohortSurvival().fit(np.column_stack([X, X[:, 0]]), y).coef_[:, 2] == 0
@@ -272,13 +275,13 @@ def test_matched_controls_need_their_matching():
 
 
 def test_matched_chances_are_the_obvious_ones():
-    cohort, group = Sample.from_target(FULL, y), np.arange(len(y)) % 2
-    matching = Matching(np.column_stack([group, FULL]), np.array([0, 1, 0.5]))
-    pools = (np.abs(matching.values[:, None] - matching.values) <= matching.calipers).all(axis=2)
+    values, calipers = np.column_stack([np.arange(len(y)) % 2, FULL]), np.array([0, 1, 0.5])
+    cohort = Sample.from_target(values, y)
+    pools = (np.abs(values[:, None] - values) <= calipers).all(axis=2)
     pools = (pools & (y["left"] >= y["left"][:, None]))[cohort.event]
     share = 2 / np.maximum(pools.sum(axis=1, keepdims=True) - 1, 2)
     expected = np.where(cohort.event, 1, 1 - (1 - pools * share).prod(axis=0))
-    assert_allclose(NestedCaseControl(matching, 2).inclusion(cohort, MEASURED), expected)
+    assert_allclose(NestedCaseControl(cohort, calipers, 2).chance, expected)
 
 
 def test_a_stratified_subcohort_is_weighted_by_stratum():

@@ -9,7 +9,7 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
-from support import TIMES, X, assert_same_fit, estimators_with, fit, y
+from support import TIMES, X, adapt, all_estimators, assert_same_fit, estimators_with, fit, y
 
 import sksurv_ic as ic
 from sksurv_ic._core.sample import Sample
@@ -50,8 +50,9 @@ def test_a_search_gets_processes_only_if_it_is_long(monkeypatch):
         assert_same_fit(fit(estimator), fit(estimator, n_jobs=2), X, TIMES, 1e-10)
 
 
-@estimators_with("likelihood_ratio_test")
+@estimators_with("wald_test", among=all_estimators)
 def test_merging_identical_rows_changes_nothing(estimator):
+    estimator, y = adapt(estimator)
     rows = np.tile(np.arange(len(y)), 40)
     cluster = rows % 30
     assert len(Sample.from_target(X[rows], y[rows]).compacted().row) == len(y)
@@ -74,7 +75,7 @@ def test_distinct_rows_are_not_merged():
 
 def test_a_basis_that_is_too_large_to_keep_gives_the_same_fit(monkeypatch):
     kept = fit(ic.BernsteinSurvival())
-    monkeypatch.setattr("sksurv_ic._core.likelihood._MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr("sksurv_ic._baselines.smooth.problem._MOST_CELLS_KEPT", 0)
     assert_same_fit(kept, fit(ic.BernsteinSurvival()), X, TIMES, 1e-12)
 
 

@@ -19,13 +19,12 @@ from sklearn.utils.validation import check_array, column_or_1d
 from sksurv import datasets
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import brier_score, concordance_index_censored
-from support import all_estimators, estimators_with, interval_estimators
+from support import adapt, all_estimators, estimators_with
 
 from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
     IntervalSurv,
-    SampledCohortSurvival,
     unwrap,
 )
 from sksurv_ic.datasets import load_hiv_denmark
@@ -80,10 +79,11 @@ def test_estimator_checks(estimator, check):
 @ignore_data_warnings
 # permutation_importance turns a polars frame into an array, for any estimator.
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@estimators_with("wald_test")
+@estimators_with("wald_test", among=all_estimators)
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_pipeline_with_a_full_one_hot_encoding(estimator, frame):
     X, y = load_hiv_denmark()
+    estimator, y = adapt(estimator, y)
     table = frame({"us": np.where(X["us"], "yes", "no"), "age": X["age"], "pyr": X["pyr"]})
     encode = make_column_transformer((OneHotEncoder(), [0]), remainder=StandardScaler())
     pipe = make_pipeline(encode, clone(estimator)).fit(table, y)
@@ -119,13 +119,14 @@ def test_unwrap_of_a_search_inside_a_pipeline():
 
 
 @ignore_data_warnings
-@estimators_with("wald_test", among=lambda: [*interval_estimators(), SampledCohortSurvival()])
+@estimators_with("wald_test", among=all_estimators)
 @pytest.mark.parametrize("name", ["gbsg2", "whas500", "veterans_lung_cancer", "flchain"])
 def test_the_data_and_metrics_of_scikit_survival(estimator, name):
     X, y = getattr(datasets, f"load_{name}")()
     X = pd.get_dummies(X.drop(columns="chapter", errors="ignore"), drop_first=True, dtype=float)
     X = StandardScaler().fit_transform(SimpleImputer().fit_transform(X))
     event, time = (y[field] for field in y.dtype.names)
+    estimator, _ = adapt(estimator, IntervalSurv.from_right_censored(time, event))
     model, cox = clone(estimator).fit(X, y), CoxPHSurvivalAnalysis(alpha=1e-6).fit(X, y)
     assert model.converged_
     ours, theirs = (concordance_index_censored(event, time, m.predict(X))[0] for m in (model, cox))

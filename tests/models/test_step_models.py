@@ -9,14 +9,13 @@ from scipy import optimize, stats
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
-from support import shared_data
+from support import load_mable_cosmesis, shared_data
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, SemiparametricSurvival, Turnbull
-from sksurv_ic.datasets import load_channing_house, make_interval_censored
+from sksurv_ic.datasets import load_channing_house, load_hiv_denmark, make_interval_censored
 from sksurv_ic.exceptions import IdentifiabilityWarning
 
 INF = np.inf
-REAL_DATA = ["hiv_denmark", "breast_cosmesis", "diabetes_nephropathy", "mice_tumours"]
 ignore_thin_start = pytest.mark.filterwarnings("ignore:.*falls steeply")
 
 
@@ -24,17 +23,38 @@ def curve(model, times):
     return model.predict_survival_function(None, times=times)[0]
 
 
-@pytest.mark.parametrize("name", REAL_DATA)
-@pytest.mark.parametrize("kind", ["ph", "po"])
-def test_the_fits_of_icenreg_and_the_smooth_model_beside_them(name, kind):
-    X, y, reference = shared_data(name)
-    model, expected = SemiparametricSurvival(kind).fit(X, y), reference[f"npmle_{kind}"]
-    assert_allclose(model.coef_, list(expected["coef"].values()), atol=2e-5)
-    assert model.log_likelihood_ == pytest.approx(expected["log_likelihood"], abs=1e-4)
-    pooled = Turnbull().fit(X, y).log_likelihood_
-    assert pooled == pytest.approx(reference["turnbull"]["log_likelihood"], abs=1e-4)
+def assert_is_icenregs_fit(X, y, kind, coef, log_likelihood, pooled):
+    model = SemiparametricSurvival(kind).fit(X, y)
+    assert_allclose(model.coef_, coef, atol=2e-5)
+    assert model.log_likelihood_ == pytest.approx(log_likelihood, abs=1e-4)
+    assert Turnbull().fit(X, y).log_likelihood_ == pytest.approx(pooled, abs=1e-4)
     gap = np.abs(BernsteinSurvival(kind).fit(X, y).coef_ - model.coef_)
     assert (gap < model.standard_errors_ / 2).all()
+
+
+# icenReg 2.0.16, with the sign of its proportional odds flipped
+@pytest.mark.parametrize(
+    ("load", "kind", "coef", "log_likelihood", "pooled"),
+    [
+        (load_hiv_denmark, "ph", [0.48611235, -0.024130195, 0.011642274], -208.02775, -215.39096),
+        (load_hiv_denmark, "po", [0.6080049, -0.02836982, 0.012740734], -208.18524, -215.39096),
+        (load_mable_cosmesis, "ph", [0.79743145], -133.03425, -136.9638),
+        (load_mable_cosmesis, "po", [0.90180933], -134.4446, -136.9638),
+    ],
+)
+def test_the_fits_of_icenreg_and_the_smooth_model_beside_them(
+    load, kind, coef, log_likelihood, pooled
+):
+    assert_is_icenregs_fit(*load(), kind, coef, log_likelihood, pooled)
+
+
+@pytest.mark.parametrize("name", ["diabetes_nephropathy", "mice_tumours"])
+@pytest.mark.parametrize("kind", ["ph", "po"])
+def test_the_fits_of_icenreg_to_the_validation_data(name, kind):
+    X, y, reference = shared_data(name)
+    expected, pooled = reference[f"npmle_{kind}"], reference["turnbull"]["log_likelihood"]
+    coef = list(expected["coef"].values())
+    assert_is_icenregs_fit(X, y, kind, coef, expected["log_likelihood"], pooled)
 
 
 @ignore_thin_start

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import X, estimators_with, fit, y
+from support import X, adapt, all_estimators, estimators_with, fit, y
 
 from sksurv_ic import (
     AdditiveHazardsSurvival,
@@ -30,8 +30,9 @@ def close_figures():
     plt.close("all")
 
 
-@estimators_with()
+@estimators_with(among=all_estimators)
 def test_survival_curves_and_their_bounds(estimator):
+    estimator, y = adapt(estimator)
     pipe = make_pipeline(StandardScaler(), estimator).fit(X, y)
     display = plotting.SurvivalCurveDisplay.from_estimator(pipe, X[:2], times=[2, 1], color="red")
     expected = pipe.predict_survival_function(X[:2], times=[1, 2])

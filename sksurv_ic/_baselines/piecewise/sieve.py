@@ -1,46 +1,59 @@
 """Choose the pieces of a piecewise constant hazard, for any model that stands on one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
-from ..._core.curves import Conditional, Curves
+from ..._core.curves import Conditional
+from ..._core.fit import Fit, Problem
+from ..._core.folds import make_folds
 from ..._core.inputs import check_choice, read_sizes
+from ..._core.model import Model
+from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
 from ..._core.tasks import in_parallel, workers_for_search
 from ..._typing import Array
 from ...target.columns import to_numbers
-from .pieces import Pieces
+from .pieces import Pieces, QuantileKnots
 
+# The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((1, 2, 3, 4, 6, 8), (11, 16), (23, 32), (45, 64), (90, 128))
+# Candidates are fitted to this gain, far below the 1 that a piece costs.
+_SEARCH_TOLERANCE = 0.01
+# The usual number, as in scikit-learn.
 _FOLDS = 5
-_NODES_PER_ORIGIN = 50
+# Curve intervals take twice the chosen pieces, and at least this many.
 _FEWEST_FLEXIBLE_PIECES = 6
+# Each block of terms fills a matrix of twice as many by twice as many.
+MAX_PIECES = 256
 
 
-class SieveFit(Protocol):
+class PiecesProblem(Problem):
+    """A problem that can be set on any pieces."""
+
+    def starts(self, pieces: Pieces, earlier: Model[Any] | None) -> list[Model[Any]]:
+        """Where to search from, given any earlier model."""
+        raise NotImplementedError
+
+    def solve(self, pieces: Pieces, earlier: Model[Any] | None, tol: float = 0.0) -> Fit:
+        """With a looser `tol`, the fit is rough. Several starts are compared by rough fits."""
+        starts = self.starts(pieces, earlier)
+        maximize = partial(self.maximize, like=self.likelihood(starts[0]))
+        if len(starts) == 1:
+            return maximize(starts[0], tol, trust_last=tol > 0)
+        fits = (maximize(start, self.search_tolerance, trust_last=True) for start in starts)
+        best = max(fits, key=lambda fit: fit.at.value)
+        return best if tol else maximize(best.model)
+
     @property
-    def pieces(self) -> Pieces: ...
-
-    @property
-    def params(self) -> Array: ...
-
-    @property
-    def log_likelihood(self) -> float: ...
-
-    @property
-    def curves(self) -> Curves: ...
-
-
-Fit = TypeVar("Fit", bound=SieveFit)
-# It fits a sample on these pieces, starting from an earlier fit if there is one.
-Fitter = Callable[[Sample, Pieces, Fit | None], Fit]
+    def search_tolerance(self) -> float:
+        return _SEARCH_TOLERANCE / self.sample.weight.sum()
 
 
 @dataclass(frozen=True)
@@ -53,125 +66,95 @@ class Sieve:
     seed: int
     n_jobs: int | None
 
-    def choose(self, fitter: Fitter[Fit], sample: Sample, least: float = 1) -> "Choice[Fit]":
+    def choose(self, problem: PiecesProblem, least: float = 1) -> "Choice":
         """The automatic search starts at `least` pieces."""
-        if self.knots is not None:
-            steps = [_candidate(fitter(sample, Pieces.within(sample, self.knots), None))]
-        else:
-            steps = self._search(partial(_grow, fitter, sample), least, sample)
-        by_cv = self.rule == "cv"
+        sample, by_cv, quantiles = problem.sample, self.rule == "cv", QuantileKnots(problem.sample)
+        fixed = None if self.knots is None else Pieces.within(sample, self.knots)
+        fixed = (
+            quantiles(self.sizes[0]) if self.sizes and len(self.sizes) == 1 and not fixed else fixed
+        )
+        fit = problem.solve(fixed, None) if fixed else None
+        steps = [_candidate(fit)] if fit else self._search(_Grow(problem, quantiles, None), least)
         path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
-        path = path.drop(columns="change_point")
         if by_cv and len(steps) > 1:
-            held_out = partial(_held_out, fitter, sample, [step.fit for step in steps])
-            shares = _fold_shares(sample, np.random.default_rng(self.seed))
+            folds = make_folds(sample, 1 / _FOLDS, np.random.default_rng(self.seed))
             sizes = [step.size for step in steps] * _FOLDS
-            n_jobs = workers_for_search(self.n_jobs, _terms(sample), sizes)
-            folds = in_parallel("cross-validation", held_out, shares, n_jobs)
-            path["cv"] = np.sum(folds, axis=0) / sample.weight.sum()
+            n_jobs = workers_for_search(self.n_jobs, problem.terms.size, sizes)
+            held_out = partial(_held_out, problem, steps)
+            scores = in_parallel("cross-validation", held_out, folds, n_jobs)
+            path["cv"] = sum(scores, np.zeros(len(steps))) / sample.weight.sum()
             path["selected"] = path.index == path["cv"].argmax()
-        return Choice(steps[path["selected"].argmax()].fit, path, self.is_automatic)
+        if fit is None:
+            chosen = steps[path["selected"].argmax()]
+            fit = problem.maximize(chosen.model)
+            fit = replace(fit, n_iter=fit.n_iter + chosen.n_iter)
+        wider = quantiles(max(2 * len(fit.model.baseline.pieces), _FEWEST_FLEXIBLE_PIECES))
+        del path["change_point"]
+        return Choice(fit, path, None if fixed or self.sizes else wider)
 
-    @property
-    def is_automatic(self) -> bool:
-        return self.sizes is None and self.knots is None
-
-    def _search(self, grow: Any, least: float, sample: Sample) -> list[Candidate[Any]]:
+    def _search(self, grow: "_Grow", least: float) -> list[Candidate]:
         """Try more pieces while they pay, but no more than the root of the sample size."""
-        n_subjects, n_rows = sample.weight.sum(), _terms(sample)
-        rounds = [
-            [q for q in sizes if least <= q <= max(n_subjects, 1) ** 0.5] for sizes in _ROUNDS
-        ]
-        steps: list[Candidate[Any]] = []
+        most = max(grow.problem.sample.weight.sum(), 1) ** 0.5
+        rounds = [[size for size in sizes if least <= size <= most] for sizes in _ROUNDS]
+        steps: dict[bytes, Candidate] = {}
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
-            onwards = partial(grow, steps[-1] if steps else None)
-            for step in fit_in_chains(onwards, sizes, n_rows, self.n_jobs):
-                knots = step.fit.pieces.knots
-                if not any(np.array_equal(knots, seen.fit.pieces.knots) for seen in steps):
-                    steps.append(step)
-            if aic(steps).argmin() < max(len(steps) - 2, 1):
+            for step in fit_in_chains(grow, sizes, grow.problem.terms.size, self.n_jobs):
+                steps.setdefault(step.model.baseline.pieces.knots.tobytes(), step)
+            if aic([*steps.values()]).argmin() < max(len(steps) - 2, 1):
                 break
-        return steps
+            grow = replace(grow, start=step.model)
+        return [*steps.values()]
 
 
-@dataclass(frozen=True)
-class Choice(Generic[Fit]):
-    """The chosen fit, and the path to it."""
+class Choice(NamedTuple):
+    """The chosen fit, the path to it, and after an automatic search the `wider` pieces."""
 
     fit: Fit
     path: pd.DataFrame
-    is_automatic: bool
-
-    def keep_pieces(self, recipe: Any) -> Any:
-        """The recipe for resamples, whose repeated rows would look like sharp features."""
-        return replace(recipe, sieve=replace(recipe.sieve, knots=self.fit.pieces.knots))
-
-    def flexible(self, fitter: Fitter[Fit], sample: Sample) -> Fit:
-        """A fit with more pieces, whose curve is too little biased to spoil its intervals."""
-        if not self.is_automatic:
-            return self.fit
-        size = max(2 * len(self.fit.pieces), _FEWEST_FLEXIBLE_PIECES)
-        return fitter(sample, Pieces.at_quantiles(sample, size), self.fit)
+    wider: Pieces | None
 
 
-def rates_on(pieces: Pieces, earlier: Pieces, rates: Array) -> Array:
-    """The earlier fit's rates in the middle of each new piece."""
-    middles = (pieces.starts + np.append(pieces.knots, pieces.starts[-1] * 1.001)) / 2
-    return rates[earlier.index(middles)]
+@dataclass(frozen=True)
+class SieveResult(ModelResult):
+    choice: Choice
+
+    def flexible(self) -> Fit:
+        wider = self.choice.wider
+        return self.fit.problem.solve(wider, self.fit.model) if wider else self.fit
+
+    def for_resamples(self, fitter: Any) -> Fitter:
+        """Repeated rows would look like sharp features, so resamples keep the pieces."""
+        return replace(fitter, sieve=replace(fitter.sieve, knots=self.curves.baseline.pieces.knots))
 
 
-def _terms(sample: Sample) -> int:
-    """Roughly how many terms the likelihood has. An unknown origin is summed over many nodes."""
-    return len(sample.row) * (1 if sample.windows is None else _NODES_PER_ORIGIN)
+def _candidate(fit: Fit) -> Candidate:
+    size, n_parameters = len(fit.model.baseline.pieces), len(fit.model.params)
+    return Candidate(size, fit.model, fit.log_likelihood, n_parameters, fit.n_iter)
 
 
-def _candidate(fit: Fit) -> Candidate[Fit]:
-    return Candidate(len(fit.pieces), fit, fit.log_likelihood, len(fit.params))
+@dataclass(frozen=True)
+class _Grow:
+    """Fits so many pieces from the last candidate, or else from `start`."""
+
+    problem: PiecesProblem
+    quantiles: QuantileKnots
+    start: Model[Any] | None
+
+    def __call__(self, last: Candidate | None, size: int) -> Candidate:
+        earlier, tol = last.model if last else self.start, self.problem.search_tolerance
+        return _candidate(self.problem.solve(self.quantiles(size), earlier, tol))
 
 
-def _grow(
-    fitter: Fitter[Fit],
-    sample: Sample,
-    start: Candidate[Fit] | None,
-    last: Candidate[Fit] | None,
-    size: int,
-) -> Candidate[Fit]:
-    last = last or start
-    return _candidate(fitter(sample, Pieces.at_quantiles(sample, size), last.fit if last else None))
-
-
-def _fold_shares(sample: Sample, rng: np.random.Generator) -> Array:
-    """Each row's share in each fold. Clusters stay whole, and a count is dealt out by subject."""
-    if sample.cluster is None and (sample.weight > 1).any():
-        subjects = np.ceil(sample.weight).astype(int)
-        return rng.multinomial(subjects, np.full(_FOLDS, 1 / _FOLDS)).T / subjects
-    unit = np.arange(len(sample.row)) if sample.cluster is None else sample.cluster
-    return 1.0 * (rng.permutation(unit.max() + 1)[unit] % _FOLDS == np.arange(_FOLDS)[:, None])
-
-
-def _held_out(fitter: Fitter[Fit], sample: Sample, fits: list[Fit], share: Array) -> list[Any]:
-    train, test = sample.weighted_by(1 - share), sample.weighted_by(share)
-    if not (train.event.any() and len(test.row)):
-        return [0.0] * len(fits)
-    curves = (
-        fitter(train, Pieces.at_quantiles(train, len(fit.pieces)), fit).curves for fit in fits
-    )
-    return [test.weight @ Conditional(c, 0.0).row_log_likelihood(test) for c in curves]
-
-
-MAX_PIECES = 256
+def _held_out(problem: PiecesProblem, steps: list[Candidate], fold: tuple[Sample, Sample]) -> Array:
+    grow, test = _Grow(problem.on(fold[0]), QuantileKnots(fold[0]), None), fold[1]
+    curves = (Conditional(grow(step, step.size).model, 0.0) for step in steps)
+    return np.array([test.weight @ each.row_log_likelihood(test) for each in curves])
 
 
 class PiecesMixin:
-    n_pieces: Any
-    knots: Any
-    selection: str
-    n_jobs: int | None
-    random_state: Any
-    _report_criteria: Callable[..., None]
-    _report_path: Callable[..., None]
+    """The parameters and results that the estimators with pieces share."""
 
-    def _sieve(self) -> Sieve:
+    def _sieve(self: Any) -> Sieve:
         check_choice("selection", self.selection, ["aic", "bic", "cv"])
         sizes, knots = read_sizes("n_pieces", self.n_pieces, 1, MAX_PIECES), None
         if self.knots is not None:
@@ -183,7 +166,8 @@ class PiecesMixin:
         seed = check_random_state(self.random_state).randint(2**31)
         return Sieve(sizes, knots, self.selection, seed, self.n_jobs)
 
-    def _report_pieces(self, choice: Choice[Any], sample: Sample) -> None:
-        self.n_pieces_, self.knots_ = len(choice.fit.pieces), choice.fit.pieces.knots.copy()
-        self._report_path(choice.path)
-        self._report_criteria(len(choice.fit.params), sample)
+    def _report_pieces(self: Any, result: SieveResult, sample: Sample) -> None:
+        baseline = result.curves.baseline
+        self.n_pieces_, self.knots_ = len(baseline.pieces), baseline.pieces.knots.copy()
+        self._report_path(result.choice.path)
+        self._report_criteria(len(result.curves.params), sample)

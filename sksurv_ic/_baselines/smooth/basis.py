@@ -4,10 +4,11 @@ Matrices have a row per component and a column per point. They are divided by u 
 whose logarithms the position holds exactly, so that neither tail underflows.
 """
 
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, log_expit
 
 from ..._typing import Array
 from .families import Family, Position
@@ -74,17 +75,15 @@ class Basis:
         tail = (np.cumsum(weights[::-1]) / (self._index + 1))[::-1] @ self.density
         log_cdf = self.at.log_cdf + np.log(head)
         early = np.log1p(-np.exp(np.minimum(log_cdf, -1.0)))
-        return Position(
-            log_cdf,
-            np.where(log_cdf < -1, early, self.at.log_survival + np.log(tail)),
-            self.at.log_hazard + np.log(weights @ self.density / tail),
-        )
+        log_survival = np.where(log_cdf < -1, early, self.at.log_survival + np.log(tail))
+        log_hazard = self.at.log_hazard + np.log(weights @ self.density / tail)
+        return Position(log_cdf, log_survival, log_hazard)
 
     def log_density_slopes(self) -> tuple[Array, Array]:
         """The first two derivatives in z of the log of each component's density in z."""
-        slope, bend = self.family.hazard_slopes(self.z, self.at)
+        slope, curvature = self.family.hazard_slopes(self.z, self.at)
         hazard, hazard_slope = self.hazard, self.hazard * slope
-        first, second = (slope - hazard)[None], (bend - hazard_slope)[None]
+        first, second = (slope - hazard)[None], (curvature - hazard_slope)[None]
         if self.degree == 0:
             return first, second
         reverse = np.exp(self.at.log_hazard + self.at.log_survival - self.at.log_cdf)
@@ -106,11 +105,8 @@ def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:
         return matrix * np.exp(np.minimum(log_scale - log_factor, -_LOG_SMALLEST))
 
     below, above = scaled(right.head, right.at.log_cdf), scaled(left.tail, left.at.log_survival)
-    mass = np.where(
-        below < above,
-        below - scaled(left.head, left.at.log_cdf),
-        above - scaled(right.tail, right.at.log_survival),
-    )
+    from_below = below - scaled(left.head, left.at.log_cdf)
+    mass = np.where(below < above, from_below, above - scaled(right.tail, right.at.log_survival))
     return np.maximum(mass, np.exp(_LOG_SMALLEST), out=mass), log_factor
 
 
@@ -120,3 +116,49 @@ def elevate(weights: Array, degree: int) -> Array:
         share = np.arange(1, size + 1) / (size + 1)
         weights = np.append(weights * share[::-1], 0.0) + np.append(0.0, weights * share)
     return weights
+
+
+@dataclass(frozen=True)
+class WeibullPilot:
+    """u = H / (scale + H), where H = exp(z) + offset is a Weibull cumulative hazard.
+
+    The Weibull's own distribution function would squeeze rare events towards 0 and long
+    survivors towards 1, where no polynomial can tell them apart. The offset sets the hazard
+    accrued before the first entry.
+    """
+
+    scale: float
+    offset: float = 0.0
+
+    def locate(self, z: Array) -> Position:
+        log_odds = z = np.minimum(z, 300.0) - np.log(self.scale)
+        if self.offset:
+            odds = np.exp(z) + self.offset / self.scale
+            log_odds = np.log(np.maximum(odds, 1e-300))
+            z = np.where(odds > 0, z, log_odds)
+        log_survival = log_expit(-log_odds)
+        return Position(log_odds + log_survival, log_survival, z + log_survival)
+
+    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
+        hazard = np.exp(at.log_hazard)
+        return 1 - hazard, -hazard * (1 - hazard)
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    """A Bernstein mixture, as the family on which another one can stand."""
+
+    inner: Family
+    weights: Array
+
+    def locate(self, z: Array) -> Position:
+        return Basis(self.inner, z, len(self.weights) - 1).mix(self.weights)
+
+    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
+        basis = Basis(self.inner, z, len(self.weights) - 1)
+        share = self.weights[:, None] * basis.density / (self.weights @ basis.density)
+        slopes, curvatures = basis.log_density_slopes()
+        slope = (share * slopes).sum(axis=0)
+        curvature = (share * (curvatures + (slopes - slope) ** 2)).sum(axis=0)
+        hazard = np.exp(at.log_hazard)
+        return slope + hazard, curvature + hazard * (slope + hazard)

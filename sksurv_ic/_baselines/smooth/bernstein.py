@@ -2,161 +2,148 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._core.penalties import ElasticNet, FirthPrior
-from ..._core.result import Recipe
+from ..._core.effects import AFT
+from ..._core.fit import Fit
+from ..._core.penalties import FirthPrior, NormalPrior
+from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
-from .baseline import SmoothModel
-from .families import Weibull
-from .information import WEIGHT_PRECISION, SmoothInformation
-from .parametric import ParametricFit, can_place_every_time, fit_parametric
-from .pilots import (
-    count_refinements,
-    pilot_models,
-    pilots_for_the_tail,
-    reaches_far_out,
-    refined_pilot,
-    uniform_model,
-)
-from .problem import SmoothFit, SmoothProblem, fit_smooth, polish
-from .result import FLEXIBLE_DEGREE, SmoothResult
+from .baseline import PILOT, SmoothModel, elevated
+from .parametric import ParametricFitter, can_place_every_time
+from .pilots import choose_pilots, count_refinements, refined_pilot, uniform_model
+from .problem import WEIGHT_PRECISION, SmoothProblem
 
 # The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((0, 1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64), (90,))
+# Without a pilot, no refinement can stand in for the highest degrees.
 _ROUNDS_WITH_TAU = (*_ROUNDS, (128, 180), (256,))
-_EVENTS_PER_DEGREE = 40
-_HIGHEST_LEAST_DEGREE = 6
-# If the last degree still wins, its fit becomes the pilot, which zooms in on sharp features.
-_REFINED_DEGREES = (16, 32, 64, 128)
-_MAX_REFINEMENTS = 4
-_CLEAR_AIC_GAIN = 2.0
-_RIDGE_PER_ROW = 1e-6
+# Events timed from both sides pay for a few weights, which keep the coefficients unbiased.
+_EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE = 40, 6
+# If the last degree still wins by a clear gain, its fit becomes the pilot, which zooms in on sharp
+# features.
+_REFINED_DEGREES, _MAX_REFINEMENTS, _CLEAR_AIC_GAIN = (16, 32, 64, 128), 4, 2.0
+# It only breaks ties between weights that the data cannot tell apart.
+_RIDGE_PER_SUBJECT = 1e-6
 # A flexible baseline can separate rows that the pilot cannot. This is the spread of the predictor.
-_RUNAWAY_COEF = 10.0
-# Current-status data hide sharp features from the search, and intervals must leave room for them.
-_FEW_BRACKETED = 0.1
-_SPARE_DEGREES = 4
-_HIGHEST_SPARE_DEGREE = 180
-
-Step = Candidate[SmoothFit]
+_SEPARATING_COEF = 10.0
+# Lower degrees reshape the curve little more than the pilot's own parameters do.
+_FLEXIBLE_DEGREE = 4
+# Current-status data, with under this share of the events bracketed, hide sharp features from the
+# search. Intervals then leave room for them with a multiple of the degree.
+_FEW_BRACKETED, _SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 0.1, 4, 180
 
 
 @dataclass(frozen=True)
-class BernsteinResult(SmoothResult):
-    """The chosen fit, and the path to it. Curve intervals use about `spare` times the degree."""
+class BernsteinResult(ModelResult):
+    """The chosen fit, and the path to it.
 
+    Curve intervals use the `wider` fit or, if that is more, about `spare` times the degree.
+    """
+
+    wider: Fit
     path: pd.DataFrame
     spare: int
 
-    def _for_intervals(self) -> SmoothModel:
-        degree = min(self.spare * (self.model.degree - 1), _HIGHEST_SPARE_DEGREE)
-        if degree <= self.flexible.degree:
-            return self.flexible
-        return fit_smooth(self._for_refits()[0], self.model.elevated(degree), rough=True).model
+    def flexible(self) -> Fit:
+        degree = min(self.spare * (self.fit.model.baseline.degree - 1), _HIGHEST_SPARE_DEGREE)
+        if degree <= self.wider.model.baseline.degree:
+            return self.wider
+        fit = self.for_refits()[0].rough(elevated(self.fit.model, degree))
+        return replace(fit, problem=self.fit.problem)
 
-    def for_resamples(self, recipe: Any) -> Recipe:
+    def for_refits(self) -> tuple[SmoothProblem, SmoothModel]:
+        problem, model = self.fit.problem, self.wider.model
+        if model.baseline.degree == 0 or problem.with_pilot_free().held >= PILOT:
+            return problem.with_pilot_free(), model
+        # Pilot and weights together have saddles, so enough weights stand in for the pilot.
+        return problem.holding(*PILOT), elevated(model, _FLEXIBLE_DEGREE)
+
+    def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows look like sharp features, so a resample may not search any further."""
-        needed = self.path["selected"].argmax(), (self.path["degree"] >= FLEXIBLE_DEGREE).argmax()
-        return replace(recipe, most_candidates=int(max(needed)) + 1)
+        needed = self.path["selected"].argmax(), (self.path["degree"] >= _FLEXIBLE_DEGREE).argmax()
+        return replace(fitter, most_candidates=int(max(needed)) + 1)
 
 
 @dataclass(frozen=True)
-class BernsteinRecipe:
-    """The settings of a Bernstein fit; `degrees` is None for the automatic search.
+class BernsteinFitter:
+    """`weibull` fits the pilot. `degrees` is None for the automatic search.
 
     The search stops after `most_candidates`, if that is set.
     """
 
-    kind: str
-    degrees: Sequence[int] | None
-    rule: str
-    tau: float | None
-    fixed_coef: bool
-    n_jobs: int | None
+    weibull: ParametricFitter
+    degrees: Sequence[int] | None = None
+    rule: str = "auto"
+    tau: float | None = None
+    n_jobs: int | None = None
     reduce_bias: bool = False
     most_candidates: int | None = None
 
     def __call__(self, sample: Sample) -> BernsteinResult:
-        weibull = self.begin(sample, None, None)
-        result = self.finish(weibull, sample)
-        size, pilot_size = np.linalg.norm(result.coef), np.linalg.norm(weibull.fit.model.coef)
-        if self.kind != "aft" and size > max(_RUNAWAY_COEF, 2 * pilot_size):
-            weibull = fit_parametric(sample, self.kind, Weibull(), runaway=result.coef)
-            result = self.finish(weibull, sample)
+        result = self.finish(pilot := self.begin(sample))
+        size, pilot_size = np.linalg.norm(result.coef), np.linalg.norm(pilot.coef)
+        if self.weibull.effect != AFT and size > max(_SEPARATING_COEF, 2 * pilot_size):
+            return self.finish(self.begin(sample, separation=result.coef))
         return result
 
-    def begin(
-        self, sample: Sample, penalty: ElasticNet | None, start: SmoothModel | None
-    ) -> ParametricFit:
-        return fit_parametric(
-            sample, self.kind, Weibull(), self.fixed_coef, penalty=penalty, start=start
-        )
+    def begin(self, sample: Sample, *args: Any, **options: Any) -> ModelResult:
+        return self.weibull.begin(sample, *args, **options)
 
-    def finish(self, weibull: ParametricFit, sample: Sample) -> BernsteinResult:
-        d, whole = sample.X.shape[1], weibull.problem
-        if whole.penalty and self.degrees is None and can_place_every_time(sample, self.kind):
-            return replace(self, degrees=[0]).finish(weibull, sample)  # weights would form a spike
-        if self.reduce_bias:
-            whole = replace(whole, firth=FirthPrior(sample.subject_weight))
-        if self.tau is None:
-            whole = replace(whole, weight_ridge=_RIDGE_PER_ROW * whole.total_weight)
-            if self.kind == "po" and d and sample.entry.min() > 0:
-                # Higher odds at the first entry and larger coefficients fit almost equally well.
-                whole = replace(whole, survivor_to=sample.entry.min())
-            starts = pilot_models(weibull, sample)
-            if d and reaches_far_out(starts[0], sample):
-                starts = pilots_for_the_tail(whole, starts)
-                whole = replace(whole.holding([d]), fits_slope=True)
-        else:
-            whole = whole.holding([d, d + 1])
-            whole = whole if weibull.runaway.any() else replace(whole, prior_kappa=None)
-            starts = [uniform_model(weibull.fit.model, sample, self.tau)]
-        problem = whole.holding([d, d + 1])
-
-        searches, price = [], _price_of_a_weight(weibull, sample)
-        spent = 2 + (weibull.fit.model.coef != 0).sum() if whole.penalty else len(whole.free)
+    def finish(self, weibull: ModelResult) -> BernsteinResult:
+        sample, penalty = weibull.fit.problem.sample, weibull.fit.problem.penalty
+        if penalty and self.degrees is None and can_place_every_time(sample, self.weibull.effect):
+            return replace(self, degrees=[0]).finish(weibull)  # weights would form a spike
+        final, starts = self._set_up(weibull)
+        problem, price, searches = final.holding(*PILOT), _price_of_a_weight(weibull.fit), []
+        estimated = len(final.with_pilot_free().free(starts[0]))
+        spent = 2 + (weibull.coef != 0).sum() if penalty else estimated
+        bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
+        least = min(bracketed / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
         for start in starts:
             steps = self._search(problem, start, spent, price)
-            path = selection_path(
-                steps, "degree", self.rule, whole.total_weight, _least_degree(sample)
-            )
+            path = selection_path(steps, "degree", self.rule, sample.weight.sum(), least)
             searches.append((steps, path))
         steps, path = min(searches, key=lambda each: each[1]["aic"][each[1]["selected"]].item())
-
-        path["refinements"] = [count_refinements(step.fit.model) for step in steps]
+        path["refinements"] = [count_refinements(step.model.baseline.family) for step in steps]
         chosen = int(path["selected"].argmax())
-        fit = polish(whole if whole.fits_slope else problem, steps[chosen].fit.model)
-        fit = flexible = replace(fit, n_iter=fit.n_iter + steps[chosen].fit.n_iter)
+        further = int((path["degree"] >= _FLEXIBLE_DEGREE).argmax())
+        fit = final.polish(steps[chosen].model)
+        fit = wider = replace(fit, n_iter=fit.n_iter + steps[chosen].n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
-        wider = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())
-        if self.tau is None and wider > chosen and not whole.penalty:
-            flexible = polish(problem, steps[wider].fit.model)
+        if self.tau is None and further > chosen and not penalty:
+            wider = replace(problem.polish(steps[further].model), problem=final)
         # Late entry can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
-        unbracketed = _bracketed_events(sample) < _FEW_BRACKETED * sample.weight[sample.event].sum()
+        unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
-        return BernsteinResult.of(
-            whole, fit, weibull.runaway, caveat, flexible, path=path, spare=spare
-        )
+        return BernsteinResult.of(fit, weibull.separation, wider, path, spare, caveat=caveat)
+
+    def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:
+        """The problem of the chosen degree, and the pilots to search from."""
+        problem, sample = weibull.fit.problem, weibull.fit.problem.sample
+        if self.reduce_bias:
+            problem = problem.with_priors(firth=FirthPrior(sample.subject_weight))
+        if self.tau is not None:
+            problem = problem if weibull.separation.any() else problem.with_priors(coef=None)
+            return problem.holding(*PILOT), [uniform_model(weibull.fit.model, sample, self.tau)]
+        ridge = NormalPrior("weights", _RIDGE_PER_SUBJECT * sample.weight.sum())
+        return choose_pilots(problem.with_priors(weights=ridge), weibull.fit)
 
     def _search(
         self, problem: SmoothProblem, start: SmoothModel, spent: float, price: float
-    ) -> list[Step]:
-        steps: list[Step] = []
+    ) -> list[Candidate]:
+        steps: list[Candidate] = []
 
-        def climb(
-            problem: SmoothProblem, start: SmoothModel, degrees: Sequence[int], spent: float
-        ) -> None:
+        def climb(problem: SmoothProblem, start: SmoothModel, degrees: Any, spent: float) -> None:
             room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
-            grow = partial(_fit_degree, problem, spent, price, start)
+            grow = _Grow(problem, start, spent, price)
             if room:
-                steps.extend(fit_in_chains(grow, degrees[:room], problem.n_terms, self.n_jobs))
+                steps.extend(fit_in_chains(grow, degrees[:room], problem.terms.size, self.n_jobs))
 
         if self.degrees is not None:
             climb(problem, start, self.degrees, spent)
@@ -166,70 +153,57 @@ class BernsteinRecipe:
         quick = problem.for_search(start) if self.tau is None else problem
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
             climb(quick, start, degrees, spent)
-            start = steps[-1].fit.model
+            start = steps[-1].model
             if aic(steps).argmin() < len(steps) - 2:
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
             if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN:
                 break
-            last = steps[-1]
-            spent = last.n_parameters - np.log1p(last.size)
-            pilot = refined_pilot(last.fit.model)
+            spent = steps[-1].n_parameters - np.log1p(steps[-1].size)
+            pilot = refined_pilot(steps[-1].model)
             climb(problem.for_search(pilot), pilot, _REFINED_DEGREES, spent)
         return steps
 
 
-def _least_degree(sample: Sample) -> float:
-    """Events timed from both sides pay for a few weights, which keep the coefficients unbiased."""
-    return min(_bracketed_events(sample) / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
-
-
-def _bracketed_events(sample: Sample) -> float:
-    return sample.weight[sample.event & (sample.left > sample.entry)].sum()
-
-
-def _price_of_a_weight(weibull: ParametricFit, sample: Sample) -> float:
+def _price_of_a_weight(weibull: Fit) -> float:
     """How many parameters a free weight counts as.
 
     Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows
     up with them. There a weight counts double, times the design effect of any clusters.
     """
-    if not weibull.fit.model.accelerated:
-        return 1.0
-    if sample.cluster is None or not sample.cluster.any():
-        return 2.0
-    problem, model = weibull.problem, weibull.fit.model
-    robust, plain = (
-        (SmoothInformation(problem, model, cluster).curve_root()[problem.free] ** 2).sum(axis=1)
-        for cluster in (sample.cluster, None)
-    )
-    return 2.0 * max(np.mean(robust / plain), 1.0)
+    problem, cluster = weibull.problem, weibull.problem.sample.cluster
+    if weibull.model.effect != AFT or cluster is None or not cluster.any():
+        return 2.0 if weibull.model.effect == AFT else 1.0
+    information, free = problem.information(weibull), problem.free(weibull.model)
+    robust, plain = information.root()[free], replace(information, scores=None).root()[free]
+    return 2.0 * max(np.mean((robust**2).sum(axis=1) / (plain**2).sum(axis=1)), 1.0)
 
 
-def _fit_degree(
-    problem: SmoothProblem,
-    spent: float,
-    price: float,
-    start: SmoothModel,
-    last: Step | None,
-    degree: int,
-) -> Step:
-    fit = fit_smooth(problem, (last.fit.model if last else start).elevated(degree), rough=True)
-    # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
-    cost = price * _free_weights(fit) + np.log1p(degree)
-    return Candidate(degree, fit, _compared(problem, fit), spent + cost)
+@dataclass(frozen=True)
+class _Grow:
+    """Fits a degree from the last candidate, or else from `start`, which has `spent` parameters."""
+
+    problem: SmoothProblem
+    start: SmoothModel
+    spent: float
+    price: float
+
+    def __call__(self, last: Candidate | None, degree: int) -> Candidate:
+        fit = self.problem.rough(elevated(last.model if last else self.start, degree))
+        # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
+        cost = self.spent + self.price * _free_weights(fit) + np.log1p(degree)
+        return Candidate(degree, fit.model, _compared(self.problem, fit), cost, fit.n_iter)
 
 
-def _compared(problem: SmoothProblem, fit: SmoothFit) -> float:
+def _compared(problem: SmoothProblem, fit: Fit) -> float:
     """The log-likelihood less the user's penalty, which only together rise with the degree."""
     return fit.log_likelihood - (problem.penalty(fit.model.coef) if problem.penalty else 0.0)
 
 
-def _free_weights(fit: SmoothFit) -> float:
+def _free_weights(fit: Fit) -> float:
     """The number of directions among the positive weights that the data determine."""
-    support = fit.model.weight_positions[fit.model.weights > 0]
+    support = fit.model.positions({"weights"})[fit.model.baseline.weights > 0]
     centre = np.eye(len(support)) - 1 / len(support)
-    information = np.abs(
-        np.linalg.eigvalsh(centre @ fit.at.hessian[np.ix_(support, support)] @ centre)
-    )
+    hessian = centre @ fit.at.hessian[np.ix_(support, support)] @ centre
+    information = np.abs(np.linalg.eigvalsh(hessian))
     return float((information / (information + WEIGHT_PRECISION)).sum())

@@ -79,11 +79,8 @@ class Uniform:
         inside = z < 0
         safe = np.where(inside, z, -1.0)
         log_survival = np.where(safe < -1, np.log1p(-np.exp(np.minimum(safe, -1))), log1mexp(-safe))
-        return Position(
-            np.minimum(z, 0.0),
-            np.where(inside, log_survival, LOG_ZERO),
-            np.where(inside, safe - log_survival, 0.0),
-        )
+        log_hazard = np.where(inside, safe - log_survival, 0.0)
+        return Position(np.minimum(z, 0.0), np.where(inside, log_survival, LOG_ZERO), log_hazard)
 
     def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
         hazard = np.exp(at.log_hazard)
@@ -94,7 +91,7 @@ class Uniform:
 class Gamma:
     """A gamma time of shape k², as z = k·log(time / mean), which tends to normal as k grows.
 
-    Unlike the other families it changes with k, so a model adds its kappa to `log_slope`.
+    Unlike the other families it changes with k, so a model adds its own to `log_slope`.
     """
 
     log_slope: float = 0.0

@@ -1,32 +1,42 @@
 """Fit a parametric model, with a weak prior where its likelihood has no finite maximum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..._core.penalties import ElasticNet
+from ..._core.effects import AFT, PH, PO, Effect
+from ..._core.fit import Fit
+from ..._core.model import Model
+from ..._core.penalties import COEF_PRIOR_SD, NormalPrior, Prior
+from ..._core.result import ModelResult
 from ..._core.sample import Sample
-from ..._core.solvers.newton import bounded_newton_step
+from ..._core.separation import STILL_MOVING, find_separation
+from ..._core.solvers.dense import bounded_newton_step
+from ..._core.solvers.newton import Evaluation, Stopping
+from ..._core.terms import Terms
 from ..._typing import Array
-from .baseline import SmoothModel
+from .baseline import SmoothBaseline, SmoothModel
 from .families import Family, LogLogistic, Weibull
-from .problem import SmoothFit, SmoothProblem, fit_smooth
+from .problem import SmoothProblem
 
-# After convergence, a further Newton step this long means that the maximum is at infinity.
-STILL_MOVING = 0.01
-# Information per row below which the likelihood is flat.
+# Information per subject below which the likelihood is flat.
 _FLAT = 1e-9
-_CERTAIN_ETA = 20.0
-_VANISHED_KAPPA = 7.0
+# A slope that has fallen by this in logs, to a thousandth, is on its way to zero.
+_VANISHED_LOG_SLOPE = 7.0
 # The Hessian cancels terms of the cumulative hazard's square, and keeps seven digits up to here.
 _LARGEST_LOG_HAZARD = 10.0
+# The weak priors, in units of z: far wider than any sample's times, and a slope within a factor 20.
+_LOCATION_PRIOR_SD, _SLOPE_PRIOR_STRENGTH = 10.0, 0.1
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
 )
 # A penalty on time ratios does not stop many columns (per event) from placing every time exactly.
 _MANY_COLUMNS = 1 / 3
-_COLLAPSED_KAPPA = 3.0
+# The spread of the times has then fallen to a twentieth.
+_COLLAPSED_LOG_SLOPE = 3.0
 _COLLAPSED = (
     "At this alpha the features can place every time exactly, so the spread of the times would "
     "shrink to zero. It is held at its value without features. Raise alpha, or use model='ph'."
@@ -34,116 +44,126 @@ _COLLAPSED = (
 
 
 @dataclass(frozen=True)
-class ParametricFit:
-    """A fit of degree 0, the problem that it solves, and what the data left undetermined."""
+class ParametricFitter:
+    """`held` may name "log_slope", which makes the Weibull family the exponential.
 
-    problem: SmoothProblem
-    fit: SmoothFit
-    runaway: Array
-    caveat: str
-
-
-def fit_parametric(
-    sample: Sample,
-    kind: str,
-    family: Family,
-    fixed_coef: bool = False,
-    runaway: Array | None = None,
-    unit_slope: bool = False,
-    penalty: ElasticNet | None = None,
-    start: SmoothModel | None = None,
-) -> ParametricFit:
-    """With `fixed_coef`, the one column of the sample is the linear predictor itself.
-
-    Passing a `runaway` direction, found by a more flexible model, asks for the prior at once.
-    `unit_slope` holds kappa at 0, which makes the Weibull family the exponential. A `start` is
-    an earlier fit to the same columns.
+    It may also name "coef", and then the one column of the sample is the linear predictor itself.
     """
-    d = sample.X.shape[1]
-    cold = _starting_model(sample, kind, family, float(fixed_coef), unit_slope)
-    problem = SmoothProblem.of(
-        sample, np.arange(d if fixed_coef else 0, d + 2 - unit_slope), penalty
-    )
-    if penalty:  # it keeps the coefficients finite, so only the shape can run off
-        wide = can_place_every_time(sample, kind)
-        steepest = cold.kappa + _COLLAPSED_KAPPA if wide and not unit_slope else np.inf
-        fit, runaway = _fit(problem, start or cold, steepest), np.zeros(d)
-        if fit.model.kappa > steepest:
-            null = fit_parametric(replace(sample, X=sample.X[:, :0]), kind, family).fit.model
-            problem = problem.holding([d + 1])
-            fit = fit_smooth(problem, null.with_coef(np.zeros(d)))
-            return ParametricFit(problem, fit, runaway, _COLLAPSED)
-        if not _diagnose(problem.holding(np.arange(d)), fit, cold, sample.X)[1]:
-            return ParametricFit(problem, fit, runaway, "")
-    elif runaway is None:
-        # Separation shows only in a family that absorbs a shift of the linear predictor.
-        closed: dict[str, Family] = {"po": LogLogistic(), "ph": Weibull(), "aft": family}
-        probe = closed[kind] if d and not fixed_coef else family
-        fit = _fit(problem, replace(cold, family=probe))
-        runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
-        if probe != family and not runaway.any():
-            coef = cold.coef if undetermined else fit.model.coef
-            fit = fit_smooth(problem, cold.with_coef(coef))
-            runaway, undetermined = _diagnose(problem, fit, cold, sample.X)
-        if not undetermined:
-            return ParametricFit(problem, fit, runaway, "")
-    problem = replace(problem, prior_kappa=cold.kappa)
-    caveat = "" if runaway.any() else _UNDETERMINED_SHAPE
-    return ParametricFit(problem, _fit(problem, cold), runaway, caveat)
+
+    effect: Effect
+    family: Family
+    stopping: Stopping
+    held: frozenset[str] = frozenset()
+
+    def __call__(self, sample: Sample) -> ModelResult:
+        return self.begin(sample)
+
+    def begin(
+        self, sample: Sample, penalty: Any = None, start: Any = None, separation: Any = None
+    ) -> ModelResult:
+        """A `start` is an earlier fit to the same columns.
+
+        Passing a `separation`, found by a more flexible model, asks for the prior at once.
+        """
+        d, cold = sample.X.shape[1], self._starting_model(sample)
+        problem = SmoothProblem(Terms(sample), self.stopping, self.held, penalty=penalty)
+        if penalty:  # it keeps the coefficients finite, so only the shape can run off
+            wide = can_place_every_time(sample, self.effect) and not self.held
+            steepest = cold.baseline.log_slope + _COLLAPSED_LOG_SLOPE if wide else np.inf
+            fit, separation = _fit(problem, start or cold, steepest), np.zeros(d)
+            if fit.model.baseline.log_slope > steepest:
+                null = self(sample.without_features()).fit.model.with_coef(np.zeros(d))
+                fit = problem.holding("log_slope").maximize(null)
+                return ModelResult.of(fit, separation, caveat=_COLLAPSED)
+            if not _diagnose(problem.holding("coef"), fit, cold)[1]:
+                return ModelResult.of(fit, separation)
+        elif separation is None:
+            # Separation shows only in a family that absorbs a shift of the linear predictor.
+            closed: dict[Effect, Family] = {PO: LogLogistic(), PH: Weibull(), AFT: self.family}
+            probe = closed[self.effect] if d and "coef" not in self.held else self.family
+            fit = _fit(problem, cold.with_baseline(family=probe))
+            separation, undetermined = _diagnose(problem, fit, cold)
+            if probe != self.family and not separation.any():
+                fit = problem.maximize(cold if undetermined else cold.with_coef(fit.model.coef))
+                separation, undetermined = _diagnose(problem, fit, cold)
+            if not undetermined:
+                return ModelResult.of(fit, separation)
+        fit = _fit(problem.with_priors(**_weak_priors(cold, bool(penalty))), cold)
+        return ModelResult.of(fit, separation, caveat=_UNDETERMINED_SHAPE * (not separation.any()))
+
+    def finish(self, parametric: ModelResult) -> ModelResult:
+        return parametric
+
+    def _starting_model(self, sample: Sample) -> SmoothModel:
+        """Degree 0, placed by the moments of the log times."""
+        typical = sample.typical_times
+        log_time, share = np.log(typical), sample.weight / sample.weight.sum()
+        origin = share @ log_time
+        spread = np.sqrt(share @ (log_time - origin) ** 2)
+        # No row may start deep in a tail, where Newton's method crawls.
+        spread = max(spread, np.abs(log_time - origin).max() / 4) if spread > 1e-6 else 1.0
+        if "log_slope" in self.held:
+            origin, spread = np.log(share @ typical), 1.0
+        location = -np.log(share[sample.event].sum())
+        baseline = SmoothBaseline(self.family, origin, location, -np.log(spread), np.ones(1))
+        return Model(self.effect, np.full(sample.X.shape[1], 1.0 * ("coef" in self.held)), baseline)
 
 
-def can_place_every_time(sample: Sample, kind: str) -> bool:
-    return kind == "aft" and sample.X.shape[1] >= _MANY_COLUMNS * sample.weight[sample.event].sum()
+def can_place_every_time(sample: Sample, effect: Effect) -> bool:
+    return effect == AFT and sample.X.shape[1] >= _MANY_COLUMNS * sample.weight[sample.event].sum()
 
 
-def _starting_model(
-    sample: Sample, kind: str, family: Family, coef: float, unit_slope: bool
-) -> SmoothModel:
-    """Degree 0, placed by the moments of the log times."""
-    typical = sample.typical_times
-    log_time, share = np.log(typical), sample.weight / sample.weight.sum()
-    origin = share @ log_time
-    spread = np.sqrt(share @ (log_time - origin) ** 2)
-    # No row may start deep in a tail, where Newton's method crawls.
-    spread = max(spread, np.abs(log_time - origin).max() / 4) if spread > 1e-6 else 1.0
-    baseline = [-np.log(share[sample.event].sum()), -np.log(spread), 1.0]
-    if unit_slope:
-        origin, baseline[1] = np.log(share @ typical), 0.0
-    d = sample.X.shape[1]
-    return SmoothModel(kind, family, origin, d, np.concatenate([np.full(d, coef), baseline]))
+@dataclass(frozen=True)
+class _SlopePrior:
+    """A normal prior on the log slope would lose to a likelihood that is linear in it."""
+
+    centre: float
+
+    def add_to(self, at: Evaluation, model: SmoothModel) -> Evaluation:
+        offset, scale = model.baseline.log_slope - self.centre, -2 * _SLOPE_PRIOR_STRENGTH
+        value = scale * np.cosh(offset)
+        return at.plus(value, scale * np.sinh(offset), value, model.slices["log_slope"])
 
 
-def _fit(problem: SmoothProblem, start: SmoothModel, steepest: float = np.inf) -> SmoothFit:
+def _weak_priors(cold: SmoothModel, penalised: bool) -> dict[str, Prior | None]:
+    unit = cold.baseline.slope if cold.effect == AFT else 1.0
+    return {
+        "coef": None if penalised else NormalPrior("coef", (unit / COEF_PRIOR_SD) ** 2),
+        "location": NormalPrior("location", _LOCATION_PRIOR_SD**-2),
+        "log_slope": _SlopePrior(cold.baseline.log_slope),
+    }
+
+
+def _fit(problem: SmoothProblem, start: SmoothModel, steepest: float = np.inf) -> Fit:
     """A row of very low risk lives to where the Weibull baseline's survival has lost its digits.
 
     Its cumulative hazard is then held as a log-logistic's odds, which is the same but slower.
+    The fit gives up once the log slope passes `steepest`.
     """
-    fit = fit_smooth(problem, start, steepest=steepest)
-    if start.kind == "ph" and start.family == Weibull():
-        last = np.array([max(block.log_time.max() for block in problem.blocks)])
-        if fit.model.basis(last, 0.0).z[0] > _LARGEST_LOG_HAZARD:
-            as_odds = replace(start, family=LogLogistic(), hazard_scale=1.0)
-            return fit_smooth(problem, as_odds, steepest=steepest)
+    log_slope = start.slices["log_slope"].start
+    maximize = partial(problem.maximize, hopeless=lambda params: params[log_slope] > steepest)
+    fit = maximize(start)
+    if start.effect == PH and start.baseline.family == Weibull():
+        last = np.array([max(block.log_ends.max() for block in problem.terms.blocks)])
+        if fit.model.baseline.basis(last).z[0] > _LARGEST_LOG_HAZARD:
+            return maximize(start.with_baseline(family=LogLogistic(), hazard_scale=1.0))
     return fit
 
 
-def _diagnose(
-    problem: SmoothProblem, fit: SmoothFit, cold: SmoothModel, X: Array
-) -> tuple[Array, bool]:
-    """The coefficients' runaway direction, and whether anything at all is undetermined."""
-    model, free = fit.model, problem.free
-    d = model.n_features
-    information = -fit.at.hessian[np.ix_(free, free)]
-    step = np.zeros(d + 2)
+def _diagnose(problem: SmoothProblem, fit: Fit, cold: SmoothModel) -> tuple[Array, bool]:
+    """Any separation, and whether anything at all is undetermined."""
+    model, free, sample = fit.model, problem.free(fit.model), problem.sample
+    information, step = -fit.at.hessian[np.ix_(free, free)], np.zeros(len(model.params))
     step[free] = bounded_newton_step(fit.at.gradient[free], information, np.zeros(0))
-    flat = np.linalg.eigvalsh(information)[0] < _FLAT * problem.total_weight
-    unit = model.slope if model.accelerated else 1.0
-    runaway = np.zeros(d)
+    flat = np.linalg.eigvalsh(information)[0] < _FLAT * sample.weight.sum()
+    move, separation = model.at(step), np.zeros(len(model.coef))
+    location_moves = abs(move.baseline.location) > STILL_MOVING
+    slope_moves = abs(move.baseline.log_slope) > STILL_MOVING
     # Accelerated coefficients are ratios to the slope, and drift whenever that does.
-    if 0 in free and d and not (model.accelerated and abs(step[-1]) > STILL_MOVING):
-        if unit * np.ptp(X @ step[:d]) > STILL_MOVING:
-            runaway = step[:d]
-        elif (flat or not fit.converged) and unit * np.ptp(X @ model.coef) > _CERTAIN_ETA:
-            runaway = model.coef
-    drifting = np.abs(step[d:]).max() > STILL_MOVING or model.kappa < cold.kappa - _VANISHED_KAPPA
-    return runaway, bool(runaway.any() or drifting or flat or not fit.converged)
+    if "coef" not in problem.held and not (model.effect == AFT and slope_moves):
+        unit = model.baseline.slope if model.effect == AFT else 1.0
+        drifted = unit * model.coef * (flat or not fit.converged)
+        separation = find_separation(sample, step=unit * move.coef, drift=drifted)
+    vanished = model.baseline.log_slope < cold.baseline.log_slope - _VANISHED_LOG_SLOPE
+    open_shape = location_moves or slope_moves or vanished or flat or not fit.converged
+    return separation, bool(separation.any() or open_shape)

@@ -1,18 +1,24 @@
 """The models of degree 0 from which a Bernstein search starts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_expit
 
+from ..._core.curves import finite_log
+from ..._core.effects import AFT, PH, PO
+from ..._core.fit import Fit
+from ..._core.likelihood import Likelihood
 from ..._core.sample import Sample
+from ..._core.solvers.newton import Evaluation
+from ..._core.terms import Terms
 from ..._typing import Array
-from .baseline import SmoothModel, finite_log
-from .basis import Basis
-from .families import Family, LogLogistic, Position, Uniform, Weibull
-from .parametric import ParametricFit
-from .problem import SmoothProblem, fit_smooth
+from .baseline import SmoothBaseline, SmoothModel, elevated, pilot_of
+from .basis import Reshaped, WeibullPilot
+from .families import Family, LogLogistic, Uniform, Weibull
+from .problem import SmoothProblem
 
+# A refined pilot keeps this much of the old one, so that no stretch of time loses all probability.
 _SHARE_OF_OLD_PILOT = 0.05
 # The cumulative hazard before the first entry, where it cancels, over that of a typical event.
 _LEAD_IN = 0.05
@@ -24,146 +30,122 @@ _UNLIKELY = 1e-3
 _SLOPE_DEGREE = 11
 
 
-def pilot_models(weibull: ParametricFit, sample: Sample) -> list[SmoothModel]:
+def choose_pilots(problem: SmoothProblem, weibull: Fit) -> tuple[SmoothProblem, list[SmoothModel]]:
+    """The problem with what it holds of the pilot, and the pilots to search from."""
+    sample, has_features, pilots = problem.sample, len(weibull.model.coef), _pilot_models(weibull)
+    if weibull.model.effect == PO and has_features and sample.entry.min() > 0:
+        # Higher odds at the first entry and larger coefficients fit almost equally well.
+        problem = problem.with_priors(survivor=_SurvivorPrior(sample.entry.min()))
+    if has_features and _reaches_far_out(pilots[0], sample):
+        return problem.holding("location"), _pilots_for_the_tail(problem, pilots)
+    return problem.with_pilot_held(), pilots
+
+
+def _pilot_models(weibull: Fit) -> list[SmoothModel]:
     """The fitted Weibull model, on a scale where a typical event has u = 1/2.
 
     Nothing is seen before the first entry. Under proportional hazards that time cancels, so it
     gets little of the scale. Under proportional odds it matters, and the Weibull's guess at it
     may be far off, so a second pilot leaves the weights room to set it.
     """
-    model, start = weibull.fit.model, sample.entry.min()
-    if model.accelerated or start == 0:
+    model, sample = weibull.model, weibull.problem.sample
+    start = np.array([sample.entry.min()])
+    if model.effect == AFT or start == 0:
         return [_centred(model, sample, 0.0, 0.0)]
-    before = float(_weibull_hazard(model, np.array([start]))[0])
-    if model.kind == "ph" or model.n_features == 0:
+    before = _weibull_hazard(model, start).item()
+    if model.effect == PH or len(model.coef) == 0:
         lead = min(before, _LEAD_IN * _typical_hazard(model, sample, before))
         return [_centred(model, sample, before, lead)]
     second = _centred(model, sample, before, _HEAD_START)
     if before < _HEAD_START:
-        refit = model.at(fit_smooth(weibull.problem, second, rough=True).model.params)
-        own = float(_weibull_hazard(refit, np.array([start]))[0])
+        refit = model.at(weibull.problem.rough(second).model.params)
+        own = _weibull_hazard(refit, start).item()
         second = _centred(refit, sample, own, own + _HEAD_START - before)
     return [_centred(model, sample, before, before), second]
 
 
-def _weibull_hazard(model: SmoothModel, times: Array, eta: Array | float = 0.0) -> Array:
-    return -Weibull().locate(model.basis(finite_log(times), eta).z).log_survival
+def _weibull_hazard(model: SmoothModel, times: Array, shift: Array | float = 0.0) -> Array:
+    return -Weibull().locate(model.baseline.basis(finite_log(times) - shift).z).log_survival
 
 
 def _typical_hazard(model: SmoothModel, sample: Sample, before: float) -> float:
-    """What the baseline gathers from the first entry to a typical event."""
+    """The baseline's cumulative hazard from the first entry to a typical event."""
     events = sample.take(sample.event)
-    ends = [_weibull_hazard(model, t, events.X @ model.coef) for t in (events.left, events.right)]
+    shift = events.X @ model.coef if model.effect == AFT else 0.0
+    left, right = (_weibull_hazard(model, end, shift) for end in (events.left, events.right))
     # An interval may end far past the data, like 9999 for "never"; its event comes sooner.
-    ends[1] = np.minimum(ends[1], ends[0] + 2)
+    middle = (left + np.minimum(right, left + 2)) / 2
     # Square roots, since one event at the very start would dominate a mean of logarithms.
-    roots = np.sqrt(np.maximum(np.mean(ends, axis=0) - before, 0.0))
+    roots = np.sqrt(np.maximum(middle - before, 0.0))
     return max(float(np.average(roots, weights=events.weight)) ** 2, 1e-9 * before, 1e-100)
 
 
 def _centred(model: SmoothModel, sample: Sample, before: float, lead: float) -> SmoothModel:
-    """The pilot in which the hazard gathered by the first entry is `lead`, not `before`."""
+    """The pilot in which the cumulative hazard at the first entry is `lead`, not `before`."""
     scale = lead + _typical_hazard(model, sample, before)
-    return replace(model, family=WeibullPilot(scale, lead - before), hazard_scale=scale)
+    return model.with_baseline(family=WeibullPilot(scale, lead - before), hazard_scale=scale)
 
 
 def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothModel:
     """Guan's u = t / tau, with the Weibull model's coefficients as a start.
 
-    An accelerated row's clock may run past tau, where nobody survives, and that wall would decide
-    the coefficients. The range then grows until the fastest clock has the margin that tau leaves.
+    An accelerated row's time may run past tau, where nobody survives, and that wall would decide
+    the coefficients. The range then grows until the fastest row has the margin that tau leaves.
     """
     origin = np.log(tau)
-    if weibull.accelerated:
+    if weibull.effect == AFT:
         last = np.log(sample.last_seen)
         furthest = (last - sample.X @ weibull.coef).max()
         origin += furthest - last.max() if furthest >= origin else 0.0
-    params = np.concatenate([weibull.coef, [0.0, 0.0, 1.0]])
-    return replace(weibull, family=Uniform(), origin=origin, params=params, hazard_scale=None)
+    return replace(weibull, baseline=SmoothBaseline(Uniform(), origin, 0.0, 0.0, np.ones(1)))
 
 
-def reaches_far_out(model: SmoothModel, sample: Sample) -> bool:
+def _reaches_far_out(model: SmoothModel, sample: Sample) -> bool:
     """Whether a time lies further out in the baseline's tails than a sample this size can go.
 
-    An extreme hazard ratio puts it there. No weight can bend the curve so far out, so the pilot's
-    slope must not be held.
+    An extreme hazard ratio puts it there. No weight can reshape the curve so far out, so the
+    pilot's slope must not be held.
     """
     timed = sample.event & (sample.left > sample.entry)
-    if model.accelerated or not timed.any():
+    if model.effect == AFT or not timed.any():
         return False
-    at = model.basis(np.log([sample.right[timed].min(), sample.left.max()]), 0.0).at
+    at = model.baseline.basis(np.log([sample.right[timed].min(), sample.left.max()])).at
     return bool(min(at.log_cdf[0], at.log_survival[1]) < np.log(_UNLIKELY / sample.weight.sum()))
 
 
-def pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> list[SmoothModel]:
+def _pilots_for_the_tail(problem: SmoothProblem, pilots: list[SmoothModel]) -> list[SmoothModel]:
     """Each pilot with the slope that suits its tails, once weights see to the rest.
 
     Under proportional odds a heavy upper tail can drag the Weibull's slope too far for that, so
     the log-logistic competes.
     """
-    first, d = pilots[0], pilots[0].n_features
-    fits = (fit_smooth(problem.holding([d]), p.elevated(_SLOPE_DEGREE), rough=True) for p in pilots)
-    pilots = [fit.model.pilot() for fit in fits]
-    if first.kind == "po":
-        rival = replace(first, family=LogLogistic(), hazard_scale=None)
-        pilots.append(fit_smooth(problem, rival, rough=True).model)
-    return pilots
+    fits = [problem.holding("location").rough(elevated(each, _SLOPE_DEGREE)) for each in pilots]
+    if pilots[0].effect == PO:
+        fits.append(problem.rough(pilots[0].with_baseline(family=LogLogistic(), hazard_scale=None)))
+    return [pilot_of(fit.model) for fit in fits]
 
 
 def refined_pilot(model: SmoothModel) -> SmoothModel:
     """Nearly the same curve, as a pilot. Its scale is widest where the events are densest."""
-    weights = (1 - _SHARE_OF_OLD_PILOT) * model.weights + _SHARE_OF_OLD_PILOT / (model.degree + 1)
-    return replace(model.pilot(), family=Reshaped(model.family, weights))
+    family, weights = model.baseline.family, model.baseline.weights
+    weights = (1 - _SHARE_OF_OLD_PILOT) * weights + _SHARE_OF_OLD_PILOT / len(weights)
+    return pilot_of(model).with_baseline(family=Reshaped(family, weights))
 
 
-def count_refinements(model: SmoothModel) -> int:
-    family, count = model.family, 0
-    while isinstance(family, Reshaped):
-        family, count = family.inner, count + 1
-    return count
-
-
-@dataclass(frozen=True)
-class WeibullPilot:
-    """u = H / (scale + H), where H = exp(z) + offset is a Weibull cumulative hazard.
-
-    The Weibull's own distribution function would squeeze rare events towards 0 and long
-    survivors towards 1, where no polynomial can tell them apart. The offset sets the hazard
-    gathered before the first entry.
-    """
-
-    scale: float
-    offset: float = 0.0
-
-    def locate(self, z: Array) -> Position:
-        log_odds = z = np.minimum(z, 300.0) - np.log(self.scale)
-        if self.offset:
-            odds = np.exp(z) + self.offset / self.scale
-            log_odds = np.log(np.maximum(odds, 1e-300))
-            z = np.where(odds > 0, z, log_odds)
-        log_survival = log_expit(-log_odds)
-        return Position(log_odds + log_survival, log_survival, z + log_survival)
-
-    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
-        hazard = np.exp(at.log_hazard)
-        return 1 - hazard, -hazard * (1 - hazard)
+def count_refinements(family: Family) -> int:
+    return 1 + count_refinements(family.inner) if isinstance(family, Reshaped) else 0
 
 
 @dataclass(frozen=True)
-class Reshaped:
-    """A Bernstein mixture, as the family on which another one can stand."""
+class _SurvivorPrior:
+    """The likelihood of one made-up subject at the reference row, who lives from 0 to this time."""
 
-    inner: Family
-    weights: Array
+    time: float
 
-    def locate(self, z: Array) -> Position:
-        return Basis(self.inner, z, len(self.weights) - 1).mix(self.weights)
+    def add_to(self, at: Evaluation, model: SmoothModel) -> Evaluation:
+        own = self._likelihood(model.with_coef(model.coef[:0]))
+        return at.plus(*own, slice(len(model.coef), None))
 
-    def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
-        basis = Basis(self.inner, z, len(self.weights) - 1)
-        share = self.weights[:, None] * basis.density / (self.weights @ basis.density)
-        slopes, bends = basis.log_density_slopes()
-        slope = (share * slopes).sum(axis=0)
-        bend = (share * (bends + (slopes - slope) ** 2)).sum(axis=0)
-        hazard = np.exp(at.log_hazard)
-        return slope + hazard, bend + hazard * (slope + hazard)
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(Terms(Sample.censored(np.zeros((1, 0)), np.array([self.time]))))

@@ -1,166 +1,181 @@
-"""Fit a smooth model of one degree."""
+"""The problem of fitting a smooth model of one degree."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.linalg import null_space
 
-from ..._core.latent import IntegratedLikelihood
-from ..._core.likelihood import SmoothLikelihood, smooth_likelihood
-from ..._core.origins import Spread
-from ..._core.penalties import ElasticNet, FirthPrior
-from ..._core.sample import Sample
-from ..._core.solvers.newton import Evaluation, maximize
-from ..._core.terms import Block, Kind, split_into_blocks
+from ..._core.covariance import Information
+from ..._core.curves import Conditional
+from ..._core.effects import AFT
+from ..._core.fit import Fit, Problem
+from ..._core.intervals import CurveIntervals, FlexibleIntervals, what_was_seen
+from ..._core.likelihood import Likelihood
+from ..._core.sample import Sample, sum_by
+from ..._core.solvers.newton import Evaluation
+from ..._core.terms import Terms, likelihood_terms
 from ..._typing import Array
-from .baseline import SmoothModel
-from .tabulated import TabulatedBlock, TabulatedLikelihood
+from .baseline import PILOT, SmoothModel, pilot_of
+from .families import Gamma
+from .increments import FixedBasis
+from .tabulated import TabulatedBlock
 
-TOLERANCE_PER_ROW = 1e-10
-_ROUGH_TOLERANCE_PER_ROW = 2e-6
-_SEARCH_TOLERANCE = 0.03
-_SEARCH_TOLERANCES_PER_ROW = 2e-5, 1e-3
-_LOWEST_TABULATED_DEGREE = 9
-_FEWEST_TO_TABULATE = 5000
-# The prior that stands in where the likelihood has no finite maximum.
-COEF_PRIOR_SD = 2.5
-_MU_PRIOR_SD = 10.0
-_KAPPA_PRIOR_STRENGTH = 0.1
+# In a search, far below the 1 that a parameter costs; but within this range per subject.
+_SEARCH_TOLERANCE, _SEARCH_TOLERANCES_PER_SUBJECT = 0.03, (2e-5, 1e-3)
+# From here on, the four nodes of a table cost less than the weights and pay for its making.
+_LOWEST_TABULATED_DEGREE, _FEWEST_TO_TABULATE = 9, 5000
+# A basis of up to 200 MB for each of the tail and the mass is computed once.
+_MOST_CELLS_KEPT = 25_000_000
+# The truncation and the round-off of a second difference are both near 1e-8 here.
+_SHAPE_STEP = 2e-4
+# A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
+WEIGHT_PRECISION = 4.0
+# The pilot is a fit itself, so the weights cannot leave it open by more than one unit of z.
+_PILOT_PRECISION = 1.0
+# Beyond the pilot's first and last percent, a polynomial of low degree hardly varies.
+_LOG_TAIL = np.log(0.01)
 
 
 @dataclass(frozen=True)
-class SmoothProblem:
-    """The data, which parameters may move, and the penalty on them.
+class SmoothProblem(Problem):
+    """`pilot` names the held parameters that an earlier fit estimated.
 
-    `weight_ridge` only breaks ties between weights that the data cannot tell apart. The weak
-    prior on the other parameters applies when `prior_kappa` is set. `survivor_to` adds the
-    likelihood of one made-up subject at the reference row who lives from 0 to that time. A
-    `penalty` from the user takes the place of the prior on the coefficients. `tables` stand
-    in for the blocks at high degrees. With `fits_slope`, the pilot's kappa is maximised beside the
-    weights.
+    `tables` stand in for the blocks at high degrees.
     """
 
-    blocks: list[Block]
-    total_weight: float
-    free: Array
-    weight_ridge: float = 0.0
-    prior_kappa: float | None = None
-    survivor_to: float | None = None
-    origins: tuple[Spread, Array] | None = None
-    penalty: ElasticNet | None = None
-    firth: FirthPrior | None = None
+    pilot: frozenset[str] = frozenset()
     tables: list[TabulatedBlock] | None = None
-    rough_tolerance: float = _ROUGH_TOLERANCE_PER_ROW
-    fits_slope: bool = False
 
-    @classmethod
-    def of(cls, sample: Sample, free: Array, penalty: ElasticNet | None = None) -> Self:
-        return cls([], 0.0, free, penalty=penalty).on(sample, free)
+    def with_pilot_held(self) -> Self:
+        return replace(self.holding(*PILOT), pilot=PILOT - self.held)
 
-    def on(self, sample: Sample, free: Array) -> Self:
-        """The same penalty with other data. With unknown origins, the blocks hold their nodes."""
-        problem = replace(self, total_weight=sample.weight.sum(), free=free, origins=None)
-        if sample.windows is not None:
-            spread = Spread.of(sample)
-            problem = replace(problem, origins=(spread, sample.weight))
-            sample = replace(spread.nodes, weight=np.ones(len(spread.nodes.row)))
-        return replace(problem, blocks=split_into_blocks(sample))
+    def with_pilot_free(self) -> Self:
+        return replace(self, held=self.held - self.pilot, pilot=frozenset())
 
-    @property
-    def n_terms(self) -> int:
-        return sum(len(block.weight) for block in self.blocks)
-
-    def holding(self, positions: Array | list[int]) -> Self:
-        """The same problem with these parameters fixed."""
-        return replace(self, free=np.setdiff1d(self.free, positions))
+    def likelihood(self, model: SmoothModel) -> Likelihood:
+        """On a fixed pilot the basis is computed once, unless the coefficients move it."""
+        baseline, blocks = model.baseline, self.terms.blocks
+        if self.tables and baseline.degree >= _LOWEST_TABULATED_DEGREE:
+            return Likelihood(self.terms, self.tables)
+        if model.effect == AFT or PILOT - self.held:
+            return full_likelihood(self.terms, model)
+        keep = len(baseline.weights) * self.terms.size <= _MOST_CELLS_KEPT
+        return Likelihood(self.terms, [FixedBasis(block, baseline, keep) for block in blocks])
 
     def for_search(self, model: SmoothModel) -> Self:
         """A cheaper stand-in, whose rough fits on this model's pilot serve to compare degrees."""
-        tolerance = np.clip(_SEARCH_TOLERANCE / self.total_weight, *_SEARCH_TOLERANCES_PER_ROW)
-        problem = replace(self, rough_tolerance=tolerance)
-        if model.accelerated or max(self.n_terms, self.total_weight) < _FEWEST_TO_TABULATE:
-            return problem
-        pilot = model.pilot()
-        return replace(problem, tables=[TabulatedBlock.of(b, pilot) for b in self.blocks])
+        n_subjects, tables = self.sample.weight.sum(), None
+        if model.effect != AFT and max(self.terms.size, n_subjects) >= _FEWEST_TO_TABULATE:
+            pilot = pilot_of(model).baseline
+            tables = [TabulatedBlock(block, pilot) for block in self.terms.blocks]
+        tolerance = np.clip(_SEARCH_TOLERANCE / n_subjects, *_SEARCH_TOLERANCES_PER_SUBJECT)
+        return replace(self, tables=tables, stopping=replace(self.stopping, tol=tolerance))
 
-    def likelihood(self, model: SmoothModel, moving_clock: bool = False) -> SmoothLikelihood:
-        """With `moving_clock`, it has derivatives in mu and kappa even if they are held."""
-        if self.origins is not None:
-            return IntegratedLikelihood(self.blocks, model, *self.origins)
-        moving_clock = moving_clock or bool((self.free >= model.n_features).any())
-        return smooth_likelihood(self.blocks, model, not moving_clock)
+    def polish(self, rough: SmoothModel) -> Fit:
+        """From a rough fit to the maximum, with few steps on the costly exact basis."""
+        worth_it = rough.baseline.degree >= 2 * _LOWEST_TABULATED_DEGREE and self.held >= PILOT
+        if worth_it and (tables := self.for_search(rough).tables):
+            rough = replace(self, tables=tables).rough(rough, 100 * self.stopping.tol).model
+        return self.rough(rough, 0.0)
 
-    def penalised(self, at: Evaluation, model: SmoothModel) -> Evaluation:
-        """Add the log prior to the likelihood `at` this model."""
-        d, params = model.n_features, model.params
-        precision = np.zeros(len(params))
-        precision[d + 2 :] = self.weight_ridge
-        pull, bend, cost = np.zeros(len(params)), np.zeros(len(params)), 0.0
-        if self.prior_kappa is not None:
-            unit = np.exp(self.prior_kappa) if model.accelerated else 1.0
-            precision[:d] = 0.0 if self.penalty else (unit / COEF_PRIOR_SD) ** 2
-            precision[d] = _MU_PRIOR_SD**-2
-            # A normal prior on kappa would lose to a likelihood that is linear in it.
-            offset = model.kappa - self.prior_kappa
-            cost = bend[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.cosh(offset)
-            pull[d + 1] = _KAPPA_PRIOR_STRENGTH * 2 * np.sinh(offset)
-        if self.survivor_to is not None:
-            one, log_time = np.ones(1), np.log([self.survivor_to])
-            survivor = SmoothLikelihood(
-                [Block(Kind.AFTER, one, np.zeros((d, 1)), one, log_time)], model
-            )
-            its = survivor(params)
-            at = Evaluation(
-                at.value + its.value, at.gradient + its.gradient, at.hessian + its.hessian
-            )
-        at = Evaluation(
-            at.value - cost - precision @ params**2 / 2,
-            at.gradient - pull - precision * params,
-            at.hessian - np.diag(bend + precision),
+    def information(self, fit: Fit) -> Information:
+        """About every estimated parameter, the pilot's included.
+
+        Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
+        more basis functions, the curve's derivatives in them, and their own curvature is left out,
+        save for the terms far out in its tails. Curves also allow for the weights at zero, which
+        another sample could make positive.
+        """
+        model, weights, cluster = fit.model, fit.model.baseline.weights, self.sample.cluster
+        if self.pilot and len(weights) == 1:
+            return self.with_pilot_free().information(fit)
+        likelihood, unit = full_likelihood(self.terms, model), np.eye(len(model.params))
+        at, curvature = likelihood.split(model)
+        if self.pilot and model.effect != AFT:
+            own = self._tail_curvature(model)
+            at, curvature = at.plus(0.0, 0.0, own), curvature - own
+        at = self.penalised(at, model)
+        if "firth" in self.priors and cluster is None:
+            # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
+            precision = self.priors["firth"].precision(model.coef)
+            at.with_normal_prior(0 * model.coef, precision, model.slices["coef"])
+        by_weight, pilot = unit[:, model.slices["weights"]], unit[:, model.positions(self.pilot)]
+        contrasts = by_weight[:, weights > 0] @ null_space(np.ones((1, np.count_nonzero(weights))))
+        maximised = np.hstack([unit[:, self.free(model)], contrasts]), 0.0
+        ridge = self.priors["weights"].precision if "weights" in self.priors else 0.0
+        zeros = by_weight[:, weights == 0] - (by_weight @ weights)[:, None]
+        # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
+        precision = (at.gradient @ zeros) ** 2 + max(len(weights), WEIGHT_PRECISION)
+        return Information(
+            -at.hessian,
+            [maximised, (pilot, ridge)],
+            None if cluster is None else likelihood.scores(model, cluster),
+            curvature,
+            WEIGHT_PRECISION * contrasts @ contrasts.T,
+            [maximised, (pilot, _PILOT_PRECISION), (zeros, precision)],
         )
-        at = self.firth.subtract_from(at, model.coef) if self.firth else at
-        return self.penalty.subtract_from(at, model.coef) if self.penalty else at
+
+    def _tail_curvature(self, model: SmoothModel) -> Array:
+        """Of the terms so far out in the pilot's tails that no weight can stand in for its slope.
+
+        A skewed feature puts a few there, each too weighty for its curvature to average out.
+        """
+        terms = likelihood_terms(self.sample)
+        at = model.baseline.basis(np.log(terms.last_seen)).at
+        far = terms.take(np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL)
+        if len(far) == 0:
+            return np.zeros(())
+        return Likelihood(Terms(replace(far, entry=0 * far.entry))).split(model)[1]
+
+    def intervals(self, model: SmoothModel, root: Array) -> CurveIntervals:
+        # A parametric curve speaks for all times.
+        seen = what_was_seen(self.sample) if model.baseline.degree else (0.0, np.inf)
+        return _DeltaIntervals(model, *seen, root)
+
+
+def full_likelihood(terms: Terms, model: SmoothModel) -> Likelihood:
+    """With derivatives in every parameter."""
+    return (_GammaLikelihood if isinstance(model.baseline.family, Gamma) else Likelihood)(terms)
+
+
+class _GammaLikelihood(Likelihood):
+    """The slope is the gamma family's shape too. SciPy lacks that derivative; differences do."""
+
+    def split(self, model: SmoothModel) -> tuple[Evaluation, Array]:
+        at, curvature = super().split(model)
+        up, down = map(Likelihood(self.terms), _reshaped(model))
+        shape = model.slices["log_slope"].start
+        cross = (up.gradient - down.gradient) / (2 * _SHAPE_STEP)
+        at.gradient[shape] += (up.value - down.value) / (2 * _SHAPE_STEP)
+        at.hessian[shape] += cross
+        at.hessian[:, shape] += cross
+        at.hessian[shape, shape] += (up.value - 2 * at.value + down.value) / _SHAPE_STEP**2
+        return at, curvature
+
+    def scores(self, model: SmoothModel, group: Array) -> Array:
+        scores, (up, down) = super().scores(model, group), map(self.row_values, _reshaped(model))
+        slopes = self.terms.sample.weight * (up - down) / (2 * _SHAPE_STEP)
+        sum_by(group, slopes[None], out=scores[model.slices["log_slope"]])
+        return scores
+
+
+def _reshaped(model: SmoothModel) -> list[SmoothModel]:
+    return [model.with_baseline(family=Gamma(step)) for step in (_SHAPE_STEP, -_SHAPE_STEP)]
 
 
 @dataclass(frozen=True)
-class SmoothFit:
-    """A maximum. `at` holds the penalised likelihood and its derivatives there."""
+class _DeltaIntervals(FlexibleIntervals):
+    """The delta method, from the likelihood's own derivatives."""
 
-    model: SmoothModel
-    log_likelihood: float
-    at: Evaluation
-    converged: bool
-    n_iter: int
+    flexible: SmoothModel
+    root: Array
 
-
-def polish(problem: SmoothProblem, rough: SmoothModel) -> SmoothFit:
-    """From a rough fit to the maximum, with as few steps as may be on the costly exact basis."""
-    worth_it = rough.degree >= 2 * _LOWEST_TABULATED_DEGREE and not problem.fits_slope
-    if worth_it and (quick := problem.for_search(rough)).tables:
-        rough = fit_smooth(replace(quick, rough_tolerance=1e-8), rough, rough=True).model
-    return fit_smooth(replace(problem, rough_tolerance=TOLERANCE_PER_ROW), rough, rough=True)
-
-
-def fit_smooth(
-    problem: SmoothProblem, start: SmoothModel, rough: bool = False, steepest: float = np.inf
-) -> SmoothFit:
-    """Maximise jointly over the problem's free parameters and the weights.
-
-    A `rough` fit stops a step or two sooner: its likelihood is good, its parameters less so.
-    The fit gives up once kappa passes `steepest`.
-    """
-    tables = problem.tables if start.degree >= _LOWEST_TABULATED_DEGREE else None
-    likelihood = TabulatedLikelihood(tables, start) if tables else problem.likelihood(start)
-    solution = maximize(
-        lambda params: problem.penalised(likelihood(params), start.at(params)),
-        start.params,
-        problem.free,
-        start.weight_positions,
-        (problem.rough_tolerance if rough else TOLERANCE_PER_ROW) * problem.total_weight,
-        kinked=np.flatnonzero(problem.penalty.l1) if problem.penalty else None,
-        hopeless=lambda params: params[start.n_features + 1] > steepest,
-        trust_last=rough,
-    )
-    model, at = start.at(solution.params), solution.at
-    log_prior = problem.penalised(Evaluation(0.0, at.gradient, at.hessian), model).value
-    return SmoothFit(model, at.value - log_prior, at, solution.converged, solution.n_iter)
+    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        survival, model = curves.survival(X, times[None])[..., None], self.flexible
+        ends = np.tile(np.clip(times, 1e-300, 1e300), len(X))
+        rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start)
+        with np.errstate(all="ignore"):
+            scores = full_likelihood(Terms(rows), model).scores(model, rows.row)
+            deviations = (scores.T @ self.root).reshape(len(X), len(times), -1)
+            return np.where((survival > 0) & (survival < 1), survival * deviations, 0.0)

@@ -1,12 +1,11 @@
 """Baseline cumulative hazards that are step functions, and smooth curves drawn through them."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
-from ..._core.effects import Link
+from ..._core.model import Baseline
 from ..._core.sample import Sample
 from ..._typing import Array
 
@@ -19,9 +18,13 @@ class Steps:
     right: Array
     jumps: Array
 
-    def __call__(self, times: Array) -> Array:
+    def cumulative_hazard(self, times: Array) -> Array:
         levels = np.append(0.0, np.cumsum(self.jumps))
         return levels[np.searchsorted(self.right, times, side="right")]
+
+    def between(self, start: float, end: float) -> float:
+        """The sum of the jumps that the curve takes in (start, end]."""
+        return float(np.diff(self.cumulative_hazard(np.array([start, end])))[0])
 
     def over_cells(self, sample: Sample) -> "Steps":
         """With each jump at a rounded time spread over its cell, up to the jumps beside it."""
@@ -41,7 +44,7 @@ def drops(jumps: Array) -> Array:
     return -np.diff(np.exp(-np.append(0.0, np.cumsum(jumps))))
 
 
-class SplineHazard:
+class SplineHazard(Baseline):
     """A continuous hazard with the mean `rates` between `edges`; past the last it falls as 1 / t.
 
     `before` is the cumulative hazard at the first edge.
@@ -60,7 +63,7 @@ class SplineHazard:
         # The last rate rests on a few subjects, and a high one would rule out longer lives.
         self._tail_slope = min(rates[-1], levels[-1])
 
-    def __call__(self, times: Array) -> Array:
+    def cumulative_hazard(self, times: Array) -> Array:
         tail = self._tail_slope * self._end / (self._end - self.start)
         return self._before + self._spline(self._place(times)) + tail * self._log_overrun(times)
 
@@ -77,38 +80,17 @@ class SplineHazard:
 
 
 @dataclass(frozen=True)
-class SplineCurves:
-    """See `Curves`."""
+class StepBaseline(Baseline):
+    """Steps have no hazard, so that of the `smooth` baseline stands in."""
 
-    link: Link
-    coef: Array
-    baseline: SplineHazard
-
-    def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        return self.link.cumulative_hazard((X @ self.coef)[:, None], self.baseline(times))
-
-    def log_hazard(self, X: Array, times: Array) -> Array:
-        ratio = self.link.log_hazard_ratio((X @ self.coef)[:, None], self.baseline(times))
-        return ratio + self.baseline.log_hazard(times)
-
-    def smoothed(self) -> Self:
-        return self
-
-
-@dataclass(frozen=True)
-class StepCurves:
-    """See `Curves`. Steps have no hazard, so that of the smoothed baseline stands in."""
-
-    link: Link
-    coef: Array
     steps: Steps
     smooth: SplineHazard
 
-    def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        return self.link.cumulative_hazard((X @ self.coef)[:, None], self.steps(times))
+    def cumulative_hazard(self, times: Array) -> Array:
+        return self.steps.cumulative_hazard(times)
 
-    def log_hazard(self, X: Array, times: Array) -> Array:
-        return self.smoothed().log_hazard(X, times)
+    def log_hazard(self, times: Array) -> Array:
+        return self.smooth.log_hazard(times)
 
-    def smoothed(self) -> SplineCurves:
-        return SplineCurves(self.link, self.coef, self.smooth)
+    def _smoothed(self) -> Baseline:
+        return self.smooth

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from ..._core.sample import Sample
+from ..._core.solvers.chain import covering_sums
 from ..._typing import Array
 
 # Ends with the same value come in this order. An exact time t is the interval (just before t, t],
@@ -58,6 +59,15 @@ class Innermost:
 
     def __len__(self) -> int:
         return len(self.left)
+
+    def as_sample(self, sample: Sample) -> Sample:
+        """The rows without features, and with the numbers of the levels as their times."""
+        right = np.where(self.low < self.high, self.high, np.inf)
+        return Sample(sample.X[:, :0], self.low, right, self.entered, sample.weight, sample.row)
+
+    def covering(self, low: Array, high: Array, weight: Array | None = None) -> Array:
+        """For each interval, the rows (or their weight) that have it from `low` to `high - 1`."""
+        return covering_sums(low, high, np.ones(len(low)) if weight is None else weight, len(self))
 
     def keeping(self, kept: Array) -> Self:
         """The same rows, among the `kept` intervals alone."""

@@ -4,17 +4,20 @@ Under interval censoring the curve converges as n^(-1/3) and not to a normal dis
 neither the delta method nor the ordinary bootstrap holds for it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
+from ..._core.covariance import cluster_robust_root
 from ..._core.curves import Conditional
-from ..._core.intervals import CurveIntervals, nudged_deviations
+from ..._core.intervals import CurveIntervals, difference_deviations
+from ..._core.model import Model
 from ..._core.sample import Sample
+from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
-from .curves import StepCurves
+from .curves import StepBaseline
 from .problem import StepProblem
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
@@ -22,96 +25,89 @@ from .problem import StepProblem
 _CUBE_ROOT_SHARE = 0.59
 # Further times are interpolated.
 _MOST_TIMES = 50
-_MAX_REFITS = 30
-_DEVIANCE_ERROR = 0.01
+# A bound is found to this share of the critical value, which takes three or four refits as a rule.
+_DEVIANCE_ERROR, _MAX_REFITS = 0.01, 30
 
 
 @dataclass(frozen=True)
 class LikelihoodRatioIntervals(CurveIntervals):
     """The baseline's error with the coefficients held, combined with theirs in quadrature.
 
-    `nudged` holds the fit with the coefficients moved by NUDGE standard errors, one direction at
-    a time. `regularity` runs from 0 (inspections at continuous times) to 1 (exact times, or a
-    few fixed inspection times), where the likelihood ratio is chi-squared.
+    `perturbed` holds the fit with the coefficients moved a little, one direction at a time.
+    `regularity` runs from 0 (inspections at continuous times) to 1 (exact times, or a few fixed
+    inspection times), where the likelihood ratio is chi-squared.
     """
 
     sample: Sample
-    kind: str
-    fitted: StepCurves
-    nudged: list[StepCurves]
+    fitted: Model[StepBaseline]
+    perturbed: list[Model[StepBaseline]]
     regularity: float
     n_jobs: int | None
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Only the part that comes from the coefficients."""
-        return nudged_deviations(curves, self.nudged, X, times)
+        return difference_deviations(curves, self.perturbed, X, times)
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
-        link, eta = self.fitted.link, (X @ self.fitted.coef)[:, None]
-        before = self.fitted.steps(np.array([curves.start]))
+        effect, eta = self.fitted.effect, self.fitted.predictor(X)
+        before = self.fitted.baseline.cumulative_hazard(np.array([curves.start]))
         survival = curves.survival(X, times[None])
         own = super().bounds(curves, X, times, level, band)
-        bounds = []
-        for sign, other, gathered in zip(
-            (-1, 1), own, self._baseline_bounds(times, curves.start, level, band), strict=True
-        ):
-            total = link.cumulative_hazard(eta, before + gathered)
-            bound = np.exp(link.cumulative_hazard(eta, before) - total)
+        bounds, baselines = [], self._baseline_bounds(times, curves.start, level, band)
+        for sign, other, increment in zip((-1, 1), own, baselines, strict=True):
+            total = effect.transform(before + increment, eta)
+            bound = np.exp(effect.transform(before, eta) - total)
             margin = np.hypot(np.maximum(sign * (bound - survival), 0.0), other - survival)
             bounds.append(np.clip(survival + sign * margin, 0.0, 1.0))
         return bounds[0], bounds[1]
 
     def _baseline_bounds(self, times: Array, start: float, level: float, band: bool) -> Array:
-        """The most and the least hazard that the baseline may gather from `start` to each time."""
-        sample, gathered, later = self.sample, np.zeros((2, len(times))), times > start
+        """The baseline's largest and smallest increments from `start` to each time."""
+        sample, increment, later = self.sample, np.zeros((2, len(times))), times > start
         if not later.any():
-            return gathered
+            return increment
         ends = np.unique(np.concatenate([sample.entry, sample.unique_times()]))
         times = np.minimum(times[later], 2 * ends[-1])
         # Times that no end separates have the same bounds.
         rank = np.searchsorted(ends, times) + np.searchsorted(ends, times, side="right")
         ranks, first = np.unique(rank, return_index=True)
         if len(ranks) > _MOST_TIMES:
-            # Denser towards both ends, where the bounds bend most.
+            # Denser towards both ends, where the bounds curve most.
             spaced = np.sin(np.linspace(0, np.pi / 2, _MOST_TIMES)) ** 2 * (len(ranks) - 1)
             chosen = np.unique(spaced.round().astype(int))
             ranks, first = ranks[chosen], first[chosen]
         level = level ** (1 / len(ranks)) if band else level
         share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * self.regularity
-        search = _BoundSearch(
-            sample, self.kind, self.fitted, start, share * stats.chi2.ppf(level, 1)
-        )
+        search = _BoundSearch(sample, self.fitted, start, share * stats.chi2.ppf(level, 1))
         found = in_parallel("intervals", search, times[first], self.n_jobs)
         with np.errstate(divide="ignore"):
-            gathered[:, later] = [
-                -np.log(np.interp(rank, ranks, np.exp(-side))) for side in np.transpose(found)
-            ]
-        return gathered
+            survival = [np.interp(rank, ranks, side) for side in np.exp(-np.transpose(found))]
+            increment[:, later] = -np.log(survival)
+        return increment
 
 
 class _BoundSearch:
-    """Pull the baseline as far as the data allow, by adding a subject with a growing weight.
+    """Move the baseline as far as the data allow, by adding a subject with a growing weight.
 
     That subject's log-likelihood is monotone in the curve at one time, so its weight is the
     Lagrange multiplier of the fit that is constrained there.
     """
 
     def __init__(
-        self, sample: Sample, kind: str, fitted: StepCurves, start: float, critical: float
+        self, sample: Sample, fitted: Model[StepBaseline], start: float, critical: float
     ) -> None:
-        self._offset = sample.X @ fitted.coef
-        self._sample = replace(sample, X=sample.X[:, :0])
-        self._kind, self._steps, self._critical = kind, fitted.steps, critical
-        self._start = start
-        problem = StepProblem(self._sample, kind, self._offset)
+        self._sample, self._offset = sample.without_features(), sample.X @ fitted.coef
+        self._effect, self._steps = fitted.effect, fitted.baseline.steps
+        self._start, self._critical = start, critical
+        problem = StepProblem(self._sample, self._effect, self._offset)
         self._right, self._best = problem.places.right, problem.fit(problem.jumps_near(self._steps))
 
     def __call__(self, time: float) -> tuple[float, float]:
         critical = self._critical * self._design_effect(time)
-        most = self._pull(time, self._start, time, critical)
-        return most, self._pull(time, time, np.inf, critical)
+        most = self._bound(time, self._start, time, critical)
+        return most, self._bound(time, time, np.inf, critical)
 
     def _design_effect(self, time: float) -> float:
         sample = self._sample
@@ -119,45 +115,44 @@ class _BoundSearch:
             return 1.0
         direction = self._best.solve(1.0 * ((self._start < self._right) & (self._right <= time)))
         slopes = self._best.at.row_slopes(direction, len(sample.weight))
-        totals, plain = np.bincount(sample.cluster, slopes), slopes**2 @ (1 / sample.weight)
-        robust = totals @ totals * len(totals) / (len(totals) - 1)
+        robust = cluster_robust_root(slopes[None], sample.cluster).item() ** 2
+        plain = slopes**2 @ (1 / sample.weight)
         # Before the first jump there is no score to go by, so the whole curve's stands in.
         if plain == 0 and time < self._right.max(initial=0.0):
             return self._design_effect(self._right.max())
         return robust / plain if min(plain, robust) > 0 else 1.0
 
-    def _pull(self, time: float, left: float, right: float, critical: float) -> float:
-        sample, ends, n = self._sample, np.array([self._start, time]), len(self._offset)
+    def _bound(self, time: float, left: float, right: float, critical: float) -> float:
+        sample, n = self._sample, len(self._sample)
+        stopping = Stopping(tol=_DEVIANCE_ERROR * critical / (sample.weight.sum() + 1))
         added = {"left": left, "right": right, "entry": self._start, "weight": 1.0, "row": n}
         columns = {name: np.append(getattr(sample, name), value) for name, value in added.items()}
-        pulled = Sample(np.zeros((n + 1, 0)), **columns)
-        problem = StepProblem(pulled, self._kind, np.append(self._offset, 0.0))
+        augmented = Sample(np.zeros((n + 1, 0)), **columns)
+        problem = StepProblem(augmented, self._effect, np.append(self._offset, 0.0))
         params, terms = problem.jumps_near(self._steps), problem.likelihood
 
-        survival = np.clip(np.exp(-np.diff(self._steps(ends))[0]), 0.02, 0.98)
+        survival = np.clip(np.exp(-self._steps.between(self._start, time)), 0.02, 0.98)
         odds = survival / (1 - survival) if right == np.inf else (1 - survival) / survival
         log_weight = np.log(critical * odds * sample.weight.sum() / 4) / 2
         search = _RootOnLogScale()
         for _ in range(_MAX_REFITS):
             weight = terms.weight * np.where(terms.row == n, np.exp(log_weight), 1.0)
-            fit = problem.fit(params, _DEVIANCE_ERROR * critical, weight=weight)
-            params = fit.params
-            gathered = float(np.diff(problem.steps(params)(ends))[0])
+            fit = problem.fit(params, stopping, weight=weight)
+            params, increment = fit.params, fit.steps.between(self._start, time)
             kept = sample.weight @ fit.at.row_values(n + 1)[:n]
             excess = np.log(max(2 * (self._best.at.value - kept) / critical, 1e-6))
-            at_limit = gathered < 1e-9 if right == np.inf else gathered > 20
+            at_limit = increment < 1e-9 if right == np.inf else increment > 20
             if abs(excess) < _DEVIANCE_ERROR or (at_limit and excess < 0):
                 break
             log_weight = search.next(log_weight, excess)
-        return gathered
+        return increment
 
 
 class _RootOnLogScale:
     """Secant steps for a rising function of slope near 2, inside the bracket found so far."""
 
-    def __init__(self) -> None:
-        self._low, self._high = -np.inf, np.inf
-        self._last: tuple[float, float] | None = None
+    _low, _high = -np.inf, np.inf
+    _last: tuple[float, float] | None = None
 
     def next(self, x: float, value: float) -> float:
         self._low, self._high = (x, self._high) if value < 0 else (self._low, x)

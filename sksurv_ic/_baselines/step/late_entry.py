@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._core.sample import Sample
-from ..._core.solvers.chain import covering_sums
+from ..._core.sample import Sample, weighted_quantile
 from ..._typing import Array
 from .innermost import Innermost
-from .problem import StepProblem
+from .problem import StepFit, fit_turnbull
 
+# In a smaller sample the first few would be a third of all.
 _FEWEST_SUBJECTS = 30
-# The start of a curve is unreliable if it gathers this much hazard among so few survivors.
-_THIN_HAZARD = 0.3
-_THIN_SURVIVORS = 10
+# The start of a curve is unreliable if it has this much cumulative hazard among so few survivors.
+_THIN_HAZARD, _THIN_SURVIVORS = 0.3, 10
+# Once a tenth is left, a fall to zero is the curve's ordinary end.
 _NEARLY_DOWN = -np.log(0.1)
 
 
@@ -37,15 +37,15 @@ def pool_early_entries(sample: Sample) -> Sample:
     if sample.weight[sample.entry == start].sum() >= early_entrants(sample):
         return sample
     share = early_entrants(sample) / sample.weight.sum()
-    settled = np.quantile(sample.entry, share, weights=sample.weight, method="inverted_cdf")
+    settled = weighted_quantile(sample.entry, share, sample.weight)
     ends = np.sort(np.append(sample.right[sample.right <= settled], start))
     pooled = ends[np.searchsorted(ends, sample.entry, side="right") - 1]
     return replace(sample, entry=np.where(sample.entry <= settled, pooled, sample.entry))
 
 
-def trusted_from(problem: StepProblem, jumps: Array) -> float:
+def trusted_from(fit: StepFit) -> float:
     """The end of a steep fall that rests on few survivors, or else the earliest entry."""
-    return _end_of_thin_fall(problem.sample, problem.everywhere, problem.every_jump(jumps))
+    return _end_of_thin_fall(fit.problem.sample, fit.problem.everywhere, fit.every_jump)
 
 
 def turnbull_trusted_from(sample: Sample) -> float:
@@ -53,11 +53,10 @@ def turnbull_trusted_from(sample: Sample) -> float:
     if np.ptp(sample.entry) == 0:
         return float(sample.entry[0])
     if (sample.event & ~sample.pointlike).any():
-        problem = StepProblem(pool_early_entries(replace(sample, X=sample.X[:, :0])), "ph")
-        return trusted_from(problem, problem.fit().jumps)
+        return trusted_from(fit_turnbull(pool_early_entries(sample)))
     places = Innermost.of(sample)
     events = np.bincount(places.low, sample.weight * sample.event, len(places) + 1)[:-1]
-    survivors = covering_sums(places.entered, places.low, sample.weight, len(places))
+    survivors = places.covering(places.entered, places.low, sample.weight)
     return _end_of_thin_fall(sample, places, np.log1p(events / np.maximum(survivors, 1e-17)))
 
 
@@ -80,7 +79,7 @@ def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
 
 def _end_of_thin_fall(sample: Sample, places: Innermost, jumps: Array) -> float:
     start = float(sample.entry.min())
-    survivors = covering_sums(places.entered, places.low, sample.weight, len(places))
+    survivors = places.covering(places.entered, places.low, sample.weight)
     thin = survivors < min(_THIN_SURVIVORS, survivors.max() / 4)
     thin[survivors.argmax() :] = False
     jumps = np.where(places.right > start, jumps, 0.0)

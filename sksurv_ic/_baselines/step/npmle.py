@@ -1,155 +1,136 @@
-"""The NPMLE as a recipe: the fit, what the data leave undetermined, and its uncertainty."""
+"""The NPMLE as a fitter: the fit, what the data leave undetermined, and its uncertainty."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..._core.covariance import triangular_root
+from ..._core.covariance import cluster_robust_root, symmetric_root
 from ..._core.curves import Curves
-from ..._core.effects import LINKS
-from ..._core.intervals import NUDGE, CurveIntervals
+from ..._core.effects import PH, Effect
+from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
+from ..._core.model import Model
+from ..._core.penalties import COEF_PRIOR_SD
 from ..._core.result import Result
 from ..._core.sample import Sample
-from ..._core.solvers.chain import covering_sums
+from ..._core.separation import find_separation
+from ..._core.solvers.newton import Stopping
 from ..._typing import Array
-from ..smooth.parametric import STILL_MOVING
-from ..smooth.problem import COEF_PRIOR_SD
-from .curves import StepCurves, drops
+from .curves import StepBaseline, drops
 from .intervals import LikelihoodRatioIntervals
 from .late_entry import curve_start, early_entrants, pool_early_entries, trusted_from
 from .problem import StepFit, StepProblem
 from .smoothing import smooth_baseline
 
-# The variance per row above which the likelihood is flat in a coefficient.
-_FLAT_VARIANCE = 1e7
-_RUNAWAY_COEF = 3.0
 # In units of the sampling error among the early entrants.
 _TOLERATED_FALL = 0.3
+_UNDETERMINED = "The times do not determine the coefficients. A weak prior settles it."
+_POOLED = (
+    "The NPMLE falls steeply up to time {:g}, while few subjects have entered, and can be trusted "
+    "only from then on. Predicted curves avoid that fall by pooling the earliest entries."
+)
 
 
 @dataclass(frozen=True)
 class NpmleResult(Result):
     """`sensitivity` holds the coefficients' columns of the inverse information.
 
-    The curves come from `drawn_fit` of `drawn`, which differ from the maximum under late entry.
+    The curves come from the fit `drawn`, which differs from the maximum under late entry.
     """
 
-    curves: StepCurves
-    problem: StepProblem
     fit: StepFit
+    fitter: "NpmleFitter"
     sensitivity: Array
-    drawn: StepProblem
-    drawn_fit: StepFit
+    drawn: StepFit
     trusted_from: float
-    start: float
-    n_jobs: int | None
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         """The inverse information's block is the inverse curvature of the profile likelihood."""
-        d = len(self.coef)
-        values, vectors = np.linalg.eigh(self.sensitivity[:d])
-        root = vectors * np.sqrt(np.abs(values))
+        d, steps_of = len(self.coef), self.drawn.problem.steps
+        root = symmetric_root(self.sensitivity[:d])
         if sample.cluster is not None and d:
-            slopes = (self.fit.at.row_slopes(each, len(sample.row)) for each in self.sensitivity.T)
-            influence = np.column_stack([np.bincount(sample.cluster, each) for each in slopes])
-            root = triangular_root(influence).T * np.sqrt(len(influence) / (len(influence) - 1))
-        columns = self.sensitivity if self.drawn_fit is self.fit else _sensitivity(self.drawn_fit)
-        moves = columns @ np.linalg.solve(columns[:d], root)
-        nudged = [
-            replace(self.curves, coef=params[:d], steps=self.drawn.steps(params[d:]))
-            for params in self.drawn_fit.params + NUDGE * moves.T
+            influence = [self.fit.at.row_slopes(each, len(sample)) for each in self.sensitivity.T]
+            root = cluster_robust_root(np.array(influence), sample.cluster)
+        columns = self.sensitivity if self.drawn is self.fit else _sensitivity(self.drawn)
+        moves = DIFFERENCE_STEP * columns @ np.linalg.solve(columns[:d], root)
+        perturbed = [
+            self.curves.with_coef(params[:d]).with_baseline(steps=steps_of(params[d:]))
+            for params in self.drawn.params + moves.T
         ]
-        return root, LikelihoodRatioIntervals(
-            pool_early_entries(sample),
-            self.problem.kind,
-            self.curves,
-            nudged,
-            self._regularity(),
-            self.n_jobs,
-        )
+        pooled, settings = pool_early_entries(sample), (self._regularity(), self.fitter.n_jobs)
+        return root, LikelihoodRatioIntervals(pooled, self.curves, perturbed, *settings)
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        problem = StepProblem(replace(sample, X=sample.X[:, :0]), self.problem.kind)
-        return partial(_refit_baseline, problem, sample.X, self.fit.jumps)
+        problem = StepProblem(sample.without_features(), self.fit.problem.effect)
+        return partial(_refit_baseline, problem, self.fitter.stopping, sample.X, self.fit.jumps)
 
     def nested_maximum(self, sample: Sample, start: Array) -> float:
-        kind = self.problem.kind if len(start) else "ph"
-        precision = self.fit.likelihood.precision
-        return StepProblem(sample, kind).fit(precision=precision).at.log_likelihood
+        problem, precision = self.fitter.problem(sample), self.fit.at.terms.precision
+        return problem.fit(None, self.fitter.stopping, precision=precision).log_likelihood
 
     def _regularity(self) -> float:
         """Near 1 if the jumps sit at exact times or at nearly every place where they could."""
-        places, steps = self.problem.everywhere, self.curves.steps
-        covered = covering_sums(places.low, places.high, np.ones(len(places.low)), len(places)) > 0
-        return min(max(len(steps.jumps) / covered.sum(), np.mean(steps.left == steps.right)), 1.0)
+        places, steps = self.fit.problem.everywhere, self.drawn.steps
+        covered = np.count_nonzero(places.covering(places.low, places.high))
+        return min(max(len(steps.jumps) / covered, np.mean(steps.left == steps.right)), 1.0)
 
 
-def _refit_baseline(problem: StepProblem, X: Array, start: Array, coef: Array) -> Array:
-    fit = problem.fit(start, offset=(X @ coef)[problem.likelihood.row])
+def _refit_baseline(
+    problem: StepProblem, stopping: Stopping, X: Array, start: Array, coef: Array
+) -> Array:
+    fit = problem.fit(start, stopping, offset=(X @ coef)[problem.likelihood.row])
     return fit.at.row_values(len(X))
 
 
-def fit_npmle(kind: str, n_jobs: int | None, sample: Sample) -> NpmleResult:
-    d = sample.X.shape[1]
-    problem = StepProblem(sample, kind if d else "ph")  # without covariates the links agree
-    fit = problem.fit()
-    sensitivity = _sensitivity(fit)
-    runaway, flat = _diagnose(fit, sensitivity[:d], sample)
-    caveats = []
-    if runaway.any() or flat:
-        fit = problem.fit(precision=COEF_PRIOR_SD**-2)
+@dataclass(frozen=True)
+class NpmleFitter:
+    effect: Effect
+    stopping: Stopping
+    n_jobs: int | None
+
+    def problem(self, sample: Sample) -> StepProblem:
+        return StepProblem(sample, self.effect if sample.X.size else PH)  # else the effects agree
+
+    def __call__(self, sample: Sample) -> NpmleResult:
+        problem, caveat = self.problem(sample), ""
+        fit = problem.fit(None, self.stopping)
         sensitivity = _sensitivity(fit)
-        if not runaway.any():
-            caveats.append("The times do not determine the coefficients. A weak prior settles it.")
-    drawn, drawn_fit = _steady_start(problem, fit)
-    trusted, fall_ends = trusted_from(drawn, drawn_fit.jumps), trusted_from(problem, fit.jumps)
-    start, caveat = curve_start(sample, trusted)
-    if caveat:
-        caveats.append(caveat)
-    elif fall_ends > start:
-        caveats.append(
-            f"The NPMLE falls steeply up to time {fall_ends:g}, while few subjects have entered, "
-            "and can be trusted only from then on. Predicted curves avoid that fall by pooling "
-            "the earliest entries."
+        separation, flat = _diagnose(fit, symmetric_root(sensitivity[: len(fit.coef)]))
+        if separation.any() or flat:
+            fit = problem.fit(None, self.stopping, precision=COEF_PRIOR_SD**-2)
+            sensitivity = _sensitivity(fit)
+            caveat = _UNDETERMINED * (not separation.any())
+        drawn = _steady_start(fit, self.stopping)
+        start, fall = curve_start(sample, trusted := trusted_from(drawn))
+        if not fall and (fall_ends := trusted if drawn is fit else trusted_from(fit)) > start:
+            fall = _POOLED.format(fall_ends)
+        curves = Model(problem.effect, fit.coef, StepBaseline(drawn.steps, smooth_baseline(drawn)))
+        parts, caveat = (
+            (fit, separation, self, sensitivity, drawn, trusted),
+            f"{caveat} {fall}".strip(),
         )
-    steps, smooth = drawn.steps(drawn_fit.jumps), smooth_baseline(drawn, drawn_fit.jumps)
-    curves = StepCurves(LINKS[problem.kind], fit.coef, steps, smooth)
-    common = fit.at.log_likelihood, fit.converged, fit.n_iter, runaway, " ".join(caveats)
-    return NpmleResult(
-        fit.coef,
-        curves,
-        *common,
-        problem,
-        fit,
-        sensitivity,
-        drawn,
-        drawn_fit,
-        trusted,
-        start,
-        n_jobs,
-    )
+        return NpmleResult(fit.coef, curves, *parts, caveat=caveat, start=start)
 
 
-def _steady_start(problem: StepProblem, fit: StepFit) -> tuple[StepProblem, StepFit]:
+def _steady_start(fit: StepFit, stopping: Stopping) -> StepFit:
     """The fit itself or, if that makes a real difference, a baseline with early entries pooled."""
-    sample, steps = problem.sample, problem.steps(fit.jumps)
-    pooled = pool_early_entries(sample)
-    if pooled is sample:
-        return problem, fit
-    held = StepProblem(replace(pooled, X=pooled.X[:, :0]), problem.kind, pooled.X @ fit.coef)
-    jumps = held.fit(held.jumps_near(steps)).jumps
-    ends = np.array([sample.entry.min(), np.median(steps.right)])
-    survival, steadier = (np.exp(-np.diff(each(ends))[0]) for each in (steps, held.steps(jumps)))
+    sample, effect = fit.problem.sample, fit.problem.effect
+    if (pooled := pool_early_entries(sample)) is sample:
+        return fit
+    held = StepProblem(pooled.without_features(), effect, pooled.X @ fit.coef)
+    other = held.fit(held.jumps_near(fit.steps), stopping)
+    span = (sample.entry.min(), np.median(fit.steps.right))
+    survival, steadier = (np.exp(-each.steps.between(*span)) for each in (fit, other))
     if survival >= steadier * (1 - _TOLERATED_FALL / np.sqrt(early_entrants(sample))):
-        return problem, fit
-    steady = StepProblem(pooled, problem.kind)
-    likelihood = replace(steady.likelihood, precision=fit.likelihood.precision)
-    return steady, replace(fit, likelihood=likelihood, params=np.concatenate([fit.coef, jumps]))
+        return fit
+    problem, params = StepProblem(pooled, effect), np.concatenate([fit.coef, other.jumps])
+    at = replace(problem.likelihood, precision=fit.at.terms.precision)(params)
+    return replace(fit, problem=problem, params=params, at=at)
 
 
 def _sensitivity(fit: StepFit) -> Array:
@@ -157,27 +138,23 @@ def _sensitivity(fit: StepFit) -> Array:
     return np.reshape(columns, (len(fit.coef), len(fit.params))).T
 
 
-def _diagnose(fit: StepFit, covariance: Array, sample: Sample) -> tuple[Array, bool]:
-    """The coefficients' runaway direction, and whether the likelihood is flat in them."""
-    step = fit.last_step[: len(fit.coef)]
-    if not step.size:
-        return step, False
-    if fit.converged and np.ptp(sample.X @ step) > STILL_MOVING:
-        return step, True
-    variances, directions = np.linalg.eigh(covariance)
-    directions = directions[:, np.abs(variances) * sample.weight.sum() > _FLAT_VARIANCE]
-    drift = directions @ (directions.T @ fit.coef) if fit.converged else fit.coef
-    return drift * (np.linalg.norm(drift) > _RUNAWAY_COEF), directions.size > 0
+def _diagnose(fit: StepFit, root: Array) -> tuple[Array, Any]:
+    """Any separation, and whether the likelihood is flat in the coefficients."""
+    sample, flat = fit.problem.sample, find_separation(fit.problem.sample, root=root)
+    if not fit.converged:
+        return find_separation(sample, drift=fit.coef), flat.any()
+    drift = flat * (flat @ fit.coef) / (flat @ flat or 1.0)
+    return find_separation(sample, step=fit.last_step[: len(fit.coef)], drift=drift), flat.any()
 
 
 class StepResultsMixin:
-    start_time_: float
-    support_: Array
+    """The results that the two estimators with a step baseline share."""
+
     _has_steps = True
 
-    def _report_steps(self, result: NpmleResult) -> None:
-        steps, self.start_time_ = result.curves.steps, result.start
-        seen = steps.right > self.start_time_
+    def _report(self, result: NpmleResult, sample: Sample) -> None:
+        steps = result.drawn.steps
+        seen = steps.right > result.start
         self.support_ = np.column_stack([steps.left[seen], steps.right[seen]])
         self.probabilities_ = drops(steps.jumps[seen])
         self.trusted_from_ = result.trusted_from

@@ -1,67 +1,68 @@
 """Fit a step model: the nonparametric maximum-likelihood estimate (NPMLE)."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
-from ..._core.effects import LINKS
+from ..._core.effects import PH, PO, Effect
+from ..._core.fit import Maximum
 from ..._core.sample import Sample
-from ..._core.solvers.chain import ChainInformation, covering_sums
-from ..._core.solvers.support_reduction import DAMPING, information_in_logs, maximize_jumps
+from ..._core.solvers.chain import ChainInformation
+from ..._core.solvers.newton import Stopping, maximize
+from ..._core.solvers.support_reduction import DAMPING, SupportReduction, information_in_logs
 from ..._typing import Array
-from ..smooth.problem import TOLERANCE_PER_ROW
 from .curves import Steps
 from .innermost import Innermost
 from .likelihood import StepLikelihood, StepPoint
 
 # Stands for an infinite jump before later entries, so that the curve after it can be recovered.
 CERTAIN_JUMP = 40.0
+# They bring the start close enough for full Newton steps, and each costs far less than one.
 _SELF_CONSISTENCY_ROUNDS = 4
 
 
 @dataclass(frozen=True)
-class StepFit:
-    """A maximum of `likelihood`. `params` holds the coefficients and a jump for each place."""
+class StepFit(Maximum):
+    """`params` holds the coefficients and the problem's finite jumps."""
 
-    likelihood: StepLikelihood
+    problem: "StepProblem"
     params: Array
+    at: StepPoint
     last_step: Array
-    converged: bool
-    n_iter: int
+    _damped: dict[float, ChainInformation] = field(default_factory=dict, init=False)
 
     @property
     def coef(self) -> Array:
-        return self.params[: self.likelihood.X.shape[1]]
+        return self.params[: self.problem.sample.X.shape[1]]
 
     @property
     def jumps(self) -> Array:
         return self.params[len(self.coef) :]
 
     @cached_property
-    def at(self) -> StepPoint:
-        return self.likelihood(self.params)
+    def every_jump(self) -> Array:
+        return self.problem.every_jump(self.jumps)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.problem.steps(self.jumps)
 
     def solve(self, target: Array) -> Array:
         """The inverse information times a vector, with the jumps at zero held there."""
-        moving = np.concatenate([np.ones(len(self.coef), dtype=bool), self.jumps > 0])
+        moving = np.append(np.ones(len(self.coef), dtype=bool), self.jumps > 0)
         solution = np.zeros_like(self.params)
         for amount in DAMPING:
             with suppress(LinAlgError):
                 if amount not in self._damped:
-                    working, needed = self.jumps > 0, self.likelihood.needed
-                    information = information_in_logs(self.at, self.jumps, working, needed)
+                    information = information_in_logs(self.at, self.jumps, self.jumps > 0)
                     self._damped[amount] = information.damped(amount)
                 solution[moving] = self._damped[amount].solve(target[moving])
                 break
         return solution
-
-    @cached_property
-    def _damped(self) -> dict[float, ChainInformation]:
-        return {}
 
 
 class StepProblem:
@@ -71,36 +72,31 @@ class StepProblem:
     lie there says no more than that it is not earlier. Such jumps are settled beforehand.
     """
 
-    def __init__(self, sample: Sample, kind: str, offset: Array | None = None) -> None:
-        self.sample, self.kind = sample, kind
+    def __init__(self, sample: Sample, effect: Effect = PH, offset: Array | None = None) -> None:
+        self.sample, self.effect = sample, effect
         self.everywhere = everywhere = Innermost.of(sample)
-        m, ones = len(everywhere), np.ones(len(sample.weight))
-        survived = covering_sums(everywhere.entered, everywhere.low, ones, m) > 0
-        useful = covering_sums(everywhere.low, everywhere.high, ones, m) > 0
-        if kind == "po":  # later entrants feel every jump before them, not only those they survive
-            survived = np.arange(m) < everywhere.low.max()
-            useful[:] = True
+        survived = everywhere.covering(everywhere.entered, everywhere.low) > 0
+        useful = everywhere.covering(everywhere.low, everywhere.high) > 0
+        if effect == PO:  # later entrants feel every jump before them, not only those they survive
+            survived, useful[:] = np.arange(len(everywhere)) < everywhere.low.max(), True
         certain = everywhere.keeping(~survived)
         self._infinite = np.flatnonzero(~survived)[certain.piercing()]
         self._finite = survived & useful
         high = np.where(certain.low < certain.high, everywhere.low, everywhere.high)
         self.places = replace(everywhere, high=high).keeping(self._finite)
-        offset = 0 * ones if offset is None else offset
-        self.likelihood = StepLikelihood.of(
-            LINKS[kind], sample.X, offset, sample.weight, self.places
-        )
+        offset = np.zeros(len(sample)) if offset is None else offset
+        self.likelihood = StepLikelihood.of(effect, sample, offset, self.places)
 
     def fit(
-        self, start: Array | None = None, tolerance: float | None = None, **changes: Any
+        self, start: Array | None = None, stopping: Stopping | None = None, **changes: Any
     ) -> StepFit:
         """Maximise the likelihood, with any `changes` to its fields."""
         d, likelihood = self.sample.X.shape[1], replace(self.likelihood, **changes)
-        if start is None:
-            start = np.concatenate([np.zeros(d), self._cold_jumps()])
-        tolerance = tolerance or TOLERANCE_PER_ROW * self.sample.weight.sum()
-        return StepFit(
-            likelihood, *maximize_jumps(likelihood, start, d, tolerance, likelihood.needed)
-        )
+        start = np.concatenate([np.zeros(d), self._cold_jumps()]) if start is None else start
+        stopping = (stopping or Stopping()).for_total(self.sample.weight.sum())
+        rule = SupportReduction(d, likelihood.needed)
+        params, at, step, converged, n_iter = maximize(likelihood, start, rule, stopping)
+        return StepFit(at.log_likelihood, converged, n_iter, self, params, at, step)
 
     def every_jump(self, jumps: Array) -> Array:
         """These finite jumps and the infinite ones, with a value for each innermost interval."""
@@ -146,6 +142,11 @@ class StepProblem:
         return jumps
 
 
+def fit_turnbull(sample: Sample) -> StepFit:
+    """The fit without the sample's features."""
+    return StepProblem(sample.without_features()).fit()
+
+
 def expected_counts(places: Innermost, weight: Array, jumps: Array) -> tuple[Array, Array]:
     """The expected events at each place, and the expected number at risk, without covariates."""
     m, event = len(places), places.low < places.high
@@ -153,7 +154,7 @@ def expected_counts(places: Innermost, weight: Array, jumps: Array) -> tuple[Arr
     mass = np.exp(-np.minimum(np.cumsum(jumps) - jumps, 15.0)) * -np.expm1(-jumps)
     beyond = np.append(np.cumsum(mass[::-1])[::-1], 0.0)
     share = weight[event] / np.maximum(beyond[low] - beyond[high], 1e-14)
-    events = np.maximum(mass * covering_sums(low, high, share, m), 1e-14 * weight.min())
+    events = np.maximum(mass * places.covering(low, high, share), 1e-14 * weight.min())
     joined = np.bincount(places.entered, weight, m + 1)
     censored = np.bincount(places.low[~event], weight[~event], m + 1)
     at_risk = np.cumsum(joined - censored)[:-1] - (np.cumsum(events) - events)

@@ -9,14 +9,14 @@ import numpy as np
 
 from ..._typing import Array
 from .curves import SplineHazard, Steps
-from .problem import CERTAIN_JUMP, StepProblem, expected_counts
+from .problem import CERTAIN_JUMP, StepFit, expected_counts
 
 # The log-likelihood that a further edge must gain.
 _WORTH_AN_EDGE = 5.0
 
 
-def smooth_baseline(problem: StepProblem, jumps: Array) -> SplineHazard:
-    sample, jumps = problem.sample, problem.every_jump(jumps)
+def smooth_baseline(fit: StepFit) -> SplineHazard:
+    problem, sample, jumps = fit.problem, fit.problem.sample, fit.every_jump
     start = float(sample.entry.min())
     seen = problem.everywhere.right > start
     before = float(np.minimum(jumps[~seen], CERTAIN_JUMP).sum())

@@ -1,8 +1,8 @@
 """The information about coefficients and the jumps of a step function, without a dense matrix.
 
 In terms of the levels (the running sums of the jumps, with level 0 fixed at zero) it is a
-diagonal plus one spring per interval, which joins the levels at its two ends. Vectors that come
-in and go out hold the coefficients and then the jumps.
+diagonal plus a graph's Laplacian, with an edge for each interval between the levels at its two
+ends. Vectors that come in and go out hold the coefficients and then the jumps.
 """
 
 from collections.abc import Callable
@@ -17,10 +17,13 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, c
 from ..._typing import Array
 from .conjugate_gradients import conjugate_gradients
 
+# Up to here a Cholesky factor costs less than setting up the iteration.
 _ALWAYS_DENSE_LEVELS = 400
 # Few levels among many intervals are quicker to factor than to iterate on.
-_MOST_DENSE_CELLS_PER_SPRING = 30
+_MOST_DENSE_CELLS_PER_EDGE = 30
+# A matrix of 72 MB.
 _MOST_DENSE_LEVELS = 3000
+# The preconditioner's coarse problem is factored in about a millisecond.
 _COARSE_LEVELS = 256
 
 
@@ -37,27 +40,30 @@ def covering_sums(low: Array, high: Array, values: Array, n_jumps: int) -> Array
 
 @dataclass(frozen=True)
 class ChainInformation:
-    """`corner` is the coefficients' block. `cross` and `diagonal` have a row per level."""
+    """`corner` is the coefficients' block. `cross` and `diagonal` have a row per level.
+
+    Each edge runs from level `low` to `high`, and has this `curvature`.
+    """
 
     corner: Array
     cross: Array
     diagonal: Array
     low: Array
     high: Array
-    spring: Array
+    curvature: Array
 
     @property
     def n_jumps(self) -> int:
         return len(self.diagonal) - 1
 
     def compacted(self) -> Self:
-        """The same matrix, with the springs between the same two levels merged if that pays."""
+        """The same matrix, with the edges between the same two levels merged if that pays."""
         size = self.n_jumps + 1
-        if size**2 > 4 * len(self.spring):
+        if size**2 > 4 * len(self.curvature):
             return self
-        merged = np.bincount(self.low * size + self.high, self.spring)
+        merged = np.bincount(self.low * size + self.high, self.curvature)
         pairs = np.flatnonzero(merged)
-        return replace(self, low=pairs // size, high=pairs % size, spring=merged[pairs])
+        return replace(self, low=pairs // size, high=pairs % size, curvature=merged[pairs])
 
     def restricted(self, kept: Array) -> Self:
         """The information when only the `kept` jumps can move."""
@@ -67,30 +73,27 @@ class ChainInformation:
         low, high = level[self.low], level[self.high]
         apart = low < high
         cross, diagonal = (np.add.reduceat(part, starts) for part in (self.cross, self.diagonal))
-        return type(self)(self.corner, cross, diagonal, low[apart], high[apart], self.spring[apart])
+        edges = low[apart], high[apart], self.curvature[apart]
+        return type(self)(self.corner, cross, diagonal, *edges)
 
     def damped(self, amount: float) -> Self:
-        """Stiffer in every direction, and positive definite for a large enough amount."""
+        """More curved in every direction, and positive definite for a large enough amount."""
         scale = np.abs(np.diag(self.corner)) + 1e-12 * np.abs(self.corner).sum() + 1e-100
-        stiffer = self.stiffened(amount * self.jump_curvature)
-        return replace(stiffer, corner=self.corner + amount * np.diag(scale))
+        damped = self.with_curvature(amount * self.jump_curvature)
+        return replace(damped, corner=self.corner + amount * np.diag(scale))
 
-    def stiffened(self, curvature: Array) -> Self:
+    def with_curvature(self, more: Array) -> Self:
         """With this much more curvature in each jump."""
         jumps = np.arange(self.n_jumps)
-        return replace(
-            self,
-            low=np.concatenate([self.low, jumps]),
-            high=np.concatenate([self.high, jumps + 1]),
-            spring=np.concatenate([self.spring, curvature]),
-        )
+        low, high = np.append(self.low, jumps), np.append(self.high, jumps + 1)
+        return replace(self, low=low, high=high, curvature=np.append(self.curvature, more))
 
     @cached_property
     def jump_curvature(self) -> Array:
         """A positive stand-in for the diagonal in terms of the jumps."""
-        # Running sums would let one very stiff jump drown all later ones in round-off.
-        across, low, high, spring = self._short_and_long
-        spanning = covering_sums(low, high, spring, self.n_jumps)
+        # Running sums would let one very curved jump drown all later ones in round-off.
+        across, low, high, curvature = self._short_and_long
+        spanning = covering_sums(low, high, curvature, self.n_jumps)
         total = np.abs(across + spanning) + np.abs(tail_sums(self.diagonal))
         total = total + 1e-14 * np.abs(spanning).max(initial=0.0)
         return np.where(total > 0, total, 1e-14 * total.max(initial=0.0) + 1e-100)
@@ -105,48 +108,43 @@ class ChainInformation:
         d = len(self.corner)
         by_level = target.copy()
         by_level[d:-1] -= target[d + 1 :]
-        affordable = np.sqrt(_MOST_DENSE_CELLS_PER_SPRING * len(self.spring))
+        affordable = np.sqrt(_MOST_DENSE_CELLS_PER_EDGE * len(self.curvature))
         if self.n_jumps <= np.clip(affordable, _ALWAYS_DENSE_LEVELS, _MOST_DENSE_LEVELS):
             solution = self._dense_inverse(by_level)
         else:
-            solution, positive = conjugate_gradients(
-                self._times_levels, self._precondition, by_level, 1e-7
-            )
+            operators = self._times_levels, self._precondition
+            solution, positive = conjugate_gradients(*operators, by_level, 1e-7)
             if not positive:
                 raise LinAlgError("The information is not positive definite.")
         solution[d + 1 :] = np.diff(solution[d:])
         return solution
 
-    @property
-    def _springs(self) -> tuple[Array, Array, Array]:
-        return self.low, self.high, self.spring
-
     @cached_property
     def _short_and_long(self) -> tuple[Array, Array, Array, Array]:
-        """The stiffness across each single jump; and the other springs, in order for the cache."""
+        """The curvature across each single jump; and the other edges, in order for the cache."""
         short = self.high - self.low == 1
         long = np.flatnonzero(~short)
         if self.n_jumps > _MOST_DENSE_LEVELS:
             long = long[np.argsort(self.low[long])]
-        across = np.bincount(self.low[short], self.spring[short], self.n_jumps)
-        return across, self.low[long], self.high[long], self.spring[long]
+        across = np.bincount(self.low[short], self.curvature[short], self.n_jumps)
+        return across, self.low[long], self.high[long], self.curvature[long]
 
     def _times_levels(self, vector: Array) -> Array:
         d, size = len(self.corner), self.n_jumps + 1
-        across, low, high, spring = self._short_and_long
+        across, low, high, curvature = self._short_and_long
         coef, levels = vector[:d], np.append(0.0, vector[d:])
-        force = spring * (levels[high] - levels[low])
-        product = np.bincount(high, force, size) - np.bincount(low, force, size)
+        flow = curvature * (levels[high] - levels[low])
+        product = np.bincount(high, flow, size) - np.bincount(low, flow, size)
         product = product + self.diagonal * levels + self.cross @ coef
-        force = across * np.diff(levels)
-        product[1:] += force
-        product[:-1] -= force
+        flow = across * np.diff(levels)
+        product[1:] += flow
+        product[:-1] -= flow
         return np.concatenate([self.corner @ coef + levels @ self.cross, product[1:]])
 
     @cached_property
     def _dense_inverse(self) -> Callable[[Array], Array]:
-        size, (low, high, spring) = self.n_jumps + 1, self._springs
-        joined = np.bincount(low * size + high, spring, size**2).reshape(size, size)
+        size, low, high, curvature = self.n_jumps + 1, self.low, self.high, self.curvature
+        joined = np.bincount(low * size + high, curvature, size**2).reshape(size, size)
         joined = joined + joined.T
         return self._inverse(np.diag(self.diagonal + joined.sum(axis=0)) - joined, self.cross)
 
@@ -160,20 +158,21 @@ class ChainInformation:
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
         """A tridiagonal solve for local changes, plus an exact one for broad changes."""
-        d, k, (across, low, high, spring) = len(self.corner), self.n_jumps, self._short_and_long
+        d, k, (across, low, high, curvature) = len(self.corner), self.n_jumps, self._short_and_long
         n_coarse = min(max(_COARSE_LEVELS, int(2 * np.sqrt(k))), k // 8)
         short = (high - low) * n_coarse <= k
-        path = covering_sums(low[short], high[short], (spring * (high - low))[short], k)
+        path = covering_sums(low[short], high[short], (curvature * (high - low))[short], k)
         path = np.abs(across + path)
         ends = np.concatenate([low[~short], high[~short]])
-        grounded = np.bincount(ends, np.tile(spring[~short], 2), k + 1) + np.abs(self.diagonal)
+        grounded = np.bincount(ends, np.tile(curvature[~short], 2), k + 1) + np.abs(self.diagonal)
         main = (grounded[1:] + path + np.append(path[1:], 0.0)) * (1 + 1e-13) + 1e-300
         banded = cholesky_banded(np.stack([-path, main]), check_finite=False)
 
         hats = _hat_functions(np.append(0.0, np.cumsum(1 / self.jump_curvature)), n_coarse)
         low, high = np.append(low, np.arange(k)), np.append(high, np.arange(k) + 1)
-        stretch, spring = hats[high] - hats[low], np.append(spring, across)
-        coarse = stretch.T @ (stretch * spring[:, None]) + hats.T @ (hats * self.diagonal[:, None])
+        difference, curvature = hats[high] - hats[low], np.append(curvature, across)
+        coarse = difference.T @ (difference * curvature[:, None])
+        coarse += hats.T @ (hats * self.diagonal[:, None])
         coarse_inverse = self._inverse(coarse.toarray(), hats.T @ self.cross)
         spread = hats[1:, 1:]
         gather = spread.T.tocsr()

@@ -6,14 +6,15 @@ import numpy as np
 
 from ..._typing import Array
 
+# Preconditioned systems take tens of steps. An unfinished solution still points uphill.
 _MAX_STEPS = 500
 
 
+Operator = Callable[[Array], Array]
+
+
 def conjugate_gradients(
-    times: Callable[[Array], Array],
-    precondition: Callable[[Array], Array],
-    target: Array,
-    tolerance: float,
+    times: Operator, precondition: Operator, target: Array, tolerance: float
 ) -> tuple[Array, bool]:
     """The solution, and whether the curvature was positive all the way; if not, it stops there.
 

@@ -1,26 +1,25 @@
-"""Newton's method for parameters that are free, fixed, kinked at zero or non-negative weights.
+"""Newton's method with a backtracking line search. A step rule brings the constraints."""
 
-It needs one function that returns the value, the gradient and the Hessian at a point. Each step
-maximises the quadratic model under the constraints, as a non-negative least-squares problem.
-"""
-
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import LinAlgError, cholesky, solve_triangular
-from scipy.optimize import lsq_linear, nnls
 
 from ..._typing import Array
 
-MAX_ITERATIONS = 200
-MAX_HALVINGS = 40
-_RIDGE = 1e-11
-# While a step promises more than this, no weight may lose more than a set share of itself:
-# a weight dropped to zero by mistake only doubles its way back.
-_CAUTIOUS_ABOVE_GAIN = 5.0
-_CAUTIOUS_STEP = 0.99
+# Armijo's rule: a step must gain this share of what its slope promises.
+_SUFFICIENT_GAIN = 1e-4
+# After this many, a step is below the round-off of the parameters.
+_MAX_HALVINGS = 40
+# A search that stalls within this factor of its tolerance has met round-off, and no fault.
+_STALL_MARGIN = 1e3
+# A step that had to be cut to this share came from a poor quadratic model.
+_POOR_LENGTH = 0.05
+# Up to this gain, the quadratic model is good to a small part of one unit of log-likelihood.
 _TRUSTED_GAIN = 2.0
+_ALL = slice(None)
 
 
 class Evaluation(NamedTuple):
@@ -30,153 +29,102 @@ class Evaluation(NamedTuple):
     gradient: Array
     hessian: Array
 
-    def with_normal_prior(self, deviation: Array, precision: Array) -> "Evaluation":
-        pull = precision @ deviation
-        return Evaluation(
-            self.value - deviation @ pull / 2, self.gradient - pull, self.hessian - precision
-        )
+    @classmethod
+    def zeros(cls, size: int) -> Self:
+        return cls(0.0, np.zeros(size), np.zeros((size, size)))
+
+    def plus(self, value: float, gradient: Any, hessian: Any, where: slice = _ALL) -> Self:
+        """With a function of the parameters `where` added. The arrays change in place."""
+        self.gradient[where] += gradient
+        self.hessian[where, where] += hessian
+        return self._replace(value=self.value + value)
+
+    def with_normal_prior(self, deviation: Array, precision: Any, where: slice = _ALL) -> Self:
+        """`precision` is a number, one for each entry, or a matrix."""
+        matrix = precision if np.ndim(precision) == 2 else precision * np.eye(len(deviation))
+        slope = -matrix @ deviation
+        return self.plus(deviation @ slope / 2, slope, -matrix, where)
 
 
-Objective = Callable[[Array], Evaluation]
+@dataclass(frozen=True)
+class Stopping:
+    """A search ends with the first step that promises a gain below `tol`, or after `max_iter`.
+
+    The default tolerance is per subject, a million times the round-off of a log-likelihood.
+    It gives up at a `hopeless` point. With `trust_last`, a short last step is taken on its promise,
+    and the derivatives are those from before it.
+    """
+
+    max_iter: int = 200
+    tol: float = 1e-10
+    hopeless: Callable[[Array], bool] | None = None
+    trust_last: bool = False
+
+    def for_total(self, n_subjects: float) -> Self:
+        return replace(self, tol=self.tol * n_subjects)
+
+
+class StepRule(ABC):
+    """How to step from a point. The `free` positions have no bounds."""
+
+    free: Array
+    # The levels of damping that it has to fall back on.
+    most_damping = 0
+
+    @abstractmethod
+    def step(self, params: Array, at: Any, damping: int) -> Array:
+        """The step that maximises the quadratic model under the constraints."""
+
+    def first_length(self, params: Array, step: Array, gain: float) -> float:
+        """No step goes much further than the parameters have come."""
+        reach = 2 + np.abs(params[self.free]).max(initial=0.0)
+        return reach / max(np.abs(step[self.free]).max(initial=0.0), reach)
+
+    def move(self, params: Array, step: Array) -> Array:
+        return params + step
+
+    def feasible(self, start: Array) -> Array:
+        return start
+
+    def is_finite(self, at: Any) -> bool:
+        return bool(np.isfinite(at.value))
 
 
 class Solution(NamedTuple):
-    """Where the search ended, and the objective there."""
+    """Where the search ended, the objective there, and the last Newton step."""
 
     params: Array
-    at: Evaluation
+    at: Any
+    last_step: Array
     converged: bool
     n_iter: int
 
 
-def maximize(
-    objective: Objective,
-    start: Array,
-    free: Array,
-    simplex: Array,
-    tolerance: float,
-    rule: Callable[[Array, Evaluation], Array] | None = None,
-    kinked: Array | None = None,
-    hopeless: Callable[[Array], bool] | None = None,
-    trust_last: bool = False,
-) -> Solution:
-    """Maximise over the positions `free` (unbounded) and `simplex` (weights that sum to 1).
-
-    The search ends with the first step that promises a gain below `tolerance`. A `rule` gives
-    the steps under other convex constraints. No step takes a `kinked` position, one of the free
-    ones, across zero. At zero its gradient must be the one-sided slope that gains, or 0.
-    The search gives up at a `hopeless` point. With `trust_last`, a short last step is taken on its
-    promise, and the derivatives are those from before it.
-    """
-    params, at = start, _evaluate(objective, start)
-    if at is None:
+@np.errstate(all="ignore")  # a trial point may be far too bold
+def maximize(objective: Any, start: Array, rule: StepRule, stopping: Stopping) -> Solution:
+    """Maximise a function that gives a value, a gradient, and whatever else the rule needs."""
+    params, damping = rule.feasible(start), 0
+    if not rule.is_finite(at := objective(params)):
         raise FloatingPointError("The log-likelihood is not finite at the starting values.")
-    for n_iter in range(1, MAX_ITERATIONS + 1):
-        step = rule(params, at) if rule else _newton_step(params, at, free, simplex, kinked)
+    for n_iter in range(1, stopping.max_iter + 1):
+        step = rule.step(params, at, damping)
         gain = float(at.gradient @ step)
-        length = _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN and len(simplex) > 1 else 1.0
-        reach = 2 + np.abs(params[free]).max(initial=0.0)
-        length = min(length, reach / max(np.abs(step[free]).max(initial=0.0), reach))
-        last = gain <= tolerance
-        for _ in range(MAX_HALVINGS):
-            trial = params + length * step
-            trial[simplex] = np.maximum(trial[simplex], 0.0)
-            if last and trust_last and length == 1 and gain < _TRUSTED_GAIN:
-                value = at.value + gain + step @ at.hessian @ step / 2
-                return Solution(trial, at._replace(value=value), True, n_iter)
-            there = _evaluate(objective, trial)
-            needed = -tolerance if last else 1e-4 * length * gain
-            if there is not None and there.value - at.value >= needed:
+        last, length = gain <= stopping.tol, rule.first_length(params, step, gain)
+        if last and stopping.trust_last and length == 1 and gain < _TRUSTED_GAIN:
+            at = at._replace(value=at.value + gain + step @ at.hessian @ step / 2)
+            return Solution(rule.move(params, step), at, step, True, n_iter)
+        for _ in range(1 if last else _MAX_HALVINGS):
+            there = objective(trial := rule.move(params, length * step))
+            needed = -stopping.tol if last else _SUFFICIENT_GAIN * length * gain
+            if there.value - at.value >= needed and rule.is_finite(there):
                 params, at = trial, there
-                break
-            if last:
                 break
             length /= 2
         else:
-            # Rounding hides gains this small; anything larger is a real stall.
-            return Solution(params, at, gain <= 1e3 * tolerance, n_iter)
-        if last or (hopeless and hopeless(params)):
-            return Solution(params, at, last, n_iter)
-    return Solution(params, at, False, MAX_ITERATIONS)
-
-
-def _evaluate(objective: Objective, params: Array) -> Evaluation | None:
-    with np.errstate(all="ignore"):  # a trial point may be far too bold
-        at = objective(params)
-    return at if all(np.isfinite(part).all() for part in at) else None
-
-
-def _newton_step(
-    params: Array, at: Evaluation, free: Array, simplex: Array, kinked: Array | None
-) -> Array:
-    step, side = np.zeros_like(params), np.ones_like(params)
-    sided = free[:0]
-    if kinked is not None:
-        side[kinked] = np.sign(np.where(params[kinked] == 0, at.gradient[kinked], params[kinked]))
-        sided = kinked[side[kinked] != 0]
-        free = np.concatenate([np.setdiff1d(free, kinked), sided])
-    weights, slopes = params[simplex], at.gradient[simplex]
-    working = simplex[(weights > 0) | (slopes > weights @ slopes)]
-    working = working if len(working) > 1 else working[:0]
-    index, n_free = np.concatenate([free, working]), len(free)
-    if index.size == 0:
-        return step
-    gradient, information = at.gradient[index], -at.hessian[np.ix_(index, index)]
-    if sided.size:
-        gradient, information = gradient * side[index], information * np.outer(*[side[index]] * 2)
-    weights = params[working]
-    if working.size:
-        # Differentiate through p / sum(p), and hold the sum near 1 by a quadratic penalty.
-        chain = np.eye(len(index))
-        chain[n_free:, n_free:] -= weights[:, None]
-        gradient, information = gradient @ chain, chain.T @ information @ chain
-        block = information[n_free:, n_free:]
-        block += weights @ np.abs(np.diag(block)) + np.abs(gradient[n_free:]) @ weights
-    move = bounded_newton_step(gradient, information, np.append(np.abs(params[sided]), weights))
-    step[free] = move[:n_free] * side[free]
-    if working.size:
-        moved = np.maximum(weights + move[n_free:], 0.0)
-        if moved.sum() > 0:
-            step[working] = moved / moved.sum() - weights
-    return step
-
-
-def bounded_newton_step(gradient: Array, information: Array, bounded: Array) -> Array:
-    """The step that maximises the quadratic model while the last parameters stay non-negative.
-
-    `bounded` holds their current values.
-    """
-    n_free = len(gradient) - len(bounded)
-    diagonal = np.abs(np.diag(information))
-    scale = np.sqrt(np.maximum(diagonal, 1e-14 * np.median(diagonal) + 1e-100))
-    root = positive_root(information / np.outer(scale, scale))
-    target = solve_triangular(root, gradient / scale, trans="T", check_finite=False)
-    if len(bounded) == 0:
-        return solve_triangular(root, target, check_finite=False) / scale
-    corner, current = root[n_free:, n_free:], bounded * scale[n_free:]
-    moved = non_negative_solution(corner, target[n_free:] + corner @ current)
-    target[n_free:] = corner @ (moved - current)
-    step = solve_triangular(root, target, check_finite=False) / scale
-    step[n_free:] = moved / scale[n_free:] - bounded
-    return step
-
-
-def non_negative_solution(matrix: Array, target: Array) -> Array:
-    """Least squares. The quick active-set method can cycle on nearly equal columns."""
-    try:
-        return nnls(matrix, target, maxiter=100 * matrix.shape[1])[0]
-    except ValueError:  # an overflow; the search finds no gain along NaN, and reports its stall
-        return np.full(matrix.shape[1], np.nan)
-    except RuntimeError:
-        return np.maximum(lsq_linear(matrix, target, (0, np.inf), "bvls", tol=1e-14).x, 0.0)
-
-
-def positive_root(matrix: Array) -> Array:
-    """An upper Cholesky factor, with any negative curvature turned around."""
-    ridge = _RIDGE * np.eye(len(matrix))
-    try:
-        return cholesky(matrix + ridge, check_finite=False)
-    except LinAlgError:
-        values, vectors = np.linalg.eigh(matrix)
-        values = np.abs(values)
-        return cholesky((vectors * values) @ vectors.T + ridge * max(values.max(), 1.0))
+            if last or damping or not rule.most_damping:
+                return Solution(params, at, step, gain <= _STALL_MARGIN * stopping.tol, n_iter)
+        if (last and not damping) or (stopping.hopeless and stopping.hopeless(params)):
+            return Solution(params, at, step, last, n_iter)
+        damping += 2 if length < _POOR_LENGTH else -1
+        damping = min(max(damping, 0), rule.most_damping)
+    return Solution(params, at, step, False, stopping.max_iter)

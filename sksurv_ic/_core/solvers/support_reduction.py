@@ -6,27 +6,30 @@ the slope is then zero in every positive jump and not above zero in any other, w
 optimality conditions.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..._typing import Array
-from . import newton
 from .chain import ChainInformation
+from .newton import StepRule
 
 # Two jumps may lie in exactly the same intervals, and then only their sum has any curvature.
 DAMPING = (1e-10, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e4, 1e8)
-_POOR_LENGTH = 0.05
+# Block pivoting can cycle, so after this many rounds it only pins jumps.
 _RELEASING_ROUNDS = 6
+# From this level on a step is so short that steepest ascent does better, and it feigns a maximum.
+_USELESS_DAMPING = 9
+# At the maximum, a sound step can promise to lose this much.
+_ROUND_OFF = 1e-12
 
 
 class Point(Protocol):
     """The objective at one vector of coefficients and jumps."""
 
-    @property
-    def value(self) -> float: ...
+    needed: Array
 
     @property
     def gradient(self) -> Array: ...
@@ -35,66 +38,46 @@ class Point(Protocol):
         """Minus the Hessian in the coefficients and the `working` jumps."""
 
 
-class JumpSolution(NamedTuple):
-    """Where the search ended, and its last Newton step."""
+class SupportReduction(StepRule):
+    """The `needed` jumps can never be zero, and move on the log scale.
 
-    params: Array
-    last_step: Array
-    converged: bool
-    n_iter: int
-
-
-def maximize_jumps(
-    objective: Callable[[Array], Point], start: Array, n_coef: int, tolerance: float, needed: Array
-) -> JumpSolution:
-    """The search ends with the first step that promises a gain below `tolerance`.
-
-    The `needed` jumps can never be zero, and move on the log scale: a row with a huge hazard
-    ratio makes its own jump that many times smaller than the others.
+    A row with a huge hazard ratio makes its own jump that many times smaller than the others.
     """
-    in_logs = np.append(np.zeros(n_coef, dtype=bool), needed)
-    with np.errstate(all="ignore"):  # a trial point may be far too bold
-        params, at, step, caution = start, objective(start), np.zeros_like(start), 0
-        for n_iter in range(1, newton.MAX_ITERATIONS + 1):
-            working = _working_set(params[n_coef:], at.gradient[n_coef:])
-            moving = np.concatenate([np.ones(n_coef, dtype=bool), working])
-            step = np.zeros_like(params)
-            information = information_in_logs(at, params[n_coef:], working, needed)
-            gradient = at.gradient[moving]
-            room = np.where(in_logs, np.inf, params)[moving]
-            step[moving] = _step(information, gradient, room, DAMPING[caution:])
-            gain = float(at.gradient @ step)
-            last = gain <= tolerance
-            reach = 2 + np.abs(params[:n_coef]).max(initial=0.0)
-            length = reach / max(np.abs(step[:n_coef]).max(initial=0.0), reach)
-            for _ in range(1 if last else newton.MAX_HALVINGS):
-                trial = params + length * step
-                trial[n_coef:] = np.maximum(trial[n_coef:], 0.0)
-                trial[in_logs] = params[in_logs] * np.exp(length * step[in_logs] / params[in_logs])
-                there = objective(trial)
-                if there.value - at.value >= (-tolerance if last else 1e-4 * length * gain):
-                    params, at = trial, there
-                    break
-                length /= 2
-            else:  # rounding hides gains this small; anything larger is a real stall
-                if last or caution > 0:
-                    return JumpSolution(params, step, gain <= 1e3 * tolerance, n_iter)
-            if last and caution == 0:
-                return JumpSolution(params, step, True, n_iter)
-            caution = min(caution + 2, 6) if length < _POOR_LENGTH else max(caution - 1, 0)
-    return JumpSolution(params, step, False, newton.MAX_ITERATIONS)
+
+    most_damping = 6
+
+    def __init__(self, n_coef: int, needed: Array) -> None:
+        self.free = np.arange(n_coef)
+        self._in_logs = np.append(np.zeros(n_coef, dtype=bool), needed)
+
+    def step(self, params: Array, at: Point, damping: int) -> Array:
+        d, step = len(self.free), np.zeros_like(params)
+        working = _working_set(params[d:], at.gradient[d:])
+        moving = np.append(np.ones(d, dtype=bool), working)
+        information = information_in_logs(at, params[d:], working)
+        room = np.where(self._in_logs, np.inf, params)[moving]
+        step[moving] = _step(
+            information, at.gradient[moving], room, DAMPING[damping:_USELESS_DAMPING]
+        )
+        return step
+
+    def move(self, params: Array, step: Array) -> Array:
+        moved, d, logs = params + step, len(self.free), self._in_logs
+        moved[d:] = np.maximum(moved[d:], 0.0)
+        moved[logs] = params[logs] * np.exp(step[logs] / params[logs])
+        return moved
 
 
-def information_in_logs(at: Point, jumps: Array, working: Array, needed: Array) -> ChainInformation:
+def information_in_logs(at: Point, jumps: Array, working: Array) -> ChainInformation:
     """The information, with the curvature that the log scale adds to a `needed` jump.
 
     That is nothing at the maximum, but a jump that makes its row certain has no other.
     """
-    information = at.information(working)
+    information, needed = at.information(working), at.needed
     if not needed.any():
         return information
     slope = np.minimum(at.gradient[-len(jumps) :], 0.0)
-    return information.stiffened(np.divide(-slope, jumps, 0 * jumps, where=needed)[working])
+    return information.with_curvature(np.divide(-slope, jumps, 0 * jumps, where=needed)[working])
 
 
 def _working_set(jumps: Array, slope: Array) -> Array:
@@ -117,7 +100,7 @@ def _step(
             step = _bounded_step(information.damped(amount), gradient, params)
         except LinAlgError:
             continue
-        if gradient @ step > 0:
+        if gradient @ step > -_ROUND_OFF:
             return step
     # Projected steepest ascent always climbs.
     d = len(information.corner)
@@ -128,14 +111,14 @@ def _step(
 
 
 def _bounded_step(information: ChainInformation, gradient: Array, params: Array) -> Array:
-    """Block pivoting: pin the jumps that go negative at zero, and release those that pull away."""
+    """Block pivoting: pin the jumps that go negative at zero, and release those that slope away."""
     d = len(information.corner)
     bounded, free = np.arange(len(params)) >= d, np.ones(len(params), dtype=bool)
     for attempt in range(len(params) + 1 + _RELEASING_ROUNDS):
         step = np.where(free, 0.0, -params)
-        pull = gradient - information @ step if step.any() else gradient
+        slope = gradient - information @ step if step.any() else gradient
         if free.any():
-            step[free] = information.restricted(free[d:]).solve(pull[free])
+            step[free] = information.restricted(free[d:]).solve(slope[free])
         flipped = bounded & (params + step < 0)
         if attempt < _RELEASING_ROUNDS and not free.all():
             flipped |= ~free & (gradient > information @ step)

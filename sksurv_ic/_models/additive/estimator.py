@@ -1,24 +1,25 @@
 """Regression in which features add to the hazard."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._baselines.piecewise.sieve import PiecesMixin
+from ..._baselines.piecewise.sieve import PiecesMixin, SieveResult
 from ..._core.estimator import SmoothCurvesMixin
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
 from ...exceptions import OutlierWarning, name_rows, warn
-from .fit import AdditiveRecipe, AdditiveResult
+from .fit import AdditiveFitter, typical_hazard
 
 # A row that binds is named if it is this many times further below the mean than all but a few.
-_FAR_BELOW = 3.0
-_FEW = 0.01
+_FAR_BELOW, _FEW = 3.0, 0.01
 # An event's own likelihood keeps its hazard off zero, by up to this share of what it was lowered.
 _NEARLY_BOUND = 0.25
 
 
+@dataclass(eq=False, repr=False)
 class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimator):
     """The model ``hazard(t | x) = baseline(t) + coef @ (x - reference)``.
 
@@ -35,27 +36,38 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         The interior knots, in place of ``n_pieces``. Those outside the data are left out.
     selection : {"aic", "bic", "cv"}, default="aic"
         "cv" is the log-likelihood in 5-fold cross-validation, with clusters kept whole.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the folds and the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
     n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the search, the profile and the bootstrap. Results do not depend on it.
-    random_state : int, RandomState or None
-        Seeds the folds and the bootstrap.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
         Hazard differences: extra events per subject and unit of time.
     covariance_ : ndarray of shape (n_features, n_features)
+        Of ``coef_``.
     n_pieces_ : int
+        The chosen number of pieces.
     knots_ : ndarray of shape (n_pieces - 1,)
+        Where they meet.
     baseline_hazards_ : ndarray of shape (n_pieces,)
         The hazard on each piece at ``reference_``, the weighted mean of the features.
     reference_ : ndarray of shape (n_features,)
+        The row whose curve is the baseline.
     selection_path_ : DataFrame
+        One row per candidate, with its log-likelihood and criteria.
     log_likelihood_, aic_, bic_ : float
+        The log-likelihood without any prior, and the information criteria.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -65,9 +77,13 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The Newton steps that it took.
     start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
     unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
 
     Examples
     --------
@@ -78,34 +94,20 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
     array([ 0.5, -0.2])
     """
 
-    def __init__(
-        self,
-        n_pieces: Any = "auto",
-        knots: Any = None,
-        selection: str = "aic",
-        *,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_pieces = n_pieces
-        self.knots = knots
-        self.selection = selection
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_pieces: Any = "auto"
+    knots: Any = None
+    selection: str = "aic"
 
-    def _recipe(self, sample: Sample) -> AdditiveRecipe:
-        return AdditiveRecipe(self._sieve())
+    def _fitter(self, sample: Sample) -> AdditiveFitter:
+        self._unit = typical_hazard(sample)
+        return AdditiveFitter(self._sieve(), self._stopping, self._unit)
 
-    def _report(self, result: AdditiveResult, sample: Sample) -> None:
-        self.baseline_hazards_ = result.choice.fit.curves.rates
-        self._report_pieces(result.choice, sample)
+    def _report(self, result: SieveResult, sample: Sample) -> None:
+        self.baseline_hazards_ = self._unit * result.curves.baseline.rates
+        self._report_pieces(result, sample)
         eta = sample.X @ result.coef
         lowest = eta <= eta.min() * (1 - 1e-9)
-        binds = self.baseline_hazards_.min() + eta.min() < -_NEARLY_BOUND * eta.min()
+        binds = result.curves.baseline.rates.min() + eta.min() < -_NEARLY_BOUND * eta.min()
         if binds and eta.min() < _FAR_BELOW * np.quantile(eta, _FEW, method="higher") < 0:
             warn(
                 f"No hazard may be negative, and the features of {name_rows(sample.row[lowest])} "
@@ -114,9 +116,8 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
                 OutlierWarning,
             )
 
-    def _report_left_out(self, result: AdditiveResult, rows: Sample) -> None:
-        curves = result.choice.fit.curves
-        negative = curves.rates.min() + self._transform(rows.X) @ curves.coef < 0
+    def _report_left_out(self, result: SieveResult, rows: Sample) -> None:
+        negative = result.curves.baseline.rates.min() + self._transform(rows.X) @ result.coef < 0
         if negative.any():
             warn(
                 f"The features of {name_rows(rows.row[negative])} lie so far out that keeping the "
@@ -126,5 +127,16 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
             )
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The hazard differences by feature, with standard errors, intervals and p-values."""
+        """Tabulate the hazard differences, with standard errors, intervals and p-values.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            A row per coefficient: coef, se, lower, upper, z and p_value.
+        """
         return super().summary(level).drop(columns="exp_coef")

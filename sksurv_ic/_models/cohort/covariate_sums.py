@@ -1,7 +1,8 @@
 """Sums over the values that an unmeasured covariate may have had.
 
-Row i has survived with chance exp(-gathered[i] @ ratios[j]) if its value was j. That matrix is
-never built whole. It is smooth, so a few of its columns give all others to six digits or more.
+With `cumulative` hazards from the known covariates and hazard `ratios` from the values, row i has
+survived with chance exp(-cumulative[i] @ ratios[j]) if its value was j. That matrix is never built
+whole. It is smooth, so a few of its columns (a skeleton) give all others to six digits or more.
 """
 
 from typing import NamedTuple
@@ -11,13 +12,18 @@ from scipy.linalg import qr, solve_triangular
 from scipy.special import logsumexp
 
 from ..._core.curves import row_slices
+from ..._core.loss import event_term
 from ..._typing import Array
 
+# Bounds the memory for a block of the matrix.
 _CELLS_AT_ONCE = 2**17
-_FEWEST_VALUES = 100
-_FEWEST_ROWS = 3000
+# A smaller matrix is not worth the search for a skeleton.
+_FEWEST_VALUES, _FEWEST_ROWS = 100, 3000
+# The skeleton is chosen on this many rows and values, and kept if its rank is under half of that.
 _PROBES = 250
+# Far below the digits wanted, since rows that were not probed and cancellation both lose some.
 _RANK_TOLERANCE = 1e-12
+# A skeleton's terms have both signs. A row whose sum loses three digits is summed in full.
 _MOST_CANCELLATION = 1e3
 
 
@@ -25,7 +31,7 @@ class Sums(NamedTuple):
     """With each row's posterior over the values, in proportion to mass times survival:
 
     `log_total` is the log of its normaliser and `mean_ratio` its mean of the ratios. `by_value`
-    sums it over the rows, times their weight (first column) and times their weighted `gathered`.
+    sums it over the rows, times their weight (first column) and times their weighted `cumulative`.
     """
 
     log_total: Array
@@ -33,64 +39,60 @@ class Sums(NamedTuple):
     by_value: Array
 
 
-def covariate_sums(gathered: Array, weight: Array, ratios: Array, mass: Array) -> Sums:
-    """`gathered` is (rows, causes) and `ratios` (values, causes)."""
+def covariate_sums(cumulative: Array, weight: Array, ratios: Array, mass: Array) -> Sums:
+    """`cumulative` is (rows, causes) and `ratios` (values, causes)."""
     least = ratios.min(axis=0)  # taken out, so that the sums do not underflow
     excess, moments = ratios - least, mass[:, None] * np.column_stack([np.ones(len(mass)), ratios])
-    factors = weight[:, None] * np.column_stack([np.ones(len(weight)), gathered])
-    skeleton = None
-    if len(mass) >= _FEWEST_VALUES and len(weight) >= _FEWEST_ROWS:
-        skeleton = _skeleton(gathered, excess)
-    if skeleton is None:
-        by_row, by_value, _ = _sums(gathered, factors, excess, moments)
-    else:
+    factors = weight[:, None] * np.column_stack([np.ones(len(weight)), cumulative])
+    large = len(mass) >= _FEWEST_VALUES and len(weight) >= _FEWEST_ROWS
+    if large and (skeleton := _skeleton(cumulative, excess)):
         kept, expand = skeleton
-        by_row, by_value, unsafe = _sums(gathered, factors, excess[kept], expand @ moments)
-        by_row[unsafe], rest, _ = _sums(gathered[unsafe], factors[unsafe], excess, moments)
+        by_row, by_value, unsafe = _sums(cumulative, factors, excess[kept], expand @ moments)
+        by_row[unsafe], rest, _ = _sums(cumulative[unsafe], factors[unsafe], excess, moments)
         by_value = expand.T @ by_value + rest
-    log_total = np.log(by_row[:, 0]) - gathered @ least
+    else:
+        by_row, by_value, _ = _sums(cumulative, factors, excess, moments)
+    log_total = np.log(by_row[:, 0]) - cumulative @ least
     return Sums(log_total, by_row[:, 1:] / by_row[:, :1], mass[:, None] * by_value)
 
 
 def cell_terms(total: Array) -> tuple[Array, Array]:
-    """For a cell that gathers this hazard: log[(1 - exp(-total)) / total], and minus its slope.
+    """For a cell with this cumulative hazard: log[(1 - exp(-total)) / total], and minus its slope.
 
     The second is the share of the cell that those who die in it live through.
     """
     total = np.clip(total, 1e-100, 1e100)
-    lived = np.where(
-        total < 1e-4, 0.5 - total / 12, 1 / total - 1 / np.expm1(np.minimum(total, 700))
-    )
-    return np.log(-np.expm1(-total) / total), lived
+    value, slope, _ = event_term(total)
+    return value - np.log(total), np.where(total < 1e-4, 0.5 - total / 12, 1 / total - slope)
 
 
 def case_sums(
-    gathered: Array, within: Array, weight: Array, ratios: Array, mass: Array
+    cumulative: Array, within: Array, weight: Array, ratios: Array, mass: Array
 ) -> tuple[Sums, Array]:
-    """The sums for rows that go on to die in a cell, which gathers `within`.
+    """The sums for rows that go on to die in a cell, whose cumulative hazard is `within`.
 
     Also each row's posterior mean of the ratios times the share of the cell that it lived.
     """
-    log_total, (mean_ratio, inside) = np.empty(len(weight)), np.empty((2, *gathered.shape))
+    log_total, (mean_ratio, inside) = np.empty(len(weight)), np.empty((2, *cumulative.shape))
     by_value = np.zeros((len(mass), 1 + ratios.shape[1]))
     for rows in row_slices(len(weight), len(mass), _CELLS_AT_ONCE):
         logs, lived = cell_terms(within[rows] @ ratios.T)
-        logs += np.log(mass) - gathered[rows] @ ratios.T
+        logs += np.log(mass) - cumulative[rows] @ ratios.T
         log_total[rows] = logsumexp(logs, axis=1)
         posterior = np.exp(logs - log_total[rows, None])
         mean_ratio[rows], inside[rows] = posterior @ ratios, (posterior * lived) @ ratios
         posterior *= weight[rows, None]
         by_value[:, 0] += posterior.sum(axis=0)
-        by_value[:, 1:] += posterior.T @ gathered[rows] + (posterior * lived).T @ within[rows]
+        by_value[:, 1:] += posterior.T @ cumulative[rows] + (posterior * lived).T @ within[rows]
     return Sums(log_total, mean_ratio, by_value), inside
 
 
-def _sums(gathered: Array, factors: Array, excess: Array, moments: Array) -> tuple[Array, ...]:
+def _sums(cumulative: Array, factors: Array, excess: Array, moments: Array) -> tuple[Array, ...]:
     """The sums by row and by value. Rows whose terms cancel are flagged and left out."""
     by_row, by_value = np.empty_like(factors), np.zeros_like(moments)
     unsafe, signed = np.zeros(len(factors), dtype=bool), moments[:, 0].min() < 0
     for rows in row_slices(len(factors), len(excess), _CELLS_AT_ONCE):
-        survival = gathered[rows] @ -excess.T
+        survival = cumulative[rows] @ -excess.T
         by_row[rows] = np.exp(survival, out=survival) @ moments
         total = by_row[rows, 0] = np.maximum(by_row[rows, 0], 1e-300)
         if signed:
@@ -99,9 +101,9 @@ def _sums(gathered: Array, factors: Array, excess: Array, moments: Array) -> tup
     return by_row, by_value, unsafe
 
 
-def _skeleton(gathered: Array, excess: Array) -> tuple[Array, Array] | None:
+def _skeleton(cumulative: Array, excess: Array) -> tuple[Array, Array] | None:
     """Some values, and the matrix that turns their columns into all; None if that saves little."""
-    probes = np.exp(gathered[_spanning(gathered)] @ -excess.T)
+    probes = np.exp(cumulative[_spanning(cumulative)] @ -excess.T)
     probes /= np.maximum(probes.max(axis=1, keepdims=True), 1e-300)
     candidates = _spanning(excess)
     q, r, order = qr(probes[:, candidates], mode="economic", pivoting=True, check_finite=False)

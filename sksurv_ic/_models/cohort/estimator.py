@@ -1,6 +1,7 @@
 """Cox models for competing risks, where costly covariates were measured on part of a cohort."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ..._core.inputs import check_choice, check_level, feature_names, read_columns
-from ..._core.sample import Sample
+from ..._core.inputs import check_choice, check_number, feature_names, is_whole, read_columns
+from ..._core.sample import Sample, number_rows
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from ...exceptions import first_few, refuse_rows
 from ...target.rules import USUAL_FIELDS, require_exact_times
-from .design_parameters import SamplingDesignMixin
-from .fit import CohortRecipe, CohortResult
-from .intervals import IncidenceIntervals
+from .designs import CaseCohort, Design, NestedCaseControl
+from .fit import CohortFitter, CohortResult
 from .likelihood import is_measured
-from .strata import Levels, Strata, Tree
+from .strata import Levels, Tree
 
+# Each cause has a Cox model of its own, so more than this are likely another column by mistake.
 MAX_CAUSES = 20
 
 
-class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
+@dataclass(eq=False, repr=False)
+class SampledCohortSurvival(CoefficientEstimator):
     """Cause-specific Cox models for case-cohort and nested case-control studies.
 
     Pass the whole cohort, with NaN where the expensive covariates were not measured. Columns
@@ -44,37 +46,48 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
         The NPMLE uses every row and needs no design. It assumes that, within a stratum, censoring
         and entry do not depend on the expensive covariates. "weighted" is the partial likelihood
         of the measured rows, with inverse sampling probabilities as weights.
-    design : {"case_cohort", "nested_case_control"}, optional
+    design : {"case_cohort", "nested_case_control"}, default=None
         How the non-cases were drawn. Needed for "weighted", which refuses a sample that plainly
         does not fit it.
-    n_controls : int, optional
+    n_controls : int, default=None
         Controls per case of any cause. Needed for "weighted" with "nested_case_control".
-    ties : {"auto", "breslow"}, default="auto"
-        "auto" takes rounded times as the stretches that they stand for. "breslow" is the paper's
-        form, which shrinks the coefficients if many events share a time.
-    matching : dict, optional
-        For "weighted": from each column on which controls were matched to its caliper, 0 for
-        exact. Under "case_cohort", the columns that the subcohort was stratified on, each with 0.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None, default=None
+        Seeds the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         The first three are the curvature of the profile likelihood; "weighted" adds the variance
         of the sampling. None skips the work. A ``cluster`` field in ``y`` makes them robust.
     n_bootstrap : int, default=200
-    n_jobs : int, optional
+        The number of resamples for ``variance="bootstrap"``.
+    n_jobs : int, default=None
         Workers for the bootstrap.
-    random_state : int, RandomState or None
-        Seeds the bootstrap.
+    ties : {"auto", "breslow"}, default="auto"
+        "auto" takes rounded times as the stretches that they stand for. "breslow" is the paper's
+        form, which shrinks the coefficients if many events share a time.
+    matching : dict, default=None
+        For "weighted": from each column on which controls were matched to its caliper, 0 for
+        exact. Under "case_cohort", the columns that the subcohort was stratified on, each with 0.
 
     Attributes
     ----------
     causes_ : ndarray of shape (n_causes,)
         The causes that have events.
-    coef_, standard_errors_ : ndarray of shape (n_causes, n_coefficients)
+    coef_ : ndarray of shape (n_causes, n_coefficients)
         Log cause-specific hazard ratios.
-    covariance_ : ndarray
-        Of ``coef_.ravel()``.
+    standard_errors_ : ndarray of shape (n_causes, n_coefficients)
+        Their standard errors; NaN where none was estimated.
+    covariance_ : ndarray of shape (n_causes * n_coefficients, n_causes * n_coefficients)
+        The covariance of ``coef_.ravel()``.
+    reference_ : ndarray of shape (n_coefficients,)
+        The means at which the features are centred.
     n_strata_ : int
+        The number of strata.
     log_likelihood_ : float
-    coef_names_ : ndarray
+        The log-likelihood at the estimates; for "weighted", the weighted one of the measured rows.
+    coef_names_ : ndarray of shape (n_coefficients,)
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
@@ -83,11 +96,18 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The number of Newton steps.
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
-    unique_times_ : ndarray
+    unique_times_ : ndarray of shape (n_times,)
+        The distinct training times, at which curves are given by default.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame whose column names are all strings.
 
     Examples
     --------
@@ -101,36 +121,37 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
     _fields = (*USUAL_FIELDS, "cause")
     _has_steps = True
 
-    def __init__(
-        self,
-        strata: Any = "auto",
-        method: str = "npmle",
-        design: str | None = None,
-        n_controls: int | None = None,
-        *,
-        ties: str = "auto",
-        matching: Any = None,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.strata = strata
-        self.method = method
-        self.design = design
-        self.n_controls = n_controls
-        self.ties = ties
-        self.matching = matching
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    strata: Any = "auto"
+    method: str = "npmle"
+    design: str | None = None
+    n_controls: int | None = None
+    _: KW_ONLY
+    ties: str = "auto"
+    matching: Any = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("method", self.method, ["npmle", "weighted"])
         check_choice("ties", self.ties, ["auto", "breslow"])
-        self._check_design()
+        design = self._design_name()
+        check_choice("design", design, ["case_cohort", "nested_case_control", None])
+        if self.matching is not None and not isinstance(self.matching, Mapping):
+            raise ValueError(f"matching must map columns to calipers; got {self.matching!r}.")
+        for column, caliper in (self.matching or {}).items():
+            highest = 0 if design == "case_cohort" else np.inf
+            check_number(f"matching's caliper for {column!r}", caliper, 0, highest)
+        if self.method == "npmle":
+            return
+        if design is None:
+            raise ValueError("Weighting needs design='case_cohort' or 'nested_case_control'.")
+        if self.variance == "bootstrap":
+            raise ValueError("Resampled rows do not follow the design. Use variance='auto'.")
+        has_controls = is_whole(self.n_controls) and (self.n_controls or 0) >= 1
+        if design == "nested_case_control" and not has_controls:
+            raise ValueError(f"This design needs n_controls of 1 or more; got {self.n_controls!r}.")
+
+    def _design_name(self) -> Any:
+        return self.design.replace("-", "_") if isinstance(self.design, str) else self.design
 
     def _read_target(self, y: Any) -> Array:
         return require_exact_times(super()._read_target(y))
@@ -145,17 +166,12 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
         matrix = super()._read_matrix(X, reset)
         missing = np.isnan(matrix)
         if reset:
-            if missing.all(axis=0).any():
-                raise ValueError(
-                    f"Never measured: {first_few(self.coef_names_[missing.all(axis=0)])}."
-                )
+            if (never := missing.all(axis=0)).any():
+                raise ValueError(f"Never measured: {first_few(self.coef_names_[never])}.")
             self._expensive = missing.sum(axis=0) > 0
-        refuse_rows(
-            missing.any(axis=1) & (missing != self._expensive).any(axis=1),
-            "X is partly measured",
-            f"A row may lack all of {list(self.coef_names_[self._expensive])} or nothing. "
-            "Impute the stray values.",
-        )
+        partly = missing.any(axis=1) & (missing != self._expensive).any(axis=1)
+        rule = f"A row may lack all of {list(self.coef_names_[self._expensive])} or nothing."
+        refuse_rows(partly, "X is partly measured", f"{rule} Impute the stray values.")
         return matrix
 
     def _whiten(self, sample: Sample) -> Whitening:
@@ -166,16 +182,10 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
             raise ValueError("No case has its expensive covariates measured.")
         known, expensive = np.flatnonzero(~self._expensive), np.flatnonzero(self._expensive)
         joint = Whitening.fit(measured.X[:, [*known, *expensive]], measured.weight)
-        own, centre, spread, matrices = (
-            expensive[~joint.redundant[len(known) :]],
-            np.zeros(d),
-            np.zeros(d),
-            [],
-        )
-        for columns, rows in [
-            (known, measured if self.method == "weighted" else sample),
-            (own, measured),
-        ]:
+        expensive = expensive[~joint.redundant[len(known) :]]
+        fitted = measured if self.method == "weighted" else sample
+        centre, spread, matrices = np.zeros(d), np.zeros(d), []
+        for columns, rows in [(known, fitted), (expensive, measured)]:
             part = Whitening.fit(rows.X[:, columns], rows.weight)
             centre[columns], spread[columns] = part.centre, part.spread
             matrices.append(np.eye(d)[:, columns] @ part.matrix)
@@ -183,32 +193,26 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
         self._strata = self._fit_strata(sample, measured, (measured.X - centre) @ matrices[1])
         return Whitening(centre, matrix, np.count_nonzero(matrix, axis=1) == 0, spread)
 
-    def _fit_strata(self, sample: Sample, measured: Sample, expensive: Array) -> Strata:
+    def _fit_strata(self, sample: Sample, measured: Sample, expensive: Array) -> Levels | Tree:
         known = self._known(sample.X)
         if self.strata is None or not (known.size and expensive.size):
             return Tree({})
         if isinstance(self.strata, str) and self.strata == "auto":
             # Non-cases stand for the unmeasured rows, unless those are mostly cases themselves.
             cases_hidden = sample.weight @ sample.event - measured.weight @ measured.event
-            donors = ~measured.event | (
-                cases_hidden > (sample.weight.sum() - measured.weight.sum()) / 2
-            )
-            if not donors.any():
+            all_hidden = sample.weight.sum() - measured.weight.sum()
+            is_donor = ~measured.event | (cases_hidden > all_hidden / 2)
+            if not is_donor.any():
                 return Tree({})
-            return Tree.fit(
-                self._known(measured.X[donors]), expensive[donors], measured.weight[donors]
-            )
+            donors = measured.take(is_donor)
+            return Tree.fit(self._known(donors.X), expensive[is_donor], donors.weight)
         chosen = np.isin(np.arange(len(self._expensive)), read_columns(self, self.strata, "strata"))
         if (chosen & self._expensive).any():
             raise ValueError("strata must be columns that are known for everyone.")
-        strata = Levels.fit(
-            measured.X[:, ~self._expensive], np.flatnonzero(chosen[~self._expensive])
-        )
-        refuse_rows(
-            np.bincount(sample.row, strata(known) < 0) > 0,
-            "A stratum has no measured row",
-            "Merge it with another, or use strata='auto'.",
-        )
+        strata = Levels(measured.X[:, ~self._expensive], np.flatnonzero(chosen[~self._expensive]))
+        advice = "Merge it with another, or use strata='auto'."
+        unseen = np.bincount(sample.row, strata(known) < 0) > 0
+        refuse_rows(unseen, "A stratum has no measured row", advice)
         return strata
 
     def _transform(self, X: Array) -> Array:
@@ -221,57 +225,146 @@ class SampledCohortSurvival(SamplingDesignMixin, CoefficientEstimator):
         references = self._categories.reference_indicators(X, ~self._expensive)
         return np.hstack([X[:, ~self._expensive], references])
 
-    def _recipe(self, sample: Sample) -> CohortRecipe:
+    def _fitter(self, sample: Sample) -> CohortFitter:
         self.causes_ = np.unique(np.asarray(sample.cause)[sample.event])
         if len(self.causes_) > MAX_CAUSES:
             raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
         cells = self.ties == "auto" and bool(sample.rounded.any())
-        return CohortRecipe(self._n_known, self._design(sample), cells)
+        return CohortFitter(self._n_known, self._design(sample), cells, self._stopping)
+
+    def _design(self, cohort: Sample) -> Design | None:
+        """What weights the measured rows, if anything does."""
+        calipers, measured = self._calipers(), is_measured(cohort.X)
+        nested = self._design_name() == "nested_case_control"
+        if measured.all() and self.design is not None:
+            n_cases, n_others = cohort.weight @ cohort.event, cohort.weight @ ~cohort.event
+            if not (nested and n_others > (self.n_controls or np.inf) * n_cases):
+                raise ValueError(
+                    f"design={self.design!r} is declared, but every row is measured. The sampled "
+                    "rows alone would overstate the risks: pass the whole cohort, with NaN where "
+                    "a covariate was not measured. If this is the whole cohort, leave design out."
+                )
+        if measured.all() or self.method == "npmle":
+            return None
+        missed = np.bincount(cohort.row, cohort.event & ~measured) > 0
+        advice = "Weighting needs every case. Use method='npmle'."
+        refuse_rows(missed, "A case is unmeasured", advice)
+        if not (measured & ~cohort.event).any():
+            raise ValueError("Weighting needs measured non-cases, and there are none.")
+        drawn = cohort, calipers
+        design = NestedCaseControl(*drawn, self.n_controls or 1) if nested else CaseCohort(*drawn)
+        known = np.flatnonzero(~self._expensive)
+        if how := design.misfit({repr(self.coef_names_[j]): cohort.X[:, j] for j in known}):
+            raise ValueError(
+                f"The sample does not fit design={self.design!r}: the measured non-cases {how}. "
+                "If they were matched or stratified, pass matching=; check design and n_controls; "
+                "or use method='npmle', which needs no design."
+            )
+        return design
+
+    def _calipers(self) -> Array:
+        """For each coefficient's column; NaN if it is not matched on."""
+        calipers = np.full(len(self._expensive), np.nan)
+        for name, caliper in (self.matching or {}).items():
+            columns = read_columns(self, name, "matching")
+            if self._expensive[columns].any():
+                message = f"matching needs columns that are known for everyone, not {name!r}."
+                raise ValueError(message)
+            if caliper and self._categories.levels[self._categories.source[columns[0]]]:
+                message = f"matching on the category {name!r} must be exact, with caliper 0."
+                raise ValueError(message)
+            calipers[columns] = caliper
+        return calipers
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         matrix = np.kron(np.eye(len(self.causes_)), self._whitening.matrix)
         self.covariance_, errors = covariance_from(matrix @ root)
-        self.coef_, self.standard_errors_ = (
-            v.reshape(len(self.causes_), -1) for v in (matrix @ coef, errors)
-        )
+        self.coef_ = (matrix @ coef).reshape(len(self.causes_), -1)
+        self.standard_errors_ = errors.reshape(self.coef_.shape)
 
     def _report(self, result: CohortResult, sample: Sample) -> None:
-        self._cohort, self.start_time_ = result.curves, result.start
+        self._cohort = result.curves
         self.n_strata_ = len(np.unique(self._cohort.support.stratum))
 
     def _row_scores(self, curves: Any, sample: Sample) -> Array:
         return curves.curves.row_log_likelihood(sample)
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: minus the mean time to any event, capped at the last time."""
-        Z, rows = np.unique(
-            np.nan_to_num(self._read_new(X), nan=np.inf), axis=0, return_inverse=True
-        )
-        means = self._cohort.restricted_mean(
-            np.where(np.isinf(Z), np.nan, Z), self.unique_times_[-1]
-        )
-        return -means[rows.ravel()]
+        """A risk score per row: minus the mean time to any event, capped at the last time.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The features, with NaN where the expensive ones were not measured.
+
+        Returns
+        -------
+        risk : ndarray of shape (n_samples,)
+            Higher is earlier.
+        """
+        Z = self._read_new(X)
+        first, number = number_rows(Z)
+        return -self._cohort.restricted_mean(Z[first], self.unique_times_[-1])[number]
 
     def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:
-        """The chance of each cause by each time, of shape (n_samples, n_causes, n_times)."""
+        """The chance of each cause by each time, given no event by ``start_time_``.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The features, with NaN where the expensive ones were not measured.
+        times : array-like of shape (n_times,)
+            The times at which to evaluate the curves.
+
+        Returns
+        -------
+        incidence : ndarray of shape (n_samples, n_causes, n_times)
+            In the order of ``causes_``. With the survival, the causes sum to 1.
+        """
         Z = self._read_new(X)
         return self._cohort.incidence(Z, self._read_times(times)[None])
 
     def predict_cumulative_incidence_interval(
         self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
     ) -> tuple[Array, Array]:
-        """Confidence bounds ``(lower, upper)``, each of shape (n_samples, n_causes, n_times).
+        """Confidence bounds on the cumulative incidence.
 
-        They hold at each time alone or, with ``band``, at all ``times`` of one row and cause.
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The features, with NaN where the expensive ones were not measured.
+        times : array-like of shape (n_times,)
+            The times at which to evaluate the curves.
+        level : float, default=0.95
+            The confidence level.
+        band : bool, default=False
+            Whether the bounds hold at all ``times`` of one row and cause together, and not only at
+            each time alone.
+
+        Returns
+        -------
+        lower : ndarray of shape (n_samples, n_causes, n_times)
+            The lower bounds.
+        upper : ndarray of shape (n_samples, n_causes, n_times)
+            The upper bounds.
         """
         Z = self._read_new(X)
-        check_level(level)
-        if not isinstance(self._intervals, IncidenceIntervals):
-            raise ValueError("Intervals need a variance, but the model was fitted with None.")
-        return self._intervals.incidence_bounds(Z, self._read_times(times), level, band)
+        return self._intervals_at(level).incidence_bounds(Z, self._read_times(times), level, band)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients by cause and feature, with standard errors, intervals and p-values."""
+        """The coefficients by cause and feature, with standard errors, intervals and p-values.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level of the Wald intervals.
+
+        Returns
+        -------
+        table : DataFrame
+            Indexed by cause and feature, with the columns ``coef``, ``exp_coef``, ``se``,
+            ``lower``, ``upper``, ``z`` and ``p_value``.
+        """
         check_is_fitted(self)
         parts = zip(self.coef_, self.standard_errors_, strict=True)
         tables = [coefficient_table(feature_names(self), *part, level) for part in parts]

@@ -9,14 +9,14 @@ With `cells`, a jump is the hazard over the whole stretch that its rounded time 
 a_k then give cause k the chance (1 - exp(-sum a))·a_k / sum a, and not Breslow's a_k·exp(-sum a).
 
 The columns of X are the known covariates, the expensive ones (NaN if unmeasured), and the stratum.
+Arrays of causes by rows lie in memory cause by cause, which is several times faster.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.sample import Sample, number_rows, split_by
-from ..._core.solvers.chain import covering_sums
+from ..._core.sample import Sample, number_rows, split_by, sum_by
 from ..._typing import Array
 from .covariate_sums import case_sums, cell_terms, covariate_sums
 
@@ -26,6 +26,11 @@ _SURVIVORS_PER_EVENT = 1e-8
 
 def is_measured(X: Array) -> Array:
     return np.count_nonzero(np.isnan(X), axis=1) == 0
+
+
+def running_total(steps: Array) -> Array:
+    """Zero, and then the cumulative sums along the last axis."""
+    return np.concatenate([np.zeros_like(steps[..., :1]), np.cumsum(steps, axis=-1)], axis=-1)
 
 
 class Support(NamedTuple):
@@ -46,224 +51,208 @@ class CohortPoint(NamedTuple):
     row_values: Array
 
 
-class _Joining(NamedTuple):
-    """The rows that enter within a cell: the share of it that they miss, and if they die in it."""
-
-    rows: Array
-    time: Array
-    missed: Array
-    dies: Array
-
-    @classmethod
-    def of(cls, sample: Sample, cells: bool) -> "_Joining":
-        if not (cells and sample.cell is not None and sample.entry.any()):
-            return cls(np.zeros(0, dtype=int), *np.zeros((3, 0)))
-        times, which = np.unique(sample.right[sample.event], return_inverse=True)
-        starts = times.copy()
-        np.minimum.at(starts, which[sample.rounded[sample.event]], sample.cell[sample.rounded, 0])
-        starts = np.where(starts < np.append(0.0, times[:-1]), times, starts)  # a heap is no cell
-        cell = np.minimum(np.searchsorted(times, sample.entry, side="right"), len(times) - 1)
-        start, time, entry = starts[cell], times[cell], sample.entry
-        rows = np.flatnonzero((start < entry) & (entry < time) & (time <= sample.left))
-        missed = (entry - start)[rows] / (time - start)[rows]
-        return cls(rows, time[rows], missed, (sample.right == time)[rows])
-
-    def at(self, times: Array) -> "_Joining":
-        return _Joining(*(part[np.isin(self.time, times)] for part in self))
-
-
 class CohortLikelihood:
     """With `ignore_entry_selection`, the masses describe the entrants themselves.
 
     Coefficients act on features measured from their mean among the cause's cases, which keeps
-    them nearly independent of the jumps.
+    them nearly independent of the jumps. The jumps run through the times of one cause after
+    another; `place` holds their positions in a table of `causes` by all event `times`.
     """
 
     def __init__(
-        self,
-        sample: Sample,
-        n_known: int,
-        ignore_entry_selection: bool = False,
-        cells: bool = False,
+        self, sample: Sample, n_known: int, cells: bool, ignore_entry_selection: bool = False
     ) -> None:
-        assert sample.cause is not None
         X, stratum, weight = sample.X[:, :-1], sample.X[:, -1], sample.weight
-        self.sample, self.n_known, self.cells = sample, n_known, cells
-        self.causes = np.unique(sample.cause[sample.event])
+        self.sample, self.cells = sample, cells
+        self._known = np.ascontiguousarray(X[:, :n_known].T)
+
+        # The values of the expensive covariates.
         measured = is_measured(X)
         pairs = np.column_stack([stratum, X[:, n_known:]])[measured]
         first, self._value = number_rows(pairs)
         self.support = Support(pairs[first, 0], pairs[first, 1:])
         self._measured = slice(None) if measured.all() else np.flatnonzero(measured)
-        self.counts = np.bincount(self._value, weight[measured])
+        self._counts = np.bincount(self._value, weight[measured])
+        strata, self._stratum = np.unique(self.support.stratum, return_inverse=True)
+        self._row_stratum = np.searchsorted(strata, stratum)
 
-        self.times, self._cases, self._exits, self._entries = [], [], [], []
-        self._jumps, self._in_cell, events, centres, unsurvived = [], [], [], [], []
-        for cause in self.causes:
-            cases = np.flatnonzero(sample.cause == cause)
-            times, jump = np.unique(sample.right[cases], return_inverse=True)
-            exits = np.searchsorted(times, sample.left, side="right")
-            entries = np.searchsorted(times, sample.entry, side="right")
-            entries[cases] = np.minimum(entries[cases], jump)  # at risk for an event at entry
-            in_cell = np.flatnonzero(cells & sample.event & (times[exits - 1] == sample.right))
-            exits[in_cell] -= 1
-            entries = np.minimum(entries, exits)
-            unsurvived.append(covering_sums(entries, exits, np.ones(len(X)), len(times)) == 0)
-            self._jumps.append(jump)
-            self._in_cell.append(in_cell)
-            self.times.append(times)
-            events.append(np.bincount(jump, weight[cases]))
-            self._cases.append(cases)
-            self._exits.append(exits)
-            self._entries.append(entries)
-            centres.append(weight[cases] @ np.nan_to_num(X[cases]) / weight[cases].sum())
-        self.events, self.centres = np.concatenate(events), np.array(centres)
-        self.certain = np.concatenate(unsurvived)
-        self._jump_starts = np.cumsum([0, *map(len, self.times)])
-        self._known = np.ascontiguousarray(X[:, :n_known])
+        # The events.
+        self._cases = cases = np.flatnonzero(sample.event)
+        self.causes, cause = np.unique(np.asarray(sample.cause)[cases], return_inverse=True)
+        self.times, self._time = np.unique(sample.right[cases], return_inverse=True)
+        places, self._jump = np.unique(cause * len(self.times) + self._time, return_inverse=True)
+        self.place = np.divmod(places, len(self.times))
+        self.events = np.bincount(self._jump, weight[cases])
+        self._is_case = self.causes[:, None] == sample.cause
+        n_cases = np.bincount(cause, weight[cases])
+        self.centres = (self._is_case * weight) @ np.nan_to_num(X) / n_cases[:, None]
+        # About the diagonal of the information: the counts in the self-consistency equations.
+        self.curvature = np.concatenate([n_cases.repeat(X.shape[1]), self.events, self._counts])
 
-        joining = _Joining.of(sample, cells)
-        self._joining = [joining.at(times) for times in self.times]
-        selected = np.any(self._entries, axis=0) | np.isin(np.arange(len(X)), joining.rows)
-        selected &= not ignore_entry_selection
-        self._selected: Any = selected & (X.shape[1] > n_known)
-        self._unmeasured = self._groups(~measured, stratum, sample.cause)
-        self._entrants = self._groups(self._selected, stratum, 0 * sample.cause)
-        self._stratum = np.unique(self.support.stratum, return_inverse=True)[1]
-        self._row_stratum = np.searchsorted(np.unique(self.support.stratum), stratum)
-        self._from_start = np.bincount(self._row_stratum, weight * ~self._selected)
+        # The risk sets, as flat indices into the causes' running totals. A case leaves them
+        # before its cell, and is at risk for its own event even if that came at its entry.
+        exits = np.searchsorted(self.times, sample.left, "right") - (cells & sample.event)
+        entries = np.minimum(np.searchsorted(self.times, sample.entry, "right"), exits)
+        entries = np.tile(entries, (len(self.causes), 1))
+        entries[cause, cases] = np.minimum(entries[cause, cases], self._time)
+        offsets = (len(self.times) + 1) * np.arange(len(self.causes))[:, None]
+        self._exits, self._entries = offsets + exits, offsets + entries
+        self.certain = self._risk_set_sums(*np.ones((2, *entries.shape)))[self.place] == 0
 
-    def _groups(self, rows: Array, stratum: Array, cause: Array) -> list[tuple[Array, slice, int]]:
+        # Late entrants are selected survivors, which shifts their expensive covariates.
+        self._selected = entries.max(axis=0) > 0
+        if cells:
+            self._within_cell = _entries_within_cells(sample, self.times, self._time)
+            self._selected[self._within_cell[0]] = True
+        self._selected &= X.shape[1] > n_known and not ignore_entry_selection
+        self._unselected_weight = np.bincount(self._row_stratum, weight * ~self._selected)
+        outcome = np.full(len(X), -1)
+        self._entrants = self._groups(self._selected, outcome)
+        outcome[cases] = cause
+        self._unmeasured = self._groups(~measured, outcome)
+
+    def _groups(self, rows: Array, outcome: Array) -> list[tuple[Array, slice, int]]:
         """The rows, the values and the cause (-1 for none) of each stratum and outcome."""
-        key = stratum * (len(self.causes) + 1) + np.searchsorted(self.causes, cause, side="right")
-        parts = split_by(key, np.flatnonzero(rows))
-        outcomes = (int(key[part[0]] % (len(self.causes) + 1)) - 1 for part in parts)
-        return [
-            (p, self.support.of(stratum[p[0]]), k) for p, k in zip(parts, outcomes, strict=True)
-        ]
+        stratum = self.sample.X[:, -1]
+        parts = split_by(stratum * (len(self.causes) + 1) + outcome, np.flatnonzero(rows))
+        return [(part, self.support.of(stratum[part[0]]), outcome[part[0]]) for part in parts]
 
-    def by_cause(self, values: Array) -> list[Array]:
-        """Split a value per jump into one array per cause."""
-        return np.split(values, self._jump_starts[1:-1])
+    def tabulate(self, per_jump: Array) -> Array:
+        """Shape (causes, times), with zeros where a cause has no jump."""
+        table = np.zeros((len(self.causes), len(self.times)), per_jump.dtype)
+        table[self.place] = per_jump
+        return table
 
-    def unpack(self, params: Array) -> tuple[Array, list[Array], Array]:
-        """The coefficients (causes, features), each cause's log jumps, and the log masses."""
-        coef, *log_jumps, log_mass = np.split(params, self.centres.size + self._jump_starts)
-        return coef.reshape(self.centres.shape), log_jumps, log_mass
+    def unpack(self, params: Array) -> tuple[Array, Array, Array]:
+        """The coefficients (causes, features), the log jumps and the log masses."""
+        first, end = self.centres.size, -len(self._counts)
+        return params[:first].reshape(self.centres.shape), params[first:end], params[end:]
 
     def __call__(self, params: Array) -> CohortPoint:
         coef, log_jumps, log_mass = self.unpack(params)
-        weight, d = self.sample.weight, self.n_known
-        # Arrays of rows by causes lie in memory cause by cause, which is several times faster.
-        known = (coef[:, :d] @ self._known.T).T - (coef * self.centres).sum(axis=1)
-        expensive = self.support.values @ coef[:, d:].T
-        risk, ratios, mass = np.exp(known), np.exp(expensive), np.exp(log_mass)
-        levels = [np.append(0.0, np.cumsum(np.exp(each))) for each in log_jumps]
-        at_exit, at_entry = (
-            risk * np.array([level[i] for level, i in zip(levels, ends, strict=True)]).T
-            for ends in (self._exits, self._entries)
-        )
-        # `exiting` and `entering` hold each row's mean ratio, given that it reached that time.
-        values, exiting, entering = np.zeros(len(weight)), np.zeros_like(risk), np.zeros_like(risk)
-        by_mass, by_ratio = 1.0 * self.counts, np.zeros_like(ratios)
-        # `inside` holds its mean of the ratio times the share that it lived of its event's cell.
-        within, inside = np.zeros_like(risk), np.zeros_like(risk)
-        for k, dying in enumerate(self._in_cell):
-            within[dying, k] = risk[dying, k] * np.exp(log_jumps[k][self._exits[k][dying]])
-            late, _, missed, dies = self._joining[k]
-            before = risk[late, k] * missed * np.exp(log_jumps[k][self._entries[k][late]])
-            at_entry[late, k] += before
-            at_exit[late, k] += before * dies
-            within[late, k] -= before * dies
+        weight, cases, d = self.sample.weight, self._cases, len(self._known)
+        eta = np.dot(coef[:, :d], self._known) - (coef * self.centres).sum(axis=1, keepdims=True)
+        risk, jumps = np.exp(eta), np.exp(log_jumps)
+        hazards = self._cumulative_hazards(risk, self.tabulate(jumps))
+        log_ratios = np.dot(coef[:, d:], self.support.values.T)
+        values, means, by_ratio, by_mass = self._sum_over_values(hazards, log_ratios, log_mass)
+        values += (self._is_case * eta).sum(axis=0)
+        values[cases] += log_jumps[self._jump]
 
-        rows: Any = self._measured
-        value = self._value
-        exiting[rows] = own_ratios = ratios.T.take(value, axis=1).T
-        entering[rows] = own_ratios * ~self._selected[rows, None]
-        lost = at_exit[rows] * exiting[rows] - at_entry[rows] * entering[rows]
-        values[rows] = log_mass[value] - lost.sum(axis=1)
+        # Each score is events less expected events, with posterior means for the unknown ratios.
+        (at_exit, at_entry, within), (exiting, entering, inside) = hazards, means
+        expected, exposed = at_exit * exiting - at_entry * entering, weight * risk
+        at_risk = self._risk_set_sums(exposed * exiting, exposed * entering)
         if self.cells:
-            log_factor, lived = cell_terms((within[rows] * own_ratios).sum(axis=1))
-            values[rows] += log_factor
-            inside[rows] = own_ratios * lived[:, None]
-            lost += within[rows] * inside[rows]
-        for k, cause in enumerate(self.causes):
-            case = self.sample.cause[rows] == cause  # type: ignore[index]
-            values[rows] += case * expensive[value, k]
-            by_ratio[:, k] = np.bincount(value, weight[rows] * (case - lost[:, k]))
-        for groups, gathered, means, sign in [
-            (self._unmeasured, at_exit, exiting, 1.0),
-            (self._entrants, at_entry, entering, -1.0),
-        ]:
-            for rows, own, k in groups:
-                tilted = mass[own] * (ratios[own, k] if k >= 0 else 1.0)
-                of_values = sign * weight[rows], ratios[own], tilted
-                if self.cells and k >= 0:
-                    sums, inside[rows] = case_sums(gathered[rows], within[rows], *of_values)
-                else:
-                    sums = covariate_sums(gathered[rows], *of_values)
-                values[rows] += sign * sums.log_total
-                means[rows] = sums.mean_ratio
-                by_mass[own] += sums.by_value[:, 0]
-                by_ratio[own] -= ratios[own] * sums.by_value[:, 1:]
-                by_ratio[own, k] += sums.by_value[:, 0] * (k >= 0)
-        totals = np.bincount(self._stratum, mass)
-        values -= np.log(totals)[self._row_stratum] * ~self._selected
-        by_mass -= mass * (self._from_start / totals)[self._stratum]
-
-        by_known, by_jump = (
-            -weight[:, None] * (at_exit * exiting - at_entry * entering + within * inside),
-            [],
-        )
-        for k, (cases, exits, entries) in enumerate(
-            zip(self._cases, self._exits, self._entries, strict=True)
-        ):
-            values[cases] += log_jumps[k][self._jumps[k]] + known[cases, k]
-            by_known[cases, k] += weight[cases]
-            size, exposed = len(levels[k]), weight * risk[:, k]
-            at_risk = np.bincount(exits, exposed * exiting[:, k], size)
-            at_risk = at_risk - np.bincount(entries, exposed * entering[:, k], size)
-            dying = self._in_cell[k]
-            at_risk = np.cumsum(at_risk[:0:-1])[::-1]
-            at_risk += np.bincount(exits[dying], exposed[dying] * inside[dying, k], size - 1)
-            late, _, missed, dies = self._joining[k]
-            before = dies * (exiting[late, k] - inside[late, k]) - entering[late, k]
-            at_risk += np.bincount(entries[late], exposed[late] * missed * before, size - 1)
-            values[late] += np.log1p(-missed) * dies * np.isin(late, cases)
-            by_jump.append(-np.exp(log_jumps[k]) * at_risk)
-        prior = (
-            _SURVIVORS_PER_EVENT * self.events * self.certain * np.exp(np.concatenate(log_jumps))
-        )
-        by_coef = np.hstack([by_known.T @ self._known, by_ratio.T @ self.support.values])
-        by_coef -= by_known.sum(axis=0)[:, None] * self.centres
-        gradient = np.concatenate(
-            [by_coef.ravel(), self.events - prior + np.concatenate(by_jump), by_mass]
-        )
+            late, cell, missed, dies = self._within_cell
+            expected += within * inside
+            sum_by(self._time, (exposed * inside)[:, cases], out=at_risk)
+            change = dies * (exiting[:, late] - inside[:, late]) - entering[:, late]
+            sum_by(cell, exposed[:, late] * missed * change, out=at_risk)
+            values[late] += np.log1p(-missed) * dies
+        residuals = weight * (self._is_case - expected)
+        by_coef = np.hstack([residuals @ self._known.T, by_ratio @ self.support.values])
+        by_coef -= residuals.sum(axis=1, keepdims=True) * self.centres
+        prior = _SURVIVORS_PER_EVENT * self.events * self.certain * jumps
+        by_jump = self.events - prior - jumps * at_risk[self.place]
+        gradient = np.concatenate([by_coef.ravel(), by_jump, by_mass])
         return CohortPoint(float(weight @ values - prior.sum()), gradient, values)
 
-    def curvature(self) -> Array:
-        """About the diagonal of the information: the counts in the self-consistency equations."""
-        cases = np.add.reduceat(self.events, self._jump_starts[:-1])
-        return np.concatenate([np.repeat(cases, self.centres.shape[1]), self.events, self.counts])
+    def _cumulative_hazards(self, risk: Array, jumps: Array) -> tuple[Array, ...]:
+        """At exit, at entry and within the event's cell, for expensive covariates of zero."""
+        levels, within = running_total(jumps), np.zeros(risk.shape)
+        at_exit, at_entry = risk * levels.take(self._exits), risk * levels.take(self._entries)
+        if self.cells:
+            late, cell, missed, dies = self._within_cell
+            within[:, self._cases] = risk[:, self._cases] * jumps[:, self._time]
+            before_entry = risk[:, late] * missed * jumps[:, cell]
+            at_entry[:, late] += before_entry
+            at_exit[:, late] += before_entry * dies
+            within[:, late] -= before_entry * dies
+        return at_exit, at_entry, within
 
-    def gauge(self, direction: Array) -> Array:
+    def _sum_over_values(
+        self, hazards: tuple[Array, ...], log_ratios: Array, log_mass: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """The part of each row's log-likelihood that depends on its expensive covariates.
+
+        Also their mean hazard ratios (3, causes, rows): given that the row reached its exit, given
+        that it reached its entry, and times the share that it lived of its event's cell. Then the
+        scores of the log ratios and of the log masses.
+        """
+        at_exit, at_entry, within = hazards
+        weight, ratios, mass = self.sample.weight, np.exp(log_ratios), np.exp(log_mass)
+        exiting, entering, inside = means = np.zeros((3, *at_exit.shape))
+        totals = np.bincount(self._stratum, mass)
+        values = -np.log(totals)[self._row_stratum] * ~self._selected
+        by_mass = self._counts - mass * (self._unselected_weight / totals)[self._stratum]
+
+        measured, value, is_case = self._measured, self._value, self._is_case[:, self._measured]
+        exiting[:, measured] = ratio = ratios.take(value, axis=1)
+        entering[:, measured] = entry_ratio = ratio * ~self._selected[measured]
+        expected = at_exit[:, measured] * ratio - at_entry[:, measured] * entry_ratio
+        cox = (is_case * log_ratios.take(value, axis=1) - expected).sum(axis=0)
+        values[measured] += log_mass[value] + cox
+        if self.cells:
+            log_factor, lived = cell_terms((within[:, measured] * ratio).sum(axis=0))
+            values[measured] += log_factor
+            inside[:, measured] = ratio * lived
+            expected += within[:, measured] * ratio * lived
+        by_ratio = sum_by(value, weight[measured] * (is_case - expected), len(mass))
+
+        terms = (self._unmeasured, at_exit, exiting, 1), (self._entrants, at_entry, entering, -1)
+        for groups, cumulative, mean, sign in terms:
+            for rows, own, k in groups:
+                tilted = mass[own] * (ratios[k, own] if k >= 0 else 1.0)
+                mixing = sign * weight[rows], ratios.T[own], tilted
+                if self.cells and k >= 0:
+                    sums, inside.T[rows] = case_sums(cumulative.T[rows], within.T[rows], *mixing)
+                else:
+                    sums = covariate_sums(cumulative.T[rows], *mixing)
+                values[rows] += sign * sums.log_total
+                mean.T[rows] = sums.mean_ratio
+                by_mass[own] += sums.by_value[:, 0]
+                by_ratio[:, own] -= ratios[:, own] * sums.by_value[:, 1:].T
+                by_ratio[k, own] += sums.by_value[:, 0] * (k >= 0)
+        return values, means, by_ratio, by_mass
+
+    def _risk_set_sums(self, at_exit: Array, at_entry: Array) -> Array:
+        """By cause and time: the sum over the later exits, less that over the later entries."""
+        size = len(self.causes) * (len(self.times) + 1)
+        net = np.bincount(self._exits.ravel(), at_exit.ravel(), size)
+        net -= np.bincount(self._entries.ravel(), at_entry.ravel(), size)
+        return np.cumsum(net.reshape(len(self.causes), -1)[:, :0:-1], axis=1)[:, ::-1]
+
+    def normalisation(self, direction: Array) -> Array:
         """Curvature for the one direction per stratum that only rescales its masses."""
-        shift = np.bincount(self._stratum, self.counts * direction[-len(self.counts) :])
-        mean = (shift / np.bincount(self._stratum, self.counts))[self._stratum]
-        return np.concatenate([np.zeros(len(direction) - len(mean)), self.counts * mean])
+        shift = np.bincount(self._stratum, self._counts * direction[-len(self._counts) :])
+        mean = (shift / np.bincount(self._stratum, self._counts))[self._stratum]
+        return np.concatenate([np.zeros(len(direction) - len(mean)), self._counts * mean])
 
     def start(self) -> Array:
         """No effects, Nelson-Aalen jumps, and the measured non-cases standing for the rest."""
-        weight, measured = self.sample.weight, is_measured(self.sample.X)
-        size = len(self._from_start)
-        stands_for = np.bincount(self._row_stratum, weight * ~measured, size)
+        weight, stratum = self.sample.weight, self._row_stratum
+        measured = is_measured(self.sample.X)
         donor = weight * measured * np.where(self.sample.event, 1e-3, 1.0)
-        share = donor / np.bincount(self._row_stratum, donor)[self._row_stratum]
-        mass = np.bincount(self._value, (weight + share * stands_for[self._row_stratum])[measured])
-        params = np.concatenate(
-            [np.zeros(self.centres.size), np.zeros(len(self.events)), np.log(mass)]
-        )
-        jumps = slice(self.centres.size, -len(mass))
-        params[jumps] = np.log(self.events / (self.events - self(params).gradient[jumps]))
-        params[jumps] += self.certain * np.log(-np.log(_SURVIVORS_PER_EVENT))
+        stands_for = np.bincount(stratum, weight * ~measured) / np.bincount(stratum, donor)
+        params = np.zeros(len(self.curvature))
+        _, log_jumps, log_mass = self.unpack(params)  # views
+        mass = np.bincount(self._value, (weight + donor * stands_for[stratum])[measured])
+        log_mass += np.log(mass)
+        at_risk = self.events - self.unpack(self(params).gradient)[1]
+        log_jumps += np.log(self.events / at_risk)
+        log_jumps += self.certain * np.log(-np.log(_SURVIVORS_PER_EVENT))
         return params
+
+
+def _entries_within_cells(sample: Sample, times: Array, case_time: Array) -> tuple[Array, ...]:
+    """The rows that enter within a cell: which cell, the share they miss, and if they die in it."""
+    starts, entry, rounded = times.copy(), sample.entry, sample.rounded
+    if sample.cell is not None and entry.any():
+        np.minimum.at(starts, case_time[rounded[sample.event]], sample.cell[rounded, 0])
+    starts = np.where(starts < np.append(0.0, times[:-1]), times, starts)  # a heap is no cell
+    cell = np.minimum(np.searchsorted(times, entry, side="right"), len(times) - 1)
+    start, end = starts[cell], times[cell]
+    rows = np.flatnonzero((start < entry) & (entry < end) & (end <= sample.left))
+    missed = (entry - start)[rows] / (end - start)[rows]
+    return rows, cell[rows], missed, (sample.right == end)[rows]

@@ -1,30 +1,21 @@
 """Strata of the known covariates, within which the expensive ones have one distribution."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from ..._typing import Array
 
+# A stratum's distribution is estimated from its measured rows alone, so it needs this many.
 _FEWEST_DONORS = 15
 
 
-class Strata(Protocol):
-    def __call__(self, known: Array) -> Array:
-        """Each row's stratum, as a number; -1 for one that was not seen."""
-
-
-@dataclass(frozen=True)
 class Levels:
-    """One stratum per combination of the values in some columns."""
+    """One stratum per combination of the values in some columns; -1 for one that was not seen."""
 
-    columns: Array
-    levels: Array
-
-    @classmethod
-    def fit(cls, X: Array, columns: Array) -> Self:
-        return cls(columns, np.unique(X[:, columns], axis=0))
+    def __init__(self, known: Array, columns: Array) -> None:
+        self.columns, self.levels = columns, np.unique(known[:, columns], axis=0)
 
     def __call__(self, known: Array) -> Array:
         both = np.vstack([self.levels, known[:, self.columns]])
@@ -58,14 +49,12 @@ class Tree:
         scores, cuts, pending = known @ directions, {}, [(0, np.arange(len(weight)))]
         while pending and directions.size:
             node, rows = pending.pop()
-            options = [
-                _halve(score[rows], expensive[rows], weight[rows], fewest) for score in scores.T
-            ]
-            gains = np.array([gain for gain, _ in options])
+            own = expensive[rows], weight[rows]
+            gains, places = np.transpose([_halve(score, *own, fewest) for score in scores[rows].T])
             best = int(np.argmax(gains >= gains.max() * (1 - 1e-9)))
             if gains.max() >= 0:
-                cuts[node] = directions[:, best], options[best][1]
-                above = scores[rows, best] > options[best][1]
+                cuts[node] = directions[:, best], places[best]
+                above = scores[rows, best] > places[best]
                 pending += [(2 * node + 1, rows[~above]), (2 * node + 2, rows[above])]
         return cls(cuts)
 
@@ -90,9 +79,7 @@ def _halve(score: Array, expensive: Array, weight: Array, fewest: float) -> tupl
         return -1.0, 0.0
     even = np.flatnonzero(smaller >= smaller.max() * (1 - 1e-12))
     centred = weight[:, None] * (expensive - weight @ expensive / total)
-    gains = [
-        (centred[level <= cut].sum(axis=0) ** 2).sum() / (below[cut] * (total - below[cut]))
-        for cut in even
-    ]
+    between = np.array([(centred[level <= cut].sum(axis=0) ** 2).sum() for cut in even])
+    gains = between / (below[even] * (total - below[even]))
     cut = even[np.argmax(gains)]
-    return max(gains), (values[cut] + values[cut + 1]) / 2
+    return gains.max(), (values[cut] + values[cut + 1]) / 2

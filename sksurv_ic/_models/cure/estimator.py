@@ -1,6 +1,6 @@
 """Regression for a population in which some subjects never have the event."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from ..._core.whitening import Whitening
 from ..._typing import Array
 from ...exceptions import NoPlateauWarning, warn
 from ...target.rules import USUAL_FIELDS, WINDOW_FIELDS
-from .fit import CureRecipe, CureResult
+from .fit import CureFitter, CureResult
 
 
+@dataclass(eq=False, repr=False)
 class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     """A logistic model for who is susceptible, and proportional hazards for when.
 
@@ -39,36 +40,51 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         Integrate over Turnbull's estimate for the origins, or draw from it and pool the fits by
         Rubin's rules. Imputation shrinks the latency coefficients when origin windows are long.
     n_imputations : int, default=20
+        Draws of the origins, for "imputation".
     incidence_features, latency_features : list of names or positions, or a mask, optional
         The columns of each part; by default all. Others get coefficient 0 there.
-    selection : {"aic", "bic", "cv"}, default="aic"
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the imputations, the folds and the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
     n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the search, the imputations and the variance. Results do not depend on it.
-    random_state : int, RandomState or None
-        Seeds the imputations, the folds and the bootstrap.
+    selection : {"aic", "bic", "cv"}, default="aic"
+        "cv" is the log-likelihood in 5-fold cross-validation, with clusters kept whole.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
         The latency part: log hazard ratios among the susceptible.
     covariance_ : ndarray of shape (n_features, n_features)
+        Of ``coef_``.
     incidence_coef_, incidence_standard_errors_ : ndarray of shape (n_features,)
         Log odds ratios of being susceptible.
     incidence_covariance_ : ndarray of shape (n_features, n_features)
+        Of ``incidence_coef_``.
     incidence_intercept_, incidence_intercept_standard_error_ : float
+        The log odds of being susceptible where all features are 0.
     n_pieces_ : int
+        The chosen number of pieces.
     knots_ : ndarray of shape (n_pieces - 1,)
+        Where they meet.
     baseline_hazards_ : ndarray of shape (n_pieces,)
         Of the susceptible at ``reference_``, the weighted mean of the features.
     end_time_ : float
         Whoever is free of the event until then counts as cured.
     reference_ : ndarray of shape (n_features,)
+        The row whose curve is the baseline.
     selection_path_ : DataFrame
+        One row per candidate, with its log-likelihood and criteria.
     log_likelihood_, aic_, bic_ : float
+        The log-likelihood without any prior, and the information criteria.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -78,9 +94,13 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The Newton steps that it took.
     start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
     unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
 
     Examples
     --------
@@ -93,32 +113,14 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
 
     _fields = (*USUAL_FIELDS, *WINDOW_FIELDS)
 
-    def __init__(
-        self,
-        n_pieces: Any = "auto",
-        knots: Any = None,
-        method: str = "likelihood",
-        n_imputations: int = 20,
-        incidence_features: Any = None,
-        latency_features: Any = None,
-        *,
-        selection: str = "aic",
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.n_pieces = n_pieces
-        self.knots = knots
-        self.method = method
-        self.n_imputations = n_imputations
-        self.incidence_features = incidence_features
-        self.latency_features = latency_features
-        self.selection = selection
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    n_pieces: Any = "auto"
+    knots: Any = None
+    method: str = "likelihood"
+    n_imputations: int = 20
+    incidence_features: Any = None
+    latency_features: Any = None
+    _: KW_ONLY
+    selection: str = "aic"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -128,7 +130,7 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 
     def _whiten(self, sample: Sample) -> Whitening:
-        """The latency's columns, then the incidence's."""
+        """The latency's columns, one of zeros for the intercept, and the incidence's."""
         whole, matrices = Whitening.fit(sample.X, sample.weight), []
         redundant = np.zeros(sample.X.shape[1], dtype=bool)
         for name in ("latency_features", "incidence_features"):
@@ -137,27 +139,33 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
             matrices.append(np.eye(len(redundant))[:, columns] @ part.matrix)
             redundant[columns] |= part.redundant
         self._n_latency = matrices[0].shape[1]
-        return replace(whole, matrix=np.hstack(matrices), redundant=redundant)
+        matrix = np.insert(np.hstack(matrices), self._n_latency, 0.0, axis=1)
+        return replace(whole, matrix=matrix, redundant=redundant)
 
-    def _recipe(self, sample: Sample) -> CureRecipe:
+    def _transform(self, X: Array) -> Array:
+        Z = super()._transform(X)
+        Z[:, self._n_latency] = 1.0
+        return Z
+
+    def _fitter(self, sample: Sample) -> CureFitter:
         n_imputations = self.n_imputations if self.method == "imputation" else 0
-        return CureRecipe(self._sieve(), self._n_latency, n_imputations)
+        return CureFitter(self._sieve(), self._stopping, self._n_latency, n_imputations)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         d, matrix = self._n_latency, self._whitening.matrix
-        self.coef_, self.incidence_coef_ = matrix[:, :d] @ coef[:d], matrix[:, d:] @ coef[d + 1 :]
+        self.coef_, self.incidence_coef_ = matrix[:, :d] @ coef[:d], matrix[:, d:] @ coef[d:]
         self.covariance_, self.standard_errors_ = covariance_from(matrix[:, :d] @ root[:d])
-        incidence = covariance_from(matrix[:, d:] @ root[d + 1 :])
+        incidence = covariance_from(matrix[:, d:] @ root[d:])
         self.incidence_covariance_, self.incidence_standard_errors_ = incidence
-        at_zero = np.append(1.0, -self.reference_ @ matrix[:, d:])
+        at_zero = np.append(1.0, -self.reference_ @ matrix[:, d + 1 :])
         self.incidence_intercept_ = float(at_zero @ coef[d:])
         self.incidence_intercept_standard_error_ = float(np.linalg.norm(at_zero @ root[d:]))
 
     def _report(self, result: CureResult, sample: Sample) -> None:
-        self._population = result.curves
-        self.baseline_hazards_, self.end_time_ = result.curves.rates, float(result.curves.end)
-        self._report_pieces(result.choice, sample)
-        if not result.fitter.plateau:
+        self._population, baseline = result.curves, result.curves.baseline
+        self.baseline_hazards_, self.end_time_ = np.exp(baseline.log_rates), float(baseline.end)
+        self._report_pieces(result, sample)
+        if not result.fit.problem.plateau:
             warn(
                 "Follow-up shows no plateau: events still come at the end of it, so the cured "
                 "cannot be told from those with a late event. The cure probabilities and the "
@@ -170,39 +178,79 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
 
     def _row_scores(self, curves: Any, sample: Sample) -> Array:
         """The fit rules out events after its end. For those, the last hazard goes on."""
-        endless = replace(curves, curves=replace(curves.curves, end=1e300))
+        endless = replace(curves, curves=curves.curves.with_baseline(end=1e300))
         values, unruled = (each.row_log_likelihood(sample) for each in (curves, endless))
-        late = sample.event & (sample.left >= curves.curves.end)
+        late = sample.event & (sample.left >= curves.curves.baseline.end)
         return np.where(late, np.fmax(values, unruled), values)
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: minus the mean event time, capped at the last training time."""
+        """Compute a risk score: minus the mean event time, capped at the last training time.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is earlier.
+        """
         Z = self._read_new(X)
         return -self._population.restricted_mean(Z, self.unique_times_[-1])
 
     def predict_cure_probability(self, X: Any) -> Array:
-        """The chance of never having the event, given none by ``start_time_``."""
+        """Predict the chance of never having the event, given none by ``start_time_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The chances.
+        """
         return self.predict_survival_function(X, times=[np.inf])[:, 0]
 
     def predict_susceptible_survival(self, X: Any, times: Any) -> Array:
-        """The curves of those who will have the event, of shape (n_samples, n_times)."""
+        """Predict the curves of those who will have the event.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            Their chance of no event yet.
+        """
         Z, times = self._read_new(X), np.maximum(read_times(times), self.start_time_)
         hazard = self._population.susceptible_hazard(Z, np.append(self.start_time_, times)[None])
         return np.exp(hazard[:, :1] - hazard[:, 1:])
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients by part and feature, with standard errors, intervals and p-values."""
+        """Tabulate the coefficients, with standard errors, intervals and p-values.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            A row per part and feature: coef, exp_coef, se, lower, upper, z and p_value.
+        """
         latency, names = super().summary(level), feature_names(self)
-        incidence = coefficient_table(
-            np.append("intercept", names),
-            np.append(self.incidence_intercept_, self.incidence_coef_),
-            np.append(self.incidence_intercept_standard_error_, self.incidence_standard_errors_),
-            level,
-        )
-        parts = {
-            "incidence": incidence.iloc[
-                [0, *1 + np.sort(read_columns(self, self._fitted.incidence_features))]
-            ],
-            "latency": latency.iloc[np.sort(read_columns(self, self._fitted.latency_features))],
-        }
+        coef = np.append(self.incidence_intercept_, self.incidence_coef_)
+        se = np.append(self.incidence_intercept_standard_error_, self.incidence_standard_errors_)
+        incidence = coefficient_table(np.append("intercept", names), coef, se, level)
+        chosen = self._fitted.incidence_features, self._fitted.latency_features
+        own, others = (np.sort(read_columns(self, features)) for features in chosen)
+        parts = {"incidence": incidence.iloc[[0, *1 + own]], "latency": latency.iloc[others]}
         return pd.concat(parts, names=["part"])

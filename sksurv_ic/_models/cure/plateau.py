@@ -1,14 +1,12 @@
 """Tell whether follow-up goes on long enough after the events to show a cured group."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..._baselines.step.late_entry import pool_early_entries
-from ..._baselines.step.problem import StepProblem
+from ..._baselines.step.problem import fit_turnbull
 from ..._baselines.step.smoothing import smooth_baseline
 from ..._core.curves import first_time_at
-from ..._core.sample import Sample
+from ..._core.sample import Sample, weighted_quantile
 
 # Follow-up ends where this share of the right-censored rows is left.
 _LAST_SHARE = 0.05
@@ -21,16 +19,11 @@ def has_plateau(sample: Sample) -> bool:
     censored = sample.take(~sample.event)
     if len(censored.row) == 0:
         return False
-    end = np.quantile(
-        censored.left, 1 - _LAST_SHARE, weights=censored.weight, method="inverted_cdf"
-    )
-    problem = StepProblem(pool_early_entries(replace(sample, X=sample.X[:, :0])), "ph")
-    smooth = smooth_baseline(problem, problem.fit().jumps)
+    end = weighted_quantile(censored.left, 1 - _LAST_SHARE, censored.weight)
+    smooth = smooth_baseline(fit_turnbull(pool_early_entries(sample))).cumulative_hazard
     before, total = smooth(np.array([0.0, end]))
     levels = before - np.log1p(np.array([0.25, 0.75, 0.9]) * np.expm1(before - total))
     first, third, late = first_time_at(smooth, levels)
-    middle_hazard, late_hazard = (
-        (levels[1] - levels[0]) * (end - late),
-        (total - levels[2]) * (third - first),
-    )
+    middle_hazard = (levels[1] - levels[0]) * (end - late)
+    late_hazard = (total - levels[2]) * (third - first)
     return bool(late_hazard < _FLAT_ENOUGH * middle_hazard)

@@ -1,6 +1,6 @@
 """Gradient-boosted trees on the proportional odds or hazards likelihood."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,20 +10,23 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from threadpoolctl import ThreadpoolController
 
+from ..._baselines.smooth.bernstein import BernsteinFitter
+from ..._baselines.smooth.families import Weibull
+from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.curves import Curves
-from ..._core.estimator import MAX_WIDE_FEATURES, SmoothCurvesMixin, SurvivalEstimator
-from ..._core.folds import by_content
+from ..._core.effects import EFFECTS
+from ..._core.estimator import MAX_WIDE_FEATURES, IterativeEstimator, SmoothCurvesMixin
 from ..._core.inputs import check_choice, check_number, check_whole
-from ..._core.sample import Sample
+from ..._core.sample import Sample, sum_by
 from ..._typing import Array
 from ...exceptions import warn
-from .boosting import Boosting
-from .trees import Bins, sum_of_trees
+from .boosting import Bins, Boosting, sum_of_trees
 
 _thread_pools = cache(ThreadpoolController)
 
 
-class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
+@dataclass(eq=False, repr=False)
+class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     """Survival regression in which a sum of trees, ``eta(x)``, replaces the linear predictor.
 
     - "ph": ``S(t | x) = S0(t) ** exp(eta(x))``
@@ -36,12 +39,21 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     Parameters
     ----------
     model : {"po", "ph"}, default="po"
+        Proportional odds or proportional hazards.
+    max_iter : int, default=200
+        The most Newton steps in one search for the baseline.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None, default=None
+        Seeds the held-out rows and the choice of features.
     n_estimators : int, default=3000
         The most trees; without early stopping, their number.
     learning_rate : float, default=0.1
+        The factor on each tree's values, in (0, 1].
     max_depth : "auto", int or None, default="auto"
-        "auto" is 2, from 1,000 subjects 3, and from 10,000 subjects 4.
+        The depth of a tree. "auto" is 2, from 1,000 subjects 3, and from 10,000 subjects 4.
     max_leaf_nodes : int or None, default=31
+        The most leaves in a tree; None for no limit.
     l2_regularization : float, default=20.0
         Shrinks each leaf, as would this much information on an effect of zero. A subject brings
         about 0.3 under "po" and 0.8 under "ph".
@@ -51,13 +63,12 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         Choose the number of trees by the log-likelihood of held-out rows, or whole clusters. Up to
         20,000 distinct rows, that many trees are then grown again on all of them.
     validation_fraction : float, default=0.2
-        If that is under 600 rows or clusters, further folds are held out in turn.
+        The share that is held out. If that is under 600 rows or clusters, further folds are held
+        out in turn.
     n_iter_no_change : int, default=30
         Stop once this many trees have not raised that score.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         Threads for the trees. Results do not depend on it.
-    random_state : int, RandomState or None
-        Seeds the held-out rows and the choice of features.
 
     Attributes
     ----------
@@ -69,16 +80,24 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
         What the held-out rows gained in mean log-likelihood by 0, 1, 2, ... trees. It is empty
         without early stopping, or with too few rows to hold any out; the latter grows no tree.
     degree_ : int
-        Of the baseline.
+        The degree of the Bernstein baseline.
     log_likelihood_ : float
+        The log-likelihood of the training rows.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
-        False if the held-out score was still rising at the last tree.
+        False if the held-out score was still rising at the last tree, or the baseline's search
+        stopped short.
     start_time_ : float
-    unique_times_ : ndarray
+        The earliest entry. Predicted curves are conditional on reaching it.
+    unique_times_ : ndarray of shape (n_times,)
+        The distinct training times, at which curves are given by default.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame whose column names are all strings.
 
     Examples
     --------
@@ -93,36 +112,21 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     _models = ("po", "ph")
     _codes_every_level = True
 
-    def __init__(
-        self,
-        model: str = "po",
-        *,
-        n_estimators: int = 3000,
-        learning_rate: float = 0.1,
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = 31,
-        l2_regularization: float = 20.0,
-        max_features: float = 1.0,
-        early_stopping: bool = True,
-        validation_fraction: float = 0.2,
-        n_iter_no_change: int = 30,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.model = model
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_leaf_nodes = max_leaf_nodes
-        self.l2_regularization = l2_regularization
-        self.max_features = max_features
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    model: str = "po"
+    _: KW_ONLY
+    n_estimators: int = 3000
+    learning_rate: float = 0.1
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = 31
+    l2_regularization: float = 20.0
+    max_features: float = 1.0
+    early_stopping: bool = True
+    validation_fraction: float = 0.2
+    n_iter_no_change: int = 30
+    n_jobs: int | None = None
 
     def _check_parameters(self) -> None:
+        super()._check_parameters()
         check_choice("model", self.model, self._models)
         check_whole("n_estimators", self.n_estimators, 1)
         check_whole("n_iter_no_change", self.n_iter_no_change, 1)
@@ -143,36 +147,41 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
     def _fit(self, sample: Sample) -> Curves:
         unit = sample.subject_weight  # l2_regularization counts in subjects
         sample = replace(sample, weight=sample.weight / unit)
-        names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
-        trees = {name: getattr(self, name) for name in names}
-        if self.max_depth == "auto":
-            trees["max_depth"] = 2 + int(np.searchsorted([1e3, 1e4], sample.weight.sum(), "right"))
-        boosting = Boosting(
-            self.model,
-            self.n_estimators,
-            self.validation_fraction if self.early_stopping else None,
-            self.n_iter_no_change,
-            trees | {"max_features": float(self.max_features)},
-            check_random_state(self.random_state).randint(2**31),
-        )
-        self._bins = Bins.fit(sample)
+        held = frozenset(["coef"])  # the predictor enters the baseline's fit as an offset
+        pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, held)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        fit_baseline, trees = BernsteinFitter(pilot), self._tree_settings(sample.weight.sum())
+        share = self.validation_fraction if self.early_stopping else None
+        boost = Boosting(fit_baseline, trees, self.n_estimators, share, self.n_iter_no_change, rng)
+        self._bins = Bins(sample)
+        sample = _by_content(replace(sample, X=self._bins(sample.X))).merged()
         with self._threads():
-            fit = boosting(by_content(replace(sample, X=self._bins(sample.X))).merged())
-        self._stages, self._centre, self.validation_score_ = fit.stages, fit.centre, fit.held_out
-        gains = sum((stage.gains for stage in fit.stages), np.zeros(sample.X.shape[1]))
-        self.feature_importances_ = np.bincount(self._categories.source, gains) / (
-            gains.sum() or 1.0
-        )
-        self.degree_ = fit.baseline.model.degree
-        self._report_maximum(
-            replace(fit.baseline, log_likelihood=unit * fit.baseline.log_likelihood)
-        )
-        self.n_iter_ = sum(stage.n_trees for stage in fit.stages)
-        if fit.held_out.size and fit.held_out.argmax() == self.n_estimators:
+            self._stages, self.validation_score_ = boost(sample)
+            eta = sum_of_trees(self._stages, sample.X)
+        self._centre = np.average(eta, weights=sample.weight)
+        result = fit_baseline(replace(sample, X=eta[:, None] - self._centre))
+
+        gains = sum((stage.gains for stage in self._stages), np.zeros(sample.X.shape[1]))
+        total_gain = gains.sum() or 1.0
+        self.feature_importances_ = np.bincount(self._categories.source, gains) / total_gain
+        self.degree_ = result.curves.baseline.degree
+        self._report_maximum(result)
+        self.log_likelihood_ += (unit - 1) * result.fit.log_likelihood
+        self.n_iter_ = sum(stage.n_trees for stage in self._stages)
+        if self.validation_score_.size and self.validation_score_.argmax() == self.n_estimators:
             self.converged_ = False
             message = f"The held-out score still rose at tree {self.n_iter_}. Raise n_estimators."
             warn(message, ConvergenceWarning)
-        return fit.baseline.curves
+        return result.curves
+
+    def _tree_settings(self, n_subjects: float) -> dict[str, Any]:
+        names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
+        settings = {name: getattr(self, name) for name in names}
+        # Weights, not row counts, limit a leaf.
+        settings |= {"min_samples_leaf": 1, "early_stopping": False}
+        if self.max_depth == "auto":
+            settings["max_depth"] = 2 + int(np.searchsorted([1e3, 1e4], n_subjects, "right"))
+        return settings | {"max_features": float(self.max_features)}
 
     def _threads(self) -> Any:
         return _thread_pools().limit(limits=effective_n_jobs(self.n_jobs), user_api="openmp")
@@ -182,5 +191,25 @@ class BoostedSurvival(SmoothCurvesMixin, SurvivalEstimator):
             return sum_of_trees(self._stages, self._bins(X))[:, None] - self._centre
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: the log odds or hazard ratio against the training rows' mean."""
+        """A risk score per row: the log odds or hazard ratio against the training rows' mean.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        risk : ndarray of shape (n_samples,)
+            The predictor ``eta(x)``. Higher is earlier.
+        """
         return self._read_new(X)[:, 0]
+
+
+def _by_content(sample: Sample) -> Sample:
+    """With the clusters numbered by what they hold, so that their labels decide no draw."""
+    if sample.cluster is None:
+        return sample
+    columns = sample.typical_times, sample.event, sample.X.sum(axis=1)
+    totals = sum_by(sample.cluster, sample.weight * np.array(columns))
+    return replace(sample, cluster=np.argsort(np.lexsort(totals))[sample.cluster])

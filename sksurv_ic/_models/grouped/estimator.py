@@ -1,5 +1,6 @@
 """Regression for deaths that are counted at fixed times, in tanks, litters or plots."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,48 +14,61 @@ from ..._core.inputs import check_choice, read_columns, read_times
 from ..._core.sample import Sample
 from ..._typing import Array
 from ...exceptions import first_few
-from ...target.columns import to_labels, to_numbers
-from .fit import GroupedRecipe, GroupedResult
-from .life_table import MAX_INTERVALS, grid_edges
+from ...target.columns import to_labels
+from .fit import GroupedFitter, GroupedResult
+from .life_table import grid_edges
 from .split_plot import FTest
 
 
+@dataclass(eq=False, repr=False)
 class GroupedTimeSurvival(CoefficientEstimator):
-    """A binomial model for the chance q of surviving each interval, with an effect of the unit.
+    """A binomial model for grouped times, with a random effect of the main unit.
 
-    With ``eta = interval + coef @ (x - reference) + unit effect``:
+    Let q be the chance of surviving an interval. With
+    ``eta = interval + coef @ (x - reference) + unit effect``:
 
     - "cloglog": ``-log q = exp(eta)``, proportional hazards
     - "log": ``-log q = width * max(eta, 0)``, additive hazards
     - "logit": ``(1 - q) / q = exp(eta)``
 
     If ``y`` has a ``cluster``, each is a main unit with a normal effect. Predicted curves are then
-    those of a new unit, with a constant hazard within each interval.
+    those of a new unit, with a constant hazard within each interval, and ``wald_test`` is an F
+    test, ``(statistic, df, unit_df, p_value)``.
 
     Parameters
     ----------
-    grid : array-like, optional
+    grid : array-like, default=None
         The ends of up to 200 intervals. By default the times in ``y``. Visits may fall between
-        them.
+        them. If nobody enters or is censored between them, events are grouped into their
+        intervals, except in one that nobody outlives.
     link : {"cloglog", "log", "logit"}, default="cloglog"
-    time_varying : True, or list of names or positions, optional
+        How q depends on the linear predictor, as above.
+    time_varying : True, or list of names or positions, default=None
         The features whose effects differ between intervals.
     method : {"likelihood", "least_squares"}, default="likelihood"
         The exact likelihood, or generalised least squares on the link of each share of survivors.
+    max_iter : int, default=200
+        The most Newton steps in one search. With units, a fit makes several searches.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None, default=None
+        Seeds the bootstrap, which resamples whole units.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         For ``standard_errors_``. The first three are the curvature of the profile likelihood.
     n_bootstrap : int, default=200
-    n_jobs : int, optional
+        The number of resamples.
+    n_jobs : int, default=None
         Workers for the bootstrap.
-    random_state : int, RandomState or None
-        Seeds the bootstrap, which resamples whole units.
 
     Attributes
     ----------
-    coef_, standard_errors_ : ndarray of shape (n_features,)
-        Under "log", hazard differences per unit of time. A time-varying effect is averaged over
-        the deaths. With few units these standard errors are too small; ``summary`` adjusts them.
+    coef_ : ndarray of shape (n_features,)
+        The effects on the scale of the link; under "log", hazard differences per unit of time. A
+        time-varying effect is averaged over the deaths.
+    standard_errors_ : ndarray of shape (n_features,)
+        Those of ``coef_``. With few units they are too small; ``summary`` adjusts them.
     covariance_ : ndarray of shape (n_features, n_features)
+        The covariance of ``coef_``.
     interval_coef_ : ndarray of shape (n_features, n_intervals)
         The coefficients in each interval.
     grid_ : ndarray of shape (n_intervals,)
@@ -64,7 +78,11 @@ class GroupedTimeSurvival(CoefficientEstimator):
     cluster_effects_ : Series
         Each unit's posterior mean effect.
     reference_ : ndarray of shape (n_features,)
-    log_likelihood_, aic_, bic_ : float
+        The features at which the linear predictor is 0.
+    log_likelihood_ : float
+        The log-likelihood at the estimate, with the units' effects integrated out.
+    aic_, bic_ : float
+        Akaike's and the Bayesian information criterion.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -74,11 +92,18 @@ class GroupedTimeSurvival(CoefficientEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The number of Newton steps; 1 for least squares.
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
     unique_times_ : ndarray
+        The distinct positive, finite times in ``y``.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame.
 
     Examples
     --------
@@ -89,26 +114,10 @@ class GroupedTimeSurvival(CoefficientEstimator):
     0.4
     """
 
-    def __init__(
-        self,
-        grid: Any = None,
-        link: str = "cloglog",
-        time_varying: Any = None,
-        method: str = "likelihood",
-        *,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.grid = grid
-        self.link = link
-        self.time_varying = time_varying
-        self.method = method
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    grid: Any = None
+    link: str = "cloglog"
+    time_varying: Any = None
+    method: str = "likelihood"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -120,98 +129,125 @@ class GroupedTimeSurvival(CoefficientEstimator):
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         sample = super()._read_training_sample(X, y, sample_weight)
-        self._units = np.zeros(0)
+        self._labels = np.zeros(0)
         if sample.cluster is not None:
-            self._units = np.unique(self._read_target(y)["cluster"][sample.row])
+            self._labels = np.unique(self._read_target(y)["cluster"][sample.row])
         return sample
 
-    def _recipe(self, sample: Sample) -> GroupedRecipe:
-        grid = None if self.grid is None else to_numbers(self.grid, "grid")
-        if grid is not None and not (
-            np.isfinite(grid).all()
-            and 0 < np.count_nonzero(grid) <= MAX_INTERVALS
-            and grid.min() >= 0
-        ):
-            raise ValueError(f"grid must hold 1 to {MAX_INTERVALS} positive times.")
-        matrix, chosen = self._whitening.matrix, self.time_varying
+    def _fitter(self, sample: Sample) -> GroupedFitter:
+        edges, overhang = grid_edges(sample, self.grid)
+        self._n_intervals = len(edges) - 1 - overhang
+        varying, least_squares = self._varying_directions(), self.method == "least_squares"
+        return GroupedFitter(self.link, edges, varying, least_squares, self._stopping)
+
+    def _varying_directions(self) -> Array:
+        """The directions that give the time-varying features back from the whitened ones."""
+        whitening, chosen = self._whitening, self.time_varying
         if chosen is None or isinstance(chosen, bool | np.bool_):
             chosen = None if chosen else []
-        columns = np.isin(np.arange(len(matrix)), read_columns(self, chosen, "time_varying"))
-        # These directions give the chosen features back from the whitened ones.
-        varying = np.linalg.pinv(matrix * self._whitening.spread[:, None])[
-            :, columns & ~self._whitening.redundant
-        ]
-        varying = orth(varying) if varying.size else np.zeros((matrix.shape[1], 0))
-        edges, overhang = grid_edges(sample, grid)
-        self._n_intervals = len(edges) - 1 - overhang
-        return GroupedRecipe(self.link, edges, varying, self.method == "least_squares")
+        inverse = np.linalg.pinv(whitening.matrix * whitening.spread[:, None])
+        columns = np.isin(np.arange(inverse.shape[1]), read_columns(self, chosen, "time_varying"))
+        varying = inverse[:, columns & ~whitening.redundant]
+        return orth(varying) if varying.size else varying[:, :0]
+
+    def _report_maximum(self, result: Any) -> None:
+        super()._report_maximum(result)
+        self._unit = result.curves.form.rate if self.link == "log" else 1.0
 
     def _report(self, result: GroupedResult, sample: Sample) -> None:
-        form, params = result.curves.form, result.curves.params
-        self.start_time_ = result.start
-        self._scale = form.rate if self.link == "log" else 1.0
-        self.coef_, self.standard_errors_ = (
-            self._scale * self.coef_,
-            self._scale * self.standard_errors_,
-        )
-        self.covariance_ = self._scale**2 * self.covariance_
-        self.interval_coef_ = (
-            self._scale * self._whitening.matrix @ form.effects(params)[:, : self._n_intervals]
-        )
-        self.grid_, self.cluster_sd_ = (
-            form.edges[1:][: self._n_intervals],
-            float(self._scale * params[-1]),
-        )
-        self._grouped, self._split_plot, self._tests = (
-            result.curves,
-            result.split_plot,
-            result.tests,
-        )
-        effects = np.pad(result.effects, (0, len(self._units)))[: len(self._units)]
-        self.cluster_effects_ = pd.Series(self._scale * effects, index=self._units, name="effect")
+        self._grouped, self._split_plot = result.curves, result.split_plot
+        form, params, k = result.curves.form, result.curves.params, self._n_intervals
+        self.grid_, self.cluster_sd_ = form.edges[1 : k + 1], float(self._unit * params[-1])
+        self.interval_coef_ = self._unit * self._whitening.matrix @ form.effects(params)[:, :k]
+        effects = np.pad(result.effects, (0, len(self._labels)))[: len(self._labels)]
+        self.cluster_effects_ = pd.Series(self._unit * effects, index=self._labels, name="effect")
         self._report_criteria(len(params) - (sample.cluster is None), sample)
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: the linear predictor.
+        """Predict a risk score for each row: higher is earlier.
 
-        With time-varying effects it is minus the mean event time, capped at the end of the grid.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The linear predictor. With time-varying effects it is minus the mean event time,
+            capped at the end of the grid.
         """
         Z, form = self._read_new(X), self._grouped.form
         if not form.varying.size:
-            return self._scale * Z @ self._whitened_coef
+            return Z @ self._whitened_coef
         times = np.linspace(form.edges[:-1], form.edges[1:], 9)[1::2]
         return -self._curves.survival(Z, times.reshape(1, -1)) @ np.tile(form.widths / 4, 4)
 
     def predict_cluster_survival(self, X: Any, cluster: Any, times: Any) -> Array:
-        """The curves in known units, one label for all rows or for each: (n_samples, n_times)."""
+        """Predict the survival curves in units that the fit saw.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        cluster : label or array-like of shape (n_samples,)
+            The unit of all rows, or of each.
+        times : array-like of shape (n_times,)
+            Where to evaluate the curves.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            The chance of no event by each time, at the unit's posterior mean effect.
+        """
         Z = self._read_new(X)
         labels = to_labels(np.broadcast_to(np.asarray(cluster, dtype=object), len(Z)), "cluster")
         unknown = ~pd.Index(labels).isin(self.cluster_effects_.index)
         if unknown.any():
             raise ValueError(f"The fit saw no cluster {first_few(np.unique(labels[unknown]))}.")
-        effects = self.cluster_effects_.loc[labels].to_numpy() / self._scale
+        effects = self.cluster_effects_.loc[labels].to_numpy() / self._unit
         return np.exp(-self._grouped.given(Z, read_times(times)[None], effects)[0])
 
     def split_plot_table(self) -> pd.DataFrame:
-        """F tests of no treatment effect, of a constant hazard, and of no interaction."""
+        """Test for no treatment effect, for a constant hazard, and for no interaction.
+
+        Returns
+        -------
+        DataFrame
+            The rows "treatment", "interval" and "interaction", where the design has them. The
+            columns are the F ``statistic``, its degrees of freedom ``df`` and ``unit_df`` (inf
+            for a comparison within units), and ``p_value``.
+        """
         check_is_fitted(self)
-        return pd.DataFrame(
-            list(self._tests.values()), index=list(self._tests), columns=FTest._fields
-        )
+        tests = self._split_plot.table
+        return pd.DataFrame(list(tests.values()), index=list(tests), columns=FTest._fields)
 
     def _wald(self, contrast: Array, deviation: Array) -> Any:
-        return self._split_plot.test(contrast @ self._whitening.matrix * self._scale, deviation)
+        """An `FTest` if there are units."""
+        if not len(self._labels):
+            return super()._wald(contrast, deviation)
+        return self._split_plot.test(contrast @ self._whitening.matrix * self._unit, deviation)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients by feature. With units, intervals and p-values allow for their number.
+        """Tabulate the coefficients, with intervals and p-values that allow for few units.
 
-        They then come from ``adjusted_se`` and Student's t on ``df`` degrees of freedom.
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            By feature: ``coef``, ``exp_coef`` (except under "log"), ``se``, ``lower``, ``upper``,
+            ``z`` and ``p_value``. With units, the last four come from the further columns
+            ``adjusted_se`` and ``df``, by Student's t.
         """
         table = super().summary(level)
         table = table.drop(columns="exp_coef") if self._fitted.link == "log" else table
-        if not len(self._units):
+        if not len(self._labels):
             return table
-        matrix, plot = self._scale * self._whitening.matrix, self._split_plot
+        matrix, plot = self._unit * self._whitening.matrix, self._split_plot
         se = np.sqrt(np.einsum("ij,jk,ik->i", matrix, plot.covariance, matrix)) + 0 * table["se"]
         df, ratio = np.array([plot.df_of(row) for row in matrix]), self.coef_ / se
         margin = stats.t.ppf((1 + level) / 2, df) * se

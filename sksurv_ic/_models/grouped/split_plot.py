@@ -14,6 +14,10 @@ from scipy.optimize import brentq
 from ..._core.inference import ChiSquaredTest
 from ..._typing import Array
 
+# The matrix that sums cells by unit, each cell's weight, and its response times that weight, since
+# a cell may have none.
+Responses = tuple[sparse.csr_array, Array, Array]
+
 
 class FTest(NamedTuple):
     """An F statistic. `unit_df` is inf for a comparison within units."""
@@ -24,7 +28,7 @@ class FTest(NamedTuple):
     p_value: float
 
 
-def f_test(test: ChiSquaredTest, unit_df: float) -> FTest:
+def f_test(test: ChiSquaredTest, unit_df: float = np.inf) -> FTest:
     ratio = test.statistic / test.df
     p_value = test.p_value if unit_df == np.inf else stats.f.sf(ratio, test.df, unit_df)
     return FTest(ratio, test.df, unit_df, float(p_value))
@@ -33,17 +37,12 @@ def f_test(test: ChiSquaredTest, unit_df: float) -> FTest:
 class WorkingModel:
     """response = design @ params + unit effect + error of variance 1 / weight, under a prior.
 
-    It takes the responses times their weights, since a cell may have no weight.
+    `prior` holds the precisions of the design's last columns and, unused, of the units' sd.
     """
 
-    def __init__(
-        self,
-        design: sparse.csr_array,
-        by_unit: sparse.csr_array,
-        weight: Array,
-        weighted: Array,
-        prior: Array,
-    ) -> None:
+    def __init__(self, design: sparse.csr_array, responses: Responses, prior: Array) -> None:
+        by_unit, weight, weighted = responses
+        prior = np.pad(prior[:-1], (design.shape[1] + 1 - len(prior), 0)) + 1e-9
         scaled = design * weight[:, None]
         self._information = (design.T @ scaled).toarray() + np.diag(prior)
         self._score, self._loads = design.T @ weighted, (by_unit @ scaled).toarray()
@@ -76,11 +75,13 @@ class SplitPlot:
     """The covariance for tests of the coefficients, and the `between` directions among them.
 
     Those are constant within every unit, so they are tested on `unit_df` degrees of freedom.
+    `table` holds the tests of the analysis of variance.
     """
 
     covariance: Array
     between: Array
     unit_df: float
+    table: dict[str, FTest]
 
     def df_of(self, contrast: Array) -> float:
         loads = np.abs(contrast @ self.between).max(initial=0.0)

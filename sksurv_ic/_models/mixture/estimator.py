@@ -1,7 +1,7 @@
 """A mixture of generalized exponential distributions."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -21,19 +21,23 @@ from ..._core.recording import read_sample
 from ..._core.sample import Sample
 from ..._typing import Array
 from ...exceptions import IdentifiabilityWarning, refuse_rows, warn
-from .bayes import LOSSES, CredibleIntervals, bayes_estimates
-from .fit import MixtureProblem
-from .likelihood import Components, MixtureCurves
-from .posterior import Points
+from .fit import FLAT_PRIOR, MixtureProblem
+from .likelihood import Components, CredibleIntervals, MixtureCurves
+from .posterior import Points, bayes_estimates
 
+# Each component adds three dimensions, and importance sampling suits only a few.
 MAX_COMPONENTS = 6
-_CURVE_DRAWS = 256
-_INTERVAL_DRAWS = 4096
+# Every prediction pays for each draw of the mean curve. Quantiles in the tails need more.
+_CURVE_DRAWS, _INTERVAL_DRAWS = 256, 4096
+# The Monte Carlo error of a mean is then a twentieth of the posterior sd.
 _FEWEST_EFFECTIVE_DRAWS = 400
 
 
+@dataclass(eq=False, repr=False)
 class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, IntervalEstimator):
-    """The mixture ``F(t) = sum_c weight_c * (1 - exp(-rate_c * t)) ** shape_c``. It ignores ``X``.
+    """A Bayesian mixture of generalized exponential distributions. It ignores ``X``.
+
+    The distribution function is ``F(t) = sum_c weight_c * (1 - exp(-rate_c * t)) ** shape_c``.
 
     Rows may be censored in any way, and have entry times. A ``component`` field in ``y`` gives
     the component of some or all rows. Components without such rows are ordered by their means.
@@ -45,40 +49,59 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
     method : {"importance", "lindley", "mle"}, default="importance"
         Bayes estimates by importance sampling or by Lindley's approximation, or maximum
         likelihood. With "importance", predicted curves are posterior means.
-    prior : None, "flat" or dict, optional
+    prior : None, "flat" or dict, default=None
         By default weak, and in step with the time unit. ``dict(weight=(a, b), shape=(a, b),
         rate=(a, b))`` is Beta(a, b) for the first weight and Gamma(shape a, rate b) for the others.
     loss : {"squared", "precautionary", "entropy", "linex"}, default="squared"
+        The loss whose posterior mean the Bayes estimates minimise.
     loss_parameter : float, default=1.0
         The c of the LINEX loss.
     censoring : {"likelihood", "conditional_expectation"}, default="likelihood"
         The latter estimates from times with each censored one replaced by its expectation.
         Intervals always come from the exact likelihood.
-    fixed_shape : float, optional
+    fixed_shape : float, default=None
         Hold all shapes here; 1 gives the exponential mixture.
+    max_iter : int, default=200
+        Limits each search for a maximum. The searches are quasi-Newton (L-BFGS-B), whose steps
+        gain less than Newton's, so each may take three times this many. It does not limit the
+        importance sampling.
+    tol : float, default=1e-10
+        The log-likelihood per subject that a search may leave ungained, roughly. A quasi-Newton
+        search ends once a step gains less than ``1e-5 * tol`` per subject (relative to the mean
+        log-likelihood, if that is larger than 1 in size), or no slope exceeds ``100 * tol``.
+    random_state : int, RandomState or None, default=None
+        Seeds the importance sampling. None is a fixed seed, so that figures can be reproduced.
     variance : {"auto", "hessian", None}, default="auto"
         None leaves the intervals out.
-    random_state : int, RandomState or None
-        Seeds the importance sampling. None is a fixed seed, so that figures can be reproduced.
 
     Attributes
     ----------
-    weights_, shapes_, rates_ : ndarray of shape (n_components,)
-        The smallest weight is 1 minus the others, whatever the loss.
+    weights_ : ndarray of shape (n_components,)
+        The components' shares. The smallest is 1 minus the others, whatever the loss.
+    shapes_, rates_ : ndarray of shape (n_components,)
+        The components' shapes, and their rates per unit of time.
     effective_sample_size_ : float
         Of the importance sample; NaN for the other methods.
     log_likelihood_ : float
         Of the predicted curves.
     aic_, bic_ : float
-        From the maximum of the likelihood.
+        Akaike's and the Bayesian information criterion, from the maximum of the likelihood.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached a maximum, and any importance sample 400 effective draws.
     n_iter_ : int
+        The quasi-Newton steps to the maximum of the likelihood, from the best start.
     start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
     unique_times_ : ndarray
+        The distinct positive, finite times in ``y``.
+    n_features_in_ : int
+        The number of columns of ``X``, if one was given.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` was a frame.
 
     Examples
     --------
@@ -91,47 +114,28 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
 
     _fields = ("entry", "count", "component")
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        method: str = "importance",
-        prior: Any = None,
-        loss: str = "squared",
-        loss_parameter: float = 1.0,
-        censoring: str = "likelihood",
-        fixed_shape: float | None = None,
-        *,
-        variance: str | None = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.prior = prior
-        self.loss = loss
-        self.loss_parameter = loss_parameter
-        self.censoring = censoring
-        self.fixed_shape = fixed_shape
-        self.variance = variance
-        self.random_state = random_state
+    n_components: int = 2
+    method: str = "importance"
+    prior: Any = None
+    loss: str = "squared"
+    loss_parameter: float = 1.0
+    censoring: str = "likelihood"
+    fixed_shape: float | None = None
 
     def _check_parameters(self) -> None:
         check_choice("variance", self.variance, ["auto", "hessian", None])
+        super()._check_parameters()
         check_choice("method", self.method, ["importance", "lindley", "mle"])
-        check_choice("loss", self.loss, LOSSES)
+        check_choice("loss", self.loss, ["squared", "precautionary", "entropy", "linex"])
         check_choice("censoring", self.censoring, ["likelihood", "conditional_expectation"])
         check_whole("n_components", self.n_components, 1, MAX_COMPONENTS)
-        if not (isinstance(self.loss_parameter, Real) and 0 < abs(self.loss_parameter) < np.inf):
-            raise ValueError(
-                f"loss_parameter must be a number other than 0; got {self.loss_parameter!r}."
-            )
+        if not (isinstance(c := self.loss_parameter, Real) and 0 < abs(c) < np.inf):
+            raise ValueError(f"loss_parameter must be a number other than 0; got {c!r}.")
         if self.fixed_shape is not None and not _are_positive([self.fixed_shape], 1):
             raise ValueError(f"fixed_shape must be positive or None; got {self.fixed_shape!r}.")
         if not isinstance(self.prior, Mapping):
             check_choice("prior", self.prior, [None, "flat"])
-        elif not all(
-            key in ("weight", "shape", "rate") and _are_positive(pair, 2)
-            for key, pair in self.prior.items()
-        ):
+        elif not all(k in FLAT_PRIOR and _are_positive(pair, 2) for k, pair in self.prior.items()):
             raise ValueError(
                 f"prior takes two positive numbers for weight, shape or rate; got {self.prior}."
             )
@@ -144,46 +148,49 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         return y
 
     def _fit(self, sample: Sample) -> Curves:
-        typical = sample.typical_times
-        unit = float(np.exp(np.average(np.log(typical), weights=sample.weight)))
-        prior = self.prior
-        if isinstance(prior, Mapping) and "rate" in prior:
-            prior = {**prior, "rate": (prior["rate"][0], prior["rate"][1] / unit)}
-        scaled = replace(
-            sample, left=sample.left / unit, right=sample.right / unit, entry=sample.entry / unit
-        )
-        exact = problem = MixtureProblem(scaled, self.n_components, self.fixed_shape, prior)
+        merged = sample.merged()  # so that not even round-off depends on the order of the rows
+        unit = float(np.exp(np.average(np.log(merged.typical_times), weights=merged.weight)))
+        times = {name: getattr(merged, name) / unit for name in ("left", "right", "entry")}
+        exact = problem = self._problem(replace(merged, **times), unit)
         if self.censoring == "conditional_expectation":
-            problem = exact.with_expected_times()
-
-        def in_users_unit(points: Array) -> Components:
-            components = exact.components(points)
-            return components._replace(rates=components.rates / unit)
-
-        posterior = self._posterior(problem)
-        self._estimate(np.hstack(in_users_unit(posterior.points)), posterior.weights)
-        self._mixture = MixtureCurves(
-            Components(self.weights_[None], self.shapes_[None], self.rates_[None])
-        )
-        if self.method == "importance":
-            self._mixture = MixtureCurves(in_users_unit(posterior.thinned(_CURVE_DRAWS)))
-        draws = None
+            problem = self._problem(exact.expected_times(), unit)
+        posterior, sampled = self._posterior(problem), self.method == "importance"
+        self._estimate(np.hstack(exact.components(posterior.points, unit)), posterior.weights)
+        draws = Components(self.weights_[None], self.shapes_[None], self.rates_[None])
+        if sampled:
+            draws = exact.components(posterior.thinned(_CURVE_DRAWS), unit)
+        self._mixture = MixtureCurves(draws)
         if self.variance is not None:
-            draws = self._draws(exact, posterior if problem is exact else self._posterior(exact))
-        self._intervals = None if draws is None else CredibleIntervals(in_users_unit(draws))
-        self._report_maximum_likelihood(exact, sample, unit)
-        self._report_sampling(posterior, problem)
+            of_exact = posterior if problem is exact else self._posterior(exact)
+            self._intervals = self._credible_intervals(exact, of_exact, unit)
+
+        mle, n_exact = exact.mle, sample.weight @ (sample.left == sample.right)
+        self._maximum = float(mle.value - n_exact * np.log(unit) + self._log_likelihood_offset)
+        self._report_criteria(len(mle.point), sample, self._maximum)
+        scores = self._row_scores(Conditional(self._mixture, self.start_time_), sample)
+        self.log_likelihood_, self.n_iter_ = float(sample.weight @ scores), mle.n_iter
+        self.effective_sample_size_ = posterior.effective_size if sampled else np.nan
+        enough = not sampled or posterior.effective_size >= _FEWEST_EFFECTIVE_DRAWS
+        self.converged_ = problem.mle.converged and enough
+        if not self.converged_:
+            message = "The fit stopped short of a maximum, or of enough effective draws."
+            warn(f"{message} Try fewer components.", ConvergenceWarning)
         return self._mixture
 
+    def _problem(self, scaled: Sample, unit: float) -> MixtureProblem:
+        """For times that were divided by `unit`."""
+        prior = dict(FLAT_PRIOR if self.prior == "flat" else self.prior or {})
+        if "rate" in prior:
+            prior["rate"] = prior["rate"][0], prior["rate"][1] / unit
+        return MixtureProblem(scaled, self.n_components, self.fixed_shape, prior, self._stopping)
+
     def _posterior(self, problem: MixtureProblem) -> Points:
-        if self.method == "importance":
-            seed = check_random_state(0 if self.random_state is None else self.random_state)
-            return problem.importance(np.random.default_rng(seed.randint(2**31)))
-        return (
-            problem.lindley()
-            if self.method == "lindley"
-            else Points(problem.mle.point[None], np.ones(1))
-        )
+        if self.method == "mle":
+            return Points(problem.mle.point[None], np.ones(1))
+        if self.method == "lindley":
+            return problem.lindley()
+        seed = check_random_state(0 if self.random_state is None else self.random_state)
+        return problem.importance(np.random.default_rng(seed.randint(2**31)))
 
     def _estimate(self, values: Array, weights: Array) -> None:
         c = self.n_components
@@ -196,12 +203,11 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
             )
         self.weights_, self.shapes_, self.rates_ = estimates.reshape(3, c)
 
-    def _draws(self, problem: MixtureProblem, posterior: Points) -> Array | None:
-        """Equally likely points: the importance sample's, or normal ones around the estimate."""
+    def _credible_intervals(self, problem: MixtureProblem, posterior: Points, unit: float) -> Any:
+        """From the importance sample, or from normal draws around the estimate."""
         if self.method == "importance":
-            return posterior.thinned(_INTERVAL_DRAWS)
-        root = problem.mle_root()
-        if root is None:
+            return CredibleIntervals(problem.components(posterior.thinned(_INTERVAL_DRAWS), unit))
+        if (root := problem.mle_root()) is None:
             warn(
                 "The likelihood has no regular maximum, so the data may not hold this many "
                 "components. There are no intervals; method='importance' gives some.",
@@ -209,54 +215,40 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
             )
             return None
         normal = ndtri(qmc.Sobol(len(root), rng=0).random(_INTERVAL_DRAWS))
-        return posterior.weights @ posterior.points + np.clip(normal @ root.T, -30, 30)
-
-    def _report_maximum_likelihood(
-        self, problem: MixtureProblem, sample: Sample, unit: float
-    ) -> None:
-        mle, n_exact = problem.mle, sample.weight @ (sample.left == sample.right)
-        self._maximum = float(mle.value - n_exact * np.log(unit) + self._log_likelihood_offset)
-        self._report_criteria(len(mle.point), sample, self._maximum)
-        self.log_likelihood_, self.n_iter_ = (
-            float(
-                sample.weight
-                @ self._row_scores(Conditional(self._mixture, self.start_time_), sample)
-            ),
-            mle.n_iter,
-        )
-
-    def _report_sampling(self, posterior: Points, problem: MixtureProblem) -> None:
-        self.effective_sample_size_, self.converged_ = np.nan, problem.mle.converged
-        if self.method == "importance":
-            self.effective_sample_size_ = posterior.effective_size
-            self.converged_ &= posterior.effective_size >= _FEWEST_EFFECTIVE_DRAWS
-        if not self.converged_:
-            message = "The fit stopped short of a maximum, or of enough effective draws."
-            warn(f"{message} Try fewer components.", ConvergenceWarning)
+        points = posterior.weights @ posterior.points + np.clip(normal @ root.T, -30, 30)
+        return CredibleIntervals(problem.components(points, unit))
 
     def _by_component(self, sample: Sample) -> Array:
         """Each row's log-likelihood jointly with each component, given its entry."""
-        entry, columns = np.maximum(sample.entry, self.start_time_)[:, None], []
-        shares = self._mixture.draws.weights.mean(axis=0)
+        start, columns = self.start_time_, []
+        entry = np.maximum(sample.entry, start)[:, None]
         reached = self._mixture.cumulative_hazard(sample.X, entry)[:, 0]
-        for component, share in enumerate(shares):
+        for component, share in enumerate(self._mixture.draws.weights.mean(axis=0)):
             own = self._mixture.only(component)
             log_share = np.log(share) + reached - own.cumulative_hazard(sample.X, entry)[:, 0]
-            columns.append(
-                log_share + Conditional(own, self.start_time_).row_log_likelihood(sample)
-            )
+            columns.append(log_share + Conditional(own, start).row_log_likelihood(sample))
         return np.column_stack(columns)
 
     def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
         values = curves.row_log_likelihood(sample)
         if (known := sample.labels >= 0).any():
-            values[known] = np.choose(
-                sample.labels[known], self._by_component(sample.take(known)).T
-            )
+            joint = self._by_component(sample.take(known))
+            values[known] = np.choose(sample.labels[known], joint.T)
         return values
 
     def predict_component_probabilities(self, y: Any) -> Array:
-        """Each row's chance of each component given its times: (n_samples, n_components)."""
+        """Predict each row's component from its times, by Bayes' rule.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The times, as for :meth:`fit`. A row whose ``component`` is known keeps it.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The chance of each component.
+        """
         check_is_fitted(self)
         y = self._read_target(y)
         sample = read_sample(np.zeros((len(y), 0)), y, None, self._recording)[0]
@@ -268,9 +260,18 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         return chances
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The estimates by parameter and component, with posterior risks and credible intervals.
+        """Tabulate the estimates, with posterior risks and credible intervals.
 
-        For "mle" the risks are NaN, and the intervals are Wald's on the log scale.
+        Parameters
+        ----------
+        level : float, default=0.95
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            By parameter and component: ``estimate``, ``risk``, ``sd``, ``lower`` and ``upper``.
+            For "mle" the risks are NaN, and the intervals are Wald's on the log scale.
         """
         check_is_fitted(self)
         check_level(level)
@@ -280,15 +281,26 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
             draws = np.hstack(self._intervals.draws)
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
         risks = np.nan if self._fitted.method == "mle" else np.maximum(self._risks, 0.0)
-        index = pd.MultiIndex.from_product(
-            [["weight", "shape", "rate"], range(len(self.weights_))],
-            names=["parameter", "component"],
-        )
+        levels = [["weight", "shape", "rate"], range(len(self.weights_))]
+        index = pd.MultiIndex.from_product(levels, names=["parameter", "component"])
         columns = {"estimate": estimates, "risk": risks, "sd": draws.std(axis=0)}
         return pd.DataFrame({**columns, "lower": lower, "upper": upper}, index=index)
 
     def compare_with_exponential(self, y: Any, sample_weight: Any = None) -> pd.DataFrame:
-        """The maximum log-likelihood, AIC and BIC with free shapes, and with all shapes at 1."""
+        """Compare the maximum-likelihood fits with free shapes and with all shapes at 1.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The target, as for :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' frequencies.
+
+        Returns
+        -------
+        DataFrame
+            The ``log_likelihood``, ``aic`` and ``bic`` of "generalized" and "exponential".
+        """
         rows = {}
         for name, shape in [("generalized", None), ("exponential", 1.0)]:
             model = clone(self).set_params(method="mle", fixed_shape=shape, variance=None)
@@ -298,6 +310,5 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
 
 
 def _are_positive(values: Any, n: int) -> bool:
-    return np.shape(values) == (n,) and all(
-        isinstance(v, Real) and 0 < float(v) < np.inf for v in values
-    )
+    has_n = np.shape(values) == (n,)
+    return has_n and all(isinstance(v, Real) and 0 < float(v) < np.inf for v in values)

@@ -1,10 +1,9 @@
-"""Approximate a posterior in a few dimensions by weighted points.
+"""Approximate a posterior in a few dimensions by weighted points, and estimate from them.
 
 Both methods need only a function from an array of points (draws, dimensions) to log densities.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,10 +15,11 @@ LogDensity = Callable[[Array], Array]
 
 # Effective draws to stop at. A posterior that needs many rounds gets the second number.
 _ENOUGH_DRAWS = (5000, 2200)
-_DRAWS_PER_ROUND = 3000
-_MAX_ROUNDS = 12
-_PARTS = 8
-_TAIL_DF = 6.0
+# Their product bounds the work on a posterior that no proposal fits.
+_DRAWS_PER_ROUND, _MAX_ROUNDS = 3000, 12
+# Several t distributions follow a curved ridge, and their heavy tails keep the weights bounded.
+_PARTS, _TAIL_DF = 8, 6.0
+# Weights are tempered up to this many effective draws, or a few would narrow the proposal.
 _ADAPTING_DRAWS = 150
 
 
@@ -38,6 +38,23 @@ class Points(NamedTuple):
         order = np.argsort(self.points[:, 0])
         chosen = np.searchsorted(np.cumsum(self.weights[order]), (np.arange(n) + 0.5) / n)
         return self.points[order[np.minimum(chosen, len(order) - 1)]]
+
+
+def bayes_estimates(values: Array, weights: Array, loss: str, c: float) -> tuple[Array, Array]:
+    """For each column of `values`, the estimate with the least expected loss, and that loss."""
+    mean = weights @ values
+    with np.errstate(all="ignore"):  # Lindley's weights can give impossible moments
+        if loss == "squared":
+            return mean, weights @ (values - mean) ** 2
+        if loss == "precautionary":
+            estimate = np.sqrt(weights @ values**2)
+            return estimate, 2 * (estimate - mean)
+        if loss == "entropy":
+            estimate = 1 / (weights @ (1 / values))
+            return estimate, weights @ np.log(values) - np.log(estimate)
+        largest = (-c * values).max(axis=0)
+        estimate = -(largest + np.log(weights @ np.exp(-c * values - largest))) / c
+        return estimate, c * (mean - estimate)
 
 
 def gradient(function: LogDensity, point: Array, step: float = 1e-5) -> tuple[float, Array]:
@@ -66,14 +83,12 @@ def lindley(log_likelihood: LogDensity, log_prior: LogDensity, mle: Array, root:
 
     shift = covariance @ (gradient(log_prior, mle)[1] + gradient(curvature, mle, 1e-2)[1] / 2)
     moves = np.vstack([0 * mle, shift, -shift, root.T, -root.T])
-    bends = np.full(2 * len(mle), 1 / (2 * step**2))
-    return Points(
-        mle + step * moves, np.array([1 - bends.sum(), 1 / (2 * step), -1 / (2 * step), *bends])
-    )
+    second_differences = np.full(2 * len(mle), 1 / (2 * step**2))
+    weights = np.r_[1 - second_differences.sum(), 0.5 / step, -0.5 / step, second_differences]
+    return Points(mle + step * moves, weights)
 
 
-@dataclass(frozen=True)
-class _Proposal:
+class _Proposal(NamedTuple):
     """A mixture of multivariate t distributions; `roots` are lower Cholesky factors."""
 
     shares: Array
@@ -82,9 +97,8 @@ class _Proposal:
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         part = np.searchsorted(np.cumsum(self.shares)[:-1], (np.arange(n) + 0.5) / n)
-        normal = np.einsum(
-            "nij,nj->ni", self.roots[part], rng.standard_normal((n, self.means.shape[1]))
-        )
+        standard = rng.standard_normal((n, self.means.shape[1]))
+        normal = np.einsum("nij,nj->ni", self.roots[part], standard)
         return self.means[part] + normal / np.sqrt(rng.chisquare(_TAIL_DF, (n, 1)) / _TAIL_DF)
 
     def log_parts(self, points: Array) -> Array:
@@ -120,14 +134,12 @@ def importance_sample(
     for n_round in range(_MAX_ROUNDS):
         new = proposals[-1].draw(_DRAWS_PER_ROUND, rng)
         drawn = np.logaddexp(drawn, logsumexp(proposals[-1].log_parts(points), axis=0))
-        drawn = np.append(
-            drawn, logsumexp(np.vstack([p.log_parts(new) for p in proposals]), axis=0)
-        )
+        drawn = np.append(drawn, logsumexp(np.vstack([p.log_parts(new) for p in proposals]), 0))
         points, target = np.vstack([points, new]), np.append(target, log_posterior(new))
         posterior = tempered = Points(points, softmax(target - drawn))
         if posterior.effective_size >= _ENOUGH_DRAWS[n_round >= 2]:
             break
-        for power in 0.7 ** np.arange(1, 15):  # a few heavy draws must not narrow the proposal
+        for power in 0.7 ** np.arange(1, 15):
             if tempered.effective_size < _ADAPTING_DRAWS:
                 tempered = Points(points, softmax(power * (target - drawn)))
         proposals.append(proposals[-1].refitted(tempered, rng))

@@ -1,20 +1,26 @@
 """Regression with a Bernstein polynomial baseline."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..._baselines.smooth.bernstein import BernsteinRecipe, BernsteinResult
+from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
+from ..._baselines.smooth.families import Weibull
+from ..._baselines.smooth.parametric import ParametricFitter
+from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice, read_per_feature, read_sizes
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ...exceptions import refuse_rows
 from .penalised import PenalisedEstimator
 
+# Each Newton step factors a matrix of weights by weights.
 MAX_DEGREE = 512
 
 
+@dataclass(eq=False, repr=False)
 class BernsteinSurvival(PenalisedEstimator):
     """Survival regression with a smooth baseline that adapts to the data.
 
@@ -44,22 +50,17 @@ class BernsteinSurvival(PenalisedEstimator):
     tau : float, optional
         Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
         ``tau``, which must lie past all observed times. Under "aft" the range grows if some row's
-        clock would run past it.
+        time would run past it.
     reference : array-like of shape (n_features,) or dict, optional
         The row whose curve is the baseline. By default the weighted mean.
     fixed_coef : array-like of shape (n_features,) or dict, optional
         Hold the coefficients here and fit the baseline alone.
-    bias_reduction : "auto" or bool, default="auto"
-        Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
-        "auto" uses it unless ``tau`` is set. It never applies under "aft", which has
-        no such bias, nor beside ``alpha``.
-    alpha : float, default=0.0
-        The strength of a penalty that is added to the mean negative log-likelihood, as in
-        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
-        / 2)``. Standardise the features first. A penalised fit has no standard errors,
-        ``covariance_``, ``aic_`` or ``bic_``.
-    l1_ratio : float, default=0.0
-        From ridge (0) to the lasso (1).
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the bootstrap. Nothing else is random.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
         cluster-robust.
@@ -67,20 +68,34 @@ class BernsteinSurvival(PenalisedEstimator):
         Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
     n_jobs : int, optional
         Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
-    random_state : int, RandomState or None
-        Seeds the bootstrap. Nothing else is random.
+    alpha : float, default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``. Standardise the features first. A penalised fit has no standard errors,
+        ``covariance_``, ``aic_`` or ``bic_``.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
+    bias_reduction : "auto" or bool, default="auto"
+        Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
+        "auto" uses it unless ``tau`` is set. It never applies under "aft", which has
+        no such bias, nor beside ``alpha``.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
         A standard error is NaN where the coefficient or its variance was not estimated.
     covariance_ : ndarray of shape (n_features, n_features)
+        Of ``coef_``.
     degree_ : int
+        The chosen degree.
     weights_ : ndarray of shape (degree + 1,)
+        The Bernstein weights, which sum to 1.
     selection_path_ : DataFrame
         One row per candidate, with its log-likelihood and criteria.
     reference_ : ndarray of shape (n_features,)
+        The row whose curve is the baseline.
     log_likelihood_, aic_, bic_ : float
+        The log-likelihood without any prior, and the information criteria.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -90,6 +105,7 @@ class BernsteinSurvival(PenalisedEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
         Newton steps at the chosen degree.
     start_time_ : float
@@ -112,36 +128,14 @@ class BernsteinSurvival(PenalisedEstimator):
 
     _models = ("po", "ph", "aft")
 
-    def __init__(
-        self,
-        model: str = "po",
-        degree: Any = "auto",
-        selection: str = "auto",
-        tau: float | None = None,
-        reference: Any = None,
-        fixed_coef: Any = None,
-        *,
-        bias_reduction: bool | str = "auto",
-        alpha: float = 0.0,
-        l1_ratio: float = 0.0,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.model = model
-        self.degree = degree
-        self.selection = selection
-        self.tau = tau
-        self.reference = reference
-        self.fixed_coef = fixed_coef
-        self.bias_reduction = bias_reduction
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    model: str = "po"
+    degree: Any = "auto"
+    selection: str = "auto"
+    tau: float | None = None
+    reference: Any = None
+    fixed_coef: Any = None
+    _: KW_ONLY
+    bias_reduction: bool | str = "auto"
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -160,7 +154,7 @@ class BernsteinSurvival(PenalisedEstimator):
         whitening = super()._whiten(sample)
         return whitening if coef is None else whitening.onto(coef)
 
-    def _plain_recipe(self, sample: Sample) -> BernsteinRecipe:
+    def _plain_fitter(self, sample: Sample) -> BernsteinFitter:
         if self.tau is not None:
             late = (sample.left >= self.tau) | (sample.event & (sample.right > self.tau))
             refuse_rows(
@@ -172,11 +166,12 @@ class BernsteinSurvival(PenalisedEstimator):
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
         wanted = self.tau is None if self.bias_reduction == "auto" else self.bias_reduction
         reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
-        return BernsteinRecipe(
-            self.model, degrees, self.selection, self.tau, fixed, self.n_jobs, reduce_bias
-        )
+        held = frozenset(["coef"] * fixed)
+        weibull = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, held)
+        return BernsteinFitter(weibull, degrees, self.selection, self.tau, self.n_jobs, reduce_bias)
 
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
-        self.degree_, self.weights_ = result.model.degree, result.model.weights.copy()
+        self.weights_ = result.curves.baseline.weights.copy()
+        self.degree_ = len(self.weights_) - 1
         self._report_path(result.path)
         self._report_criteria(result.path["n_parameters"][result.path["selected"]].item(), sample)

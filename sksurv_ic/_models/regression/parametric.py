@@ -1,12 +1,15 @@
 """Regression with a standard distribution as the baseline."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._baselines.smooth.families import Family, Gamma, LogLogistic, LogNormal, Weibull
-from ..._baselines.smooth.result import ParametricRecipe, SmoothResult
+from ..._baselines.smooth.parametric import ParametricFitter
+from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice
+from ..._core.result import ModelResult
 from ..._core.sample import Sample
 from ...target.rules import USUAL_FIELDS, WINDOW_FIELDS
 from .penalised import PenalisedEstimator
@@ -20,6 +23,7 @@ _FAMILIES: dict[str, Family] = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class ParametricSurvival(PenalisedEstimator):
     """Survival regression with a baseline from a standard family.
 
@@ -38,9 +42,20 @@ class ParametricSurvival(PenalisedEstimator):
         Coefficients are log time ratios (positive is later), log hazard ratios, or log odds
         ratios of having had the event.
     distribution : {"weibull", "exponential", "lognormal", "loglogistic", "gamma"}
-    reference : array-like of shape (n_features,) or dict, optional
-        The row whose curve is the baseline. By default the weighted mean. It changes the fit
-        where other rows leave the family, as under "ph" with a log-normal baseline.
+        The baseline's family.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the bootstrap.
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
+        cluster-robust.
+    n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
+    n_jobs : int, optional
+        Workers for the profile and the bootstrap.
     alpha : float, default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
@@ -48,24 +63,23 @@ class ParametricSurvival(PenalisedEstimator):
         ``covariance_``, ``aic_`` or ``bic_``.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
-    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
-        "auto" is "hessian". None skips the work. A ``cluster`` field in ``y`` makes each method
-        cluster-robust.
-    n_bootstrap : int, default=200
-    n_jobs : int, optional
-        Workers for the profile and the bootstrap.
-    random_state : int, RandomState or None
-        Seeds the bootstrap.
+    reference : array-like of shape (n_features,) or dict, optional
+        The row whose curve is the baseline. By default the weighted mean. It changes the fit
+        where other rows leave the family, as under "ph" with a log-normal baseline.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
+        On the scale that ``model`` gives.
     covariance_ : ndarray of shape (n_features, n_features)
+        Of ``coef_``.
     baseline_params_ : dict
         The distribution at ``reference_``, with R's names: ``rate`` (exponential), ``meanlog``
         and ``sdlog`` (log-normal), or ``shape`` and ``scale``.
     reference_ : ndarray of shape (n_features,)
+        The row whose curve is the baseline.
     log_likelihood_, aic_, bic_ : float
+        The log-likelihood without any prior, and the information criteria.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -75,9 +89,13 @@ class ParametricSurvival(PenalisedEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The Newton steps that it took.
     start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
     unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
 
     Examples
     --------
@@ -90,28 +108,10 @@ class ParametricSurvival(PenalisedEstimator):
     _models = ("aft", "ph", "po")
     _fields = (*USUAL_FIELDS, *WINDOW_FIELDS)
 
-    def __init__(
-        self,
-        model: str = "aft",
-        distribution: str = "weibull",
-        *,
-        reference: Any = None,
-        alpha: float = 0.0,
-        l1_ratio: float = 0.0,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.model = model
-        self.distribution = distribution
-        self.reference = reference
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    model: str = "aft"
+    distribution: str = "weibull"
+    _: KW_ONLY
+    reference: Any = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -121,17 +121,18 @@ class ParametricSurvival(PenalisedEstimator):
         """Papers write "Weibull" and "log-normal"."""
         return str(self.distribution).lower().replace("-", "").replace("_", "")
 
-    def _plain_recipe(self, sample: Sample) -> ParametricRecipe:
+    def _plain_fitter(self, sample: Sample) -> ParametricFitter:
         name = self._distribution()
-        return ParametricRecipe(self.model, _FAMILIES[name], unit_slope=name == "exponential")
+        held = frozenset(["log_slope"] * (name == "exponential"))
+        return ParametricFitter(EFFECTS[self.model], _FAMILIES[name], self._stopping, held)
 
-    def _report(self, result: SmoothResult, sample: Sample) -> None:
-        model = result.model
-        log_scale, shape = model.origin + model.mu / model.slope, model.slope
+    def _report(self, result: ModelResult, sample: Sample) -> None:
+        baseline = result.curves.baseline
+        log_scale, shape = baseline.origin + baseline.location / baseline.slope, baseline.slope
         scale = float(np.exp(np.clip(log_scale, -700, 700)))
         self.baseline_params_ = {
             "exponential": {"rate": 1 / scale},
             "lognormal": {"meanlog": float(log_scale), "sdlog": 1 / shape},
             "gamma": {"shape": shape**2, "scale": scale / shape**2},
         }.get(self._distribution(), {"shape": shape, "scale": scale})
-        self._report_criteria(len(result.problem.free), sample)
+        self._report_criteria(len(result.fit.problem.free(result.fit.model)), sample)

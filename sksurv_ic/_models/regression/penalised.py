@@ -1,22 +1,24 @@
 """The base of the smooth regression models, which may have an elastic-net penalty."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from ..._baselines.smooth.bernstein import BernsteinFitter
+from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.estimator import MAX_WIDE_FEATURES, SmoothCurvesMixin
 from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
 from ..._core.penalties import ElasticNet
 from ..._core.regression import RegressionEstimator
-from ..._core.result import Recipe, Result
+from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ..._typing import Array
-from .working_set import PenalisedRecipe, TwoStageRecipe, coefficient_slopes
+from .working_set import PenalisedFitter, coefficient_slopes
 
 # Ridge never reaches zero, so its path starts as if this share were a lasso.
 _LEAST_L1_RATIO = 1e-3
@@ -31,15 +33,19 @@ class PenaltyPath(NamedTuple):
     estimators: list[Any]
 
 
+@dataclass(eq=False, repr=False)
 class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
-    """A subclass gives its recipe without the penalty."""
+    """A subclass gives its fitter without the penalty."""
 
-    alpha: float
-    l1_ratio: float
-    reference: Any
+    _: KW_ONLY
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+
+    # The parametric stage of the fit before this one on a path.
+    _warm_start = None
 
     @abstractmethod
-    def _plain_recipe(self, sample: Sample) -> TwoStageRecipe: ...
+    def _plain_fitter(self, sample: Sample) -> ParametricFitter | BernsteinFitter: ...
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -55,22 +61,21 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         whiten = Whitening.fit
         if self.alpha:  # the penalty is on the user's coefficients, and must stay a plain sum
             whiten = Whitening.scaling if self.l1_ratio else Whitening.rotation
-        return whiten(sample.X, sample.weight, read_per_feature(self, "reference", self.reference))
+        reference = read_per_feature(self, "reference", vars(self)["reference"])
+        return whiten(sample.X, sample.weight, reference)
 
-    def _recipe(self, sample: Sample) -> Recipe:
+    def _fitter(self, sample: Sample) -> Fitter:
         if not self.alpha:
-            return self._plain_recipe(sample)
+            return self._plain_fitter(sample)
         strength, units = self.alpha * sample.weight.sum(), self._whitening.units
         l1, l2 = self.l1_ratio * units, (1 - self.l1_ratio) * units**2
         penalty = ElasticNet(strength * l1, strength * l2)
-        return PenalisedRecipe(
-            self._plain_recipe(sample), penalty, self.__dict__.pop("_start", None)
-        )
+        return PenalisedFitter(self._plain_fitter(sample), penalty, self._warm_start)
 
-    def _uncertainty(self, recipe: Recipe, result: Result, sample: Sample) -> Array:
-        if not isinstance(recipe, PenalisedRecipe):
-            return super()._uncertainty(recipe, result, sample)
-        self._intervals, self._parametric_stage = None, recipe.start
+    def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
+        if not isinstance(fitter, PenalisedFitter):
+            return super()._uncertainty(fitter, result, sample)
+        self._parametric_stage = fitter.start
         return np.zeros((len(result.coef), 0))
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
@@ -79,9 +84,7 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         self._whitened_coef, self.coef_ = coef, self._whitening.matrix @ coef
         self.standard_errors_ = np.full(len(self.coef_), np.nan)
 
-    def _report_criteria(
-        self, n_parameters: float, sample: Sample, maximum: float | None = None
-    ) -> None:
+    def _report_criteria(self, n_parameters: float, sample: Sample, maximum: Any = None) -> None:
         if not self.alpha:
             super()._report_criteria(n_parameters, sample, maximum)
 
@@ -96,8 +99,12 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As for :meth:`fit`.
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), optional
+            Frequencies.
         alphas : int or array-like, default=20
             The positive values, or how many. They then fall evenly in logs, from just above the
             least that makes every coefficient zero.
@@ -106,7 +113,8 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
 
         Returns
         -------
-        A named tuple ``(alphas, coefs, estimators)``.
+        alphas, coefs, estimators : named tuple
+            The falling values, a frame with the coefficients at each, and the fitted estimators.
         """
         if is_whole(alphas):
             check_whole("alphas", alphas, 1)
@@ -120,16 +128,16 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         fits: list[Any] = []
         for alpha in alphas:
             model = clone(self).set_params(alpha=float(alpha))
-            model._start = fits[-1]._parametric_stage if fits else None
+            model._warm_start = fits[-1]._parametric_stage if fits else None
             fits.append(model.fit(X, y, sample_weight))
+            del model._warm_start
         index, columns = pd.Index(alphas, name="alpha"), feature_names(fits[0])
         return PenaltyPath(alphas, pd.DataFrame([m.coef_ for m in fits], index, columns), fits)
 
     def _lasso_limit(self, X: Any, y: Any, sample_weight: Any) -> float:
         null = clone(self).set_params(alpha=1e100, l1_ratio=1.0).fit(X, y, sample_weight)
-        sample = null._read_sample(X, y, sample_weight, reset=False)
-        sample = replace(sample, X=null._transform(sample.X))
-        slopes = coefficient_slopes(sample, null._curves.curves.model) / null._whitening.units
+        sample = null._transformed(null._read_sample(X, y, sample_weight, reset=False))
+        slopes = coefficient_slopes(sample, null._curves.curves) / null._whitening.units
         if not slopes.any():
             raise ValueError("No feature varies, so there is no path.")
         # Another degree has slightly other slopes, hence the margin.

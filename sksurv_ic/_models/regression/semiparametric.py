@@ -1,14 +1,15 @@
 """Regression with a baseline that is free to take any shape."""
 
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
-from ..._baselines.step.npmle import NpmleResult, StepResultsMixin, fit_npmle
+from ..._baselines.step.npmle import NpmleFitter, StepResultsMixin
+from ..._core.effects import EFFECTS
 from ..._core.regression import RegressionEstimator
-from ..._core.result import Recipe
+from ..._core.result import Fitter
 from ..._core.sample import Sample
 
 
+@dataclass(eq=False, repr=False)
 class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     """Proportional hazards or odds with the maximum-likelihood step function as the baseline.
 
@@ -25,21 +26,28 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     ----------
     model : {"ph", "po"}, default="ph"
         Coefficients are log hazard ratios, or log odds ratios of having had the event.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         For the coefficients. "auto" is "hessian", the curvature of the profile likelihood at its
         maximum; "profile" takes second differences of it. Curves always get likelihood-ratio
         intervals, for which the model keeps the training data. None skips both. A ``cluster``
         field in ``y`` makes each method cluster-robust.
     n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile, the bootstrap and the intervals.
-    random_state : int, RandomState or None
-        Seeds the bootstrap.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
+        On the scale that ``model`` gives.
     covariance_ : ndarray of shape (n_features, n_features)
+        Of ``coef_``.
     reference_ : ndarray of shape (n_features,)
         The weighted mean of the features, whose curve is the baseline.
     support_ : ndarray of shape (n_drops, 2)
@@ -59,11 +67,14 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     rounding_ : {"up", "nearest", "down", None}
         Which way they were taken to be rounded.
     converged_ : bool
+        Whether the search reached the maximum.
     n_iter_ : int
+        The Newton steps that it took.
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
     unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
 
     Examples
     --------
@@ -75,23 +86,7 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
 
     _models = ("ph", "po")
 
-    def __init__(
-        self,
-        model: str = "ph",
-        *,
-        variance: str | None = "auto",
-        n_bootstrap: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.model = model
-        self.variance = variance
-        self.n_bootstrap = n_bootstrap
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    model: str = "ph"
 
-    def _recipe(self, sample: Sample) -> Recipe:
-        return partial(fit_npmle, self.model, self.n_jobs)
-
-    def _report(self, result: NpmleResult, sample: Sample) -> None:
-        self._report_steps(result)
+    def _fitter(self, sample: Sample) -> Fitter:
+        return NpmleFitter(EFFECTS[self.model], self._stopping, self.n_jobs)

@@ -2,78 +2,56 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
-from ..._baselines.smooth.baseline import SmoothCurves, SmoothModel
-from ..._baselines.smooth.parametric import ParametricFit
+from ..._baselines.smooth.baseline import PILOT, SmoothModel
+from ..._baselines.smooth.bernstein import BernsteinFitter
+from ..._baselines.smooth.parametric import ParametricFitter
 from ..._baselines.smooth.problem import SmoothProblem
-from ..._baselines.smooth.result import SmoothResult
 from ..._core.penalties import ElasticNet
+from ..._core.result import ModelResult
 from ..._core.sample import Sample
+from ..._core.solvers.newton import Stopping
+from ..._core.terms import Terms
 from ..._typing import Array
 
+# The working set starts from this many columns, and then doubles.
 _FIRST_COLUMNS = 10
 # A flexible baseline moves the slopes a little, so columns this near to leaving zero come along.
 _NEARLY_ACTIVE = 0.8
 
 
-class TwoStageRecipe(Protocol):
-    """A parametric fit, and the result that is built on it."""
-
-    def begin(
-        self, sample: Sample, penalty: ElasticNet | None, start: SmoothModel | None
-    ) -> ParametricFit: ...
-
-    def finish(self, parametric: ParametricFit, sample: Sample) -> SmoothResult: ...
-
-    def __call__(self, sample: Sample) -> SmoothResult: ...
-
-
 @dataclass
-class PenalisedRecipe:
+class PenalisedFitter:
     """Each fit leaves its parametric stage in `start`, for a fit at another penalty."""
 
-    recipe: TwoStageRecipe
+    fitter: ParametricFitter | BernsteinFitter
     penalty: ElasticNet
     start: SmoothModel | None = None
 
-    def __call__(self, sample: Sample) -> SmoothResult:
+    def __call__(self, sample: Sample) -> ModelResult:
         working = (self.penalty.l1 == 0) | (self.start.coef != 0 if self.start else False)
-        working = self._grow(sample, working, self._begin)[1]
-        assert self.start is not None
-        working = self._widened(working, coefficient_slopes(sample, self.start) / _NEARLY_ACTIVE)
-        result, working = self._grow(sample, working, self._finish)
-        model = _on_all_columns(result.model, working)
-        no_runaway = np.zeros(len(working))
-        return replace(
-            result, coef=model.coef, curves=SmoothCurves(model), model=model, runaway=no_runaway
-        )
+        parametric, working = self._grow(sample, working, lambda result: result)
+        slopes = coefficient_slopes(sample, parametric.curves) / _NEARLY_ACTIVE
+        return self._grow(sample, self._widened(working, slopes), self.fitter.finish)[0]
 
     def _grow(
-        self, sample: Sample, working: Array, fit: Callable[[Sample, Array], SmoothResult]
-    ) -> tuple[SmoothResult, Array]:
-        """Add columns until no other one would leave zero."""
+        self, sample: Sample, working: Array, finish: Callable[[ModelResult], ModelResult]
+    ) -> tuple[ModelResult, Array]:
+        """Add columns until no other one would leave zero. The curves take all columns."""
         while True:
-            result = fit(replace(sample, X=sample.X[:, working]), working)
-            slopes = coefficient_slopes(sample, _on_all_columns(result.model, working))
-            wider = self._widened(working, slopes)
+            start = self.start and self.start.with_coef(self.start.coef[working])
+            part = replace(sample, X=sample.X[:, working])
+            penalty = self.penalty.of_columns(working)
+            result = finish(parametric := self.fitter.begin(part, penalty, start))
+            self.start = _on_all_columns(parametric.curves, working)
+            model = _on_all_columns(result.curves, working)
+            wider = self._widened(working, coefficient_slopes(sample, model))
             if wider.sum() == working.sum():
+                result = replace(result, coef=model.coef, curves=model, separation=0 * model.coef)
                 return result, working
             working = wider
-
-    def _parametric(self, part: Sample, working: Array) -> ParametricFit:
-        start = self.start and self.start.with_coef(self.start.coef[working])
-        parametric = self.recipe.begin(part, self.penalty.of_columns(working), start)
-        self.start = _on_all_columns(parametric.fit.model, working)
-        return parametric
-
-    def _begin(self, part: Sample, working: Array) -> SmoothResult:
-        return SmoothResult.of_parametric(self._parametric(part, working))
-
-    def _finish(self, part: Sample, working: Array) -> SmoothResult:
-        return self.recipe.finish(self._parametric(part, working), part)
 
     def _widened(self, working: Array, slopes: Array) -> Array:
         """With the columns whose slope most exceeds its penalty; at most twice as many."""
@@ -87,13 +65,12 @@ class PenalisedRecipe:
 def coefficient_slopes(sample: Sample, model: SmoothModel) -> Array:
     """The size of the log-likelihood's slope in each coefficient, without forming a Hessian."""
     # The slope in a column of ones is the row's slope in its linear predictor.
-    two_columns = np.column_stack([np.ones(len(sample.X)), sample.X @ model.coef])
-    model, by_row = model.with_coef(np.array([0.0, 1.0])), np.zeros(len(sample.X))
-    problem = SmoothProblem.of(replace(sample, X=two_columns), np.arange(2))
+    terms = Terms(replace(sample, X=np.column_stack([np.ones(len(sample)), sample.X @ model.coef])))
+    model = model.with_coef(np.array([0.0, 1.0]))
     with np.errstate(all="ignore"):
-        for block, scores in problem.likelihood(model).scores(model.params):
-            np.add.at(by_row, block.index, scores[0])
-    return np.abs(by_row @ sample.X)
+        likelihood = SmoothProblem(terms, Stopping(), PILOT).likelihood(model)
+        by_row = likelihood.scores(model, np.arange(len(sample)))
+    return np.abs(by_row[0] @ sample.X)
 
 
 def _on_all_columns(model: SmoothModel, working: Array) -> SmoothModel:

@@ -1,7 +1,8 @@
-"""Turn a user's times, dates or durations into numbers on one clock."""
+"""Turn a user's times, dates or durations into numbers on one time scale."""
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,26 +13,24 @@ from .._typing import Array
 from ..exceptions import refuse_rows
 from .columns import as_list, as_series, map_distinct, parse_numbers, spelling
 
+_DAY = 86400.0
 _SECONDS_PER_UNIT = {
-    written: seconds
-    for word, short, seconds in [
-        ("second", "s", 1.0),
-        ("minute", "min", 60.0),
-        ("hour", "h", 3600.0),
-        ("day", "d", 86400.0),
-        ("week", "w", 7 * 86400.0),
-        ("month", "mo", 365.25 / 12 * 86400.0),
-        ("year", "y", 365.25 * 86400.0),
-    ]
-    for written in (word, word + "s", short)
+    **dict.fromkeys(["second", "seconds", "s"], 1.0),
+    **dict.fromkeys(["minute", "minutes", "min"], 60.0),
+    **dict.fromkeys(["hour", "hours", "h"], 3600.0),
+    **dict.fromkeys(["day", "days", "d"], _DAY),
+    **dict.fromkeys(["week", "weeks", "w"], 7 * _DAY),
+    **dict.fromkeys(["month", "months", "mo"], 365.25 / 12 * _DAY),
+    **dict.fromkeys(["year", "years", "y"], 365.25 * _DAY),
 }
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
 _DURATION_KINDS = ("timedelta64", "timedelta")
 _YEAR_OR_MONTH = re.compile(r"\d{4}([-/. ]\d{1,2})?")
 _UTC_OFFSET = re.compile(r"[T ]\d[\d:.]* ?(Z|[+-]\d\d(:?\d\d)?)$")
+# Usual codes for a missing value: 99, 99.9, 99.99, 999 and so on.
 _NINES = [10.0**digits - last for digits in range(2, 10) for last in (1, 0.1, 0.01)]
 # A long tail seldom doubles in one step, and far more seldom lands on all nines as it does.
-_FAR_PAST = 2.0
+_CODE_RATIO = 2.0
 
 
 class Times(NamedTuple):
@@ -46,7 +45,7 @@ class Times(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeScale:
     """Numbers stay as they are. Durations are in `unit`, and dates in `unit` since `origin`.
 
     The codes in `never` become inf. With "auto" that is the year 9999.
@@ -87,13 +86,13 @@ class Clock:
 
     def refuse_codes(self, **columns: Array) -> None:
         """Refuse all-nines numbers far past every other time, unless `never` settles them."""
-        if not self._guesses or self.origin is not None:
+        if not self._detects_codes or self.origin is not None:
             return
         times = np.array(list(columns.values()))
         nines = np.isin(times, _NINES)
         last = times.max(where=np.isfinite(times) & ~nines, initial=0.0)
         for name, own, codes in zip(columns, times, nines, strict=True):
-            codes = codes & (own > _FAR_PAST * last)
+            codes = codes & (own > _CODE_RATIO * last)
             if last > 0 and codes.any():
                 refuse_rows(
                     codes,
@@ -104,18 +103,18 @@ class Clock:
                 )
 
     @property
-    def _guesses(self) -> bool:
+    def _detects_codes(self) -> bool:
         return isinstance(self.never, str) and self.never == "auto"
 
     def _is_never(self, series: pd.Series) -> Array:
-        if self.never is None or self._guesses:
+        if self.never is None or self._detects_codes:
             return np.zeros(len(series), dtype=bool)
         codes = {_code(each) for each in as_list(self.never)}
         return map_distinct(series, lambda value: _code(value) in codes).eq(True).to_numpy()
 
     def _since_origin(self, series: pd.Series, name: str) -> Times:
         never = self._is_never(series)
-        if self._guesses:
+        if self._detects_codes:
             years = series.dt.year if series.dtype.kind == "M" else map_distinct(series, _year)
             never = years.eq(9999).to_numpy()
         first, last = _parse_dates(series.mask(never), name)
@@ -160,8 +159,8 @@ def _year(value: Any) -> int | None:
     return int(str(value)[:4]) if str(value)[:4].isdigit() else None
 
 
-def _refuse_partial(partial: Array, name: str) -> None:
-    refuse_rows(partial, f"{name} is a partial date", "Here it must be a day, as YYYY-MM-DD.")
+def _refuse_partial(bad: Array, name: str) -> None:
+    refuse_rows(bad, f"{name} is a partial date", "Here it must be a day, as YYYY-MM-DD.")
 
 
 def _parse_dates(series: pd.Series, name: str) -> tuple[pd.Series, pd.Series]:
@@ -174,12 +173,9 @@ def _parse_dates(series: pd.Series, name: str) -> tuple[pd.Series, pd.Series]:
     zoned = map_distinct(series, lambda value: bool(_UTC_OFFSET.search(str(value))))
     has_zone = bool(zoned.eq(True).any())
     refuse_rows(zoned.eq(False) & has_zone, f"{name} has time zones, but none", values=series)
-    first, last = (
-        pd.to_datetime(
-            map_distinct(series, day), format="ISO8601", errors="coerce", utc=has_zone
-        ).dt.as_unit("us")
-        for day in (_first_day, _last_day)
-    )
+    parse = partial(pd.to_datetime, format="ISO8601", errors="coerce", utc=has_zone)
+    first = parse(map_distinct(series, _first_day)).dt.as_unit("us")
+    last = parse(map_distinct(series, _last_day)).dt.as_unit("us")
     refuse_rows(
         first.isna() & series.notna(),
         f"{name} holds text that is no unambiguous date",
@@ -196,7 +192,7 @@ def _first_day(value: Any) -> Any:
 def _last_day(value: Any) -> Any:
     if isinstance(value, pd.Period):
         return max(value.end_time.normalize(), value.start_time)
-    if isinstance(value, str) and (partial := _YEAR_OR_MONTH.fullmatch(value)):
-        end = pd.offsets.MonthEnd() if partial[1] else pd.offsets.YearEnd()
+    if isinstance(value, str) and (match := _YEAR_OR_MONTH.fullmatch(value)):
+        end = pd.offsets.MonthEnd() if match[1] else pd.offsets.YearEnd()
         return str(pd.to_datetime(value, format="ISO8601", errors="coerce") + end)
     return value
