@@ -81,7 +81,7 @@ class CoefficientEstimator(IntervalEstimator):
         sample, fitter, whitened, result = self._solve_beside_outliers(sample)
         self.reference_ = self._whitening.centre
         self._warn_of_columns(result)
-        self._report_maximum(result)
+        self._report_maximum(result, sample)
         self._report_coefficients(result.coef, self._uncertainty(fitter, result, whitened))
         self._report(result, whitened)
         self._report_importances(sample)

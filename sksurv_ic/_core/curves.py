@@ -75,15 +75,18 @@ def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterat
 
 @dataclass(frozen=True)
 class Conditional:
-    """Curves for subjects who are still free of the event at `start`."""
+    """Curves for subjects who are free of the event at `start`, and have it by any `end`."""
 
     curves: Curves
     start: float
+    end: float = np.inf
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        total = self.curves.cumulative_hazard(X, times)
+        total, at_start = self.curves.cumulative_hazard(X, times), np.zeros(())
         if self.start > 0:
-            total = total - self.curves.cumulative_hazard(X, np.array([[self.start]]))
+            at_start = self.curves.cumulative_hazard(X, np.array([[self.start]]))
+        total = conditional_hazard(at_start, total, self._at_end(X))
+        total = np.where(times < self.end, total, np.inf) if self.end < np.inf else total
         total = np.where(times > self.start, np.maximum(total, 0.0), 0.0)
         if len(times) == 1:  # rounding must not make a plateau dip
             order = np.argsort(times[0])
@@ -91,14 +94,21 @@ class Conditional:
         return total
 
     def hazard(self, X: Array, times: Array) -> Array:
-        log_hazard = np.minimum(self.curves.log_hazard(X, times), 700.0)
-        return np.where(times >= self.start, np.exp(log_hazard), 0.0)
+        log_hazard = self.curves.log_hazard(X, times)
+        if (at_end := self._at_end(X)) is not None:
+            log_hazard = log_hazard - _log_share_by(at_end, self.curves.cumulative_hazard(X, times))
+        inside = (self.start <= times) & (times <= self.end)
+        return np.where(inside, np.exp(np.minimum(log_hazard, 700.0)), 0.0)
 
     def density(self, X: Array, times: Array) -> Array:
         return self.hazard(X, times) * self.survival(X, times)
 
     def survival(self, X: Array, times: Array) -> Array:
         return np.exp(-self.cumulative_hazard(X, times))
+
+    def _at_end(self, X: Array) -> Array | None:
+        ends = self.end < np.inf
+        return self.curves.cumulative_hazard(X, np.array([[self.end]])) if ends else None
 
     def row_log_likelihood(self, sample: Sample) -> Array:
         """Each row's floored log-likelihood, from the curves alone.
@@ -109,7 +119,7 @@ class Conditional:
         if self.start > 0 and not sample.entry.all():  # the curves' value at 0 must cancel too
             sample = replace(sample, entry=np.maximum(sample.entry, np.finfo(float).tiny))
         terms = Terms(sample, quadrature=getattr(self.curves, "quadrature", None))
-        smooth, point = replace(self, curves=self.curves.smoothed()), sample.pointlike
+        smooth, point = Conditional(self.curves.smoothed(), self.start), sample.pointlike
         floor = np.full(len(sample), LOG_LIKELIHOOD_FLOOR)
         width = (sample.right - sample.left)[point]
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -138,6 +148,18 @@ class Conditional:
         event[point] = self.curves.log_hazard(terms.X[point], middle)[:, 0]
         event[point] += np.log(np.where(left < right, right - left, 1.0))
         return event - cumulative[:, 0]
+
+
+def conditional_hazard(at_start: Array, total: Array, at_end: Array | None) -> Array:
+    """The cumulative hazard given no event by one time, and an event by any other."""
+    if at_end is None:
+        return total - at_start
+    return total - at_start + _log_share_by(at_end, at_start) - _log_share_by(at_end, total)
+
+
+def _log_share_by(at_end: Array, total: Array) -> Array:
+    """Of those at risk at one cumulative hazard, who have the event by another. It is finite."""
+    return log1mexp(np.maximum(at_end - np.minimum(total, 1e300), 1e-300))
 
 
 def first_time_at(cumulative_hazard: Callable[[Array], Array], level: Array) -> Array:

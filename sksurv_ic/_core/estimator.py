@@ -44,6 +44,10 @@ MAX_FEATURES = 2000
 MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
+_CONDITIONAL = (
+    "Every row has a cutoff, so the data do not say how many have the event after time {:g}. "
+    "Predicted curves are conditional on an event by then (cutoff_)."
+)
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_intervals")
 
@@ -114,11 +118,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             delattr(self, name)  # a failed fit must not leave parts of two models
         self._check_parameters()
         sample = self._read_training_sample(X, y, sample_weight)
-        self.start_time_ = float(sample.entry.min())
+        self.start_time_, self._end = float(sample.entry.min()), np.inf
         self.unique_times_ = self._recording.times
         self._report_rounding(sample)
         with reporting(self, X, y):
-            self._curves = Conditional(self._fit(sample), self.start_time_)
+            self._curves = Conditional(self._fit(sample), self.start_time_, self._end)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -421,10 +425,15 @@ class IterativeEstimator(SurvivalEstimator):
     def _stopping(self) -> Stopping:
         return Stopping(self.max_iter, self.tol)
 
-    def _report_maximum(self, result: Result) -> None:
+    def _report_maximum(self, result: Result, sample: Sample) -> None:
         self.log_likelihood_ = float(result.fit.log_likelihood + self._log_likelihood_offset)
         self.converged_, self.n_iter_ = result.fit.converged, result.fit.n_iter
         self.start_time_ = max(self.start_time_, result.start)
+        self._end = result.conditional(sample).end
+        if "cutoff" in self._fields:
+            self.cutoff_ = self._end
+        if self._end < np.inf:
+            warn(_CONDITIONAL.format(self._end), IdentifiabilityWarning)
         if result.caveat:
             warn(result.caveat, IdentifiabilityWarning)
         if not self.converged_:

@@ -1,13 +1,17 @@
 """Priors and penalties. Each adds its log density to an evaluation, whose arrays it changes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from .._typing import Array
+from .likelihood import Likelihood
 from .model import Model
+from .sample import Sample
 from .solvers.newton import Evaluation
+from .terms import Terms
 
 # On a whitened feature: Gelman, Jakulin, Pittau and Su's scale for a weakly informative prior.
 COEF_PRIOR_SD = 2.5
@@ -74,3 +78,23 @@ class ElasticNet:
         coef, where = model.coef, model.slices["coef"]
         l1 = np.where(coef, self.l1 * np.sign(coef), np.clip(at.gradient[where], -self.l1, self.l1))
         return at.plus(-self(coef), -l1 - self.l2 * coef, -np.diag(self.l2), where)
+
+
+@dataclass(frozen=True)
+class MadeUpSubject:
+    """The likelihood of a subject at the reference row, with an event in (left, right]."""
+
+    left: float
+    right: float
+    weight: float = 1.0
+
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
+        likelihood = Likelihood(
+            self._terms, [model.baseline._prepare(b) for b in self._terms.blocks]
+        )
+        return at.plus(*likelihood(model.with_coef(model.coef[:0])), slice(len(model.coef), None))
+
+    @cached_property
+    def _terms(self) -> Terms:
+        left, right, weight = np.array([[self.left], [self.right], [self.weight]])
+        return Terms(Sample(np.zeros((1, 0)), left, right, np.zeros(1), weight, np.zeros(1)))

@@ -25,7 +25,8 @@ class Recording:
     """How the training times were recorded, by which new rows are read too.
 
     `times` are the positive, finite ends as recorded, and `last_censored` is the time at which
-    the last row without an event was seen. `stated` says whether the user gave the `rounding`.
+    the last row without an event was seen. `stated` says whether the user gave the `rounding`,
+    and `rounded_cutoffs` whether some exact time equals its cutoff.
     """
 
     times: Array
@@ -33,6 +34,7 @@ class Recording:
     rounding: str
     stated: bool
     last_censored: float
+    rounded_cutoffs: bool
 
     @classmethod
     def of(cls, sample: Sample, y: Array) -> Self:
@@ -51,7 +53,14 @@ class Recording:
         guess = "down" if (exact.right <= exact.entry).any() else "up"
         last = sample.left.max(initial=0.0)
         last_censored = last if (sample.left[~sample.event] == last).any() else np.nan
-        return cls(times, ties, rounding or guess, bool(rounding), last_censored)
+        return cls(
+            times,
+            ties,
+            rounding or guess,
+            bool(rounding),
+            last_censored,
+            bool((exact.right == exact.cutoffs).any()),
+        )
 
     def read(self, sample: Sample, y: Array, for_steps: bool) -> Sample:
         """The rows with the `cell` of each rounded time, which is then its interval.
@@ -65,9 +74,16 @@ class Recording:
         if rounded.any():
             read = replace(read, cell=np.column_stack([low, high]) * rounded[:, None])
             read = self._end_follow_up(read.between(rounded, low, high), sample.right)
+        if sample.cutoff is not None:
+            read = self._with_cutoffs(read, sample, y)
         if for_steps:
-            return _at_recorded_times(read, sample, _stated_rounding(y))
-        return read.between(read.right == 0, 0.0, self.times[0]) if len(self.times) else read
+            read = _at_recorded_times(read, sample, _stated_rounding(y))
+            read = read if _stated_rounding(y) else replace(read, cutoff=sample.cutoff)
+        elif len(self.times):
+            read = read.between(read.right == 0, 0.0, self.times[0])
+        return (
+            read if read.cutoff is None else replace(read, cutoff=np.fmax(read.cutoff, read.right))
+        )
 
     def resolution(self, exact: Sample) -> float:
         """The step of the typical one among these exact times."""
@@ -101,6 +117,24 @@ class Recording:
         cells = np.zeros((2, len(rows)))
         cells[:, rows] = np.maximum(low, entry), high
         return cells[0], cells[1]
+
+    def _with_cutoffs(self, read: Sample, recorded: Sample, y: Array) -> Sample:
+        """Cutoffs that some rounded times equal were rounded with them, and let whole cells in.
+
+        Any other cutoff is exact, and ends a cell that reaches past it.
+        """
+        if read.cell is None:
+            return read
+        (low, high), cutoff, rounded = read.cell.T, recorded.cutoffs, read.rounded
+        if self.rounded_cutoffs:
+            share = _SHARE_BEFORE[_stated_rounding(y) or self.rounding]
+            cut = rounded & (cutoff < np.inf)
+            cutoff = cutoff.copy()
+            cutoff[cut] += (1 - share) * self.ties.around(cutoff[cut])[1]
+            cutoff = snap(cutoff, np.unique(high))
+        high = np.where(low < cutoff, np.minimum(high, cutoff), high)
+        read = replace(read, cell=np.column_stack([low, high]), cutoff=cutoff)
+        return read.between(rounded, low, high)
 
     def _end_follow_up(self, sample: Sample, recorded: Array) -> Sample:
         """Let the rows that are censored at the end of follow-up outlast the events there.

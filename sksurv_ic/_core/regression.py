@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._typing import Array
+from ..target.rules import TRUNCATED_FIELDS
 from .coefficients import CoefficientEstimator
 from .inference import ChiSquaredTest
 from .inputs import check_choice, read_columns
@@ -18,6 +19,7 @@ class RegressionEstimator(CoefficientEstimator):
     """`_models` lists the values of the parameter `model`, if there is one."""
 
     _models: ClassVar[tuple[str, ...]] = ()
+    _fields: ClassVar[tuple[str, ...]] = TRUNCATED_FIELDS
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

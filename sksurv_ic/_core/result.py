@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from .._typing import Array
-from .curves import Curves
+from .curves import Conditional, Curves
 from .fit import Fit, Problem
 from .intervals import BootstrapIntervals, CurveIntervals
 from .likelihood import Likelihood
@@ -21,7 +21,8 @@ class Result(ABC):
     """A fit to whitened features.
 
     `separation` is the direction in which the coefficients would grow without end, or zeros.
-    `caveat` says what else the data leave undetermined. The curves are for those who reach `start`.
+    `caveat` says what else the data leave undetermined. The curves are for those who reach `start`
+    and have the event by `end`, which is by default the last cutoff if every row has one.
     """
 
     coef: Array
@@ -31,9 +32,15 @@ class Result(ABC):
     _: KW_ONLY
     caveat: str = ""
     start: float = 0.0
+    end: float | None = None
 
     # Whether the model itself has an effect for each cluster.
     has_unit_effects: ClassVar[bool] = False
+
+    def conditional(self, sample: Sample) -> Conditional:
+        """The curves over the span of time that the sample determines."""
+        end = sample.cutoffs.max() if self.end is None else self.end
+        return Conditional(self.curves, max(float(sample.entry.min()), self.start), float(end))
 
     @abstractmethod
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:

@@ -17,7 +17,7 @@ class Sample:
     """Rows with a positive weight and some information; `row` is their place in the user's data.
 
     Clusters are numbered from 0 without gaps. For doubly censored rows, `windows` holds
-    (origin_left, origin_right, left, right), and `left` and `right` count from a typical origin.
+    (origin_left, origin_right, left, right), and the other times count from a typical origin.
     `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
     """
 
@@ -32,6 +32,7 @@ class Sample:
     cause: Array | None = None
     component: Array | None = None
     cell: Array | None = None
+    cutoff: Array | None = None
 
     @classmethod
     def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
@@ -39,7 +40,9 @@ class Sample:
         names = y.dtype.names or ()
         weight = np.ones(len(y)) if weight is None else weight
         entry = y["entry"] if "entry" in names else np.zeros(len(y))
-        own: dict[str, Array] = {name: y[name] for name in ("cause", "component") if name in names}
+        own: dict[str, Array] = {
+            name: y[name] for name in ("cause", "component", "cutoff") if name in names
+        }
         if "cluster" in names:
             own["cluster"] = np.unique(y["cluster"], return_inverse=True)[1]
         weight = weight * y["count"] if "count" in names else weight
@@ -49,17 +52,20 @@ class Sample:
         return sample.take(sample.weight > 0)
 
     @classmethod
-    def censored(cls, X: Array, times: Array, entry: float = 0.0) -> Self:
+    def censored(cls, X: Array, times: Array, entry: float = 0.0, cutoff: float = np.inf) -> Self:
         """Subjects who outlive these times. Their log-likelihood is the log of the curve there."""
-        ones = np.ones(len(X))
-        return cls(X, times, np.inf * ones, entry * ones, ones, np.arange(len(X)))
+        ones, rows = np.ones(len(X)), np.arange(len(X))
+        return cls(X, times, cutoff * ones, entry * ones, ones, rows, cutoff=cutoff * ones)
 
     def __len__(self) -> int:
         return len(self.row)
 
     def informative(self) -> Self:
         """Without the rows that say nothing, and the clusters that hold no other."""
-        says_something = self.event | (self.left > self.entry)
+        early = self.left > self.entry
+        if self.windows is not None and self.cutoff is not None:
+            early = self.windows[:, 2] > self.windows[:, 0]
+        says_something = early | (self.right < self.cutoffs)
         sample = self if says_something.all() else self.take(says_something)
         if sample.cluster is None:
             return sample
@@ -81,9 +87,10 @@ class Sample:
         origin = (start + np.clip(self.last_seen, start, end)) / 2
         windows = np.column_stack([start, end, self.left, self.right])
         ends = {"left": np.maximum(self.left - origin, 0.0), "right": self.right - origin}
-        left, right = merge_round_off(ends).values()
-        unknown = (start < end).any()
-        return replace(self, left=left, right=right, windows=windows if unknown else None)
+        if self.cutoff is not None:
+            ends["cutoff"] = self.cutoff - origin
+        merged: dict[str, Any] = merge_round_off(ends)
+        return replace(self, windows=windows if (start < end).any() else None, **merged)
 
     def take(self, index: Array | slice) -> Self:
         """The rows at `index`."""
@@ -102,7 +109,7 @@ class Sample:
 
     def merged(self) -> Self:
         """Identical rows as one, with the sum of their weights, in order of time."""
-        labels = (self.cluster, self.cause, self.component, self.windows, self.cell)
+        labels = (self.cluster, self.cause, self.component, self.windows, self.cell, self.cutoff)
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
         return replace(self.take(first), weight=np.bincount(number, self.weight))
@@ -120,6 +127,11 @@ class Sample:
     def event(self) -> Array:
         """Rows whose event is known to have happened."""
         return np.isfinite(self.right)
+
+    @property
+    def cutoffs(self) -> Array:
+        """With inf for the rows that are not truncated on the right."""
+        return np.full(len(self), np.inf) if self.cutoff is None else self.cutoff
 
     @property
     def last_seen(self) -> Array:

@@ -17,13 +17,17 @@ BLOCK_SIZE = 8192
 def likelihood_terms(sample: Sample) -> Sample:
     """The rows and then, with a negative weight, the chance that each truncated row was observed.
 
-    A term's `row` is its place in the sample.
+    That is the chance of an event in (entry, cutoff]. A term's `row` is its place in the sample.
     """
-    n, truncated = len(sample), np.flatnonzero(sample.entry > 0)
+    n, truncated = len(sample), np.flatnonzero((sample.entry > 0) | (sample.cutoffs < np.inf))
     terms = replace(sample, row=np.arange(n))
     if truncated.size:
         terms = terms.take(np.append(terms.row, truncated))
-        terms.left[n:], terms.right[n:] = sample.entry[truncated], np.inf
+        entry, cutoff = sample.entry[truncated], sample.cutoffs[truncated]
+        if terms.windows is not None:
+            terms.windows[n:, 2] = 0.0
+            terms.windows[n:, 3] += cutoff - terms.right[n:]
+        terms.left[n:], terms.right[n:] = entry, cutoff
         terms.weight[n:] *= -1
     return terms
 

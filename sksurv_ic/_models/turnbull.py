@@ -7,14 +7,15 @@ from .._core.curves import Curves
 from .._core.effects import PH
 from .._core.estimator import IntervalEstimator, NoFeaturesMixin
 from .._core.sample import Sample
+from ..target.rules import TRUNCATED_FIELDS
 
 
 @dataclass(eq=False, repr=False)
 class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     """The nonparametric maximum-likelihood curve: Kaplan-Meier for interval-censored data.
 
-    It ignores ``X``. Rows may be exact, left-, right- or interval-censored, with or without entry
-    times. The data place each drop only within an interval of ``support_``; predicted curves
+    It ignores ``X``. Rows may be exact, left-, right- or interval-censored, and truncated on
+    either side. The data place each drop only within an interval of ``support_``; predicted curves
     drop at its right end. ``score`` uses a smoothed copy of the curve.
 
     Parameters
@@ -52,6 +53,8 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
+    cutoff_ : float
+        Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -66,11 +69,13 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     _: KW_ONLY
     n_jobs: int | None = None
 
+    _fields = TRUNCATED_FIELDS
+
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
         sample = sample.compacted()
         result = NpmleFitter(PH, self._stopping, self.n_jobs)(sample)
-        self._report_maximum(result)
+        self._report_maximum(result, sample)
         self._report(result, sample)
         self._intervals = None if self.variance is None else result.uncertainty(sample)[1]
         return result.curves

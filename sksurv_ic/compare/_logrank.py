@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._baselines.step.problem import StepFit, StepProblem, fit_turnbull
+from .._baselines.step.problem import StepFit, fit_turnbull
 from .._core.inference import ChiSquaredTest
 from .._core.inputs import check_choice, read_weights
 from .._core.recording import read_sample
 from .._core.sample import Sample, sum_by
 from .._typing import Array
 from ..target.columns import check_same_length, to_labels
-from ..target.rules import read_target
+from ..target.rules import TRUNCATED_FIELDS, read_target
 
 # Each group takes a column of the design, and a solve with the baseline's information.
 MAX_GROUPS = 200
@@ -55,7 +55,7 @@ def logrank_test(
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
-        As for any estimator, with optional ``entry``, ``cluster`` and ``count``.
+        As for any estimator, with optional ``entry``, ``cutoff``, ``cluster`` and ``count``.
     group : array-like of shape (n_samples,)
         Labels of 2 to 200 groups.
     scores : {"finkelstein", "sun"}, default="finkelstein"
@@ -64,7 +64,7 @@ def logrank_test(
     method : {"auto", "score", "permutation"}, default="auto"
         The variance. "score" is that of the score test, for Finkelstein's scores. "permutation"
         is that over all relabellings; it assumes that the groups were inspected alike, and
-        refuses entry times and clusters. "auto" is "score" where that exists.
+        refuses truncation and clusters. "auto" is "score" where that exists.
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies.
 
@@ -88,9 +88,13 @@ def logrank_test(
     sample, names = _read_groups(y, group, sample_weight)
     pooled = fit_turnbull(sample)
     if scores == "sun" or method == "permutation":
-        if np.ptp(sample.entry) > 0 or sample.cluster is not None:
+        if (
+            np.ptp(sample.entry) > 0
+            or sample.cutoffs.min() < sample.cutoffs.max()
+            or sample.cluster is not None
+        ):
             raise ValueError(
-                "The permutation variance does not hold with entry times or clusters. "
+                "The permutation variance does not hold with entry times, cutoffs or clusters. "
                 "Use scores='finkelstein' with method='score'."
             )
         total, covariance = _permutation_moments(sample, _row_scores(pooled, scores))
@@ -105,7 +109,7 @@ def logrank_test(
 
 def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]:
     """The sample with an indicator column per group, and the groups' labels."""
-    y, labels = read_target(y), to_labels(group, "group")
+    y, labels = read_target(y, TRUNCATED_FIELDS), to_labels(group, "group")
     check_same_length({"y": y, "group": labels})
     weight = read_weights(sample_weight, len(y))
     sample = read_sample(np.zeros((len(y), 0)), y, weight, for_steps=True)[0]
@@ -140,7 +144,8 @@ def _permutation_moments(sample: Sample, rows: Array) -> tuple[Array, Array]:
 def _score_moments(sample: Sample, pooled: StepFit) -> tuple[Array, Array]:
     """The slope in the groups' log hazard ratios at zero, with the baseline profiled out."""
     k, jumps = sample.X.shape[1], pooled.jumps
-    at = StepProblem(sample).likelihood(np.concatenate([np.zeros(k), jumps]))
+    terms = pooled.problem.likelihood
+    at = replace(terms, X=sample.X[terms.row])(np.concatenate([np.zeros(k), jumps]))
     information = at.information(jumps > 0)
     moving = np.concatenate([np.ones(k, dtype=bool), jumps > 0])
     directions = np.eye(k, k + len(jumps))
@@ -148,11 +153,13 @@ def _score_moments(sample: Sample, pooled: StepFit) -> tuple[Array, Array]:
         coupled = np.zeros(len(direction))
         coupled[moving] = information @ direction[moving]
         direction[k:] = -pooled.solve(coupled[k:])
-    if sample.cluster is None:
+    if sample.cluster is None and sample.cutoff is None:
         covariance = np.array([(information @ each[moving])[:k] for each in directions])
         covariance[np.abs(covariance) < 1e-8 * np.abs(information.corner).max()] = 0.0
-    else:
-        slopes = np.array([at.row_slopes(each, len(sample)) for each in directions])
-        totals = sum_by(sample.cluster, slopes)
-        covariance = totals.shape[1] * np.cov(totals)
-    return at.gradient[:k], covariance
+        return at.gradient[:k], covariance
+    slopes = np.array([at.row_slopes(each, len(sample)) for each in directions])
+    if sample.cluster is None:  # under right truncation the observed information may be negative
+        per_subject = np.cov(slopes / sample.weight, aweights=sample.weight, ddof=0)
+        return at.gradient[:k], sample.weight.sum() * per_subject
+    totals = sum_by(sample.cluster, slopes)
+    return at.gradient[:k], totals.shape[1] * np.cov(totals)

@@ -9,7 +9,7 @@ from .._core.inputs import read_weights
 from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
-from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS, read_target
+from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, read_target
 
 
 def concordance_index(
@@ -18,7 +18,8 @@ def concordance_index(
     """Among the pairs whose order is known, the share in which the earlier has the higher risk.
 
     The order is known if one row's interval ends before the other's begins, and the later subject
-    had entered when the earlier one was last seen without the event. On right-censored data this
+    had entered when the earlier one was last seen without the event; with cutoffs, the later event
+    came by the earlier subject's cutoff. On right-censored data this
     is Harrell's index. It ranks only: it cannot tell a right curve from a wrong one.
 
     Parameters
@@ -45,7 +46,7 @@ def concordance_index(
     >>> concordance_index(IntervalSurv.from_arrays([0, 1, 3], [2, 3, 4]), [9, 1, 5])
     0.5
     """
-    y = read_target(y, (*USUAL_FIELDS, *WINDOW_FIELDS, "cause", "component"))
+    y = read_target(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS, "cause", "component"))
     names = y.dtype.names or ()
     risk = to_numbers(risk, "risk")
     if len(risk) != len(y):
@@ -56,7 +57,9 @@ def concordance_index(
     if "count" in names:
         weight = weight * y["count"]
     left, right = y["left"], y["right"]
+    cutoff = y["cutoff"] if "cutoff" in names else None
     if "origin_left" in names:
+        cutoff = None if cutoff is None else cutoff - y["origin_left"]
         left, right = np.maximum(left - y["origin_right"], 0.0), right - y["origin_left"]
     entry = y["entry"] if "entry" in names else np.zeros(len(y))
 
@@ -72,19 +75,23 @@ def concordance_index(
     entries, entry_rank = np.unique(entry, return_inverse=True)
     last_seen = np.where(exact, np.nextafter(left, 0), left)[events]
     entered = np.searchsorted(entries, last_seen, side="right")
+    observable = [(entry_rank, entered)]
+    if cutoff is not None:  # the later event must be one that the earlier subject could have shown
+        ends, end_rank = np.unique(right, return_inverse=True)
+        observable.append((end_rank, np.searchsorted(ends, cutoff[order][events], side="right")))
     risks, risk_rank = np.unique(risk, return_inverse=True)
     tolerance = _default_tolerance(risk[events], risks) if tied_tol is None else tied_tol
     lower = np.searchsorted(risks, risk[events] - tolerance)
     not_higher = np.searchsorted(risks, risk[events] + tolerance, side="right")
 
-    def pairs(keys: Sequence[Array], bounds: Sequence[Array]) -> float:
-        end = np.full(len(events), len(y))
+    def pairs(*limits: tuple[Array, Array]) -> float:
+        (keys, bounds), end = zip(*observable, *limits, strict=True), np.full(len(events), len(y))
         return float(weight[events] @ _weight_below(weight, keys, bounds, first, end))
 
-    known = pairs([entry_rank], [entered])
+    known = pairs()
     if not known > 0:
         raise ValueError("No pair of rows has a known order, so there is no concordance.")
-    both = (pairs([entry_rank, risk_rank], [entered, bound]) for bound in (lower, not_higher))
+    both = (pairs((risk_rank, bound)) for bound in (lower, not_higher))
     return float(sum(both) / (2 * known))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..target.rules import USUAL_FIELDS, WINDOW_FIELDS
+from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
 from ._predictions import read_predictions, without_steps
 
 
@@ -40,7 +40,7 @@ def log_likelihood(y: Any, survival: Any, times: Any = None, *, sample_weight: A
     >>> round(log_likelihood(y, lambda t: np.exp(-t)), 6)
     -2.0
     """
-    fields = (*USUAL_FIELDS, *WINDOW_FIELDS)
+    fields = (*TRUNCATED_FIELDS, *WINDOW_FIELDS)
     curves, sample = read_predictions(y, survival, times, sample_weight, fields)
     if len(sample.row) == 0:
         return 0.0

@@ -72,6 +72,9 @@ class IntervalSurv:
 
         entry : array-like of shape (n_samples,), optional
             When observation began. Subjects with an earlier event never joined the data.
+        cutoff : array-like of shape (n_samples,), optional
+            Right truncation: the row is in the data only because its event came by then. It is
+            inf for other rows. With doubly censored times it is on the scale of the four ends.
         cluster : array-like of shape (n_samples,), optional
             Labels of groups of dependent rows. They make standard errors cluster-robust.
         count : array-like of shape (n_samples,), optional

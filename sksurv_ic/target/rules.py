@@ -24,9 +24,16 @@ from .round_off import NARROW, merge_round_off
 from .time_scale import TimeScale
 
 # The optional fields that hold times, and so may be given as dates or durations.
-OPTIONAL_TIMES = ("entry",)
+OPTIONAL_TIMES = ("entry", "cutoff")
 USUAL_FIELDS = ("entry", "cluster", "count")
+TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
 WINDOW_FIELDS = ("origin_left", "origin_right")
+_TAKEN_BY = {
+    "cutoff": "Turnbull and the Bernstein, parametric, semiparametric and additive estimators",
+    "origin_left": "ParametricSurvival and MixtureCureSurvival",
+    "cause": "SampledCohortSurvival",
+    "component": "GeneralizedExponentialMixture",
+}
 ROUNDINGS = ("up", "nearest", "down")
 _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
 _TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES)
@@ -50,6 +57,8 @@ def build_target(columns: dict[str, Any]) -> Array:
     check_same_length(fields)
     fields |= merge_round_off({name: fields[name] for name in _TIME_FIELDS if name in fields})
     fields["left"], fields["right"] = _close_ends(fields)
+    if "cutoff" in fields:
+        fields["right"] = _cut_right(fields)
     if fields.keys() & set(WINDOW_FIELDS):
         fields["origin_left"], fields["origin_right"] = _close_window(fields)
     if "cause" in fields:
@@ -115,6 +124,18 @@ def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
     return np.where(open_left, entry, left), right
 
 
+def _cut_right(fields: dict[str, Array]) -> Array:
+    left, right, cutoff = fields["left"], fields["right"], fields["cutoff"]
+    refuse_rows(np.isnan(cutoff), "cutoff is missing", "Use inf for a row that is not truncated.")
+    refuse_rows(
+        (left > cutoff) | ((left == cutoff) & (left < right)),
+        "The event comes after cutoff",
+        "A cutoff says that the row is in the data only because its event came by then. For a "
+        "subject who is still free of the event at the end of the study, leave it out.",
+    )
+    return np.minimum(right, cutoff)
+
+
 def refuse_before_entry(early: Array) -> None:
     refuse_rows(
         early,
@@ -168,6 +189,7 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
         raise ValueError(
             f"y has fields that cannot be honoured here: {refused}. "
             f"Beside left and right, only {list(honoured)} are allowed."
+            + "".join(f" For {f}, see {_TAKEN_BY[f]}." for f in refused if f in _TAKEN_BY)
         )
     return build_target(columns)
 

@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     """The keywords that the builders share."""
 
     entry: Any
+    cutoff: Any
     cluster: Any
     count: Any
     component: Any

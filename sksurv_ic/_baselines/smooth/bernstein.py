@@ -117,8 +117,9 @@ class BernsteinFitter:
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
         if self.tau is None and further > chosen and not penalty:
             wider = replace(problem.polish(steps[further].model), problem=final)
-        # Late entry can push the pilot to the edge of its family, which the weights make good.
-        caveat = weibull.caveat if self.tau is None and sample.entry.min() == 0 else ""
+        # Truncation can push the pilot to the edge of its family, which the weights make good.
+        truncated = sample.entry.min() > 0 or sample.cutoffs.max() < np.inf
+        caveat = weibull.caveat if self.tau is None and not truncated else ""
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         return BernsteinResult.of(fit, weibull.separation, wider, path, spare, caveat=caveat)

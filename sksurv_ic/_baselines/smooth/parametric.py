@@ -33,6 +33,10 @@ _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
 )
+_NO_FINITE_SCALE = (
+    "The likelihood has no maximum at a finite scale: under this right truncation, the events may "
+    "be the first few of many. A weak prior settles it, so its parameters are no finding."
+)
 # A penalty on time ratios does not stop many columns (per event) from placing every time exactly.
 _MANY_COLUMNS = 1 / 3
 # The spread of the times has then fallen to a twentieth.
@@ -76,7 +80,7 @@ class ParametricFitter:
                 fit = problem.holding("log_slope").maximize(null)
                 return ModelResult.of(fit, separation, caveat=_COLLAPSED)
             if not _diagnose(problem.holding("coef"), fit, cold)[1]:
-                return ModelResult.of(fit, separation)
+                return ModelResult.of(fit, separation, end=np.inf)
         elif separation is None:
             # Separation shows only in a family that absorbs a shift of the linear predictor.
             closed: dict[Effect, Family] = {PO: LogLogistic(), PH: Weibull(), AFT: self.family}
@@ -87,9 +91,10 @@ class ParametricFitter:
                 fit = problem.maximize(cold if undetermined else cold.with_coef(fit.model.coef))
                 separation, undetermined = _diagnose(problem, fit, cold)
             if not undetermined:
-                return ModelResult.of(fit, separation)
+                return ModelResult.of(fit, separation, end=np.inf)
         fit = _fit(problem.with_priors(**_weak_priors(cold, bool(penalty))), cold)
-        return ModelResult.of(fit, separation, caveat=_UNDETERMINED_SHAPE * (not separation.any()))
+        caveat = _UNDETERMINED_SHAPE if sample.cutoffs.max() == np.inf else _NO_FINITE_SCALE
+        return ModelResult.of(fit, separation, caveat=caveat * (not separation.any()))
 
     def finish(self, parametric: ModelResult) -> ModelResult:
         return parametric

@@ -1,17 +1,14 @@
 """The models of degree 0 from which a Bernstein search starts."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from ..._core.curves import finite_log
 from ..._core.effects import AFT, PH, PO
 from ..._core.fit import Fit
-from ..._core.likelihood import Likelihood
+from ..._core.penalties import MadeUpSubject
 from ..._core.sample import Sample
-from ..._core.solvers.newton import Evaluation
-from ..._core.terms import Terms
 from ..._typing import Array
 from .baseline import SmoothBaseline, SmoothModel, elevated, pilot_of
 from .basis import Reshaped, WeibullPilot
@@ -35,7 +32,10 @@ def choose_pilots(problem: SmoothProblem, weibull: Fit) -> tuple[SmoothProblem, 
     sample, has_features, pilots = problem.sample, len(weibull.model.coef), _pilot_models(weibull)
     if weibull.model.effect == PO and has_features and sample.entry.min() > 0:
         # Higher odds at the first entry and larger coefficients fit almost equally well.
-        problem = problem.with_priors(survivor=_SurvivorPrior(sample.entry.min()))
+        problem = problem.with_priors(survivor=MadeUpSubject(sample.entry.min(), np.inf))
+    if weibull.model.effect == PO and has_features and sample.cutoffs.max() < np.inf:
+        # So do lower odds at the last cutoff.
+        problem = problem.with_priors(case=MadeUpSubject(0.0, sample.cutoffs.max()))
     if has_features and _reaches_far_out(pilots[0], sample):
         return problem.holding("location"), _pilots_for_the_tail(problem, pilots)
     return problem.with_pilot_held(), pilots
@@ -134,18 +134,3 @@ def refined_pilot(model: SmoothModel) -> SmoothModel:
 
 def count_refinements(family: Family) -> int:
     return 1 + count_refinements(family.inner) if isinstance(family, Reshaped) else 0
-
-
-@dataclass(frozen=True)
-class _SurvivorPrior:
-    """The likelihood of one made-up subject at the reference row, who lives from 0 to this time."""
-
-    time: float
-
-    def add_to(self, at: Evaluation, model: SmoothModel) -> Evaluation:
-        own = self._likelihood(model.with_coef(model.coef[:0]))
-        return at.plus(*own, slice(len(model.coef), None))
-
-    @cached_property
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(Terms(Sample.censored(np.zeros((1, 0)), np.array([self.time]))))

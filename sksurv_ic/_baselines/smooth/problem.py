@@ -126,7 +126,7 @@ class SmoothProblem(Problem):
         far = terms.take(np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL)
         if len(far) == 0:
             return np.zeros(())
-        return Likelihood(Terms(replace(far, entry=0 * far.entry))).split(model)[1]
+        return Likelihood(Terms(replace(far, entry=0 * far.entry, cutoff=None))).split(model)[1]
 
     def intervals(self, model: SmoothModel, root: Array) -> CurveIntervals:
         # A parametric curve speaks for all times.
@@ -174,7 +174,7 @@ class _DeltaIntervals(FlexibleIntervals):
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         survival, model = curves.survival(X, times[None])[..., None], self.flexible
         ends = np.tile(np.clip(times, 1e-300, 1e300), len(X))
-        rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start)
+        rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
         with np.errstate(all="ignore"):
             scores = full_likelihood(Terms(rows), model).scores(model, rows.row)
             deviations = (scores.T @ self.root).reshape(len(X), len(times), -1)

@@ -1,7 +1,7 @@
 """Where the maximum-likelihood step function can jump: Turnbull's innermost intervals.
 
-One runs from a left end to the very next right end or entry time. Moving a jump across a left
-end to the right, or across one of the others to the left, never lowers the likelihood.
+One runs from a left end or cutoff to the very next right end or entry time. Moving a jump across
+one of the first two to the right, or one of the others to the left, never lowers the likelihood.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ class Innermost:
     """The intervals (left, right], and per row how many of them have ended by each of its times.
 
     So a row's event lies in one of the intervals `low` to `high - 1`. For a right-censored row
-    `high` equals `low`. With late entry the first interval is (0, the earliest entry].
+    `high` equals `low`, and without a cutoff `cut` is -1. With late entry the first interval is
+    (0, the earliest entry].
     """
 
     left: Array
@@ -31,20 +32,21 @@ class Innermost:
     entered: Array
     low: Array
     high: Array
+    cut: Array
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        n, event = len(sample.left), sample.event
+        n, event, truncated = len(sample), sample.event, sample.cutoffs < np.inf
         exact, late = sample.left == sample.right, sample.entry > 0
-        ends = np.concatenate([sample.left, sample.right[event], sample.entry[late], [0.0]])
+        ends = [sample.left, sample.right[event], sample.entry[late], sample.cutoffs[truncated]]
         at_entry = (exact & (sample.left == sample.entry))[late]
         kinds = [
             np.where(exact, _EXACT_LEFT, _OPEN),
             np.full(event.sum(), _CLOSE),
             np.where(at_entry, _EARLY_ENTRY, _CLOSE),
-            np.array([_OPEN]),
+            np.full(truncated.sum() + 1, _OPEN),
         ]
-        times, rank = np.unique(ends, return_inverse=True)
+        times, rank = np.unique(np.concatenate([*ends, [0.0]]), return_inverse=True)
         key = 4 * rank + np.concatenate(kinds)
         used = np.zeros(4 * len(times), dtype=bool)
         used[key] = True
@@ -52,27 +54,35 @@ class Innermost:
         turn = np.flatnonzero((keys[:-1] % 2 == 1) & (keys[1:] % 2 == 0))
         closes = np.zeros(len(used), dtype=bool)
         closes[keys[turn + 1]] = True
-        low, high, entries = np.split(np.cumsum(closes)[key[:-1]], [n, n + event.sum()])
-        last, entered = low.copy(), np.zeros(n, dtype=int)
-        last[event], entered[late] = high, entries
-        return cls(times[keys[turn] // 4], times[keys[turn + 1] // 4], entered, low, last)
+        low, *others = np.split(np.cumsum(closes)[key[:-1]], np.cumsum([*map(len, ends[:-1])]))
+        high, entered, cut = low.copy(), np.zeros(n, dtype=int), np.full(n, -1)
+        high[event], entered[late], cut[truncated] = others
+        return cls(times[keys[turn] // 4], times[keys[turn + 1] // 4], entered, low, high, cut)
 
     def __len__(self) -> int:
         return len(self.left)
 
     def as_sample(self, sample: Sample) -> Sample:
         """The rows without features, and with the numbers of the levels as their times."""
-        right = np.where(self.low < self.high, self.high, np.inf)
-        return Sample(sample.X[:, :0], self.low, right, self.entered, sample.weight, sample.row)
+        right, cutoff = np.where(
+            [self.low < self.high, self.cut >= 0], [self.high, self.cut], np.inf
+        )
+        rows = sample.X[:, :0], self.low, right, self.entered, sample.weight, sample.row
+        return Sample(*rows, cutoff=cutoff)
 
     def covering(self, low: Array, high: Array, weight: Array | None = None) -> Array:
         """For each interval, the rows (or their weight) that have it from `low` to `high - 1`."""
         return covering_sums(low, high, np.ones(len(low)) if weight is None else weight, len(self))
 
+    def known_to_be_earlier(self) -> Array:
+        """For each interval, the rows whose cutoff is later and whose event is earlier."""
+        cut = self.cut >= 0
+        return self.covering(self.high[cut], self.cut[cut])
+
     def keeping(self, kept: Array) -> Self:
         """The same rows, among the `kept` intervals alone."""
-        level = np.append(0, np.cumsum(kept))
-        rows = level[self.entered], level[self.low], level[self.high]
+        level = np.concatenate([[0], np.cumsum(kept), [-1]])
+        rows = level[self.entered], level[self.low], level[self.high], level[self.cut]
         return type(self)(self.left[kept], self.right[kept], *rows)
 
     def piercing(self) -> Array:

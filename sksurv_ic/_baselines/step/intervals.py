@@ -10,14 +10,14 @@ import numpy as np
 from scipy import stats
 
 from ..._core.covariance import cluster_robust_root
-from ..._core.curves import Conditional
+from ..._core.curves import Conditional, conditional_hazard
 from ..._core.intervals import CurveIntervals, difference_deviations
 from ..._core.model import Model
 from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
-from .curves import StepBaseline
+from .curves import StepBaseline, Steps
 from .problem import StepProblem
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
@@ -52,20 +52,34 @@ class LikelihoodRatioIntervals(CurveIntervals):
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
         effect, eta = self.fitted.effect, self.fitted.predictor(X)
-        before = self.fitted.baseline.cumulative_hazard(np.array([curves.start]))
+        span, cut = np.array([curves.start, curves.end]), curves.end < np.inf
+        before, last = self.fitted.baseline.cumulative_hazard(span)
+        at_start, at_end = (
+            effect.transform(before, eta),
+            effect.transform(last, eta) if cut else None,
+        )
         survival = curves.survival(X, times[None])
         own = super().bounds(curves, X, times, level, band)
-        bounds, baselines = [], self._baseline_bounds(times, curves.start, level, band)
+        bounds, baselines = [], self._baseline_bounds(times, curves, level, band)
         for sign, other, increment in zip((-1, 1), own, baselines, strict=True):
-            total = effect.transform(before + increment, eta)
-            bound = np.exp(effect.transform(before, eta) - total)
+            if cut:  # from the conditional baseline back to the baseline itself
+                with np.errstate(divide="ignore"):
+                    increment = -np.log1p(-np.expm1(-increment) * np.expm1(before - last))
+            bound = np.exp(
+                -conditional_hazard(at_start, effect.transform(before + increment, eta), at_end)
+            )
+            bound = np.where(times < curves.end, bound, 0.0) if cut else bound
             margin = np.hypot(np.maximum(sign * (bound - survival), 0.0), other - survival)
             bounds.append(np.clip(survival + sign * margin, 0.0, 1.0))
         return bounds[0], bounds[1]
 
-    def _baseline_bounds(self, times: Array, start: float, level: float, band: bool) -> Array:
-        """The baseline's largest and smallest increments from `start` to each time."""
-        sample, increment, later = self.sample, np.zeros((2, len(times))), times > start
+    def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:
+        """The largest and the smallest cumulative hazard of the conditional baseline."""
+        sample, increment, later = (
+            self.sample,
+            np.zeros((2, len(times))),
+            (span.start < times) & (times < span.end),
+        )
         if not later.any():
             return increment
         ends = np.unique(np.concatenate([sample.entry, sample.unique_times()]))
@@ -80,7 +94,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
             ranks, first = ranks[chosen], first[chosen]
         level = level ** (1 / len(ranks)) if band else level
         share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * self.regularity
-        search = _BoundSearch(sample, self.fitted, start, share * stats.chi2.ppf(level, 1))
+        search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
         found = in_parallel("intervals", search, times[first], self.n_jobs)
         with np.errstate(divide="ignore"):
             survival = [np.interp(rank, ranks, side) for side in np.exp(-np.transpose(found))]
@@ -96,18 +110,22 @@ class _BoundSearch:
     """
 
     def __init__(
-        self, sample: Sample, fitted: Model[StepBaseline], start: float, critical: float
+        self, sample: Sample, fitted: Model[StepBaseline], span: Conditional, critical: float
     ) -> None:
         self._sample, self._offset = sample.without_features(), sample.X @ fitted.coef
-        self._effect, self._steps = fitted.effect, fitted.baseline.steps
-        self._start, self._critical = start, critical
-        problem = StepProblem(self._sample, self._effect, self._offset)
+        self._steps = fitted.baseline.steps
+        self._start, self._end, self._critical = span.start, span.end, critical
+        complete = self._steps.jumps[-1:].sum() == np.inf
+        problem = StepProblem(self._sample, fitted.effect, self._offset, complete)
         self._right, self._best = problem.places.right, problem.fit(problem.jumps_near(self._steps))
 
     def __call__(self, time: float) -> tuple[float, float]:
         critical = self._critical * self._design_effect(time)
-        most = self._bound(time, self._start, time, critical)
-        return most, self._bound(time, time, np.inf, critical)
+        return self._bound(time, True, critical), self._bound(time, False, critical)
+
+    def _hazard(self, steps: Steps, time: float) -> float:
+        at_start, total, at_end = steps.cumulative_hazard(np.array([self._start, time, self._end]))
+        return float(conditional_hazard(at_start, total, at_end if self._end < np.inf else None))
 
     def _design_effect(self, time: float) -> float:
         sample = self._sample
@@ -122,26 +140,29 @@ class _BoundSearch:
             return self._design_effect(self._right.max())
         return robust / plain if min(plain, robust) > 0 else 1.0
 
-    def _bound(self, time: float, left: float, right: float, critical: float) -> float:
+    def _bound(self, time: float, early: bool, critical: float) -> float:
         sample, n = self._sample, len(self._sample)
         stopping = Stopping(tol=_DEVIANCE_ERROR * critical / (sample.weight.sum() + 1))
+        left, right = (self._start, time) if early else (time, self._end)
         added = {"left": left, "right": right, "entry": self._start, "weight": 1.0, "row": n}
         columns = {name: np.append(getattr(sample, name), value) for name, value in added.items()}
-        augmented = Sample(np.zeros((n + 1, 0)), **columns)
-        problem = StepProblem(augmented, self._effect, np.append(self._offset, 0.0))
+        augmented = Sample(
+            np.zeros((n + 1, 0)), **columns, cutoff=np.append(sample.cutoffs, self._end)
+        )
+        problem = self._best.problem.on(augmented, np.append(self._offset, 0.0))
         params, terms = problem.jumps_near(self._steps), problem.likelihood
 
-        survival = np.clip(np.exp(-self._steps.between(self._start, time)), 0.02, 0.98)
-        odds = survival / (1 - survival) if right == np.inf else (1 - survival) / survival
+        survival = np.clip(np.exp(-self._hazard(self._steps, time)), 0.02, 0.98)
+        odds = (1 - survival) / survival if early else survival / (1 - survival)
         log_weight = np.log(critical * odds * sample.weight.sum() / 4) / 2
         search = _RootOnLogScale()
         for _ in range(_MAX_REFITS):
             weight = terms.weight * np.where(terms.row == n, np.exp(log_weight), 1.0)
             fit = problem.fit(params, stopping, weight=weight)
-            params, increment = fit.params, fit.steps.between(self._start, time)
+            params, increment = fit.params, self._hazard(fit.steps, time)
             kept = sample.weight @ fit.at.row_values(n + 1)[:n]
             excess = np.log(max(2 * (self._best.at.value - kept) / critical, 1e-6))
-            at_limit = increment < 1e-9 if right == np.inf else increment > 20
+            at_limit = increment > 20 if early else increment < 1e-9
             if abs(excess) < _DEVIANCE_ERROR or (at_limit and excess < 0):
                 break
             log_weight = search.next(log_weight, excess)

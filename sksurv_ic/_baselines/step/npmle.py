@@ -26,6 +26,8 @@ from .smoothing import smooth_baseline
 
 # In units of the sampling error among the early entrants.
 _TOLERATED_FALL = 0.3
+# Half the 99% point of chi-squared on one degree of freedom.
+_CLEAR_GAIN = 3.3
 _UNDETERMINED = "The times do not determine the coefficients. A weak prior settles it."
 _POOLED = (
     "The NPMLE falls steeply up to time {:g}, while few subjects have entered, and can be trusted "
@@ -59,24 +61,27 @@ class NpmleResult(Result):
             self.curves.with_coef(params[:d]).with_baseline(steps=steps_of(params[d:]))
             for params in self.drawn.params + moves.T
         ]
-        pooled, settings = pool_early_entries(sample), (self._regularity(), self.fitter.n_jobs)
+        pooled = pool_early_entries(sample.take(sample.cutoffs <= self.conditional(sample).end))
+        settings = (self._regularity(), self.fitter.n_jobs)
         return root, LikelihoodRatioIntervals(pooled, self.curves, perturbed, *settings)
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        problem = StepProblem(sample.without_features(), self.fit.problem.effect)
+        problem = self.fit.problem.on(sample.without_features())
         return partial(_refit_baseline, problem, self.fitter.stopping, sample.X, self.fit.jumps)
 
     def nested_maximum(self, sample: Sample, start: Array) -> float:
-        problem, precision = self.fitter.problem(sample), self.fit.at.terms.precision
+        problem, precision = self.fit.problem.on(sample), self.fit.at.terms.precision
         return problem.fit(None, self.fitter.stopping, precision=precision).log_likelihood
 
     def _regularity(self) -> float:
         """Near 1 if the jumps sit at exact times or at nearly every place where they could."""
         places, steps = self.fit.problem.everywhere, self.drawn.steps
-        covered = np.count_nonzero(places.covering(places.low, places.high))
+        covered = int(np.count_nonzero(places.covering(places.low, places.high)))
+        if (rows := self.fit.problem.sample).cutoff is not None:  # cutoffs are no visits
+            covered = min(covered, len(np.unique(rows.right[rows.right < rows.cutoff])) or covered)
         return min(max(len(steps.jumps) / covered, np.mean(steps.left == steps.right)), 1.0)
 
 
@@ -93,13 +98,23 @@ class NpmleFitter:
     stopping: Stopping
     n_jobs: int | None
 
-    def problem(self, sample: Sample) -> StepProblem:
-        return StepProblem(sample, self.effect if sample.X.size else PH)  # else the effects agree
+    def _maximum(self, sample: Sample) -> StepFit:
+        """The share past the last cutoff is 0, unless the features' effects clearly say more."""
+        effect = self.effect if sample.X.size else PH  # without features the effects agree
+        fit = StepProblem(sample, effect).fit(None, self.stopping)
+        if sample.X.size and sample.cutoffs.max() < np.inf:
+            free = StepProblem(sample, effect, complete=False).fit(None, self.stopping)
+            finite = (
+                free.converged
+                and not find_separation(sample, free.last_step[: len(fit.coef)]).any()
+            )
+            if finite and free.log_likelihood > fit.log_likelihood + _CLEAR_GAIN:
+                return free
+        return fit
 
     def __call__(self, sample: Sample) -> NpmleResult:
-        problem, caveat = self.problem(sample), ""
-        fit = problem.fit(None, self.stopping)
-        sensitivity = _sensitivity(fit)
+        fit, caveat = self._maximum(sample), ""
+        problem, sensitivity = fit.problem, _sensitivity(fit)
         separation, flat = _diagnose(fit, symmetric_root(sensitivity[: len(fit.coef)]))
         if separation.any() or flat:
             fit = problem.fit(None, self.stopping, precision=COEF_PRIOR_SD**-2)
@@ -114,23 +129,39 @@ class NpmleFitter:
             (fit, separation, self, sensitivity, drawn, trusted),
             f"{caveat} {fall}".strip(),
         )
-        return NpmleResult(fit.coef, curves, *parts, caveat=caveat, start=start)
+        return NpmleResult(
+            fit.coef, curves, *parts, caveat=caveat, start=start, end=_trusted_until(problem)
+        )
 
 
 def _steady_start(fit: StepFit, stopping: Stopping) -> StepFit:
     """The fit itself or, if that makes a real difference, a baseline with early entries pooled."""
-    sample, effect = fit.problem.sample, fit.problem.effect
+    sample = fit.problem.sample
     if (pooled := pool_early_entries(sample)) is sample:
         return fit
-    held = StepProblem(pooled.without_features(), effect, pooled.X @ fit.coef)
+    held = fit.problem.on(pooled.without_features(), pooled.X @ fit.coef)
     other = held.fit(held.jumps_near(fit.steps), stopping)
     span = (sample.entry.min(), np.median(fit.steps.right))
     survival, steadier = (np.exp(-each.steps.between(*span)) for each in (fit, other))
     if survival >= steadier * (1 - _TOLERATED_FALL / np.sqrt(early_entrants(sample))):
         return fit
-    problem, params = StepProblem(pooled, effect), np.concatenate([fit.coef, other.jumps])
+    problem, params = fit.problem.on(pooled), np.concatenate([fit.coef, other.jumps])
     at = replace(problem.likelihood, precision=fit.at.terms.precision)(params)
     return replace(fit, problem=problem, params=params, at=at)
+
+
+def _trusted_until(problem: StepProblem) -> float:
+    """The last cutoff, or the last before a place that no row with an earlier event could show.
+
+    The NPMLE puts all of its mass from such a place on, whatever the earlier rows say.
+    """
+    places, cutoffs = problem.everywhere, problem.sample.cutoffs
+    earlier, possible = places.known_to_be_earlier(), places.covering(places.low, places.high) > 0
+    deserted = np.flatnonzero(possible & (earlier == 0))
+    deserted = deserted[deserted > earlier.argmax()]
+    if cutoffs.max() == np.inf or not (deserted.size and earlier.any()):
+        return cutoffs.max()
+    return cutoffs[places.cut <= deserted[0]].max()
 
 
 def _sensitivity(fit: StepFit) -> Array:
@@ -141,6 +172,7 @@ def _sensitivity(fit: StepFit) -> Array:
 def _diagnose(fit: StepFit, root: Array) -> tuple[Array, Any]:
     """Any separation, and whether the likelihood is flat in the coefficients."""
     sample, flat = fit.problem.sample, find_separation(fit.problem.sample, root=root)
+
     if not fit.converged:
         return find_separation(sample, drift=fit.coef), flat.any()
     drift = flat * (flat @ fit.coef) / (flat @ flat or 1.0)
@@ -151,10 +183,11 @@ class StepResultsMixin:
     """The results that the two estimators with a step baseline share."""
 
     _has_steps = True
+    _end: float
 
     def _report(self, result: NpmleResult, sample: Sample) -> None:
         steps = result.drawn.steps
-        seen = steps.right > result.start
+        seen = (result.start < steps.right) & (steps.right <= self._end)
         self.support_ = np.column_stack([steps.left[seen], steps.right[seen]])
-        self.probabilities_ = drops(steps.jumps[seen])
-        self.trusted_from_ = result.trusted_from
+        self.probabilities_, self.trusted_from_ = drops(steps.jumps[seen]), result.trusted_from
+        self.probabilities_ /= self.probabilities_.sum() if self._end < np.inf else 1.0

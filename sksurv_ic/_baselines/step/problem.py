@@ -69,21 +69,40 @@ class StepProblem:
     """The places where the baseline can jump, and the likelihood of the finite jumps.
 
     Where no subject is seen to survive a place, the best jump is infinite, and an event that may
-    lie there says no more than that it is not earlier. Such jumps are settled beforehand.
+    lie there says no more than that it is not earlier. Such jumps are settled beforehand. An
+    event that came earlier than it had to, given its cutoff, bounds a jump as a survivor does.
+
+    If every row has a cutoff, a `complete` baseline falls to zero by the last. Without features
+    that loses nothing, since only F(t) / F(last cutoff) is determined.
     """
 
-    def __init__(self, sample: Sample, effect: Effect = PH, offset: Array | None = None) -> None:
-        self.sample, self.effect = sample, effect
+    def __init__(
+        self, sample: Sample, effect: Effect = PH, offset: Any = None, complete: bool = True
+    ) -> None:
+        self.sample, self.effect, self.complete = sample, effect, complete
         self.everywhere = everywhere = Innermost.of(sample)
-        survived = everywhere.covering(everywhere.entered, everywhere.low) > 0
         useful = everywhere.covering(everywhere.low, everywhere.high) > 0
+        if complete and (everywhere.cut >= 0).all():
+            cut = np.where(everywhere.cut < everywhere.high.max(), everywhere.cut, -1)
+            everywhere = replace(everywhere, cut=cut)
+        bounded = (
+            everywhere.covering(everywhere.entered, everywhere.low)
+            + everywhere.known_to_be_earlier()
+        ) > 0
         if effect == PO:  # later entrants feel every jump before them, not only those they survive
-            survived, useful[:] = np.arange(len(everywhere)) < everywhere.low.max(), True
-        certain = everywhere.keeping(~survived)
-        self._infinite = np.flatnonzero(~survived)[certain.piercing()]
-        self._finite = survived & useful
-        high = np.where(certain.low < certain.high, everywhere.low, everywhere.high)
-        self.places = replace(everywhere, high=high).keeping(self._finite)
+            last = max([everywhere.low.max(), *np.flatnonzero(bounded)[-1:] + 1])
+            bounded, useful[:] = np.arange(len(everywhere)) < last, True
+        certain = everywhere.keeping(~bounded)
+        self._infinite, self._finite = (
+            np.flatnonzero(~bounded)[certain.piercing()],
+            bounded & useful,
+        )
+        settled = certain.low < certain.high
+        high, cut = (
+            np.where(settled, everywhere.low, everywhere.high),
+            np.where(settled, -1, everywhere.cut),
+        )
+        self.places = replace(everywhere, high=high, cut=cut).keeping(self._finite)
         offset = np.zeros(len(sample)) if offset is None else offset
         self.likelihood = StepLikelihood.of(effect, sample, offset, self.places)
 
@@ -97,6 +116,10 @@ class StepProblem:
         rule = SupportReduction(d, likelihood.needed)
         params, at, step, converged, n_iter = maximize(likelihood, start, rule, stopping)
         return StepFit(at.log_likelihood, converged, n_iter, self, params, at, step)
+
+    def on(self, sample: Sample, offset: Array | None = None) -> "StepProblem":
+        """The same problem with other data."""
+        return StepProblem(sample, self.effect, offset, self.complete)
 
     def every_jump(self, jumps: Array) -> Array:
         """These finite jumps and the infinite ones, with a value for each innermost interval."""

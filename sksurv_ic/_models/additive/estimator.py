@@ -25,7 +25,7 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
 
     The baseline hazard is constant on pieces of time. No training row may have a negative hazard
     on any piece, and the hazard of a new row is cut at zero. Rows may be exact, left-, right- or
-    interval-censored, with or without entry times.
+    interval-censored, and truncated on either side.
 
     Parameters
     ----------
@@ -82,6 +82,8 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         The Newton steps that it took.
     start_time_ : float
         The earliest entry. Predicted curves are conditional on reaching it.
+    cutoff_ : float
+        Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 

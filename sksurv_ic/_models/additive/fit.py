@@ -9,7 +9,7 @@ from ..._baselines.piecewise.pieces import Pieces
 from ..._baselines.piecewise.sieve import PiecesProblem, Sieve, SieveResult
 from ..._core.covariance import LEAST_PRECISION, inverse_root
 from ..._core.model import Model
-from ..._core.penalties import WEAK_COEF_PRIOR
+from ..._core.penalties import WEAK_COEF_PRIOR, MadeUpSubject
 from ..._core.sample import Sample
 from ..._core.separation import find_separation
 from ..._core.solvers.newton import StepRule, Stopping
@@ -20,6 +20,9 @@ from .model import AdditiveBaseline, AdditiveHazards
 
 # By this gain, a separated coefficient has shown that its variance has no bound.
 _PROBE_TOLERANCE = 1e-6
+# If every row has a cutoff, all hazards may shrink to zero together. This share of a subject with
+# an event by the last cutoff stops that, and is too small to move an estimate.
+_ANCHOR_WEIGHT = 0.01
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class AdditiveFitter:
 
     def __call__(self, sample: Sample) -> SieveResult:
         problem = AdditiveProblem(Terms(sample, left_apart=False), self.stopping, unit=self.unit)
+        if (end := sample.cutoffs.max()) < np.inf:
+            anchor = MadeUpSubject(0.0, end, _ANCHOR_WEIGHT * sample.subject_weight)
+            problem = problem.with_priors(anchor=anchor)
         constant = problem.solve(Pieces(np.zeros(0)), None, _PROBE_TOLERANCE / sample.weight.sum())
         root = inverse_root(-constant.at.hessian, LEAST_PRECISION)[:-1]
         if (separation := find_separation(sample, root=root)).any():

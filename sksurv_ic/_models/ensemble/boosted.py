@@ -165,7 +165,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         total_gain = gains.sum() or 1.0
         self.feature_importances_ = np.bincount(self._categories.source, gains) / total_gain
         self.degree_ = result.curves.baseline.degree
-        self._report_maximum(result)
+        self._report_maximum(result, sample)
         self.log_likelihood_ += (unit - 1) * result.fit.log_likelihood
         self.n_iter_ = sum(stage.n_trees for stage in self._stages)
         if self.validation_score_.size and self.validation_score_.argmax() == self.n_estimators:

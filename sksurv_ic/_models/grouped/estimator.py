@@ -150,8 +150,8 @@ class GroupedTimeSurvival(CoefficientEstimator):
         varying = inverse[:, columns & ~whitening.redundant]
         return orth(varying) if varying.size else varying[:, :0]
 
-    def _report_maximum(self, result: Any) -> None:
-        super()._report_maximum(result)
+    def _report_maximum(self, result: Any, sample: Sample) -> None:
+        super()._report_maximum(result, sample)
         self._unit = result.curves.form.rate if self.link == "log" else 1.0
 
     def _report(self, result: GroupedResult, sample: Sample) -> None:

@@ -34,7 +34,7 @@ class BernsteinSurvival(PenalisedEstimator):
     - "ph": ``S(t | x) = S0(t) ** exp(eta)``
     - "aft": ``S(t | x) = S0(t * exp(-eta))``
 
-    Rows may be exact, left-, right- or interval-censored, with or without entry times.
+    Rows may be exact, left-, right- or interval-censored, and truncated on either side.
 
     Parameters
     ----------
@@ -110,6 +110,8 @@ class BernsteinSurvival(PenalisedEstimator):
         Newton steps at the chosen degree.
     start_time_ : float
         The earliest entry. Predicted curves are conditional on reaching it.
+    cutoff_ : float
+        Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 

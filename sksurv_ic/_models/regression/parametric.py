@@ -11,7 +11,7 @@ from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice
 from ..._core.result import ModelResult
 from ..._core.sample import Sample
-from ...target.rules import USUAL_FIELDS, WINDOW_FIELDS
+from ...target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
 from .penalised import PenalisedEstimator
 
 _FAMILIES: dict[str, Family] = {
@@ -33,7 +33,7 @@ class ParametricSurvival(PenalisedEstimator):
     - "ph": ``S(t | x) = S0(t) ** exp(eta)``
     - "po": ``logit F(t | x) = logit F0(t) + eta``
 
-    Rows may be exact, left-, right- or interval-censored, with or without entry times. They may
+    Rows may be exact, left-, right- or interval-censored, and truncated on either side. They may
     also be doubly censored, with each origin taken as uniform in its window.
 
     Parameters
@@ -94,6 +94,8 @@ class ParametricSurvival(PenalisedEstimator):
         The Newton steps that it took.
     start_time_ : float
         The earliest entry. Predicted curves are conditional on reaching it.
+    cutoff_ : float
+        Predicted curves are conditional on an event by then; inf where the scale is determined.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -106,7 +108,7 @@ class ParametricSurvival(PenalisedEstimator):
     """
 
     _models = ("aft", "ph", "po")
-    _fields = (*USUAL_FIELDS, *WINDOW_FIELDS)
+    _fields = (*TRUNCATED_FIELDS, *WINDOW_FIELDS)
 
     model: str = "aft"
     distribution: str = "weibull"

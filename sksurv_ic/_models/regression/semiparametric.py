@@ -18,7 +18,7 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     - "ph": ``S(t | x) = S0(t) ** exp(eta)``
     - "po": ``logit F(t | x) = logit F0(t) + eta``
 
-    Rows may be exact, left-, right- or interval-censored, with or without entry times. The data
+    Rows may be exact, left-, right- or interval-censored, and truncated on either side. The data
     place each drop only within an interval of ``support_``; predicted curves drop at its right
     end. ``score`` uses a smoothed copy of the baseline.
 
@@ -73,6 +73,8 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     start_time_ : float
         The earliest entry, or the end of a steep fall before most subjects entered. Predicted
         curves are conditional on reaching it.
+    cutoff_ : float
+        Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
