@@ -1,5 +1,6 @@
 """Code the category and text columns of a table as 0/1 columns, keeping missing values missing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -49,9 +50,9 @@ class Levels:
             raise ValueError(
                 f"{name} holds dates or durations. Make it a number, such as years since a date."
             )
-        labels, declared = _as_text(raw, name), []
+        labels, declared = as_text(raw, name), []
         if isinstance(raw.dtype, pd.CategoricalDtype):
-            declared = _as_text(raw.cat.categories, name).dropna().unique().tolist()
+            declared = as_text(raw.cat.categories, name).dropna().unique().tolist()
         elif not is_open:
             distinct = as_series(raw.dropna().unique(), name).dropna()
             if distinct.empty or pd.to_numeric(distinct, errors="coerce").notna().any():
@@ -74,7 +75,7 @@ class Levels:
 
     def indicators(self, column: Any, name: str) -> Array:
         """A column for each level that was seen."""
-        labels = _as_text(column, name)
+        labels = as_text(column, name)
         code = pd.Index(self.seen).get_indexer(labels)
         unseen = labels.notna().to_numpy() & (code < 0)
         if self.declared is not None:
@@ -94,7 +95,7 @@ class Levels:
         return table[np.where(unseen, -2, code)]
 
 
-def _as_text(column: Any, name: str) -> pd.Series:
+def as_text(column: Any, name: str) -> pd.Series:
     """One label for 1, 1.0 and "1"."""
     return map_distinct(
         as_labels(column, name).astype(object),
@@ -108,31 +109,40 @@ class Categories:
 
     The first level is the reference and gets no column, unless it is the only one or
     `every_level` is set. Then the commonest comes first, so that their names do not matter.
+    The columns that are `left_out` get none.
     """
 
     names: list[str]
     levels: list[Levels | None]
     every_level: bool = False
+    left_out: Collection[int] = ()
 
     @classmethod
-    def fit(cls, X: Any, names: list[str], nan_allowed: bool, every_level: bool) -> Self:
-        if not hasattr(X, "columns") or is_all_numbers(X):
-            return cls(names, [None] * len(names))
-        pairs = zip(_columns(X), names, strict=True)
-        levels = [Levels.fit(column, _title(name), nan_allowed) for column, name in pairs]
-        return cls(names, levels, every_level)
+    def fit(
+        cls, X: Any, names: list[str], nan_allowed: bool, every_level: bool, left_out: Any
+    ) -> Self:
+        levels: list[Levels | None] = [None] * len(names)
+        if hasattr(X, "columns") and not is_all_numbers(X):
+            for j, column in enumerate(_columns(X)):
+                levels[j] = (
+                    None if j in left_out else Levels.fit(column, _title(names[j]), nan_allowed)
+                )
+        return cls(names, levels, every_level, left_out)
 
     @property
     def coded_names(self) -> list[str]:
-        coded = []
-        for name, levels in zip(self.names, self.levels, strict=True):
-            coded += [f"{name}_{levels.seen[k]}" for k in self._kept(levels)] if levels else [name]
-        return coded
+        return [name for j in range(len(self.names)) for name in self._coded_names(j)]
+
+    def _coded_names(self, position: int) -> list[str]:
+        name, levels = self.names[position], self.levels[position]
+        if levels is None:
+            return [] if position in self.left_out else [name]
+        return [f"{name}_{levels.seen[k]}" for k in self._kept(levels)]
 
     @property
     def source(self) -> Array:
         """For each coded column, the position of the column that it comes from."""
-        widths = [len(self._kept(levels)) if levels else 1 for levels in self.levels]
+        widths = [len(self._coded_names(j)) for j in range(len(self.names))]
         return np.repeat(np.arange(len(widths)), widths)
 
     def encode(self, X: Any) -> Array:
@@ -140,6 +150,8 @@ class Categories:
 
     def encode_column(self, position: int, column: Any) -> Array:
         name, levels = _title(self.names[position]), self.levels[position]
+        if position in self.left_out:
+            return np.zeros((len(column), 0))
         if levels is None:
             return to_numbers(column, name, _OR_CATEGORY)[:, None]
         return levels.indicators(column, name)[:, self._kept(levels)]

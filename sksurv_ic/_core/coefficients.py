@@ -27,6 +27,7 @@ from .intervals import replicate_deviations
 from .outliers import as_early_as_can_be, outlying_deviations
 from .result import Fitter, Result
 from .sample import Sample
+from .strata import within_strata
 from .whitening import Whitening
 
 # What an outlier's log-likelihood may still change by, if it moves twice as far out.
@@ -60,11 +61,8 @@ class CoefficientEstimator(IntervalEstimator):
     def _fitter(self, sample: Sample) -> Fitter:
         """How to fit this sample, and its resamples."""
 
-    def _report(self, result: Any, sample: Sample) -> None:
-        """Set the results that are particular to the model."""
-
     def _whiten(self, sample: Sample) -> Whitening:
-        return Whitening.fit(sample.X, sample.weight)
+        return Whitening.fit(within_strata(sample.X, sample), sample.weight)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -74,7 +72,7 @@ class CoefficientEstimator(IntervalEstimator):
         return self._whitening.transform(X)
 
     def _whitened(self, sample: Sample) -> Sample:
-        return self._transformed(sample)
+        return replace(sample, X=self._transform(sample.X))
 
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
@@ -83,13 +81,13 @@ class CoefficientEstimator(IntervalEstimator):
         self._warn_of_columns(result)
         self._report_maximum(result, sample)
         self._report_coefficients(result.coef, self._uncertainty(fitter, result, whitened))
-        self._report(result, whitened)
+        self._report_baselines(result, whitened)
         self._report_importances(sample)
         return result.curves
 
     def _solve(self, sample: Sample) -> Solved:
         self._whitening = self._whiten(sample)
-        fitter, whitened = self._fitter(sample), self._whitened(sample)
+        fitter, whitened = self._stratified(self._fitter(sample)), self._whitened(sample)
         return Solved(sample, fitter, whitened, fitter(whitened))
 
     def _solve_beside_outliers(self, sample: Sample) -> Solved:
@@ -104,6 +102,8 @@ class CoefficientEstimator(IntervalEstimator):
         ):
             return self._solve(sample)
         others, rows = sample.take(~far), sample.take(far)
+        if sample.stratum is not None and np.setdiff1d(sample.stratum, sample.stratum[~far]).size:
+            return self._solve(sample)
 
         def scores(solved: Solved, rows: Sample) -> Array:
             curves = Conditional(solved.result.curves, float(sample.entry.min()))
@@ -144,7 +144,8 @@ class CoefficientEstimator(IntervalEstimator):
     def _report_importances(self, sample: Sample) -> None:
         """Each input column's share in the spread of the linear predictors."""
         source, effects = self._categories.source, self._effects()
-        variances = np.bincount(source, ((effects * self._whitening.spread) ** 2).sum(axis=0))
+        terms = ((effects * self._whitening.spread) ** 2).sum(axis=0)
+        variances = np.bincount(source, terms, len(self._categories.names))
         for column in np.flatnonzero(np.bincount(source) > 1):
             terms = sample.X[:, source == column] @ effects[:, source == column].T
             known = ~np.isnan(terms[:, 0])

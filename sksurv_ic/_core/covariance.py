@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -64,6 +65,39 @@ class Information:
     curvature: Array | float = 0.0
     ridge: Array | float = 0.0
     curve_stages: list[Directions] | None = None
+
+    @classmethod
+    def joined(cls, parts: list["Information"], places: list[Array], shared: int) -> Self:
+        """Of several problems with parameters at these places. The first ones are `shared`."""
+        size = places[-1][-1] + 1
+        matrices = np.zeros((3, size, size))
+        for part, place in zip(parts, places, strict=True):
+            for total, own in zip(matrices, (part.matrix, part.curvature, part.ridge), strict=True):
+                total[np.ix_(place, place)] += own
+
+        def join(stages: list[Sequence[Directions]]) -> list[Directions]:
+            joined: list[Directions] = []
+            for stage in zip(*stages, strict=True):
+                directions: list[Array] = []
+                floors = []
+                for (own, floor), place in zip(stage, places, strict=True):
+                    kept = slice(shared if directions and not joined else 0, None)
+                    directions.append(np.zeros((size, own[:, kept].shape[1])))
+                    directions[-1][place] = own[:, kept]
+                    floors.append(np.broadcast_to(floor, own.shape[1])[kept])
+                joined.append((np.hstack(directions), np.hstack(floors)))
+            return joined
+
+        scores = None
+        if own_scores := [part.scores for part in parts if part.scores is not None]:
+            scores = np.zeros((size, max(own.shape[1] for own in own_scores)))
+            for own, place in zip(own_scores, places, strict=True):
+                scores[place, : own.shape[1]] += own
+        stages, for_curves = (
+            join([p.stages for p in parts]),
+            join([p.curve_stages or p.stages for p in parts]),
+        )
+        return cls(matrices[0], stages, scores, matrices[1], matrices[2], for_curves)
 
     def root(self, for_curves: bool = False) -> Array:
         matrix = self.matrix + self.ridge * for_curves

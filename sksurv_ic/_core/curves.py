@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from .._typing import Array
-from .loss import log1mexp
+from .loss import bounded_exp, log1mexp
 from .sample import Sample
 from .terms import Terms
 
@@ -74,7 +75,7 @@ def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterat
 
 
 @dataclass(frozen=True)
-class Conditional:
+class Conditional(Curves):
     """Curves for subjects who are free of the event at `start`, and have it by any `end`."""
 
     curves: Curves
@@ -93,12 +94,22 @@ class Conditional:
             total[:, order] = np.maximum.accumulate(total[:, order], axis=1)
         return total
 
-    def hazard(self, X: Array, times: Array) -> Array:
+    def log_hazard(self, X: Array, times: Array) -> Array:
         log_hazard = self.curves.log_hazard(X, times)
         if (at_end := self._at_end(X)) is not None:
             log_hazard = log_hazard - _log_share_by(at_end, self.curves.cumulative_hazard(X, times))
-        inside = (self.start <= times) & (times <= self.end)
-        return np.where(inside, np.exp(np.minimum(log_hazard, 700.0)), 0.0)
+        return np.where((self.start <= times) & (times <= self.end), log_hazard, -np.inf)
+
+    def smoothed(self) -> Curves:
+        """What new rows are scored by, whenever they enter and whatever their cutoff."""
+        return (
+            _CarriedBack(self.curves.smoothed(), self.start)
+            if self.start
+            else self.curves.smoothed()
+        )
+
+    def hazard(self, X: Array, times: Array) -> Array:
+        return np.exp(np.minimum(self.log_hazard(X, times), 700.0))
 
     def density(self, X: Array, times: Array) -> Array:
         return self.hazard(X, times) * self.survival(X, times)
@@ -116,38 +127,45 @@ class Conditional:
         Unknown origins are uniform in their windows, unless the curves have their own `quadrature`.
         A rounded time has its cell's probability over its width, which tends to the density.
         """
-        if self.start > 0 and not sample.entry.all():  # the curves' value at 0 must cancel too
-            sample = replace(sample, entry=np.maximum(sample.entry, np.finfo(float).tiny))
         terms = Terms(sample, quadrature=getattr(self.curves, "quadrature", None))
-        smooth, point = Conditional(self.curves.smoothed(), self.start), sample.pointlike
+        early, point = (sample.entry < self.start).any(), sample.pointlike
+        log_probability = partial(_log_probability, (self if early else self.curves).smoothed())
         floor = np.full(len(sample), LOG_LIKELIHOOD_FLOOR)
         width = (sample.right - sample.left)[point]
         with np.errstate(divide="ignore", invalid="ignore"):
             # Entries come last, and need no second end.
             cuts = sorted({*range(0, terms.size, _CELLS_AT_ONCE // 2), len(sample), terms.size})
             parts = (terms.nodes.take(slice(*run)) for run in pairwise(cuts))
-            values = terms.by_row(np.concatenate([[], *map(smooth._log_probability, parts)]))
+            values = terms.by_row(np.concatenate([[], *map(log_probability, parts)]))
             floor[point] += np.log(np.where(width > 0, width, 1.0) / sample.right[point])
         return np.where((floor < values) & (values < np.inf), values, floor) - sample.log_resolution
 
-    def _log_probability(self, terms: Sample) -> Array:
-        """Before `start`, the hazard there is carried back."""
-        ends, start = np.column_stack([terms.left, terms.last_seen]), self.start
-        point = terms.pointlike
-        ends = ends if terms.event.any() else ends[:, :1]
-        cumulative = self.curves.cumulative_hazard(terms.X, np.maximum(ends, start))
-        if (ends < start).any():
-            first_hazard = self.hazard(terms.X, np.array([[start]]))
-            cumulative = cumulative + first_hazard * np.minimum(ends - start, 0.0)
-        if ends.shape[1] == 1:
-            return -cumulative[:, 0]
-        within = np.maximum(cumulative[:, 1] - cumulative[:, 0], 0.0)
-        event = np.where(terms.event, log1mexp(within), 0.0)
-        (left, right) = ends[point].T
-        middle = np.maximum((left + right) / 2, start)[:, None]
-        event[point] = self.curves.log_hazard(terms.X[point], middle)[:, 0]
-        event[point] += np.log(np.where(left < right, right - left, 1.0))
-        return event - cumulative[:, 0]
+
+@dataclass(frozen=True)
+class _CarriedBack(Curves):
+    """Before `start`, the hazard is the one there."""
+
+    curves: Curves
+    start: float
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        start, later = np.array([[self.start]]), np.maximum(times, self.start)
+        total = self.curves.cumulative_hazard(X, later) - self.curves.cumulative_hazard(X, start)
+        return total + bounded_exp(self.curves.log_hazard(X, start)) * np.minimum(times, self.start)
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        return self.curves.log_hazard(X, np.maximum(times, self.start))
+
+
+def _log_probability(curves: Curves, terms: Sample) -> Array:
+    if not terms.event.any():
+        return -curves.cumulative_hazard(terms.X, terms.left[:, None])[:, 0]
+    ends, point = np.column_stack([terms.left, terms.last_seen]), terms.pointlike
+    (before, after), (left, right) = curves.cumulative_hazard(terms.X, ends).T, ends[point].T
+    event = np.where(terms.event, log1mexp(np.maximum(after - before, 0.0)), 0.0)
+    event[point] = curves.log_hazard(terms.X[point], (left + right)[:, None] / 2)[:, 0]
+    event[point] += np.log(np.where(left < right, right - left, 1.0))
+    return event - before
 
 
 def conditional_hazard(at_start: Array, total: Array, at_end: Array | None) -> Array:

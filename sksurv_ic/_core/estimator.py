@@ -33,7 +33,7 @@ from .inputs import (
 )
 from .intervals import CurveIntervals
 from .recording import Recording, read_sample
-from .result import Result
+from .result import Fitter, Result
 from .sample import Sample
 from .solvers.newton import Stopping
 from .tasks import reporting
@@ -49,7 +49,7 @@ _CONDITIONAL = (
     "Predicted curves are conditional on an event by then (cutoff_)."
 )
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories", "_intervals")
+_STATE = ("_curves", "_categories", "_intervals", "_strata", "_baselines")
 
 
 class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
@@ -65,6 +65,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     # What the reported log-likelihood has over the one that is maximised.
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
+    _strata: Any = None
 
     def _check_parameters(self) -> None:
         """Refuse invalid constructor arguments."""
@@ -93,7 +94,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return X
 
     def _transformed(self, sample: Sample) -> Sample:
-        return replace(sample, X=self._transform(sample.X))
+        """The rows as the curves take them."""
+        return replace(sample, X=_with_strata(self._transform(sample.X), sample.stratum))
 
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -259,7 +261,12 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _read_new(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self._transform(self._read_features(X, 1, reset=False))
+        Z = self._transform(self._read_features(X, 1, reset=False))
+        return _with_strata(Z, self._read_strata(X, reset=False))
+
+    def _read_strata(self, X: Any, reset: bool) -> Array | None:
+        """Each row's stratum, in a model that has any."""
+        return None
 
     def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
         """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
@@ -299,11 +306,14 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         if matrix.size:
             check_lined_up(X, matrix, y)
         weight = read_weights(sample_weight, len(target))
-        if not reset:
-            return read_sample(matrix, target, weight, self._recording)[0]
-        refuse_unchecked_codes(y, target)
-        sample, self._recording = read_sample(matrix, target, weight, for_steps=self._has_steps)
-        return sample
+        recording, for_steps = None if reset else self._recording, reset and self._has_steps
+        if reset:
+            refuse_unchecked_codes(y, target)
+        sample, recording = read_sample(matrix, target, weight, recording, for_steps)
+        if reset:
+            self._recording = recording
+        stratum = self._read_strata(X, reset)
+        return sample if stratum is None else replace(sample, stratum=stratum[sample.row])
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         # What comes after the fit reads these, so that set_params cannot change it.
@@ -327,6 +337,10 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         tags.target_tags.required = True
         tags.input_tags.sparse = True
         return tags
+
+
+def _with_strata(Z: Array, stratum: Array | None) -> Array:
+    return Z if stratum is None else np.column_stack([Z, stratum])
 
 
 class SmoothCurvesMixin:
@@ -457,6 +471,15 @@ class IntervalEstimator(IterativeEstimator):
     def _check_clusters(self, sample: Sample) -> None:
         if self.variance is not None:
             sample.require_several_clusters()
+
+    def _stratified(self, fitter: Fitter) -> Fitter:
+        return fitter
+
+    def _report_baselines(self, result: Any, sample: Sample) -> None:
+        self._report(result, sample)
+
+    def _report(self, result: Any, sample: Sample) -> None:
+        """Set the results that are particular to the model."""
 
     def _check_inference(self) -> None:
         """Refuse tests and intervals, if the settings make them invalid."""

@@ -14,7 +14,7 @@ from .model import Model
 from .penalties import ElasticNet, Prior
 from .sample import Sample
 from .solvers.dense import DenseNewton
-from .solvers.newton import Evaluation, StepRule, Stopping, maximize
+from .solvers.newton import Evaluation, Stopping, maximize
 from .terms import Terms
 
 # Per subject. A fit to this tolerance has a good likelihood, though its parameters are less so.
@@ -80,7 +80,7 @@ class Problem:
             at = prior.add_to(at, model)
         return self.penalty.add_to(at, model) if self.penalty else at
 
-    def rule(self, model: Model[Any]) -> StepRule:
+    def rule(self, model: Model[Any]) -> DenseNewton:
         """A parameter named "weights" stays on the simplex."""
         nonsmooth = np.flatnonzero(self.penalty.l1) if self.penalty else None
         return DenseNewton(self.free(model), [model.positions({"weights"})], nonsmooth)

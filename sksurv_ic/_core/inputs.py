@@ -101,8 +101,9 @@ def count_rows(X: Any) -> int:
 def read_features(estimator: Any, X: Any, reset: bool) -> Array:
     """A dense matrix with the categories coded; finite, unless the estimator takes NaN."""
     nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
-    coded = not reset and any(estimator._categories.levels)
-    if coded or (is_frame and not is_all_numbers(X)):
+    coded, strata = not reset and any(estimator._categories.levels), estimator._strata
+    labelled = strata and not (is_frame or sparse.issparse(X)) and np.asarray(X).dtype.kind in "OU"
+    if coded or labelled or (is_frame and not is_all_numbers(X)):
         matrix = None
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
@@ -112,10 +113,15 @@ def read_features(estimator: Any, X: Any, reset: bool) -> Array:
     if reset:
         default = [f"x{column}" for column in range(estimator.n_features_in_)]
         names = list(getattr(estimator, "feature_names_in_", default))
-        estimator._categories = Categories.fit(X, names, nan_allowed, estimator._codes_every_level)
+        left_out = strata.columns if strata else ()
+        estimator._categories = Categories.fit(
+            X, names, nan_allowed, estimator._codes_every_level, left_out
+        )
         estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
     if matrix is None:
         matrix = estimator._categories.encode(X)
+    elif strata:
+        matrix = matrix[:, estimator._categories.source]
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
     bad = np.isinf(matrix) if nan_allowed else ~np.isfinite(matrix)
     if bad.any():

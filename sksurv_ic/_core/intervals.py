@@ -1,6 +1,5 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,12 +18,12 @@ _BAND_DRAWS = 4000
 _TO_THE_EDGE = 3.0
 
 
-class CurveIntervals(ABC):
+class CurveIntervals:
     """The sampling error of a fit's curves."""
 
-    @abstractmethod
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Shape (rows, times, k), such that the survival's error is this times N(0, I)."""
+        raise NotImplementedError
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool

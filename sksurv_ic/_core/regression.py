@@ -12,6 +12,7 @@ from .coefficients import CoefficientEstimator
 from .inference import ChiSquaredTest
 from .inputs import check_choice, read_columns
 from .sample import Sample
+from .strata import within_strata
 from .whitening import Whitening
 
 
@@ -82,8 +83,10 @@ class RegressionEstimator(CoefficientEstimator):
         sample, _, _, result = model._solve_beside_outliers(sample)
         kept = np.delete(sample.X, tested, axis=1)
         centre = np.delete(model._whitening.centre, tested)
-        full = model._transformed(sample)
-        reduced = replace(sample, X=Whitening.fit(kept, sample.weight, centre).transform(kept))
+        whitening = Whitening.fit(within_strata(kept, sample), sample.weight, centre)
+        full, reduced = (
+            replace(sample, X=Z) for Z in (model._transform(sample.X), whitening.transform(kept))
+        )
         df = full.X.shape[1] - reduced.X.shape[1]
         if df == 0:
             raise ValueError("Those features add nothing to the others, so there is no test.")

@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from .._typing import Array
 from .curves import Conditional, Curves
 from .fit import Fit, Problem
@@ -82,6 +84,15 @@ class ModelResult(Result):
     @classmethod
     def of(cls, fit: Fit, *others: Any, **options: Any) -> Self:
         return cls(fit.model.coef, fit.model, fit, *others, **options)
+
+    @property
+    def n_baseline(self) -> float:
+        """The number of the baseline's parameters that were estimated."""
+        return int(np.sum(self.fit.problem.free(self.fit.model) >= len(self.fit.model.coef)))
+
+    @property
+    def n_parameters(self) -> float:
+        return self.n_baseline + len(self.coef) * ("coef" not in self.fit.problem.held)
 
     def flexible(self) -> Fit:
         """The fit that carries the curves' intervals: one too little biased to spoil them."""

@@ -1,5 +1,6 @@
 """The rows that a fit or a score works on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -33,6 +34,7 @@ class Sample:
     component: Array | None = None
     cell: Array | None = None
     cutoff: Array | None = None
+    stratum: Array | None = None
 
     @classmethod
     def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
@@ -56,6 +58,11 @@ class Sample:
         """Subjects who outlive these times. Their log-likelihood is the log of the curve there."""
         ones, rows = np.ones(len(X)), np.arange(len(X))
         return cls(X, times, cutoff * ones, entry * ones, ones, rows, cutoff=cutoff * ones)
+
+    @classmethod
+    def joined(cls, samples: Sequence["Sample"]) -> Self:
+        names = [name for name, column in vars(samples[0]).items() if column is not None]
+        return cls(**{name: np.concatenate([getattr(s, name) for s in samples]) for name in names})
 
     def __len__(self) -> int:
         return len(self.row)
@@ -109,7 +116,15 @@ class Sample:
 
     def merged(self) -> Self:
         """Identical rows as one, with the sum of their weights, in order of time."""
-        labels = (self.cluster, self.cause, self.component, self.windows, self.cell, self.cutoff)
+        labels = (
+            self.cluster,
+            self.cause,
+            self.component,
+            self.windows,
+            self.cell,
+            self.cutoff,
+            self.stratum,
+        )
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
         return replace(self.take(first), weight=np.bincount(number, self.weight))

@@ -2,7 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from .._baselines.step.npmle import NpmleFitter, StepResultsMixin
+from .._baselines.step.npmle import StepResultsMixin
+from .._baselines.step.strata import StratifiableNpmleFitter
+from .._baselines.strata_parameter import StratifiedEstimator
 from .._core.curves import Curves
 from .._core.effects import PH
 from .._core.estimator import IntervalEstimator, NoFeaturesMixin
@@ -11,12 +13,12 @@ from ..target.rules import TRUNCATED_FIELDS
 
 
 @dataclass(eq=False, repr=False)
-class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
+class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalEstimator):
     """The nonparametric maximum-likelihood curve: Kaplan-Meier for interval-censored data.
 
-    It ignores ``X``. Rows may be exact, left-, right- or interval-censored, and truncated on
-    either side. The data place each drop only within an interval of ``support_``; predicted curves
-    drop at its right end. ``score`` uses a smoothed copy of the curve.
+    Of ``X`` it reads only the ``strata``. Rows may be exact, left-, right- or interval-censored,
+    and truncated on either side. The data place each drop only within an interval of ``support_``;
+    predicted curves drop at its right end. ``score`` uses a smoothed copy of the curve.
 
     Parameters
     ----------
@@ -29,6 +31,9 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         Any method gives likelihood-ratio intervals, since neither the Hessian nor the bootstrap
         is valid for this curve. The model keeps the training times for them, unless this is None.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a curve of their own.
+        Each attribute that describes the curve is then a dict by stratum.
     n_jobs : int, optional
         Workers for the intervals.
 
@@ -55,6 +60,8 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
         curves are conditional on reaching it.
     cutoff_ : float
         Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -74,8 +81,8 @@ class Turnbull(NoFeaturesMixin, StepResultsMixin, IntervalEstimator):
     def _fit(self, sample: Sample) -> Curves:
         self._check_clusters(sample)
         sample = sample.compacted()
-        result = NpmleFitter(PH, self._stopping, self.n_jobs)(sample)
+        result = self._stratified(StratifiableNpmleFitter(PH, self._stopping, self.n_jobs))(sample)
         self._report_maximum(result, sample)
-        self._report(result, sample)
+        self._report_baselines(result, sample)
         self._intervals = None if self.variance is None else result.uncertainty(sample)[1]
         return result.curves

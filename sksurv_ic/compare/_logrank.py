@@ -1,6 +1,7 @@
 """The k-sample log-rank test for interval-censored data."""
 
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from .._core.inference import ChiSquaredTest
 from .._core.inputs import check_choice, read_weights
 from .._core.recording import read_sample
 from .._core.sample import Sample, sum_by
+from .._core.strata import Strata, split_strata
 from .._typing import Array
-from ..target.columns import check_same_length, to_labels
+from ..target.columns import as_labels, check_same_length, to_labels
 from ..target.rules import TRUNCATED_FIELDS, read_target
 
 # Each group takes a column of the design, and a solve with the baseline's information.
@@ -48,6 +50,7 @@ def logrank_test(
     *,
     scores: str = "finkelstein",
     method: str = "auto",
+    strata: Any = None,
     sample_weight: Any = None,
 ) -> LogRankTest:
     """Test whether all groups have the same survival curve.
@@ -65,6 +68,8 @@ def logrank_test(
         The variance. "score" is that of the score test, for Finkelstein's scores. "permutation"
         is that over all relabellings; it assumes that the groups were inspected alike, and
         refuses truncation and clusters. "auto" is "score" where that exists.
+    strata : array-like of shape (n_samples,) or (n_samples, n_columns), optional
+        Labels. Groups are then compared within each stratum, and the scores summed.
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies.
 
@@ -85,21 +90,14 @@ def logrank_test(
     check_choice("method", method, ["auto", "score", "permutation"])
     if scores == "sun" and method == "score":
         raise ValueError("method='score' needs scores='finkelstein'.")
-    sample, names = _read_groups(y, group, sample_weight)
-    pooled = fit_turnbull(sample)
+    sample, names = _read_groups(y, group, strata, sample_weight)
+    parts = [sample] if strata is None else split_strata(sample).values()
+    fits = [(part, fit_turnbull(part)) for part in parts if part.event.any()]
     if scores == "sun" or method == "permutation":
-        if (
-            np.ptp(sample.entry) > 0
-            or sample.cutoffs.min() < sample.cutoffs.max()
-            or sample.cluster is not None
-        ):
-            raise ValueError(
-                "The permutation variance does not hold with entry times, cutoffs or clusters. "
-                "Use scores='finkelstein' with method='score'."
-            )
-        total, covariance = _permutation_moments(sample, _row_scores(pooled, scores))
+        moments = [_permutation_moments(part, _row_scores(fit, scores)) for part, fit in fits]
+        total, covariance = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
     else:
-        total, covariance = _score_moments(sample, pooled)
+        total, covariance = _score_moments(fits)
     variance = np.diag(covariance)
     z = total / np.sqrt(np.where(variance > 0, variance, np.nan))
     table = {"n": sample.weight @ sample.X, "score": total, "z": z}
@@ -107,7 +105,7 @@ def logrank_test(
     return LogRankTest(*test, pd.DataFrame(table, index=pd.Index(names, name="group")))
 
 
-def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]:
+def _read_groups(y: Any, group: Any, strata: Any, sample_weight: Any) -> tuple[Sample, Array]:
     """The sample with an indicator column per group, and the groups' labels."""
     y, labels = read_target(y, TRUNCATED_FIELDS), to_labels(group, "group")
     check_same_length({"y": y, "group": labels})
@@ -119,6 +117,17 @@ def _read_groups(y: Any, group: Any, sample_weight: Any) -> tuple[Sample, Array]
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(f"group must hold 2 to {MAX_GROUPS} labels; it holds {len(names)}.")
     sample.require_several_clusters()
+    if strata is not None:
+        table = (
+            pd.DataFrame({"strata": as_labels(strata, "strata")})
+            if np.ndim(strata) == 1
+            else strata
+        )
+        check_same_length({"y": y, "strata": table})
+        columns = [*map(str, getattr(table, "columns", range(np.shape(table)[1])))]
+        sample = replace(
+            sample, stratum=Strata.fit(table, columns, columns).number(table)[sample.row]
+        )
     return replace(sample, X=np.eye(len(names))[codes]), names
 
 
@@ -134,32 +143,43 @@ def _row_scores(pooled: StepFit, scores: str) -> Array:
 
 def _permutation_moments(sample: Sample, rows: Array) -> tuple[Array, Array]:
     weight, n = sample.weight, sample.weight.sum()
-    if n < 2:
+    if np.ptp(sample.entry) > 0 or len(np.unique(sample.cutoffs)) > 1 or sample.cluster is not None:
+        raise ValueError(
+            "The permutation variance does not hold with entry times, cutoffs or clusters. "
+            "Use scores='finkelstein' with method='score'."
+        )
+    if n < 2 and len(sample) > 1:
         raise ValueError(f"The weights are numbers of subjects, but they sum to {n:.3g}.")
     rows, sizes = rows - weight @ rows / n, weight @ sample.X
     spread = np.diag(sizes) - np.outer(sizes, sizes) / n
-    return (weight * rows) @ sample.X, weight @ rows**2 / (n - 1) * spread
+    return (weight * rows) @ sample.X, weight @ rows**2 / max(n - 1, 1) * spread
 
 
-def _score_moments(sample: Sample, pooled: StepFit) -> tuple[Array, Array]:
-    """The slope in the groups' log hazard ratios at zero, with the baseline profiled out."""
-    k, jumps = sample.X.shape[1], pooled.jumps
-    terms = pooled.problem.likelihood
+def _score_moments(fits: list[tuple[Sample, StepFit]]) -> tuple[Array, Array]:
+    """The slope in the groups' log hazard ratios at zero, with each baseline profiled out."""
+    totals, informations, slopes = zip(*starmap(_efficient_scores, fits), strict=True)
+    rows, total = Sample.joined([sample for sample, _ in fits]), np.sum(totals, axis=0)
+    if rows.cluster is not None:
+        by_cluster = sum_by(rows.cluster, np.hstack(slopes))
+        return total, by_cluster.shape[1] * np.cov(by_cluster)
+    if rows.cutoff is not None:  # under right truncation the observed information may be negative
+        per_subject = np.cov(np.hstack(slopes) / rows.weight, aweights=rows.weight, ddof=0)
+        return total, rows.weight.sum() * per_subject
+    return total, np.sum(informations, axis=0)
+
+
+def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array, Array | None]:
+    """Their sum, their information and, if that will not do as a variance, each row's."""
+    k, jumps, terms = sample.X.shape[1], pooled.jumps, pooled.problem.likelihood
     at = replace(terms, X=sample.X[terms.row])(np.concatenate([np.zeros(k), jumps]))
-    information = at.information(jumps > 0)
-    moving = np.concatenate([np.ones(k, dtype=bool), jumps > 0])
+    information, moving = at.information(jumps > 0), np.append(np.ones(k, dtype=bool), jumps > 0)
     directions = np.eye(k, k + len(jumps))
     for direction in directions:
         coupled = np.zeros(len(direction))
         coupled[moving] = information @ direction[moving]
         direction[k:] = -pooled.solve(coupled[k:])
+    own = np.array([(information @ each[moving])[:k] for each in directions])
+    own[np.abs(own) < 1e-8 * np.abs(information.corner).max()] = 0.0
     if sample.cluster is None and sample.cutoff is None:
-        covariance = np.array([(information @ each[moving])[:k] for each in directions])
-        covariance[np.abs(covariance) < 1e-8 * np.abs(information.corner).max()] = 0.0
-        return at.gradient[:k], covariance
-    slopes = np.array([at.row_slopes(each, len(sample)) for each in directions])
-    if sample.cluster is None:  # under right truncation the observed information may be negative
-        per_subject = np.cov(slopes / sample.weight, aweights=sample.weight, ddof=0)
-        return at.gradient[:k], sample.weight.sum() * per_subject
-    totals = sum_by(sample.cluster, slopes)
-    return at.gradient[:k], totals.shape[1] * np.cov(totals)
+        return at.gradient[:k], own, None
+    return at.gradient[:k], own, np.array([at.row_slopes(each, len(sample)) for each in directions])

@@ -7,7 +7,7 @@ import numpy as np
 from .._core.inputs import read_times
 from .._models.turnbull import Turnbull
 from .._typing import Array
-from ._display import Display, short, unwrap_with
+from ._display import Display, of_stratum, short, unwrap_with
 
 # More rows are probably a whole data set, passed by mistake.
 MAX_CURVES = 100
@@ -144,7 +144,7 @@ class TurnbullDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, label: Any = None, ax: Any = None, **style: Any
+        cls, estimator: Any, *, stratum: Any = None, label: Any = None, ax: Any = None, **style: Any
     ) -> Self:
         """Draw a fitted :class:`~sksurv_ic.Turnbull`, or the baseline of a semiparametric fit.
 
@@ -152,6 +152,8 @@ class TurnbullDisplay(Display):
         ----------
         estimator : estimator
             A fitted estimator, pipeline or search.
+        stratum : label, optional
+            Which stratum to draw, if the model has strata.
         label : str, optional
             The name in the legend.
         ax : matplotlib Axes, optional
@@ -165,8 +167,11 @@ class TurnbullDisplay(Display):
             What was drawn.
         """
         model = unwrap_with("probabilities_", "step curve", estimator, None)[0]
-        span = model.start_time_, model.unique_times_[-1]
-        return cls(model.support_, model.probabilities_, span, label=label).plot(ax, **style)
+        drops = [of_stratum(model, name, stratum) for name in ("support_", "probabilities_")]
+        start = model.start_time_ if stratum is None else model.strata_["start_time"].loc[stratum]
+        return cls(drops[0], drops[1], (start, model.unique_times_[-1]), label=label).plot(
+            ax, **style
+        )
 
     @classmethod
     def from_target(
@@ -333,7 +338,8 @@ def _drawn_times(model: Any, times: Any, steps: bool) -> Array:
     if times is not None:
         return np.sort(read_times(times))
     times = np.linspace(model.start_time_, model.unique_times_[-1], _N_TIMES)
-    drops = model.support_[:, 1] if hasattr(model, "support_") else model.unique_times_
+    support = getattr(model, "support_", model.unique_times_[:, None])
+    drops = np.vstack([*support.values()] if isinstance(support, dict) else [support])[:, -1]
     return np.union1d(times, drops) if steps and len(drops) <= _N_TIMES else times
 
 

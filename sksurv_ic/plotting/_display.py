@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
+from ..exceptions import first_few
 from ..pipelines import unwrap
 
 
@@ -50,6 +51,15 @@ def unwrap_with(member: str, what: str, estimator: Any, X: Any) -> tuple[Any, An
     if not hasattr(model, member):
         raise ValueError(f"{type(model).__name__} has no {what} to draw.")
     return model, X
+
+
+def of_stratum(model: Any, name: str, stratum: Any) -> Any:
+    """An attribute, which under strata is a dict by stratum."""
+    value = getattr(model, name)
+    known = list(value) if isinstance(value, dict) else [None]
+    if stratum not in known:
+        raise ValueError(f"stratum must be {first_few(known)} for this model; got {stratum!r}.")
+    return value if stratum is None else value[stratum]
 
 
 def short(value: Any) -> str:

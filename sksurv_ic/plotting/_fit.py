@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ._display import Display, unwrap_with
+from ._display import Display, of_stratum, unwrap_with
 
 _CRITERIA = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC", "cv": "Held-out score"}
 # With more sizes, a label for each would not fit on the axis.
@@ -112,7 +112,13 @@ class SelectionPathDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, criterion: str = "log_likelihood", ax: Any = None, **style: Any
+        cls,
+        estimator: Any,
+        *,
+        criterion: str = "log_likelihood",
+        stratum: Any = None,
+        ax: Any = None,
+        **style: Any,
     ) -> Self:
         """Draw a model's ``selection_path_``.
 
@@ -122,6 +128,8 @@ class SelectionPathDisplay(Display):
             A fitted estimator, pipeline or search.
         criterion : {"log_likelihood", "aic", "bic", "cv"}, default="log_likelihood"
             The column of the path to draw.
+        stratum : label, optional
+            Which stratum to draw, if the model has strata.
         ax : matplotlib Axes, optional
             Where to draw. By default on a new figure.
         **style : dict
@@ -133,7 +141,7 @@ class SelectionPathDisplay(Display):
             What was drawn.
         """
         model = unwrap_with("selection_path_", "selection path", estimator, None)[0]
-        return cls(model.selection_path_, criterion).plot(ax, **style)
+        return cls(of_stratum(model, "selection_path_", stratum), criterion).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         size = self.path.columns[0]

@@ -113,6 +113,18 @@ def test_a_last_event_that_no_other_row_could_show_does_not_take_all_the_mass():
     assert_allclose(model.probabilities_, 1 / 3, atol=1e-6)
 
 
+def test_a_wide_last_interval_that_no_other_row_could_show_changes_nothing():
+    y = delays(100)[1]
+    columns = {"left": 1.0, "right": 99.0, "cutoff": 99.0}
+    more = IntervalSurv.from_arrays(
+        **{name: np.append(y[name], v) for name, v in columns.items()}, resolution=0, never=None
+    )
+    one, other = (Turnbull().fit(None, each) for each in (more[:-1], more))
+    assert_same_fit(one, other, None, TIMES)
+    assert other.log_likelihood_ == pytest.approx(one.log_likelihood_)
+    assert other.n_iter_ < 2 * one.n_iter_
+
+
 def test_transfusion_aids():
     X, y, reference = shared_data("transfusion_aids")
     y, child = IntervalSurv.from_arrays(y["left"], y["right"], cutoff=X["cutoff"]), X["adult"] == 0

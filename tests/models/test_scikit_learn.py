@@ -43,7 +43,7 @@ class FlatTarget:
         if y is not None:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=float), warn=True)
             time = np.exp(np.arcsinh(y))
-            left, right = time, time if hasattr(self, "strata") else 1.5 * time
+            left, right = time, time if hasattr(self, "ties") else 1.5 * time
             if hasattr(self, "grid"):
                 left, right = np.floor(np.log1p(time)), np.floor(np.log1p(time)) + 1
             y = IntervalSurv.from_arrays(left, right)
@@ -64,7 +64,7 @@ def expected_failures(estimator):
     scattered = {
         "check_estimators_pickle": "It scatters NaN, and partly measured rows are refused."
     }
-    return scattered if hasattr(estimator, "strata") else {}
+    return scattered if hasattr(estimator, "ties") else {}
 
 
 @ignore_data_warnings

@@ -15,6 +15,7 @@ from sksurv_ic import (
     IntervalSurv,
     ParametricSurvival,
     SampledCohortSurvival,
+    SemiparametricSurvival,
     Turnbull,
 )
 from sksurv_ic.compare import logrank_test
@@ -118,3 +119,19 @@ def test_grouped_times_in_units_are_glmers_fit():
     assert_allclose(model.coef_, [-0.03440108, -0.00904196], rtol=1e-4)
     assert_allclose(model.standard_errors_, [0.00577632, 0.00968687], rtol=1e-4)
     assert model.cluster_sd_ == pytest.approx(0.370697, rel=1e-4)
+
+
+def test_strata():
+    # survreg(Surv(time, status) ~ karno + age + celltype + strata(celltype))
+    model = ParametricSurvival(strata="Celltype").fit(DATA[[*X, "Celltype"]], y)
+    assert_allclose(model.coef_, [0.028877677, 0.010052856], atol=1e-6)
+    assert_allclose(model.standard_errors_, [0.00414366, 0.00766076], rtol=1e-4)
+    assert model.log_likelihood_ == pytest.approx(-709.4189068)
+    # coxph(Surv(time, status) ~ trt + karno + age + strata(celltype), ties = "breslow")
+    cox, errors = (
+        np.array([0.2857137, -0.0372246, -0.0117216]),
+        np.array([0.20713, 0.00573, 0.00975]),
+    )
+    model = SemiparametricSurvival(strata="Celltype").fit(DATA[["Treatment", *X, "Celltype"]], y)
+    assert_allclose(model.coef_, [0.3029, -0.0391, -0.0124], atol=5e-5)
+    assert (abs(model.coef_ - cox) < errors / 2).all()

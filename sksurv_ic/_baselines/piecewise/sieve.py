@@ -170,4 +170,4 @@ class PiecesMixin:
         baseline = result.curves.baseline
         self.n_pieces_, self.knots_ = len(baseline.pieces), baseline.pieces.knots.copy()
         self._report_path(result.choice.path)
-        self._report_criteria(len(result.curves.params), sample)
+        self._report_criteria(result.n_parameters, sample)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ..._core.penalties import FirthPrior, NormalPrior
 from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
+from ..._typing import Array
 from .baseline import PILOT, SmoothModel, elevated
 from .parametric import ParametricFitter, can_place_every_time
 from .pilots import choose_pilots, count_refinements, refined_pilot, uniform_model
@@ -48,6 +49,11 @@ class BernsteinResult(ModelResult):
     wider: Fit
     path: pd.DataFrame
     spare: int
+    baseline_cost: float
+
+    @property
+    def n_baseline(self) -> float:
+        return self.baseline_cost
 
     def flexible(self) -> Fit:
         degree = min(self.spare * (self.fit.model.baseline.degree - 1), _HIGHEST_SPARE_DEGREE)
@@ -91,6 +97,16 @@ class BernsteinFitter:
             return self.finish(self.begin(sample, separation=result.coef))
         return result
 
+    @property
+    def fixed(self) -> Array | None:
+        return self.weibull.fixed
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, weibull=self.weibull.holding(coef))
+
+    def simplest(self) -> ParametricFitter:
+        return self.weibull.simplest()
+
     def begin(self, sample: Sample, *args: Any, **options: Any) -> ModelResult:
         return self.weibull.begin(sample, *args, **options)
 
@@ -122,7 +138,8 @@ class BernsteinFitter:
         caveat = weibull.caveat if self.tau is None and not truncated else ""
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
-        return BernsteinResult.of(fit, weibull.separation, wider, path, spare, caveat=caveat)
+        cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
+        return BernsteinResult.of(fit, weibull.separation, wider, path, spare, cost, caveat=caveat)
 
     def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:
         """The problem of the chosen degree, and the pilots to search from."""

@@ -1,8 +1,8 @@
 """Fit a parametric model, with a weak prior where its likelihood has no finite maximum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,16 +51,25 @@ _COLLAPSED = (
 class ParametricFitter:
     """`held` may name "log_slope", which makes the Weibull family the exponential.
 
-    It may also name "coef", and then the one column of the sample is the linear predictor itself.
+    With `fixed` coefficients, it fits the baseline alone.
     """
 
     effect: Effect
     family: Family
     stopping: Stopping
     held: frozenset[str] = frozenset()
+    fixed: Array | None = None
 
     def __call__(self, sample: Sample) -> ModelResult:
         return self.begin(sample)
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, fixed=coef)
+
+    def simplest(self) -> Self:
+        """Separation shows only in a family that absorbs a shift of the linear predictor."""
+        closed: dict[Effect, Family] = {PO: LogLogistic(), PH: Weibull(), AFT: self.family}
+        return self if (own := closed[self.effect]) == self.family else replace(self, family=own)
 
     def begin(
         self, sample: Sample, penalty: Any = None, start: Any = None, separation: Any = None
@@ -70,7 +79,8 @@ class ParametricFitter:
         Passing a `separation`, found by a more flexible model, asks for the prior at once.
         """
         d, cold = sample.X.shape[1], self._starting_model(sample)
-        problem = SmoothProblem(Terms(sample), self.stopping, self.held, penalty=penalty)
+        held = self.held if self.fixed is None else self.held | {"coef"}
+        problem = SmoothProblem(Terms(sample), self.stopping, held, penalty=penalty)
         if penalty:  # it keeps the coefficients finite, so only the shape can run off
             wide = can_place_every_time(sample, self.effect) and not self.held
             steepest = cold.baseline.log_slope + _COLLAPSED_LOG_SLOPE if wide else np.inf
@@ -82,9 +92,7 @@ class ParametricFitter:
             if not _diagnose(problem.holding("coef"), fit, cold)[1]:
                 return ModelResult.of(fit, separation, end=np.inf)
         elif separation is None:
-            # Separation shows only in a family that absorbs a shift of the linear predictor.
-            closed: dict[Effect, Family] = {PO: LogLogistic(), PH: Weibull(), AFT: self.family}
-            probe = closed[self.effect] if d and "coef" not in self.held else self.family
+            probe = self.simplest().family if d and self.fixed is None else self.family
             fit = _fit(problem, cold.with_baseline(family=probe))
             separation, undetermined = _diagnose(problem, fit, cold)
             if probe != self.family and not separation.any():
@@ -111,7 +119,8 @@ class ParametricFitter:
             origin, spread = np.log(share @ typical), 1.0
         location = -np.log(share[sample.event].sum())
         baseline = SmoothBaseline(self.family, origin, location, -np.log(spread), np.ones(1))
-        return Model(self.effect, np.full(sample.X.shape[1], 1.0 * ("coef" in self.held)), baseline)
+        coef = np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed
+        return Model(self.effect, coef, baseline)
 
 
 def can_place_every_time(sample: Sample, effect: Effect) -> bool:

@@ -4,7 +4,7 @@ One runs from a left end or cutoff to the very next right end or entry time. Mov
 one of the first two to the right, or one of the others to the left, never lowers the likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -78,6 +78,27 @@ class Innermost:
         """For each interval, the rows whose cutoff is later and whose event is earlier."""
         cut = self.cut >= 0
         return self.covering(self.high[cut], self.cut[cut])
+
+    def deserted(self) -> Array:
+        """The late intervals that no row with an earlier event could show, given the cutoffs.
+
+        The NPMLE puts all of its mass from such an interval on, whatever the earlier rows say.
+        """
+        earlier, possible = self.known_to_be_earlier(), self.covering(self.low, self.high) > 0
+        if (self.cut < 0).any() or not earlier.any():
+            return np.zeros(0, dtype=int)
+        deserted = np.flatnonzero(possible & (earlier == 0))
+        return deserted[deserted > earlier.argmax()]
+
+    def completed(self, breaks: Array) -> Self:
+        """For a curve that reaches zero before each break and at the end; later rows enter anew."""
+        run = np.searchsorted(breaks, self.cut)
+        start, last = np.append(0, breaks).astype(int)[run], np.zeros(len(breaks) + 1, dtype=int)
+        np.maximum.at(last, run, self.high)
+        entered, low = np.maximum([self.entered, self.low], start)
+        return replace(
+            self, entered=entered, low=low, cut=np.where(self.cut < last[run], self.cut, -1)
+        )
 
     def keeping(self, kept: Array) -> Self:
         """The same rows, among the `kept` intervals alone."""

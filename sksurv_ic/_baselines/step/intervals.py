@@ -129,7 +129,7 @@ class _BoundSearch:
 
     def _design_effect(self, time: float) -> float:
         sample = self._sample
-        if sample.cluster is None:
+        if sample.cluster is None or not sample.cluster.any():
             return 1.0
         direction = self._best.solve(1.0 * ((self._start < self._right) & (self._right <= time)))
         slopes = self._best.at.row_slopes(direction, len(sample.weight))

@@ -78,7 +78,8 @@ def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
 
 
 def _end_of_thin_fall(sample: Sample, places: Innermost, jumps: Array) -> float:
-    start = float(sample.entry.min())
+    if (start := float(sample.entry.min())) == sample.entry.max():
+        return start
     survivors = places.covering(places.entered, places.low, sample.weight)
     thin = survivors < min(_THIN_SURVIVORS, survivors.max() / 4)
     thin[survivors.argmax() :] = False

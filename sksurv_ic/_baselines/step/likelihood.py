@@ -14,7 +14,7 @@ from scipy import sparse
 from ..._core.effects import Effect
 from ..._core.loss import BEFORE, ETA, WITHIN
 from ..._core.sample import Sample
-from ..._core.solvers.chain import ChainInformation, tail_sums
+from ..._core.solvers.chain import ChainInformation, Chains
 from ..._core.terms import BLOCK_SIZE, likelihood_terms
 from ..._typing import Array
 from .innermost import Innermost
@@ -37,6 +37,7 @@ class StepLikelihood:
     ends: Array
     n_events: int
     needed: Array
+    chains: Chains
     precision: float = 0.0
 
     @classmethod
@@ -48,7 +49,8 @@ class StepLikelihood:
         ends = np.column_stack([terms.left[order], terms.last_seen[order].astype(int)])
         needed = np.bincount(places.low[places.high == places.low + 1], minlength=len(places)) > 0
         X, weight = sample.X.take(row, axis=0), terms.weight[order]
-        return cls(effect, X, offset[row], weight, row, ends, event.sum(), needed)
+        chains = Chains(np.array([0, len(places)]))
+        return cls(effect, X, offset[row], weight, row, ends, event.sum(), needed, chains)
 
     def __call__(self, params: Array) -> "StepPoint":
         return StepPoint(self, params)
@@ -60,7 +62,7 @@ class StepPoint:
     def __init__(self, terms: StepLikelihood, params: Array) -> None:
         self.terms, self.needed = terms, terms.needed
         d, n, n_events = terms.X.shape[1], len(terms.row), terms.n_events
-        self._coef, self._levels = params[:d], np.append(0.0, np.cumsum(params[d:]))
+        self._coef, self._levels = params[:d], terms.chains.levels(params[d:])
         before, after = self._levels[terms.ends.T]
         within = after[:n_events] - before[:n_events]
         self.log_likelihood = self.value = -np.inf
@@ -94,12 +96,13 @@ class StepPoint:
     def gradient(self) -> Array:
         by_level = np.bincount(self.terms.ends.ravel(), self._slope.ravel(), len(self._levels))
         by_coef = self._eta_slope @ self.terms.X - self.terms.precision * self._coef
-        return np.concatenate([by_coef, tail_sums(by_level)])
+        return np.concatenate([by_coef, self.terms.chains.tail_sums(by_level)])
 
     def information(self, working: Array) -> ChainInformation:
         """Minus the Hessian in the coefficients and the `working` jumps."""
         X, n_events = self.terms.X, self.terms.n_events
-        ends, size = np.append(0, np.cumsum(working))[self.terms.ends], working.sum() + 1
+        chains, level = self.terms.chains.keeping(working)
+        ends, size = level[self.terms.ends], working.sum() + 1
         corner = self.terms.precision * np.eye(X.shape[1]) - (X.T * self._eta_curvature) @ X
         cross = np.zeros((size, 0))
         if X.shape[1]:
@@ -107,7 +110,7 @@ class StepPoint:
             cross = -(sparse.csc_array(by_term, shape=(size, len(X))) @ X)
         diagonal = -np.bincount(ends.ravel(), self._curvature.ravel(), size)
         low, high = ends[:n_events].T
-        return ChainInformation(corner, cross, diagonal, low, high, self._edge).compacted()
+        return ChainInformation(chains, corner, cross, diagonal, low, high, self._edge).compacted()
 
     def row_values(self, n_rows: int) -> Array:
         """The rows' log-likelihoods, without their weights."""
@@ -116,7 +119,7 @@ class StepPoint:
     def row_slopes(self, direction: Array, n_rows: int) -> Array:
         """The slopes of the rows' weighted log-likelihoods along a direction."""
         d = len(self._coef)
-        moved = np.append(0.0, np.cumsum(direction[d:]))[self.terms.ends]
+        moved = self.terms.chains.levels(direction[d:])[self.terms.ends]
         slopes = self._eta_slope * (self.terms.X @ direction[:d])
         slopes += (self._slope * moved).sum(axis=1)
         return np.bincount(self.terms.row, slopes, n_rows)

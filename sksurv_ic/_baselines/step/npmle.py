@@ -49,12 +49,12 @@ class NpmleResult(Result):
     trusted_from: float
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
-        """The inverse information's block is the inverse curvature of the profile likelihood."""
+        root = coefficient_root(self.fit, self.sensitivity)
+        return root, self.intervals(root, sample)
+
+    def intervals(self, root: Array, sample: Sample) -> CurveIntervals:
+        """Given the root of the coefficients' covariance."""
         d, steps_of = len(self.coef), self.drawn.problem.steps
-        root = symmetric_root(self.sensitivity[:d])
-        if sample.cluster is not None and d:
-            influence = [self.fit.at.row_slopes(each, len(sample)) for each in self.sensitivity.T]
-            root = cluster_robust_root(np.array(influence), sample.cluster)
         columns = self.sensitivity if self.drawn is self.fit else _sensitivity(self.drawn)
         moves = DIFFERENCE_STEP * columns @ np.linalg.solve(columns[:d], root)
         perturbed = [
@@ -62,8 +62,8 @@ class NpmleResult(Result):
             for params in self.drawn.params + moves.T
         ]
         pooled = pool_early_entries(sample.take(sample.cutoffs <= self.conditional(sample).end))
-        settings = (self._regularity(), self.fitter.n_jobs)
-        return root, LikelihoodRatioIntervals(pooled, self.curves, perturbed, *settings)
+        settings = self._regularity(), self.fitter.n_jobs
+        return LikelihoodRatioIntervals(pooled, self.curves, perturbed, *settings)
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]
@@ -82,7 +82,11 @@ class NpmleResult(Result):
         covered = int(np.count_nonzero(places.covering(places.low, places.high)))
         if (rows := self.fit.problem.sample).cutoff is not None:  # cutoffs are no visits
             covered = min(covered, len(np.unique(rows.right[rows.right < rows.cutoff])) or covered)
-        return min(max(len(steps.jumps) / covered, np.mean(steps.left == steps.right)), 1.0)
+        shares = (
+            len(steps.jumps) / max(covered, 1),
+            np.mean(steps.left == steps.right) if covered else 1.0,
+        )
+        return min(max(shares), 1.0)
 
 
 def _refit_baseline(
@@ -98,28 +102,38 @@ class NpmleFitter:
     stopping: Stopping
     n_jobs: int | None
 
-    def _maximum(self, sample: Sample) -> StepFit:
-        """The share past the last cutoff is 0, unless the features' effects clearly say more."""
-        effect = self.effect if sample.X.size else PH  # without features the effects agree
-        fit = StepProblem(sample, effect).fit(None, self.stopping)
-        if sample.X.size and sample.cutoffs.max() < np.inf:
-            free = StepProblem(sample, effect, complete=False).fit(None, self.stopping)
+    def __call__(self, sample: Sample) -> NpmleResult:
+        def problem(effect: Effect, complete: bool) -> StepProblem:
+            return StepProblem(sample, effect, None, complete)
+
+        return self.finish(*self.maximize(problem, [sample]))
+
+    def maximize(self, problem: Any, samples: list[Sample]) -> tuple[StepFit, Array, str, Array]:
+        """The fit of `problem(effect, complete)`, any separation and caveat, and the sensitivity.
+
+        The share past the last cutoff is 0, unless the features' effects clearly say more.
+        """
+        d, caveat = samples[0].X.shape[1], ""
+        effect = self.effect if d else PH  # without features the effects agree
+        fit = problem(effect, True).fit(None, self.stopping)
+        if d and any(sample.cutoffs.max() < np.inf for sample in samples):
+            free = problem(effect, False).fit(None, self.stopping)
             finite = (
                 free.converged
-                and not find_separation(sample, free.last_step[: len(fit.coef)]).any()
+                and not find_separation(free.problem.sample, free.last_step[:d]).any()
             )
-            if finite and free.log_likelihood > fit.log_likelihood + _CLEAR_GAIN:
-                return free
-        return fit
-
-    def __call__(self, sample: Sample) -> NpmleResult:
-        fit, caveat = self._maximum(sample), ""
-        problem, sensitivity = fit.problem, _sensitivity(fit)
-        separation, flat = _diagnose(fit, symmetric_root(sensitivity[: len(fit.coef)]))
+            fit = free if finite and free.log_likelihood > fit.log_likelihood + _CLEAR_GAIN else fit
+        sensitivity = _sensitivity(fit)
+        separation, flat = _diagnose(fit, symmetric_root(sensitivity[:d]))
         if separation.any() or flat:
-            fit = problem.fit(None, self.stopping, precision=COEF_PRIOR_SD**-2)
-            sensitivity = _sensitivity(fit)
-            caveat = _UNDETERMINED * (not separation.any())
+            fit = fit.problem.fit(None, self.stopping, precision=COEF_PRIOR_SD**-2)
+            sensitivity, caveat = _sensitivity(fit), _UNDETERMINED * (not separation.any())
+        return fit, separation, caveat, sensitivity
+
+    def finish(
+        self, fit: StepFit, separation: Array, caveat: str, sensitivity: Array
+    ) -> NpmleResult:
+        problem, sample = fit.problem, fit.problem.sample
         drawn = _steady_start(fit, self.stopping)
         start, fall = curve_start(sample, trusted := trusted_from(drawn))
         if not fall and (fall_ends := trusted if drawn is fit else trusted_from(fit)) > start:
@@ -137,7 +151,7 @@ class NpmleFitter:
 def _steady_start(fit: StepFit, stopping: Stopping) -> StepFit:
     """The fit itself or, if that makes a real difference, a baseline with early entries pooled."""
     sample = fit.problem.sample
-    if (pooled := pool_early_entries(sample)) is sample:
+    if not sample.event.any() or (pooled := pool_early_entries(sample)) is sample:
         return fit
     held = fit.problem.on(pooled.without_features(), pooled.X @ fit.coef)
     other = held.fit(held.jumps_near(fit.steps), stopping)
@@ -151,17 +165,20 @@ def _steady_start(fit: StepFit, stopping: Stopping) -> StepFit:
 
 
 def _trusted_until(problem: StepProblem) -> float:
-    """The last cutoff, or the last before a place that no row with an earlier event could show.
-
-    The NPMLE puts all of its mass from such a place on, whatever the earlier rows say.
-    """
+    """The last cutoff, or the last before a deserted place."""
     places, cutoffs = problem.everywhere, problem.sample.cutoffs
-    earlier, possible = places.known_to_be_earlier(), places.covering(places.low, places.high) > 0
-    deserted = np.flatnonzero(possible & (earlier == 0))
-    deserted = deserted[deserted > earlier.argmax()]
-    if cutoffs.max() == np.inf or not (deserted.size and earlier.any()):
-        return cutoffs.max()
-    return cutoffs[places.cut <= deserted[0]].max()
+    if cutoffs.max() == np.inf:
+        return np.inf
+    return cutoffs[places.cut <= places.deserted().min(initial=len(places))].max()
+
+
+def coefficient_root(fit: StepFit, sensitivity: Array) -> Array:
+    """The inverse information's block is the inverse curvature of the profile likelihood."""
+    sample, d = fit.problem.sample, len(fit.coef)
+    if sample.cluster is None or not d:
+        return symmetric_root(sensitivity[:d])
+    influence = [fit.at.row_slopes(each, len(sample)) for each in sensitivity.T]
+    return cluster_robust_root(np.array(influence), sample.cluster)
 
 
 def _sensitivity(fit: StepFit) -> Array:
@@ -183,11 +200,11 @@ class StepResultsMixin:
     """The results that the two estimators with a step baseline share."""
 
     _has_steps = True
-    _end: float
 
     def _report(self, result: NpmleResult, sample: Sample) -> None:
         steps = result.drawn.steps
-        seen = (result.start < steps.right) & (steps.right <= self._end)
+        end = result.conditional(sample).end
+        seen = (result.start < steps.right) & (steps.right <= end)
         self.support_ = np.column_stack([steps.left[seen], steps.right[seen]])
         self.probabilities_, self.trusted_from_ = drops(steps.jumps[seen]), result.trusted_from
-        self.probabilities_ /= self.probabilities_.sum() if self._end < np.inf else 1.0
+        self.probabilities_ /= self.probabilities_.sum() if end < np.inf else 1.0

@@ -73,7 +73,8 @@ class StepProblem:
     event that came earlier than it had to, given its cutoff, bounds a jump as a survivor does.
 
     If every row has a cutoff, a `complete` baseline falls to zero by the last. Without features
-    that loses nothing, since only F(t) / F(last cutoff) is determined.
+    that loses nothing, since only F(t) / F(last cutoff) is determined. The rows on either side of
+    a deserted place are then apart, and to fit them so saves a long slide to the boundary.
     """
 
     def __init__(
@@ -83,8 +84,8 @@ class StepProblem:
         self.everywhere = everywhere = Innermost.of(sample)
         useful = everywhere.covering(everywhere.low, everywhere.high) > 0
         if complete and (everywhere.cut >= 0).all():
-            cut = np.where(everywhere.cut < everywhere.high.max(), everywhere.cut, -1)
-            everywhere = replace(everywhere, cut=cut)
+            plain = offset is None and not sample.X.size
+            everywhere = everywhere.completed(everywhere.deserted() if plain else np.zeros(0))
         bounded = (
             everywhere.covering(everywhere.entered, everywhere.low)
             + everywhere.known_to_be_earlier()

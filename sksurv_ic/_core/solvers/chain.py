@@ -2,20 +2,24 @@
 
 In terms of the levels (the running sums of the jumps, with level 0 fixed at zero) it is a
 diagonal plus a graph's Laplacian, with an edge for each interval between the levels at its two
-ends. Vectors that come in and go out hold the coefficients and then the jumps.
+ends. Under strata the levels start again from level 0 in each chain, so the matrix is banded.
+Vectors that come in and go out hold the coefficients and then the jumps.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, cho_solve_banded, cholesky_banded
+from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
+from scipy.linalg.lapack import dpbtrf, dpbtrs
 
 from ..._typing import Array
-from .conjugate_gradients import conjugate_gradients
+from .conjugate_gradients import Operator, conjugate_gradients
+from .dense import solve_root
 
 # Up to here a Cholesky factor costs less than setting up the iteration.
 _ALWAYS_DENSE_LEVELS = 400
@@ -27,9 +31,43 @@ _MOST_DENSE_LEVELS = 3000
 _COARSE_LEVELS = 256
 
 
-def tail_sums(values: Array) -> Array:
-    """From values per level to values per jump: a jump raises every later level."""
-    return np.cumsum(values[:0:-1], axis=0)[::-1]
+@dataclass(frozen=True)
+class Chains:
+    """Runs of jumps. `firsts` has the first jump of each, and then the number of all."""
+
+    firsts: Array
+
+    def levels(self, jumps: Array) -> Array:
+        """The running sums within each chain, after level 0."""
+        levels = np.zeros(len(jumps) + 1, jumps.dtype)
+        for first, end in pairwise(self.firsts.tolist()):
+            jumps[first:end].cumsum(out=levels[first + 1 : end + 1])
+        return levels
+
+    def tail_sums(self, values: Array) -> Array:
+        """From values per level to values per jump, which raises its chain's later levels."""
+        sums = np.empty(len(values) - 1)
+        for first, end in pairwise(self.firsts.tolist()):
+            values[end:first:-1].cumsum(out=sums[first:end][::-1])
+        return sums
+
+    @cached_property
+    def first(self) -> Array:
+        """For each jump, the first of its chain."""
+        return np.repeat(self.firsts[:-1], np.diff(self.firsts))
+
+    @cached_property
+    def below(self) -> Array:
+        """For each jump, the level that it starts from."""
+        jumps = np.arange(self.firsts[-1])
+        return jumps * (jumps > self.first)
+
+    def keeping(self, kept: Array) -> tuple[Self, Array]:
+        """The chains of the `kept` jumps, and what each level becomes in them."""
+        level = np.append(0, np.cumsum(kept))
+        chains = type(self)(level[self.firsts])
+        level[1:] *= level[1:] > level[self.first]
+        return chains, level
 
 
 def covering_sums(low: Array, high: Array, values: Array, n_jumps: int) -> Array:
@@ -45,6 +83,7 @@ class ChainInformation:
     Each edge runs from level `low` to `high`, and has this `curvature`.
     """
 
+    chains: Chains
     corner: Array
     cross: Array
     diagonal: Array
@@ -69,12 +108,13 @@ class ChainInformation:
         """The information when only the `kept` jumps can move."""
         if kept.all():
             return self
-        starts, level = np.flatnonzero(np.append(True, kept)), np.append(0, np.cumsum(kept))
+        starts, (chains, level) = np.flatnonzero(np.append(True, kept)), self.chains.keeping(kept)
         low, high = level[self.low], level[self.high]
         apart = low < high
-        cross, diagonal = (np.add.reduceat(part, starts) for part in (self.cross, self.diagonal))
+        cross = np.add.reduceat(self.cross * (level > 0)[:, None], starts)
+        diagonal = np.add.reduceat(self.diagonal * (level > 0), starts)
         edges = low[apart], high[apart], self.curvature[apart]
-        return type(self)(self.corner, cross, diagonal, *edges)
+        return type(self)(chains, self.corner, cross, diagonal, *edges)
 
     def damped(self, amount: float) -> Self:
         """More curved in every direction, and positive definite for a large enough amount."""
@@ -84,8 +124,8 @@ class ChainInformation:
 
     def with_curvature(self, more: Array) -> Self:
         """With this much more curvature in each jump."""
-        jumps = np.arange(self.n_jumps)
-        low, high = np.append(self.low, jumps), np.append(self.high, jumps + 1)
+        low = np.append(self.low, self.chains.below)
+        high = np.append(self.high, np.arange(self.n_jumps) + 1)
         return replace(self, low=low, high=high, curvature=np.append(self.curvature, more))
 
     @cached_property
@@ -93,30 +133,31 @@ class ChainInformation:
         """A positive stand-in for the diagonal in terms of the jumps."""
         # Running sums would let one very curved jump drown all later ones in round-off.
         across, low, high, curvature = self._short_and_long
-        spanning = covering_sums(low, high, curvature, self.n_jumps)
-        total = np.abs(across + spanning) + np.abs(tail_sums(self.diagonal))
+        spanning = covering_sums(
+            np.maximum(low, self.chains.first[high - 1]), high, curvature, self.n_jumps
+        )
+        total = np.abs(across + spanning) + np.abs(self.chains.tail_sums(self.diagonal))
         total = total + 1e-14 * np.abs(spanning).max(initial=0.0)
         return np.where(total > 0, total, 1e-14 * total.max(initial=0.0) + 1e-100)
 
     def __matmul__(self, vector: Array) -> Array:
         d = len(self.corner)
-        product = self._times_levels(np.concatenate([vector[:d], np.cumsum(vector[d:])]))
-        return np.concatenate([product[:d], np.cumsum(product[d:][::-1])[::-1]])
+        product = self._times_levels(np.append(vector[:d], self.chains.levels(vector[d:])[1:]))
+        return np.append(product[:d], self.chains.tail_sums(np.append(0.0, product[d:])))
 
     def solve(self, target: Array) -> Array:
         """The inverse times a vector. Raises LinAlgError unless the matrix is positive definite."""
-        d = len(self.corner)
+        d, linked = len(self.corner), self.chains.below[1:] > 0
         by_level = target.copy()
-        by_level[d:-1] -= target[d + 1 :]
-        affordable = np.sqrt(_MOST_DENSE_CELLS_PER_EDGE * len(self.curvature))
-        if self.n_jumps <= np.clip(affordable, _ALWAYS_DENSE_LEVELS, _MOST_DENSE_LEVELS):
-            solution = self._dense_inverse(by_level)
+        by_level[d:-1] -= target[d + 1 :] * linked
+        if self._banded_inverse:
+            solution = self._banded_inverse(by_level)
         else:
             operators = self._times_levels, self._precondition
             solution, positive = conjugate_gradients(*operators, by_level, 1e-7)
             if not positive:
                 raise LinAlgError("The information is not positive definite.")
-        solution[d + 1 :] = np.diff(solution[d:])
+        solution[d + 1 :] -= solution[d:-1] * linked
         return solution
 
     @cached_property
@@ -142,18 +183,38 @@ class ChainInformation:
         return np.concatenate([self.corner @ coef + levels @ self.cross, product[1:]])
 
     @cached_property
-    def _dense_inverse(self) -> Callable[[Array], Array]:
+    def _banded_inverse(self) -> Operator | None:
+        """None if the band has too many cells."""
         size, low, high, curvature = self.n_jumps + 1, self.low, self.high, self.curvature
-        joined = np.bincount(low * size + high, curvature, size**2).reshape(size, size)
-        joined = joined + joined.T
-        return self._inverse(np.diag(self.diagonal + joined.sum(axis=0)) - joined, self.cross)
+        offset = (high - low) * (low > 0)
+        width, affordable = offset.max(initial=0) + 1, _MOST_DENSE_CELLS_PER_EDGE * len(curvature)
+        if size * width > min(max(affordable, _ALWAYS_DENSE_LEVELS**2), _MOST_DENSE_LEVELS**2):
+            return None
+        band = -np.bincount(low * width + offset, curvature, size * width).reshape(size, width).T
+        band = band.astype(float, copy=False)
+        band[0] = (
+            self.diagonal + np.bincount(low, curvature, size) + np.bincount(high, curvature, size)
+        )
+        return self._inverse(band[:, 1:], self.cross)
 
-    def _inverse(self, levels: Array, cross: Array) -> Callable[[Array], Array]:
-        d = len(self.corner)
-        matrix = np.empty((d + len(levels) - 1,) * 2)
-        matrix[:d, :d], matrix[:d, d:], matrix[d:, d:] = self.corner, cross[1:].T, levels[1:, 1:]
-        factor = cho_factor(matrix, check_finite=False)  # it reads the upper triangle
-        return lambda vector: cho_solve(factor, vector, check_finite=False)
+    def _inverse(self, band: Array, cross: Array) -> Operator:
+        """From the levels' lower band and their cross terms, by the Schur complement."""
+        d, (factor, failed) = len(self.corner), dpbtrf(band, lower=True)
+        if failed:
+            raise LinAlgError("The information is not positive definite.")
+
+        def solve_levels(target: Array) -> Array:
+            return dpbtrs(factor, target, lower=True)[0] if target.size else target
+
+        moves = solve_levels(cross[1:])
+        root = np.linalg.cholesky(self.corner - cross[1:].T @ moves).T
+
+        def inverse(target: Array) -> Array:
+            coef = target[:d] - target[d:] @ moves
+            coef = solve_root(root, solve_root(root, coef, transposed=True)) if d else coef
+            return np.concatenate([coef, solve_levels(target[d:]) - moves @ coef])
+
+        return inverse
 
     @cached_property
     def _precondition(self) -> Callable[[Array], Array]:
@@ -173,7 +234,10 @@ class ChainInformation:
         difference, curvature = hats[high] - hats[low], np.append(curvature, across)
         coarse = difference.T @ (difference * curvature[:, None])
         coarse += hats.T @ (hats * self.diagonal[:, None])
-        coarse_inverse = self._inverse(coarse.toarray(), hats.T @ self.cross)
+        lower = sparse.tril(coarse[1:, 1:])
+        band = np.zeros((n_coarse, n_coarse))
+        band[lower.row - lower.col, lower.col] = lower.data
+        coarse_inverse = self._inverse(band, hats.T @ self.cross)
         spread = hats[1:, 1:]
         gather = spread.T.tocsr()
 

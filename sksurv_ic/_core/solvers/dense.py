@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, starmap
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cholesky
@@ -30,6 +31,14 @@ class DenseNewton(StepRule):
     ) -> None:
         self.free, self.nonsmooth = free, nonsmooth
         self.simplexes = [simplex for simplex in simplexes if len(simplex) > 1]
+
+    def joined(self, rules: list[Any], places: list[Array]) -> "DenseNewton":
+        """The rule for several problems, whose parameters lie at these places and may overlap."""
+        pairs = list(zip(rules, places, strict=True))
+        free = np.unique(np.hstack([place[rule.free] for rule, place in pairs]))
+        return DenseNewton(
+            free, [place[s] for rule, place in pairs for s in rule.simplexes], self.nonsmooth
+        )
 
     def step(self, params: Array, at: Evaluation, damping: int) -> Array:
         step, side = np.zeros_like(params), np.ones_like(params)

@@ -33,10 +33,12 @@ class Evaluation(NamedTuple):
     def zeros(cls, size: int) -> Self:
         return cls(0.0, np.zeros(size), np.zeros((size, size)))
 
-    def plus(self, value: float, gradient: Any, hessian: Any, where: slice = _ALL) -> Self:
+    def plus(self, value: float, gradient: Any, hessian: Any, where: Any = _ALL) -> Self:
         """With a function of the parameters `where` added. The arrays change in place."""
         self.gradient[where] += gradient
-        self.hessian[where, where] += hessian
+        self.hessian[(where, where) if isinstance(where, slice) else np.ix_(where, where)] += (
+            hessian
+        )
         return self._replace(value=self.value + value)
 
     def with_normal_prior(self, deviation: Array, precision: Any, where: slice = _ALL) -> Self:

@@ -4,6 +4,7 @@ Only a few of those constraints bind, so they are added as they are found to be 
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,20 +21,31 @@ _CAUTIOUS_ABOVE_GAIN, _CAUTIOUS_STEP = 0.5, 0.99
 
 
 class NonNegativeHazards(DenseNewton):
-    def __init__(self, X: Array, free: Array) -> None:
+    """`groups` pairs rows of X with the positions of the rates that apply to them."""
+
+    def __init__(self, free: Array, groups: list[tuple[Array, Array]]) -> None:
         super().__init__(free)
-        self._X = X
+        self.groups = groups
+
+    def joined(self, rules: list[Any], places: list[Array]) -> DenseNewton:
+        pairs = zip(rules, places, strict=True)
+        groups = [(X, place[rates]) for rule, place in pairs for X, rates in rule.groups]
+        return NonNegativeHazards(super().joined(rules, places).free, groups)
 
     def feasible(self, start: Array) -> Array:
         """With any rate that is too low for some row raised."""
-        coef, rates = np.split(start, [self._X.shape[1]])
-        return np.concatenate([coef, np.maximum(rates, _STARTING_MARGIN - (self._X @ coef).min())])
+        params = start.copy()
+        for X, rates in self.groups:
+            params[rates] = np.maximum(
+                start[rates], _STARTING_MARGIN - (X @ start[: X.shape[1]]).min()
+            )
+        return params
 
     def first_length(self, params: Array, step: Array, gain: float) -> float:
         return _CAUTIOUS_STEP if gain > _CAUTIOUS_ABOVE_GAIN else 1.0
 
     def step(self, params: Array, at: Evaluation, damping: int) -> Array:
-        X, free, d, gradient = self._X, self.free, self._X.shape[1], at.gradient[self.free]
+        free, gradient = self.free, at.gradient[self.free]
         ridge = _DAMPING_PER_SLOPE * np.abs(gradient) / np.maximum(np.abs(params[free]), 1.0)
         information = np.diag(ridge) - at.hessian[np.ix_(free, free)]
         diagonal = np.abs(np.diag(information))
@@ -42,15 +54,18 @@ class NonNegativeHazards(DenseNewton):
         solve = partial(solve_root, root)
         unbounded = params.copy()
         unbounded[free] += solve(solve(gradient, transposed=True))
-        trial, found, units = unbounded.copy(), {}, np.eye(len(params) - d)
+        trial = unbounded.copy()
+        found: dict[tuple[int, int], Array] = {}
         while True:
-            eta = X @ trial[:d]
-            row = int(eta.argmin())
-            negative = np.flatnonzero(trial[d:] + eta[row] < -_SLACK)
-            broken = [k for k in negative if (row, k) not in found]
-            if not broken:
-                return np.append(trial[:d], np.maximum(trial[d:], -eta[row])) - params
-            found.update({(row, k): np.concatenate([X[row], units[k]]) for k in broken})
+            n_found = len(found)
+            for X, rates in self.groups:
+                eta = X @ trial[: X.shape[1]]
+                row = int(eta.argmin())
+                for k in rates[trial[rates] + eta[row] < -_SLACK]:
+                    found[row, k] = np.bincount([*range(X.shape[1]), k], [*X[row], 1], len(params))
+                trial[rates] = np.maximum(trial[rates], -eta[row])
+            if len(found) == n_found:
+                return trial - params
             limits = np.array(list(found.values()))
             normals = solve(limits[:, free].T, transposed=True)
             trial[free] = unbounded[free] + solve(_shortest_vector(normals, -limits @ unbounded))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin, SieveResult
+from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.estimator import SmoothCurvesMixin
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
@@ -20,7 +21,9 @@ _NEARLY_BOUND = 0.25
 
 
 @dataclass(eq=False, repr=False)
-class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimator):
+class AdditiveHazardsSurvival(
+    PiecesMixin, SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator
+):
     """The model ``hazard(t | x) = baseline(t) + coef @ (x - reference)``.
 
     The baseline hazard is constant on pieces of time. No training row may have a negative hazard
@@ -49,6 +52,9 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the search, the profile and the bootstrap. Results do not depend on it.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a baseline of their own.
+        Each attribute that describes the baseline is then a dict by stratum.
 
     Attributes
     ----------
@@ -84,6 +90,8 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
         The earliest entry. Predicted curves are conditional on reaching it.
     cutoff_ : float
         Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -118,8 +126,14 @@ class AdditiveHazardsSurvival(PiecesMixin, SmoothCurvesMixin, RegressionEstimato
                 OutlierWarning,
             )
 
-    def _report_left_out(self, result: SieveResult, rows: Sample) -> None:
-        negative = result.curves.baseline.rates.min() + self._transform(rows.X) @ result.coef < 0
+    def _report_left_out(self, result: Any, rows: Sample) -> None:
+        parts = (
+            [result] * len(rows)
+            if rows.stratum is None
+            else [result.parts[k] for k in rows.stratum]
+        )
+        lowest = np.array([part.curves.baseline.rates.min() for part in parts])
+        negative = lowest + self._transform(rows.X) @ result.coef < 0
         if negative.any():
             warn(
                 f"The features of {name_rows(rows.row[negative])} lie so far out that keeping the "

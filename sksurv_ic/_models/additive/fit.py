@@ -1,7 +1,7 @@
 """Fit the additive hazards model."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from ..._core.model import Model
 from ..._core.penalties import WEAK_COEF_PRIOR, MadeUpSubject
 from ..._core.sample import Sample
 from ..._core.separation import find_separation
-from ..._core.solvers.newton import StepRule, Stopping
+from ..._core.solvers.dense import DenseNewton
+from ..._core.solvers.newton import Stopping
 from ..._core.terms import Terms
 from ..._typing import Array
 from .constraints import NonNegativeHazards
@@ -28,16 +29,18 @@ _ANCHOR_WEIGHT = 0.01
 @dataclass(frozen=True)
 class AdditiveProblem(PiecesProblem):
     unit: float = 1.0
+    fixed: Array | None = None
 
     def starts(self, pieces: Pieces, earlier: Model[Any] | None) -> list[Model[Any]]:
-        coef, rates = np.zeros(self.sample.X.shape[1]), np.ones(len(pieces))
+        coef = np.zeros(self.sample.X.shape[1]) if self.fixed is None else self.fixed
+        rates = np.ones(len(pieces))
         if earlier is not None:
             coef = earlier.coef
             rates = pieces.rates_from(earlier.baseline.pieces, earlier.baseline.rates)
         return [Model(AdditiveHazards(), coef, AdditiveBaseline(pieces, rates, self.unit))]
 
-    def rule(self, model: Model[Any]) -> StepRule:
-        return NonNegativeHazards(self.sample.X, self.free(model))
+    def rule(self, model: Model[Any]) -> DenseNewton:
+        return NonNegativeHazards(self.free(model), [(self.sample.X, model.positions({"rates"}))])
 
     def _least_precision(self, model: Model[Any]) -> Array:
         """A piece without events has no curvature. Its rate is not far above the others."""
@@ -53,12 +56,22 @@ class AdditiveFitter:
     sieve: Sieve
     stopping: Stopping
     unit: float
+    fixed: Array | None = None
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, fixed=coef)
+
+    def simplest(self) -> Self:
+        return replace(self, sieve=replace(self.sieve, knots=np.zeros(0)))
 
     def __call__(self, sample: Sample) -> SieveResult:
         problem = AdditiveProblem(Terms(sample, left_apart=False), self.stopping, unit=self.unit)
         if (end := sample.cutoffs.max()) < np.inf:
             anchor = MadeUpSubject(0.0, end, _ANCHOR_WEIGHT * sample.subject_weight)
             problem = problem.with_priors(anchor=anchor)
+        if self.fixed is not None:
+            choice = self.sieve.choose(replace(problem.holding("coef"), fixed=self.fixed))
+            return SieveResult.of(choice.fit, 0 * self.fixed, choice)
         constant = problem.solve(Pieces(np.zeros(0)), None, _PROBE_TOLERANCE / sample.weight.sum())
         root = inverse_root(-constant.at.hessian, LEAST_PRECISION)[:-1]
         if (separation := find_separation(sample, root=root)).any():

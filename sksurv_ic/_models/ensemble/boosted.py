@@ -147,8 +147,8 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     def _fit(self, sample: Sample) -> Curves:
         unit = sample.subject_weight  # l2_regularization counts in subjects
         sample = replace(sample, weight=sample.weight / unit)
-        held = frozenset(["coef"])  # the predictor enters the baseline's fit as an offset
-        pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, held)
+        unit_coef = np.ones(1)  # the predictor enters the baseline's fit as an offset
+        pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=unit_coef)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         fit_baseline, trees = BernsteinFitter(pilot), self._tree_settings(sample.weight.sum())
         share = self.validation_fraction if self.early_stopping else None

@@ -68,6 +68,9 @@ class BernsteinSurvival(PenalisedEstimator):
         Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
     n_jobs : int, optional
         Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a baseline of their own.
+        Each attribute that describes the baseline is then a dict by stratum.
     alpha : float, default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
@@ -112,6 +115,8 @@ class BernsteinSurvival(PenalisedEstimator):
         The earliest entry. Predicted curves are conditional on reaching it.
     cutoff_ : float
         Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -168,12 +173,12 @@ class BernsteinSurvival(PenalisedEstimator):
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
         wanted = self.tau is None if self.bias_reduction == "auto" else self.bias_reduction
         reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
-        held = frozenset(["coef"] * fixed)
-        weibull = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, held)
+        coef = np.ones(1) if fixed else None  # the one column is then the linear predictor
+        weibull = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=coef)
         return BernsteinFitter(weibull, degrees, self.selection, self.tau, self.n_jobs, reduce_bias)
 
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.weights_ = result.curves.baseline.weights.copy()
         self.degree_ = len(self.weights_) - 1
         self._report_path(result.path)
-        self._report_criteria(result.path["n_parameters"][result.path["selected"]].item(), sample)
+        self._report_criteria(result.n_parameters, sample)

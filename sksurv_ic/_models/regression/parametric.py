@@ -56,6 +56,9 @@ class ParametricSurvival(PenalisedEstimator):
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile and the bootstrap.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a baseline of their own.
+        Each attribute that describes the baseline is then a dict by stratum.
     alpha : float, default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
@@ -96,6 +99,8 @@ class ParametricSurvival(PenalisedEstimator):
         The earliest entry. Predicted curves are conditional on reaching it.
     cutoff_ : float
         Predicted curves are conditional on an event by then; inf where the scale is determined.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -137,4 +142,4 @@ class ParametricSurvival(PenalisedEstimator):
             "lognormal": {"meanlog": float(log_scale), "sdlog": 1 / shape},
             "gamma": {"shape": shape**2, "scale": scale / shape**2},
         }.get(self._distribution(), {"shape": shape, "scale": scale})
-        self._report_criteria(len(result.fit.problem.free(result.fit.model)), sample)
+        self._report_criteria(result.n_parameters, sample)

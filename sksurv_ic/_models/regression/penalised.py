@@ -10,12 +10,14 @@ from sklearn.base import clone
 
 from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.parametric import ParametricFitter
+from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.estimator import MAX_WIDE_FEATURES, SmoothCurvesMixin
 from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
 from ..._core.penalties import ElasticNet
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
+from ..._core.strata import split_strata, within_strata
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from .working_set import PenalisedFitter, coefficient_slopes
@@ -34,7 +36,7 @@ class PenaltyPath(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
+class PenalisedEstimator(SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator):
     """A subclass gives its fitter without the penalty."""
 
     _: KW_ONLY
@@ -55,14 +57,14 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
             raise ValueError(f"{_NO_INFERENCE}, so variance={self.variance!r} needs alpha=0.")
 
     def _most_features(self) -> int:
-        return MAX_WIDE_FEATURES if self.alpha else super()._most_features()
+        return MAX_WIDE_FEATURES if self.alpha and not self._strata else super()._most_features()
 
     def _whiten(self, sample: Sample) -> Whitening:
         whiten = Whitening.fit
         if self.alpha:  # the penalty is on the user's coefficients, and must stay a plain sum
             whiten = Whitening.scaling if self.l1_ratio else Whitening.rotation
         reference = read_per_feature(self, "reference", vars(self)["reference"])
-        return whiten(sample.X, sample.weight, reference)
+        return whiten(within_strata(sample.X, sample), sample.weight, reference)
 
     def _fitter(self, sample: Sample) -> Fitter:
         if not self.alpha:
@@ -73,9 +75,9 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
         return PenalisedFitter(self._plain_fitter(sample), penalty, self._warm_start)
 
     def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
-        if not isinstance(fitter, PenalisedFitter):
+        if not self.alpha:
             return super()._uncertainty(fitter, result, sample)
-        self._parametric_stage = fitter.start
+        self._parametric_stage = getattr(fitter, "start", None)  # strata start cold
         return np.zeros((len(result.coef), 0))
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
@@ -136,8 +138,14 @@ class PenalisedEstimator(SmoothCurvesMixin, RegressionEstimator):
 
     def _lasso_limit(self, X: Any, y: Any, sample_weight: Any) -> float:
         null = clone(self).set_params(alpha=1e100, l1_ratio=1.0).fit(X, y, sample_weight)
-        sample = null._transformed(null._read_sample(X, y, sample_weight, reset=False))
-        slopes = coefficient_slopes(sample, null._curves.curves) / null._whitening.units
+        sample, curves = (
+            null._whitened(null._read_sample(X, y, sample_weight, False)),
+            null._curves.curves,
+        )
+        parts = [(sample, curves)]
+        if null._strata:
+            parts = [(rows, curves.parts[k].curves) for k, rows in split_strata(sample).items()]
+        slopes = np.abs(sum(coefficient_slopes(*part) for part in parts)) / null._whitening.units
         if not slopes.any():
             raise ValueError("No feature varies, so there is no path.")
         # Another degree has slightly other slopes, hence the margin.

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..._baselines.step.npmle import NpmleFitter, StepResultsMixin
+from ..._baselines.step.npmle import StepResultsMixin
+from ..._baselines.step.strata import StratifiableNpmleFitter
+from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.effects import EFFECTS
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter
@@ -10,7 +12,7 @@ from ..._core.sample import Sample
 
 
 @dataclass(eq=False, repr=False)
-class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
+class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEstimator):
     """Proportional hazards or odds with the maximum-likelihood step function as the baseline.
 
     With ``eta = coef @ (x - reference)``:
@@ -41,6 +43,9 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile, the bootstrap and the intervals.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a baseline of their own.
+        Each attribute that describes the baseline is then a dict by stratum.
 
     Attributes
     ----------
@@ -75,6 +80,8 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
         curves are conditional on reaching it.
     cutoff_ : float
         Predicted curves are conditional on an event by then; inf unless every row has a cutoff.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -91,4 +98,4 @@ class SemiparametricSurvival(StepResultsMixin, RegressionEstimator):
     model: str = "ph"
 
     def _fitter(self, sample: Sample) -> Fitter:
-        return NpmleFitter(EFFECTS[self.model], self._stopping, self.n_jobs)
+        return StratifiableNpmleFitter(EFFECTS[self.model], self._stopping, self.n_jobs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class PenalisedFitter:
     fitter: ParametricFitter | BernsteinFitter
     penalty: ElasticNet
     start: SmoothModel | None = None
+    fixed = None
+
+    def holding(self, coef: Array) -> Any:
+        return self.fitter.holding(coef)
+
+    def simplest(self) -> Any:
+        return self.fitter.simplest()
 
     def __call__(self, sample: Sample) -> ModelResult:
         working = (self.penalty.l1 == 0) | (self.start.coef != 0 if self.start else False)
@@ -55,7 +63,7 @@ class PenalisedFitter:
 
     def _widened(self, working: Array, slopes: Array) -> Array:
         """With the columns whose slope most exceeds its penalty; at most twice as many."""
-        waiting = np.flatnonzero(~working & (slopes > self.penalty.l1))
+        waiting = np.flatnonzero(~working & ((slopes := np.abs(slopes)) > self.penalty.l1))
         keenest = waiting[np.argsort(self.penalty.l1[waiting] / slopes[waiting], kind="stable")]
         wider = working.copy()
         wider[keenest[: max(working.sum(), _FIRST_COLUMNS)]] = True
@@ -63,14 +71,14 @@ class PenalisedFitter:
 
 
 def coefficient_slopes(sample: Sample, model: SmoothModel) -> Array:
-    """The size of the log-likelihood's slope in each coefficient, without forming a Hessian."""
+    """The log-likelihood's slope in each coefficient, without forming a Hessian."""
     # The slope in a column of ones is the row's slope in its linear predictor.
     terms = Terms(replace(sample, X=np.column_stack([np.ones(len(sample)), sample.X @ model.coef])))
     model = model.with_coef(np.array([0.0, 1.0]))
     with np.errstate(all="ignore"):
         likelihood = SmoothProblem(terms, Stopping(), PILOT).likelihood(model)
         by_row = likelihood.scores(model, np.arange(len(sample)))
-    return np.abs(by_row[0] @ sample.X)
+    return by_row[0] @ sample.X
 
 
 def _on_all_columns(model: SmoothModel, working: Array) -> SmoothModel:

@@ -1,0 +1,93 @@
+"""The NPMLE in strata, as one chain of jumps that starts again from zero in each."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from ..._core.effects import Effect
+from ..._core.intervals import CurveIntervals
+from ..._core.sample import Sample
+from ..._core.solvers.chain import Chains
+from ..._typing import Array
+from .likelihood import StepLikelihood
+from .npmle import NpmleFitter, NpmleResult, coefficient_root
+from .problem import StepFit, StepProblem
+
+
+class StratifiedStepProblem(StepProblem):
+    """The `parts` side by side, so that a Newton step costs no more than it does without strata."""
+
+    def __init__(self, parts: list[StepProblem]) -> None:
+        self.parts, self.sample = parts, Sample.joined([part.sample for part in parts])
+        terms = [part.likelihood for part in parts]
+        self.firsts = np.cumsum([0, *(len(own.needed) for own in terms)])
+        rows = np.cumsum([0, *(len(part.sample) for part in parts)])
+        order = np.argsort(
+            np.hstack([np.arange(len(t.row)) >= t.n_events for t in terms]), kind="stable"
+        )
+        columns: dict[str, Any] = {
+            name: [getattr(own, name) for own in terms] for name in ("X", "offset", "weight")
+        }
+        columns["row"] = [own.row + before for own, before in zip(terms, rows, strict=False)]
+        columns["ends"] = [
+            t.ends + first * (t.ends > 0) for t, first in zip(terms, self.firsts, strict=False)
+        ]
+        columns = {name: np.concatenate(own).take(order, axis=0) for name, own in columns.items()}
+        self.likelihood = StepLikelihood(
+            terms[0].effect,
+            **columns,
+            n_events=sum(own.n_events for own in terms),
+            needed=np.hstack([own.needed for own in terms]),
+            chains=Chains(self.firsts),
+        )
+
+    def on_each(self, samples: list[Sample]) -> Self:
+        return type(self)([part.on(rows) for part, rows in zip(self.parts, samples, strict=True)])
+
+    def _cold_jumps(self) -> Array:
+        return np.hstack([part._cold_jumps() for part in self.parts])
+
+
+@dataclass(frozen=True)
+class StepJoint:
+    """The strata's fit together, and its result for each. `DenseJoint` is its like for the rest."""
+
+    parts: list[NpmleResult]
+    maximum: StepFit
+    separation: Array
+    caveat: str
+    sensitivity: Array
+
+    @property
+    def coef(self) -> Array:
+        return self.maximum.coef
+
+    def uncertainty(self) -> tuple[Array, list[CurveIntervals]]:
+        root = coefficient_root(self.maximum, self.sensitivity)
+        return root, [
+            part.intervals(root, part.fit.problem.sample.informative()) for part in self.parts
+        ]
+
+    def nested_maximum(self, samples: list[Sample], start: Array) -> float:
+        problem: Any = self.maximum.problem
+        stopping, precision = self.parts[0].fitter.stopping, self.maximum.at.terms.precision
+        return problem.on_each(samples).fit(None, stopping, precision=precision).log_likelihood
+
+
+class StratifiableNpmleFitter(NpmleFitter):
+    def fit_strata(self, samples: list[Sample]) -> StepJoint:
+        def problem(effect: Effect, complete: bool) -> StratifiedStepProblem:
+            return StratifiedStepProblem(
+                [StepProblem(own, effect, None, complete) for own in samples]
+            )
+
+        fit, separation, caveat, sensitivity = self.maximize(problem, samples)
+        joint: Any = fit.problem
+        parts, d = [], len(fit.coef)
+        for own, (first, end) in zip(joint.parts, pairwise(joint.firsts + d), strict=True):
+            params = fit.params[place := np.r_[:d, first:end]]
+            part = replace(fit, problem=own, params=params, at=own.likelihood(params))
+            parts.append(self.finish(part, 0 * separation, "", sensitivity[place]))
+        return StepJoint(parts, fit, separation, caveat, sensitivity)

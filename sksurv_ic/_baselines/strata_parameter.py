@@ -1,0 +1,133 @@
+"""The parameter ``strata``, for any estimator whose fitter can be stratified."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.curves import row_slices
+from .._core.estimator import IntervalEstimator
+from .._core.result import Fitter
+from .._core.sample import Sample
+from .._core.strata import Strata
+from .._typing import Array
+from ..exceptions import IdentifiabilityWarning, first_few, refuse_rows, warn
+from ..target.columns import as_list
+from .stratified import StratifiedFitter
+
+# Every stratum takes a few milliseconds of its own, and far more are a continuous column.
+MAX_STRATA = 10_000
+# A restricted mean is summed over this many of the training times, and as many even ones.
+_MEAN_TIMES = 128
+# With this many strata, coefficients that are this much too large are no matter of a small sample.
+_MANY_STRATA, _MOST_INFLATION = 10, 0.25
+_INFLATED = (
+    "The strata have so few events each that fitting their baselines makes the coefficients about "
+    "{:.0%} too large, or their errors too small. Merge strata, or give them as cluster= in y."
+)
+
+
+@dataclass(eq=False, repr=False)
+class StratifiedEstimator(IntervalEstimator):
+    """What `_report` says of a baseline becomes a dict by stratum."""
+
+    _: KW_ONLY
+    strata: Any = None
+
+    def predict(self, X: Any) -> Array:
+        """Compute a risk score.
+
+        It is the linear predictor from the reference row, negated for "aft", and zero without
+        features. Under strata it is minus the mean event time, capped at the last training time.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is earlier.
+        """
+        if not self._strata:
+            return super().predict(X)  # type: ignore[safe-super]
+        Z, times = self._read_new(X), self.unique_times_
+        edges = np.union1d(
+            times[:: -(-len(times) // _MEAN_TIMES)], np.linspace(0, times[-1], _MEAN_TIMES)
+        )
+        middles, means = (edges[None, 1:] + edges[:-1]) / 2, np.empty(len(Z))
+        order = np.argsort(Z[:, -1], kind="stable")
+        for run in row_slices(len(Z), len(edges)):
+            means[order[run]] = self._curves.survival(Z[order[run]], middles) @ np.diff(edges)
+        return -means
+
+    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+        if reset and self.strata is not None and len(as_list(self.strata)):
+            if X is None or len(shape := np.shape(X)) != 2:
+                raise ValueError("strata names columns of X, so X must be a table.")
+            names = [f"x{j}" for j in range(shape[1])]
+            self._strata = Strata.fit(X, self.strata, [*map(str, getattr(X, "columns", names))])
+            if len(self._strata.labels) > MAX_STRATA:
+                raise ValueError(
+                    f"There are {len(self._strata.labels):,} strata; the most is {MAX_STRATA:,}."
+                )
+        if self._strata and X is None:
+            raise ValueError("X is None, but the model needs each row's stratum.")
+        return super()._read_features(X, n_rows, reset)
+
+    def _read_strata(self, X: Any, reset: bool) -> Array | None:
+        if not self._strata:
+            return None
+        numbers = self._strata.number(X)
+        if not reset and (unseen := ~np.isin(numbers, list(self._baselines))).any():
+            names = first_few([*self._strata.columns.values()])
+            cause = f"The fit saw no row of the stratum of {names}"
+            advice = "Every stratum needs training rows: merge rare ones, or split within strata."
+            refuse_rows(unseen, cause, advice, self._strata.levels(X))
+        return numbers
+
+    def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        sample = super()._read_training_sample(X, y, sample_weight)
+        many = self._strata and len(self._strata.labels) >= _MANY_STRATA
+        if many and sample.X.size and (inflation := self._inflation(sample)) > _MOST_INFLATION:
+            raise ValueError(_INFLATED.format(inflation))
+        return sample
+
+    def _inflation(self, sample: Any) -> float:
+        """Neyman and Scott's bias, as a share of the coefficients. The rule fits simulations."""
+        if getattr(self, "fixed_coef", None) is not None:
+            return 0.0
+        events = np.bincount(sample.stratum, sample.weight * sample.event) / sample.subject_weight
+        power = 0.28 * self._has_steps * np.mean((sample.left < sample.right)[sample.event])
+        return 1.25 * np.sum(events[events > 0] ** power) / events.sum()
+
+    def _stratified(self, fitter: Fitter) -> Fitter:
+        return StratifiedFitter(fitter, self._strata) if self._strata else fitter
+
+    def _report_baselines(self, result: Any, sample: Sample) -> None:
+        if not self._strata:
+            return self._report(result, sample)
+        inflation, errors = self._inflation(sample), getattr(self, "standard_errors_", np.nan)
+        if len(result.parts) > 1 and np.any(inflation * abs(getattr(self, "coef_", 0)) > errors):
+            warn(_INFLATED.format(inflation), IdentifiabilityWarning)
+        self._baselines = spans = result.curves.parts
+        common, labels = set(vars(self)), self._strata.labels[list(spans)]
+        by_stratum: dict[str, dict[Any, Any]] = {}
+        for label, number in zip(labels, spans, strict=True):
+            self._report(result.parts[number], result.samples[number])
+            for name in vars(self).keys() - common - {"aic_", "bic_"}:
+                by_stratum.setdefault(name, {})[label] = vars(self)[name]
+        self.__dict__.update(by_stratum)
+        if hasattr(self, "aic_"):
+            self._report_criteria(result.n_parameters, sample)
+        rows = [
+            (s.weight.sum(), s.weight @ s.event, spans[k].start, spans[k].end)
+            for k, s in result.samples.items()
+        ]
+        self.strata_ = pd.DataFrame(rows, labels, ["n", "n_events", "start_time", "cutoff"])
+        self.start_time_, self.cutoff_ = (
+            self.strata_["start_time"].min(),
+            self.strata_["cutoff"].max(),
+        )

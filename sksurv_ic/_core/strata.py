@@ -1,0 +1,134 @@
+"""Strata: the levels of some columns of X, each with a baseline of its own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._typing import Array
+from ..exceptions import first_few, refuse_rows
+from ..target.columns import as_labels, as_list, frame_columns
+from .categories import as_text
+from .curves import Curves
+from .inputs import is_whole
+from .intervals import CurveIntervals
+from .sample import Sample, split_by, sum_by
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The `columns` of X by their names, and the combinations of their levels that the fit saw.
+
+    `labels` holds those as the user gave them, and `keys` as text, so that 1 is 1.0.
+    """
+
+    columns: dict[int, str]
+    labels: pd.Index
+    keys: pd.Index
+
+    @classmethod
+    def fit(cls, X: Any, chosen: Any, names: list[str]) -> Self:
+        """`chosen` is a name, a position, or a list of them."""
+        chosen, positions = as_list(chosen), {name: j for j, name in enumerate(names)}
+        positions |= {j: j % len(names) for j in range(-len(names), len(names))}  # type: ignore[misc]
+        unknown = [
+            c for c in chosen if not (isinstance(c, str) or is_whole(c)) or c not in positions
+        ]
+        if unknown:
+            raise ValueError(f"strata holds {first_few(unknown)}, but X has {first_few(names)}.")
+        columns = {positions[each]: names[positions[each]] for each in chosen}
+        table = _levels(X, columns)
+        labels = table.drop_duplicates().infer_objects()
+        labels = labels.sort_values(
+            list(labels), key=lambda c: c.astype(str) if c.dtype == object else c
+        )
+        keys = _keys(labels)
+        index = (
+            pd.MultiIndex.from_frame(labels) if len(columns) > 1 else pd.Index(labels.iloc[:, 0])
+        )
+        return cls(columns, index[~keys.duplicated()], keys.unique())
+
+    def number(self, X: Any) -> Array:
+        """Each row's place among the labels, or -1."""
+        return self.keys.get_indexer(_keys(_levels(X, self.columns)))
+
+    def levels(self, X: Any) -> pd.Series:
+        return _levels(X, self.columns).astype(str).agg(", ".join, axis=1)
+
+
+def _levels(X: Any, columns: dict[int, str]) -> pd.DataFrame:
+    if hasattr(X, "columns"):
+        given = [frame_columns(X)[j] for j in columns]
+    elif sparse.issparse(X):
+        given = list(sparse.csc_array(X)[:, list(columns)].toarray().T)
+    else:
+        given = list(np.asarray(X, dtype=getattr(X, "dtype", object))[:, list(columns)].T)
+    table = {name: as_labels(own, name) for name, own in zip(columns.values(), given, strict=True)}
+    for name, labels in table.items():
+        refuse_rows(labels.isna(), f"The stratum {name!r} is missing", "Give those rows a level.")
+    return pd.DataFrame(table)
+
+
+def _keys(table: pd.DataFrame) -> pd.Index:
+    return pd.MultiIndex.from_arrays([as_text(table[name], name) for name in table])
+
+
+def split_strata(sample: Sample) -> dict[int, Sample]:
+    """The rows of each stratum that has any."""
+    assert sample.stratum is not None
+    groups = split_by(sample.stratum, np.arange(len(sample)))
+    return {
+        int(sample.stratum[rows[0]]): replace(sample.take(rows), stratum=None) for rows in groups
+    }
+
+
+def within_strata(X: Array, sample: Sample) -> Array:
+    """X as it would be if every stratum had the overall mean. Only that informs coefficients."""
+    if sample.stratum is None or not X.size:
+        return X
+    _, first, stratum = np.unique(sample.stratum, return_index=True, return_inverse=True)
+    deviations = X - X[first][stratum]  # exactly zero where a column is constant
+    means = sum_by(stratum, deviations.T * sample.weight) / np.bincount(stratum, sample.weight)
+    return deviations - means.T[stratum] + np.average(X, axis=0, weights=sample.weight)
+
+
+@dataclass(frozen=True)
+class StratifiedCurves(Curves):
+    """The last column of X is the number of the row's stratum."""
+
+    parts: Mapping[int, Any]
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        return self._by_stratum("cumulative_hazard", X, times)
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        return self._by_stratum("log_hazard", X, times)
+
+    def smoothed(self) -> Curves:
+        return StratifiedCurves({number: part.smoothed() for number, part in self.parts.items()})
+
+    def _by_stratum(self, method: str, X: Array, times: Array) -> Array:
+        result = np.empty((len(X), times.shape[1]))
+        for number, rows in _groups(X):
+            own = times if len(times) == 1 else times[rows]
+            result[rows] = getattr(self.parts[number], method)(X[rows, :-1], own)
+        return result
+
+
+@dataclass(frozen=True)
+class StratifiedIntervals(CurveIntervals):
+    parts: Mapping[int, CurveIntervals]
+
+    def bounds(self, curves: Any, X: Array, times: Array, level: float, band: bool) -> Any:
+        result = np.empty((2, len(X), len(times)))
+        for number, rows in _groups(X):
+            own = curves.curves.parts[number], X[rows, :-1]
+            result[:, rows] = self.parts[number].bounds(*own, times, level, band)
+        return result[0], result[1]
+
+
+def _groups(X: Array) -> Iterator[tuple[int, Array]]:
+    return ((int(X[rows[0], -1]), rows) for rows in split_by(X[:, -1], np.arange(len(X))))
