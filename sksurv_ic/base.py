@@ -1,6 +1,15 @@
-"""What it takes to add an estimator."""
+"""What it takes to add a baseline or an estimator."""
 
 from ._core.curves import Curves
 from ._core.estimator import NoFeaturesMixin, SmoothCurvesMixin, SurvivalEstimator
+from ._core.model import Baseline
+from ._models.regression.custom import BaselineRegression
 
-__all__ = ["Curves", "NoFeaturesMixin", "SmoothCurvesMixin", "SurvivalEstimator"]
+__all__ = [
+    "Baseline",
+    "BaselineRegression",
+    "Curves",
+    "NoFeaturesMixin",
+    "SmoothCurvesMixin",
+    "SurvivalEstimator",
+]

@@ -1,7 +1,7 @@
 """A model is an effect with its coefficients, and a baseline with its parameters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -12,6 +12,9 @@ from .._typing import Array
 from .curves import Curves
 from .loss import WITHIN, Derivatives
 from .terms import Block
+
+# Second differences of parameters near 1 keep eight digits at this step.
+_STEP = 1e-4
 
 
 class Increments:
@@ -55,10 +58,37 @@ class Increments:
         return 0.0
 
 
+class _Differenced(Increments):
+    """From a function that gives the increments at any parameters."""
+
+    def __init__(self, values: Callable[[Array], Array], params: Array) -> None:
+        self._values, self._params, self._steps = values, params, _STEP * np.eye(len(params))
+        super().__init__(list(values(params)), list(self._slopes(params)))
+
+    def _slopes(self, params: Array) -> Array:
+        changes = [self._values(params + h) - self._values(params - h) for h in self._steps]
+        return np.stack(changes, axis=1) / (2 * _STEP)
+
+    def curvature(self, sums: Array, gradient: Array) -> Array:
+        changes = [
+            self._slopes(self._params + h) - self._slopes(self._params - h) for h in self._steps
+        ]
+        return np.einsum("ivjt,vt->ij", changes, gradient) / (2 * _STEP)
+
+
+def _values(baseline: "Baseline", block: Block) -> Array:
+    before = baseline.cumulative_hazard(block.left)
+    if block.kind == "right":
+        return before[None]
+    if block.kind == "exact":
+        return np.array([before, np.exp(baseline.log_hazard((block.left + block.right) / 2))])
+    return np.array([before, baseline.cumulative_hazard(block.right) - before])
+
+
 class Baseline(ABC):
     """A baseline hazard: a frozen dataclass in which the fields named in `parameters` are fitted.
 
-    Each of those is a number or a flat array.
+    Each of those is a number or a flat array. They have no bounds, and should be of the order of 1.
     """
 
     parameters: ClassVar[tuple[str, ...]] = ()
@@ -98,7 +128,9 @@ class Baseline(ABC):
         return block
 
     def _increments(self, prepared: Any, effect: Any, eta: Array) -> Increments:
-        raise NotImplementedError
+        """By differences, under PH or PO. A baseline that knows its derivatives is faster."""
+        form = Model(effect, np.zeros(0), self)
+        return _Differenced(lambda own: _values(form.at(own).baseline, prepared), form.params)
 
     def _replace(self: Any, **changes: Any) -> Any:
         return replace(self, **changes)

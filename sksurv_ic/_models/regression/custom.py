@@ -1,0 +1,107 @@
+"""Regression on a baseline that a user has written."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..._baselines.strata_parameter import StratifiedEstimator
+from ..._core.effects import EFFECTS, Effect
+from ..._core.estimator import SmoothCurvesMixin
+from ..._core.fit import Problem
+from ..._core.model import Baseline, Model
+from ..._core.penalties import WEAK_COEF_PRIOR
+from ..._core.regression import RegressionEstimator
+from ..._core.result import Fitter, ModelResult
+from ..._core.sample import Sample
+from ..._core.separation import find_separation
+from ..._core.solvers.newton import Stopping
+from ..._core.terms import Terms
+from ..._typing import Array
+
+
+@dataclass(frozen=True)
+class BaselineFitter:
+    """Plain maximum likelihood from a `start`. With `fixed` coefficients, of the baseline alone."""
+
+    effect: Effect
+    start: Baseline
+    stopping: Stopping
+    fixed: Array | None = None
+
+    def __call__(self, sample: Sample) -> ModelResult:
+        problem, zeros = Problem(Terms(sample), self.stopping), np.zeros(sample.X.shape[1])
+        if self.fixed is not None:
+            start = Model(self.effect, self.fixed, self.start)
+            return ModelResult.of(problem.holding("coef").maximize(start), zeros)
+        fit = problem.maximize(start := Model(self.effect, zeros, self.start))
+        root = replace(problem.information(fit), scores=None).root()[: len(zeros)]
+        if (separation := find_separation(sample, root=root)).any():
+            fit = problem.with_priors(coef=WEAK_COEF_PRIOR).maximize(start)
+        return ModelResult.of(fit, separation)
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, fixed=coef)
+
+    def simplest(self) -> Self:
+        return self
+
+
+@dataclass(eq=False, repr=False)
+class BaselineRegression(SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator):
+    """Proportional hazards or odds on any :class:`Baseline`. A subclass says where that starts.
+
+    Parameters
+    ----------
+    model : {"ph", "po"}, default="ph"
+        Coefficients are log hazard ratios, or log odds ratios of having had the event.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the bootstrap.
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        "auto" is "hessian". A ``cluster`` field in ``y`` makes each method cluster-robust.
+    n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
+    n_jobs : int, optional
+        Workers for the profile and the bootstrap.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get a baseline of their own.
+
+    Attributes
+    ----------
+    baseline_ : Baseline, or a dict of them by stratum
+        The fitted baseline, which is that of the row ``reference_``. The other attributes are
+        those of :class:`~sksurv_ic.ParametricSurvival`.
+    """
+
+    _models = ("ph", "po")
+
+    model: str = "ph"
+
+    @abstractmethod
+    def starting_baseline(self, mean_time: float) -> Baseline:
+        """Give the baseline from which the search starts.
+
+        Parameters
+        ----------
+        mean_time : float
+            The time at risk per event, roughly. It sets the scale of the times.
+
+        Returns
+        -------
+        Baseline
+            One under which every row has a positive likelihood.
+        """
+
+    def _fitter(self, sample: Sample) -> Fitter:
+        mean_time = sample.weight @ sample.typical_times / (sample.weight @ sample.event)
+        start = self.starting_baseline(float(mean_time))
+        return BaselineFitter(EFFECTS[self.model], start, self._stopping)
+
+    def _report(self, result: ModelResult, sample: Sample) -> None:
+        self.baseline_ = result.curves.baseline
+        self._report_criteria(result.n_parameters, sample)

@@ -1,0 +1,62 @@
+"""A baseline that a user adds gets all that the built-in ones have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import assert_same_fit
+
+from sksurv_ic import IntervalSurv, ParametricSurvival
+from sksurv_ic._core.model import Baseline
+from sksurv_ic._models.regression.custom import BaselineRegression
+from sksurv_ic.datasets import make_interval_censored
+from sksurv_ic.exceptions import SeparationWarning
+
+
+@dataclass(frozen=True)
+class Weibull(Baseline):
+    log_shape: float
+    log_scale: float
+    parameters = ("log_shape", "log_scale")
+
+    def cumulative_hazard(self, times):
+        return (times / np.exp(self.log_scale)) ** np.exp(self.log_shape)
+
+    def log_hazard(self, times):
+        return self.log_shape + np.log(self.cumulative_hazard(times) / times)
+
+
+class WeibullSurvival(BaselineRegression):
+    def starting_baseline(self, mean_time):
+        return Weibull(0.0, np.log(mean_time))
+
+
+X, y = make_interval_censored(300, coef=[0.5, -0.5], baseline="weibull", exact=0.3, random_state=0)
+X, rng = np.column_stack([X, np.arange(300) % 2]), np.random.default_rng(0)
+FIELDS = {
+    "entry": y["left"] * rng.uniform(size=300) / 2,
+    "cutoff": np.where(rng.uniform(size=300) < 0.5, np.inf, 3 * y["right"]),
+    "cluster": rng.integers(30, size=300),
+}
+
+
+@pytest.mark.parametrize("model", ["ph", "po"])
+@pytest.mark.parametrize("strata", [None, 2])
+@pytest.mark.parametrize("field", FIELDS)
+def test_a_weibull_of_one_s_own_is_the_built_in_one(model, strata, field):
+    target = IntervalSurv.from_arrays(y["left"], y["right"], **{field: FIELDS[field]})
+    fits = [
+        cls(model, strata=strata).fit(X, target) for cls in (WeibullSurvival, ParametricSurvival)
+    ]
+    assert_same_fit(*fits, X, [0.5, 1, 2])
+    pd.testing.assert_frame_equal(*(each.summary() for each in fits), rtol=1e-4)
+    assert_allclose(*(each.predict_survival_interval(X[:3], [1, 2]) for each in fits), atol=1e-5)
+    assert fits[0].aic_ == pytest.approx(fits[1].aic_)
+
+
+def test_separation():
+    with pytest.warns(SeparationWarning):
+        model = WeibullSurvival().fit((y["right"] == np.inf)[:, None] * X[:, 2:], y)
+    assert -10 < model.coef_[0] < -2
