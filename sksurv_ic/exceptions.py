@@ -51,10 +51,14 @@ class UnseenLevelWarning(UserWarning):
     """A row has a level that its category declares, but that no training row had."""
 
 
+# scikit-learn wraps `fit` for its callbacks.
+_OWN_FRAMES = ("sksurv_ic.", "sklearn.callback.")
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package."""
     level, frame = 1, inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("sksurv_ic."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_OWN_FRAMES):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
 

@@ -32,6 +32,9 @@ MAX_DENSE_STRATA = 250
 # A smooth curve has no maximum without an event, so it gets this share of one, as in Jeffreys's
 # prior for a proportion.
 _MADE_UP_EVENT = 0.5
+_NO_EVENT = "There is no event, so half of one is assumed."
+# With fewer, a baseline's spread can be tiny by chance, and its stratum then counts far too much.
+_FEWEST_EVENTS = 5
 _CONDITIONAL = " Every row has a cutoff, so curves are conditional on an event by it (strata_)."
 
 
@@ -85,22 +88,26 @@ class StratifiedFitter:
 
     def __call__(self, sample: Sample) -> StratifiedResult:
         samples, fit_strata = split_strata(sample), getattr(self.fitter, "fit_strata", None)
-        informative = [number for number, rows in samples.items() if fit_strata or rows.event.any()]
+        informative = list(samples) if fit_strata else _informative(samples)
         joint = (fit_strata or partial(DenseJoint.of, self.fitter))(
             [samples[k] for k in informative]
         )
         parts, maximum = dict(zip(informative, joint.parts, strict=True)), joint.maximum
         for number in samples.keys() - parts.keys():
-            part = self.fitter.holding(joint.coef)(_with_an_event(samples[number]))
-            parts[number] = replace(part, caveat="There is no event, so half of one is assumed.")
-            values = part.conditional(samples[number]).row_log_likelihood(samples[number])
-            maximum = replace(
-                maximum, log_likelihood=maximum.log_likelihood + samples[number].weight @ values
-            )
+            parts[number], value = self._fit_alone(samples[number], joint.coef)
+            maximum = replace(maximum, log_likelihood=maximum.log_likelihood + value)
         curves = StratifiedCurves({k: parts[k].conditional(rows) for k, rows in samples.items()})
         caveat = " ".join([joint.caveat, *self._caveats(parts, curves.parts)]).strip()
         own = maximum, joint.separation, parts, samples, joint, informative
         return StratifiedResult(joint.coef, curves, *own, caveat=caveat, end=np.inf)
+
+    def _fit_alone(self, rows: Sample, coef: Array) -> tuple[Result, float]:
+        """A small stratum's baseline and its log-likelihood. It has too few clusters to count."""
+        fitter, rows = self.fitter.holding(coef), replace(rows, cluster=None)
+        if rows.event.any():
+            return (part := fitter(rows)), part.fit.log_likelihood
+        part = replace(fitter(_with_an_event(rows)), caveat=_NO_EVENT)
+        return part, rows.weight @ part.conditional(rows).row_log_likelihood(rows)
 
     def _caveats(self, parts: dict[int, Result], spans: Any) -> Iterator[str]:
         """The first few, each with all the strata that it is said of."""
@@ -112,10 +119,18 @@ class StratifiedFitter:
             yield f"Stratum {first_few(self.strata.labels[own])}: {caveat}"
 
 
+def _informative(samples: dict[int, Sample]) -> list[int]:
+    """The strata that fit the coefficients: those with enough events, if they have most."""
+    rows = Sample.joined(list(samples.values()))
+    events = pd.Series({k: s.weight @ s.event for k, s in samples.items()}) / rows.subject_weight
+    enough = events[events >= _FEWEST_EVENTS]
+    return list((enough if enough.sum() > events.sum() / 2 else events[events > 0]).index)
+
+
 def _with_an_event(sample: Sample) -> Sample:
     """With a copy of the row that was followed longest, whose event came during that time."""
     rows = np.append(np.arange(len(sample)), sample.left.argmax())
-    copies = replace(sample.take(rows), cluster=None)
+    copies = sample.take(rows)
     copies.weight[-1] = _MADE_UP_EVENT * sample.subject_weight
     copies.left[-1], copies.right[-1] = copies.entry[-1], copies.left[-1]
     if copies.windows is not None:
@@ -157,7 +172,7 @@ class DenseJoint:
             )
             starts = [(part.fit.problem, part.fit.model) for part in parts]
             if not separation.any():
-                fit = _maximize(starts, priors, penalty)
+                starts, fit = _maximize_steadily(starts, priors, penalty)
                 separation = separation if penalty else fit.separation(rows)
             if separation.any():
                 fit = _maximize(starts, priors | {"coef": WEAK_COEF_PRIOR}, penalty)
@@ -239,6 +254,20 @@ def _places(models: list[Model[Any]]) -> list[Array]:
     d = len(models[0].coef)
     ends = accumulate((len(model.params) - d for model in models), initial=d)
     return [np.r_[:d, start:end] for start, end in pairwise(ends)]
+
+
+def _maximize_steadily(starts: list[Any], priors: Any, penalty: Any) -> tuple[list[Any], _JointFit]:
+    """Again, as long as a small stratum's baseline runs off and takes the coefficients along."""
+    while True:
+        fit = _maximize(starts, priors, penalty)
+        ends = zip(starts, fit.fits, strict=True)
+        steady = [(problem.steadied(model, own.model), model) for (problem, model), own in ends]
+        if all(
+            new.priors.keys() == old.priors.keys()
+            for (new, _), (old, _) in zip(steady, starts, strict=True)
+        ):
+            return starts, fit
+        starts = steady
 
 
 def _maximize(

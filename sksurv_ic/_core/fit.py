@@ -68,6 +68,10 @@ class Problem:
         """None takes a prior away."""
         return replace(self, priors={k: v for k, v in {**self.priors, **priors}.items() if v})
 
+    def steadied(self, start: Model[Any], end: Model[Any]) -> Self:
+        """With a weak prior on whatever ran off in a search from `start` to `end`; else itself."""
+        return self
+
     def free(self, model: Model[Any]) -> Array:
         """The positions of the parameters that move without bounds."""
         return model.positions(model.slices.keys() - self.held - {"weights"})

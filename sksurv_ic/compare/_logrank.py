@@ -180,6 +180,11 @@ def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array, Ar
         direction[k:] = -pooled.solve(coupled[k:])
     own = np.array([(information @ each[moving])[:k] for each in directions])
     own[np.abs(own) < 1e-8 * np.abs(information.corner).max()] = 0.0
-    if sample.cluster is None and sample.cutoff is None:
-        return at.gradient[:k], own, None
-    return at.gradient[:k], own, np.array([at.row_slopes(each, len(sample)) for each in directions])
+    if sample.cluster is not None or sample.cutoff is not None:
+        return at.gradient[:k], own, np.array([at.row_slopes(d, len(sample)) for d in directions])
+    if np.linalg.eigvalsh(own)[0] < -1e-6 * np.abs(own).max():
+        # A few rows' likelihood may not be concave. Scores that are only centred vary no less.
+        directions[:, k:] = -np.outer(np.average(sample.X, axis=0, weights=sample.weight), jumps)
+        slopes = np.array([at.row_slopes(each, len(sample)) for each in directions])
+        own = slopes / sample.weight @ slopes.T
+    return at.gradient[:k], own, None

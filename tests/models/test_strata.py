@@ -216,6 +216,18 @@ def test_a_small_stratum_gets_valid_curves_and_spoils_no_other(estimator, left, 
         assert (curves(model, more.tail(3))[:, :2] > 0.7).all()
 
 
+@pytest.mark.parametrize("estimator", [ParametricSurvival(), BernsteinSurvival("aft")], ids=repr)
+@pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.IdentifiabilityWarning")
+def test_two_events_that_the_coefficients_could_place_exactly_do_not_decide_them(estimator):
+    plain = fit(estimator, X, y, strata="site")
+    more = pd.concat([X, pd.DataFrame({"x": [0.0, 1.0], "site": "d", "z": 0})], ignore_index=True)
+    times = np.exp([0.0, plain.coef_[0] + plain.standard_errors_[0] / 2])
+    longer = IntervalSurv.from_arrays(np.r_[y["left"], times], np.r_[y["right"], times])
+    model = fit(plain, more, longer)
+    assert_usable(model, more, longer)
+    pd.testing.assert_frame_equal(model.summary(), plain.summary(), atol=0.01)
+
+
 @takers
 def test_unseen_and_missing_strata_are_refused(estimator):
     model, site = fit(estimator, X, y, 1.0 * (X["site"] != "c")), X["site"].where(X.index != 4)

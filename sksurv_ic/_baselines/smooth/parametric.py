@@ -14,12 +14,12 @@ from ..._core.result import ModelResult
 from ..._core.sample import Sample
 from ..._core.separation import STILL_MOVING, find_separation
 from ..._core.solvers.dense import bounded_newton_step
-from ..._core.solvers.newton import Evaluation, Stopping
+from ..._core.solvers.newton import Stopping
 from ..._core.terms import Terms
 from ..._typing import Array
 from .baseline import SmoothBaseline, SmoothModel
 from .families import Family, LogLogistic, Weibull
-from .problem import SmoothProblem
+from .problem import SlopePrior, SmoothProblem
 
 # Information per subject below which the likelihood is flat.
 _FLAT = 1e-9
@@ -27,8 +27,8 @@ _FLAT = 1e-9
 _VANISHED_LOG_SLOPE = 7.0
 # The Hessian cancels terms of the cumulative hazard's square, and keeps seven digits up to here.
 _LARGEST_LOG_HAZARD = 10.0
-# The weak priors, in units of z: far wider than any sample's times, and a slope within a factor 20.
-_LOCATION_PRIOR_SD, _SLOPE_PRIOR_STRENGTH = 10.0, 0.1
+# The weak prior, in units of z: far wider than any sample's times.
+_LOCATION_PRIOR_SD = 10.0
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
@@ -127,24 +127,12 @@ def can_place_every_time(sample: Sample, effect: Effect) -> bool:
     return effect == AFT and sample.X.shape[1] >= _MANY_COLUMNS * sample.weight[sample.event].sum()
 
 
-@dataclass(frozen=True)
-class _SlopePrior:
-    """A normal prior on the log slope would lose to a likelihood that is linear in it."""
-
-    centre: float
-
-    def add_to(self, at: Evaluation, model: SmoothModel) -> Evaluation:
-        offset, scale = model.baseline.log_slope - self.centre, -2 * _SLOPE_PRIOR_STRENGTH
-        value = scale * np.cosh(offset)
-        return at.plus(value, scale * np.sinh(offset), value, model.slices["log_slope"])
-
-
 def _weak_priors(cold: SmoothModel, penalised: bool) -> dict[str, Prior | None]:
     unit = cold.baseline.slope if cold.effect == AFT else 1.0
     return {
         "coef": None if penalised else NormalPrior("coef", (unit / COEF_PRIOR_SD) ** 2),
         "location": NormalPrior("location", _LOCATION_PRIOR_SD**-2),
-        "log_slope": _SlopePrior(cold.baseline.log_slope),
+        "log_slope": SlopePrior(cold.baseline.log_slope),
     }
 
 

@@ -35,6 +35,20 @@ WEIGHT_PRECISION = 4.0
 _PILOT_PRECISION = 1.0
 # Beyond the pilot's first and last percent, a polynomial of low degree hardly varies.
 _LOG_TAIL = np.log(0.01)
+# The weak prior keeps a slope within a factor 20. One that has risen 150-fold is running off.
+_SLOPE_PRIOR_STRENGTH, _RUNAWAY_LOG_SLOPE = 0.1, 5.0
+
+
+@dataclass(frozen=True)
+class SlopePrior:
+    """A normal prior on the log slope would lose to a likelihood that is linear in it."""
+
+    centre: float
+
+    def add_to(self, at: Evaluation, model: SmoothModel) -> Evaluation:
+        offset, scale = model.baseline.log_slope - self.centre, -2 * _SLOPE_PRIOR_STRENGTH
+        value = scale * np.cosh(offset)
+        return at.plus(value, scale * np.sinh(offset), value, model.slices["log_slope"])
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,12 @@ class SmoothProblem(Problem):
 
     def with_pilot_free(self) -> Self:
         return replace(self, held=self.held - self.pilot, pilot=frozenset())
+
+    def steadied(self, start: SmoothModel, end: SmoothModel) -> Self:
+        """The coefficients can place a few events exactly, and their spread then shrinks to 0."""
+        if end.baseline.log_slope < start.baseline.log_slope + _RUNAWAY_LOG_SLOPE:
+            return self
+        return self.with_priors(log_slope=SlopePrior(start.baseline.log_slope))
 
     def likelihood(self, model: SmoothModel) -> Likelihood:
         """On a fixed pilot the basis is computed once, unless the coefficients move it."""

@@ -90,15 +90,18 @@ class Innermost:
         deserted = np.flatnonzero(possible & (earlier == 0))
         return deserted[deserted > earlier.argmax()]
 
-    def completed(self, breaks: Array) -> Self:
-        """For a curve that reaches zero before each break and at the end; later rows enter anew."""
-        run = np.searchsorted(breaks, self.cut)
-        start, last = np.append(0, breaks).astype(int)[run], np.zeros(len(breaks) + 1, dtype=int)
+    def completed(self, later_rows: bool) -> Self:
+        """For a curve that reaches zero at the end, and before each deserted interval.
+
+        The `later_rows` enter anew there, or else say nothing.
+        """
+        run = np.searchsorted(breaks := self.deserted(), self.cut)
+        start, last = np.append(0, breaks)[run], np.zeros(len(breaks) + 1, dtype=int)
         np.maximum.at(last, run, self.high)
-        entered, low = np.maximum([self.entered, self.low], start)
-        return replace(
-            self, entered=entered, low=low, cut=np.where(self.cut < last[run], self.cut, -1)
-        )
+        kept = (run == 0) | later_rows
+        entered, low, high = np.maximum([self.entered, self.low, self.high], start) * kept
+        cut = np.where(kept & (self.cut < last[run]), self.cut, -1)
+        return replace(self, entered=entered, low=low, high=high, cut=cut)
 
     def keeping(self, kept: Array) -> Self:
         """The same rows, among the `kept` intervals alone."""

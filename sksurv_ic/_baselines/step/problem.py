@@ -75,6 +75,7 @@ class StepProblem:
     If every row has a cutoff, a `complete` baseline falls to zero by the last. Without features
     that loses nothing, since only F(t) / F(last cutoff) is determined. The rows on either side of
     a deserted place are then apart, and to fit them so saves a long slide to the boundary.
+    Under PO the later ones are left out, since odds have no ratio after a certain event.
     """
 
     def __init__(
@@ -84,8 +85,7 @@ class StepProblem:
         self.everywhere = everywhere = Innermost.of(sample)
         useful = everywhere.covering(everywhere.low, everywhere.high) > 0
         if complete and (everywhere.cut >= 0).all():
-            plain = offset is None and not sample.X.size
-            everywhere = everywhere.completed(everywhere.deserted() if plain else np.zeros(0))
+            everywhere = everywhere.completed(later_rows=effect != PO)
         bounded = (
             everywhere.covering(everywhere.entered, everywhere.low)
             + everywhere.known_to_be_earlier()
