@@ -23,6 +23,8 @@ from .likelihood import StepLikelihood, StepPoint
 CERTAIN_JUMP = 40.0
 # They bring the start close enough for full Newton steps, and each costs far less than one.
 _SELF_CONSISTENCY_ROUNDS = 4
+# A smaller jump would be lost in the round-off of the level that it starts from.
+_LEAST_START = 1e-13
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ class StepProblem:
         inside[inside] = places.left[place[inside]] >= steps.left[inside]
         sizes = np.where(steps.jumps < CERTAIN_JUMP, steps.jumps, 1.0)
         jumps = np.bincount(place[inside], sizes[inside], m).astype(float)
+        jumps += _LEAST_START * (jumps > 0)
         levels = np.append(0, np.cumsum(jumps > 0))
         uncovered = levels[places.low] == levels[places.high]
         needed = replace(places, high=np.where(uncovered, places.high, places.low)).piercing()
