@@ -15,7 +15,7 @@ from .categories import as_text
 from .curves import Curves
 from .inputs import is_whole
 from .intervals import CurveIntervals
-from .sample import Sample, split_by, sum_by
+from .sample import Sample, number_rows, split_by, sum_by
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class Strata:
 
     def number(self, X: Any) -> Array:
         """Each row's place among the labels, or -1."""
-        return self.keys.get_indexer(_keys(_levels(X, self.columns)))
+        table = _levels(X, self.columns)
+        first, number = number_rows(*(pd.factorize(table[name])[0] for name in table))
+        return self.keys.get_indexer(_keys(table.iloc[first]))[number]
 
     def levels(self, X: Any) -> pd.Series:
         return _levels(X, self.columns).astype(str).agg(", ".join, axis=1)

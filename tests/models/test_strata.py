@@ -24,6 +24,7 @@ from sksurv_ic import (
 )
 from sksurv_ic._baselines.strata_parameter import StratifiedEstimator
 from sksurv_ic.compare import logrank_test
+from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import CollinearityWarning, IdentifiabilityWarning, SeparationWarning
 from sksurv_ic.plotting import SelectionPathDisplay, SurvivalCurveDisplay, TurnbullDisplay
 
@@ -342,3 +343,11 @@ def test_the_log_rank_test_sums_over_strata(method):
     ]
     variance = sum((each["score"] / each["z"]) ** 2 for each in own)
     assert found.statistic == pytest.approx(sum(each["score"] for each in own) ** 2 / variance)
+
+
+def test_strata_too_large_to_factor_reach_the_same_maximum():
+    _, y = make_interval_censored(24_000, exact=0.3, random_state=0)
+    site = np.arange(len(y)) % 3
+    model = Turnbull(strata=0).fit(site[:, None], y)
+    alone = [Turnbull().fit(None, y[site == k]).log_likelihood_ for k in range(3)]
+    assert model.log_likelihood_ == pytest.approx(sum(alone), abs=1e-4)

@@ -13,6 +13,8 @@ from .problem import CERTAIN_JUMP, StepFit, expected_counts
 
 # The log-likelihood that a further edge must gain.
 _WORTH_AN_EDGE = 5.0
+# Whole numbers of events tie around the exact half, and round-off would choose between them.
+_JUST_UNDER_HALF = 0.5 - 1e-6
 
 
 def smooth_baseline(fit: StepFit) -> SplineHazard:
@@ -66,7 +68,7 @@ def _split_where_rates_differ(events: Array, exposure: Array) -> Array:
         if gain.max(initial=0.0) > _WORTH_AN_EDGE:
             # Not at the best place, which would make chance clusters into pieces.
             before = np.cumsum(events[first:end])
-            cut = first + 1 + int(np.abs(before[:-1] - before[-1] / 2).argmin())
+            cut = first + 1 + int(np.abs(before[:-1] - before[-1] * _JUST_UNDER_HALF).argmin())
             pending += [(cut, end), (first, cut)]
         else:
             firsts.append(first)

@@ -28,7 +28,7 @@ _MOST_DENSE_CELLS_PER_EDGE = 30
 # A matrix of 72 MB.
 _MOST_DENSE_LEVELS = 3000
 # The preconditioner's coarse problem is factored in about a millisecond.
-_COARSE_LEVELS = 256
+_COARSE_LEVELS, _COARSE_PER_CHAIN = 256, 32
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class ChainInformation:
         width, affordable = offset.max(initial=0) + 1, _MOST_DENSE_CELLS_PER_EDGE * len(curvature)
         if size * width > min(max(affordable, _ALWAYS_DENSE_LEVELS**2), _MOST_DENSE_LEVELS**2):
             return None
-        band = -np.bincount(low * width + offset, curvature, size * width).reshape(size, width).T
+        band = np.bincount(low * width + offset, -curvature, size * width).reshape(size, width).T
         band = band.astype(float, copy=False)
         band[0] = (
             self.diagonal + np.bincount(low, curvature, size) + np.bincount(high, curvature, size)
@@ -199,7 +199,7 @@ class ChainInformation:
 
     def _inverse(self, band: Array, cross: Array) -> Operator:
         """From the levels' lower band and their cross terms, by the Schur complement."""
-        d, (factor, failed) = len(self.corner), dpbtrf(band, lower=True)
+        d, (factor, failed) = len(self.corner), dpbtrf(band, lower=True, overwrite_ab=True)
         if failed:
             raise LinAlgError("The information is not positive definite.")
 
@@ -220,7 +220,10 @@ class ChainInformation:
     def _precondition(self) -> Callable[[Array], Array]:
         """A tridiagonal solve for local changes, plus an exact one for broad changes."""
         d, k, (across, low, high, curvature) = len(self.corner), self.n_jumps, self._short_and_long
-        n_coarse = min(max(_COARSE_LEVELS, int(2 * np.sqrt(k))), k // 8)
+        firsts = self.chains.firsts[1:-1]
+        n_coarse = min(
+            max(_COARSE_LEVELS, int(2 * np.sqrt(k)), _COARSE_PER_CHAIN * len(firsts)), k // 8
+        )
         short = (high - low) * n_coarse <= k
         path = covering_sums(low[short], high[short], (curvature * (high - low))[short], k)
         path = np.abs(across + path)
@@ -229,13 +232,16 @@ class ChainInformation:
         main = (grounded[1:] + path + np.append(path[1:], 0.0)) * (1 + 1e-13) + 1e-300
         banded = cholesky_banded(np.stack([-path, main]), check_finite=False)
 
-        hats = _hat_functions(np.append(0.0, np.cumsum(1 / self.jump_curvature)), n_coarse)
+        knots = np.union1d(
+            np.linspace(0, k, n_coarse + 1).astype(int), [firsts, firsts + (firsts < k)]
+        )
+        hats = _hat_functions(np.append(0.0, np.cumsum(1 / self.jump_curvature)), knots)
         low, high = np.append(low, np.arange(k)), np.append(high, np.arange(k) + 1)
         difference, curvature = hats[high] - hats[low], np.append(curvature, across)
         coarse = difference.T @ (difference * curvature[:, None])
         coarse += hats.T @ (hats * self.diagonal[:, None])
         lower = sparse.tril(coarse[1:, 1:])
-        band = np.zeros((n_coarse, n_coarse))
+        band = np.zeros(((lower.row - lower.col).max() + 1, len(knots) - 1))
         band[lower.row - lower.col, lower.col] = lower.data
         coarse_inverse = self._inverse(band, hats.T @ self.cross)
         spread = hats[1:, 1:]
@@ -249,10 +255,9 @@ class ChainInformation:
         return precondition
 
 
-def _hat_functions(position: Array, n_pieces: int) -> sparse.csr_array:
-    """Linear interpolation in `position` between every so many levels."""
-    size = len(position)
-    knots = np.linspace(0, size - 1, n_pieces + 1).astype(int)
+def _hat_functions(position: Array, knots: Array) -> sparse.csr_array:
+    """Linear interpolation in `position` between the levels that are `knots`."""
+    size, n_pieces = len(position), len(knots) - 1
     piece = np.minimum(np.searchsorted(knots, np.arange(size), side="right") - 1, n_pieces - 1)
     start, end = position[knots[piece]], position[knots[piece + 1]]
     share = np.divide(position - start, end - start, np.zeros(size), where=end > start)
