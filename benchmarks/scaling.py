@@ -37,6 +37,15 @@ def by_rows(estimator: Any, make: Any, sizes: tuple[int, ...] = SIZES) -> str:
     return " | ".join(f"{n}: {t.seconds:.3g} s, {t.megabytes:.0f} MB" for n, t in timings.items())
 
 
+def by_strata(estimator: Any, make: Any) -> str:
+    """100,000 rows, without strata and in 200."""
+    X, y = make(100_000)
+    plain = timed(fit_ours, estimator, X, y).seconds
+    X = np.column_stack([X, np.arange(len(y)) % 200])
+    stratified = timed(fit_ours, clone(estimator).set_params(strata=-1), X, y).seconds
+    return f"{plain:.3g} s | {stratified:.3g} s | {stratified / plain:.2g} times"
+
+
 def by_workers(estimator: Any, make: Any, n: int) -> str:
     """The first fit with two workers pays for starting them, if no earlier case has."""
     (X, y), seconds, coefs = make(n), [], []
@@ -67,6 +76,15 @@ CASES = {
     "Rows: parametric": (by_rows, ic.ParametricSurvival(), intervals),
     "Rows: additive": (by_rows, ic.AdditiveHazardsSurvival(), additive),
     "Rows: sampled cohort": (by_rows, ic.SampledCohortSurvival(), sampled_cohort, SIZES[:2]),
+    "Strata: NPMLE": (by_strata, ic.SemiparametricSurvival(), partial(intervals, model="ph")),
+    "Strata: NPMLE, half exact": (
+        by_strata,
+        ic.SemiparametricSurvival(),
+        partial(intervals, model="ph", exact=0.5),
+    ),
+    "Strata: Turnbull": (by_strata, ic.Turnbull(), intervals),
+    "Strata: parametric": (by_strata, ic.ParametricSurvival(), intervals),
+    "Strata: Bernstein": (by_strata, ic.BernsteinSurvival(), intervals),
     "Workers: small search": (by_workers, ic.BernsteinSurvival(), intervals, 500),
     "Workers: degrees 1 to 60": (
         by_workers,

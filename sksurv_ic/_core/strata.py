@@ -92,9 +92,10 @@ def within_strata(X: Array, sample: Sample) -> Array:
     if sample.stratum is None or not X.size:
         return X
     _, first, stratum = np.unique(sample.stratum, return_index=True, return_inverse=True)
-    deviations = X - X[first][stratum]  # exactly zero where a column is constant
+    deviations = X - X[first].take(stratum, axis=0)  # exactly zero where a column is constant
     means = sum_by(stratum, deviations.T * sample.weight) / np.bincount(stratum, sample.weight)
-    return deviations - means.T[stratum] + np.average(X, axis=0, weights=sample.weight)
+    deviations += (sample.weight @ X / sample.weight.sum() - means.T).take(stratum, axis=0)
+    return deviations
 
 
 @dataclass(frozen=True)

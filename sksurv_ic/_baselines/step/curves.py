@@ -1,6 +1,8 @@
 """Baseline cumulative hazards that are step functions, and smooth curves drawn through them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
@@ -81,10 +83,14 @@ class SplineHazard(Baseline):
 
 @dataclass(frozen=True)
 class StepBaseline(Baseline):
-    """Steps have no hazard, so that of the `smooth` baseline stands in."""
+    """Steps have no hazard, so that of a smooth baseline, made on demand, stands in."""
 
     steps: Steps
-    smooth: SplineHazard
+    make_smooth: Callable[[], SplineHazard]
+
+    @cached_property
+    def smooth(self) -> SplineHazard:
+        return self.make_smooth()
 
     def cumulative_hazard(self, times: Array) -> Array:
         return self.steps.cumulative_hazard(times)

@@ -5,6 +5,9 @@ Each jump is spread over the time that lies nearer to it than to its neighbours.
 more than chance.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ..._typing import Array
@@ -17,7 +20,8 @@ _WORTH_AN_EDGE = 5.0
 _JUST_UNDER_HALF = 0.5 - 1e-6
 
 
-def smooth_baseline(fit: StepFit) -> SplineHazard:
+def smooth_baseline(fit: StepFit) -> Callable[[], SplineHazard]:
+    """What makes it. That holds no rows, only the jumps."""
     problem, sample, jumps = fit.problem, fit.problem.sample, fit.every_jump
     start = float(sample.entry.min())
     seen = problem.everywhere.right > start
@@ -26,7 +30,7 @@ def smooth_baseline(fit: StepFit) -> SplineHazard:
     if not kept.any():
         span = max(sample.left.max() - start, start)
         rate = 0.5 / (span * sample.weight.sum())
-        return SplineHazard(np.array([start, start + span]), np.array([rate]), before)
+        return partial(SplineHazard, np.array([start, start + span]), np.array([rate]), before)
     places, jumps = problem.everywhere.keeping(kept), jumps[kept]
     events, at_risk = expected_counts(places, sample.weight, np.minimum(jumps, 5.0))
     at_risk = np.maximum(at_risk, sample.weight.min())
@@ -35,7 +39,7 @@ def smooth_baseline(fit: StepFit) -> SplineHazard:
     # Under proportional odds with late entry, a jump may lie in no event's interval.
     events = np.where(events > 1e-6 * sample.weight.min(), events, at_risk * jumps)
     steps = Steps(places.left, places.right, jumps).over_cells(sample)
-    return smooth_jumps(steps, events, start, sample.left.max(), before)
+    return partial(smooth_jumps, steps, events, start, sample.left.max(), before)
 
 
 def smooth_jumps(

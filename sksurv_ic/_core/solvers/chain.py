@@ -27,8 +27,12 @@ _ALWAYS_DENSE_LEVELS = 400
 _MOST_DENSE_CELLS_PER_EDGE = 30
 # A matrix of 72 MB.
 _MOST_DENSE_LEVELS = 3000
+# A vector of so many levels fits the processor's cache, so the order of the edges is no matter.
+_MOST_CACHED_LEVELS = 30_000
 # The preconditioner's coarse problem is factored in about a millisecond.
 _COARSE_LEVELS, _COARSE_PER_CHAIN = 256, 32
+# An edge over more than this share of a coarse piece is a poor match for a path.
+_SHORT_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -165,7 +169,7 @@ class ChainInformation:
         """The curvature across each single jump; and the other edges, in order for the cache."""
         short = self.high - self.low == 1
         long = np.flatnonzero(~short)
-        if self.n_jumps > _MOST_DENSE_LEVELS:
+        if self.n_jumps > _MOST_CACHED_LEVELS:
             long = long[np.argsort(self.low[long])]
         across = np.bincount(self.low[short], self.curvature[short], self.n_jumps)
         return across, self.low[long], self.high[long], self.curvature[long]
@@ -224,7 +228,7 @@ class ChainInformation:
         n_coarse = min(
             max(_COARSE_LEVELS, int(2 * np.sqrt(k)), _COARSE_PER_CHAIN * len(firsts)), k // 8
         )
-        short = (high - low) * n_coarse <= k
+        short = (high - low) * n_coarse <= _SHORT_SHARE * k
         path = covering_sums(low[short], high[short], (curvature * (high - low))[short], k)
         path = np.abs(across + path)
         ends = np.concatenate([low[~short], high[~short]])
