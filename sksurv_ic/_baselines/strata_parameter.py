@@ -127,7 +127,5 @@ class StratifiedEstimator(IntervalEstimator):
             for k, s in result.samples.items()
         ]
         self.strata_ = pd.DataFrame(rows, labels, ["n", "n_events", "start_time", "cutoff"])
-        self.start_time_, self.cutoff_ = (
-            self.strata_["start_time"].min(),
-            self.strata_["cutoff"].max(),
-        )
+        self.start_time_ = self.strata_["start_time"].min()
+        self.cutoff_ = self.strata_["cutoff"].max()

@@ -299,6 +299,11 @@ def test_matched_pairs_are_refused(estimator):
         fit(estimator, X.assign(site=X.index // 2), y)
 
 
+def test_curves_alone_take_any_number_of_small_strata():
+    pairs = X.assign(site=X.index // 2)
+    assert_valid_curves(Turnbull(strata="site").fit(pairs, y), pairs, TIMES)
+
+
 def test_a_bias_above_the_standard_error_gets_a_warning():
     X, y = sites(6000)
     with pytest.warns(IdentifiabilityWarning, match=r"about 1\d% too large"):

@@ -20,7 +20,7 @@ def has_plateau(sample: Sample) -> bool:
     if len(censored.row) == 0:
         return False
     end = weighted_quantile(censored.left, 1 - _LAST_SHARE, censored.weight)
-    smooth = smooth_baseline(fit_turnbull(pool_early_entries(sample))).cumulative_hazard
+    smooth = smooth_baseline(fit_turnbull(pool_early_entries(sample)))().cumulative_hazard
     before, total = smooth(np.array([0.0, end]))
     levels = before - np.log1p(np.array([0.25, 0.75, 0.9]) * np.expm1(before - total))
     first, third, late = first_time_at(smooth, levels)

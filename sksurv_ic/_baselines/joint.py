@@ -1,0 +1,179 @@
+"""Maximise the strata's likelihoods together, under shared coefficients, by dense Newton steps.
+
+Each stratum's form of baseline is chosen first, with the coefficients held.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.covariance import Information, triangular_root
+from .._core.fit import Fit, Maximum, Problem
+from .._core.intervals import CurveIntervals
+from .._core.model import Model
+from .._core.penalties import WEAK_COEF_PRIOR, FirthPrior
+from .._core.result import ModelResult
+from .._core.sample import Sample
+from .._core.separation import find_separation
+from .._core.solvers.newton import Evaluation, maximize
+from .._typing import Array
+
+# The joint Hessian is dense, with a block for each stratum.
+MAX_DENSE_STRATA = 250
+
+
+@dataclass(frozen=True)
+class DenseJoint:
+    """For fitters with `holding(coef)`, which fits a baseline alone, and a `simplest` form."""
+
+    parts: list[ModelResult]
+    maximum: "_JointFit"
+    separation: Array
+    caveat: str = ""
+
+    @property
+    def coef(self) -> Array:
+        return self.maximum.fits[0].model.coef
+
+    @classmethod
+    def of(cls, fitter: Any, samples: list[Sample]) -> Self:
+        if len(samples) > MAX_DENSE_STRATA:
+            raise ValueError(
+                f"There are {len(samples)} strata, and the most is {MAX_DENSE_STRATA}. Merge some, "
+                "or use SemiparametricSurvival, which takes more."
+            )
+        coef, rows = np.zeros(samples[0].X.shape[1]), Sample.joined(samples)
+        if len(samples) == 1 or not coef.size or fitter.fixed is not None:  # nothing is shared
+            parts = [fitter(sample) for sample in samples]
+            return cls(parts, _JointFit.of([part.fit for part in parts]), parts[0].separation)
+        separation, penalty = 0 * coef, getattr(fitter, "penalty", None)
+        for stage in [fitter] if (first := fitter.simplest()) is fitter else [first, fitter]:
+            parts = [stage.holding(coef)(sample) for sample in samples]
+            shrunk = "firth" in parts[0].fit.problem.priors
+            priors = {"firth": FirthPrior(rows.subject_weight)} if shrunk else {}
+            starts = [(part.fit.problem, part.fit.model) for part in parts]
+            if not separation.any():
+                starts, fit = _maximize_steadily(starts, priors, penalty)
+                separation = separation if penalty else fit.separation(rows)
+            if separation.any():
+                fit = _maximize(starts, priors | {"coef": WEAK_COEF_PRIOR}, penalty)
+            coef = fit.fits[0].model.coef
+        pairs = zip(parts, fit.fits, strict=True)
+        parts = [replace(part, coef=coef, curves=own.model, fit=own) for part, own in pairs]
+        return cls(parts, fit, separation)
+
+    def uncertainty(self) -> tuple[Array, list[CurveIntervals]]:
+        own, wide = self.maximum, [part.flexible() for part in self.parts]
+        if any(fit is not part.fit for fit, part in zip(wide, self.parts, strict=True)):
+            own = own.refit([(fit.problem, fit.model) for fit in wide])
+        information = self.maximum.information()
+        curves = information if own is self.maximum else own.information()
+        roots = [curves.root(for_curves=True)]
+        intervals = []
+        for fit, place in zip(own.fits, own.places, strict=True):
+            # A stratum within one cluster shows nothing of how clusters vary.
+            lone = curves.scores is not None and np.ptp(fit.problem.sample.cluster) == 0
+            if lone and len(roots) == 1:
+                roots.append(replace(curves, scores=None).root(for_curves=True))
+            root = triangular_root(roots[-1 if lone else 0][place].T).T
+            intervals.append(fit.problem.intervals(fit.model, root))
+        return information.root()[: len(self.coef)], intervals
+
+    def nested_maximum(self, samples: list[Sample], start: Array) -> float:
+        pairs = zip((part.for_refits() for part in self.parts), samples, strict=True)
+        starts = [(problem.on(rows), model.with_coef(start)) for (problem, model), rows in pairs]
+        prior = self.maximum.fits[0].problem.priors.get("coef")
+        return _maximize(starts, {"coef": prior}).log_likelihood
+
+
+@dataclass(frozen=True)
+class _JointFit(Maximum):
+    """A fit for each stratum. The first has the priors on the coefficients."""
+
+    fits: list[Fit]
+    step: Array | None = None
+
+    @classmethod
+    def of(cls, fits: list[Fit], step: Array | None = None) -> Self:
+        ending = all(fit.converged for fit in fits), max(fit.n_iter for fit in fits)
+        return cls(sum(fit.log_likelihood for fit in fits), *ending, fits, step)
+
+    @cached_property
+    def places(self) -> list[Array]:
+        return _places([fit.model for fit in self.fits])
+
+    def refit(self, starts: list[tuple[Problem, Model[Any]]]) -> "_JointFit":
+        """The same for other forms of baseline."""
+        first = self.fits[0]
+        if self.step is None:
+            return _JointFit.of([problem.maximize(model) for problem, model in starts])
+        priors = {role: first.problem.priors.get(role) for role in ("coef", "firth")}
+        return _maximize([(p, model.with_coef(first.model.coef)) for p, model in starts], priors)
+
+    def information(self) -> Information:
+        first = self.fits[0]
+        shared = len(first.model.coef) * ("coef" not in first.problem.held)
+        return Information.joined(
+            [f.problem.information(f) for f in self.fits], self.places, shared
+        )
+
+    def separation(self, rows: Sample) -> Array:
+        coef = self.fits[0].model.coef
+        root = replace(self.information(), scores=None).root()[: len(coef)]
+        if self.converged and self.step is not None:
+            return find_separation(rows, self.step[: len(coef)], root)
+        return find_separation(rows, root=root, drift=coef)
+
+
+def _places(models: list[Model[Any]]) -> list[Array]:
+    """Where each model's parameters lie among the coefficients and all baselines'."""
+    d = len(models[0].coef)
+    ends = accumulate((len(model.params) - d for model in models), initial=d)
+    return [np.r_[:d, start:end] for start, end in pairwise(ends)]
+
+
+def _maximize_steadily(starts: list[Any], priors: Any, penalty: Any) -> tuple[list[Any], _JointFit]:
+    """Again, as long as a small stratum's baseline runs off and takes the coefficients along."""
+    while True:
+        fit = _maximize(starts, priors, penalty)
+        ends = zip(starts, fit.fits, strict=True)
+        steady = [(problem.steadied(model, own.model), model) for (problem, model), own in ends]
+        if [len(p.priors) for p, _ in steady] == [len(p.priors) for p, _ in starts]:
+            return starts, fit
+        starts = steady
+
+
+def _maximize(
+    starts: list[tuple[Problem, Model[Any]]], priors: Any, penalty: Any = None
+) -> _JointFit:
+    """From each stratum's problem and model, with these priors on the shared coefficients."""
+    problems = [
+        replace(p, held=p.held - {"coef"}).with_priors(coef=None, firth=None) for p, _ in starts
+    ]
+    problems[0], models = problems[0].with_priors(**priors), [model for _, model in starts]
+    places = _places(models)
+    strata = [
+        (p, m, p.likelihood(m), at) for p, m, at in zip(problems, models, places, strict=True)
+    ]
+    start = np.zeros(places[-1][-1] + 1)
+    for _, model, _, place in strata:
+        start[place] = model.params
+
+    def objective(params: Array) -> Evaluation:
+        total = Evaluation.zeros(len(params))
+        for problem, form, likelihood, place in strata:
+            model = form.at(params[place])
+            total = total.plus(*problem.penalised(likelihood(model), model), place)
+        return penalty.add_to(total, model) if penalty else total
+
+    rules = [replace(problem, penalty=penalty).rule(model) for problem, model, _, _ in strata]
+    stopping = problems[0].stopping.for_total(sum(p.sample.weight.sum() for p in problems))
+    found, fits = maximize(objective, start, rules[0].joined(rules, places), stopping), []
+    for problem, form, likelihood, place in strata:
+        at = likelihood(model := form.at(found.params[place]))
+        ending = at.value, found.converged, found.n_iter
+        fits.append(Fit(*ending, problem, model, problem.penalised(at, model), likelihood))
+    return _JointFit.of(fits, found.last_step)
