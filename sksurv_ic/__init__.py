@@ -5,7 +5,7 @@ from importlib.metadata import version
 # This gives Pipeline its two curve methods, in every process that unpickles one of our models.
 import sksurv  # noqa: F401
 
-from . import _rfecv  # noqa: F401
+from . import _rfe  # noqa: F401
 from ._models.additive.estimator import AdditiveHazardsSurvival
 from ._models.cohort.estimator import SampledCohortSurvival
 from ._models.cure.estimator import MixtureCureSurvival

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
 from sklearn.base import clone
+from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from sklearn.model_selection import cross_val_score
 from support import all_estimators, assert_valid_curves, fit, shared_data
 
@@ -323,6 +324,18 @@ def test_a_refit_forgets_the_strata_and_cross_validation_prefers_them():
     model.set_params(strata=None).fit(X[["x", "z"]], y)
     assert not hasattr(model, "strata_")
     assert with_strata > cross_val_score(model, X[["x", "z"]], y).mean()
+
+
+def test_feature_selectors_do_not_take_one_column_for_another():
+    model, numbers = ParametricSurvival(strata=1), X.assign(site=X["site"].map(ord))
+    for selector in (RFE(model), RFECV(model, cv=2)):
+        with pytest.raises(ValueError, match="RFE cannot keep track of strata"):
+            selector.fit(numbers, y)
+    for table in (numbers, numbers.to_numpy()):
+        with pytest.raises(IndexError):
+            SelectFromModel(model).fit_transform(table, y)
+    selector = SelectFromModel(model, threshold=0.01, importance_getter="feature_importances_")
+    assert list(selector.fit(numbers, y).get_feature_names_out()) == ["x", "z"]
 
 
 def test_the_plots():

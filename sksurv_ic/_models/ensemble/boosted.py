@@ -96,7 +96,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         The distinct training times, at which curves are given by default.
     n_features_in_ : int
         The number of columns of ``X``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names, if ``X`` was a frame whose column names are all strings.
 
     Examples

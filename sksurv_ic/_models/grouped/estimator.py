@@ -102,7 +102,7 @@ class GroupedTimeSurvival(CoefficientEstimator):
         The distinct positive, finite times in ``y``.
     n_features_in_ : int
         The number of columns of ``X``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_columns,)
         Their names, if ``X`` was a frame.
 
     Examples
