@@ -1,7 +1,8 @@
 """What it takes to add a baseline or an estimator."""
 
 from ._core.curves import Curves
-from ._core.estimator import NoFeaturesMixin, SmoothCurvesMixin, SurvivalEstimator
+from ._core.estimator import SurvivalEstimator
+from ._core.mixins import NoFeaturesMixin, SmoothCurvesMixin
 from ._core.model import Baseline
 from ._models.regression.custom import BaselineRegression
 

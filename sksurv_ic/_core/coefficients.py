@@ -20,10 +20,10 @@ from ..exceptions import (
     warn,
 )
 from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
-from .estimator import IntervalEstimator
 from .inference import ChiSquaredTest, bootstrap, profile_root
 from .inputs import check_level, check_whole, feature_names, read_columns
 from .intervals import replicate_deviations
+from .iterative import IntervalEstimator
 from .outliers import as_early_as_can_be, outlying_deviations
 from .result import Fitter, Result
 from .sample import Sample

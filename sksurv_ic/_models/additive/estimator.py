@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin, SieveResult
 from ..._baselines.strata_parameter import StratifiedEstimator
-from ..._core.estimator import SmoothCurvesMixin
+from ..._core.mixins import SmoothCurvesMixin
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
 from ...exceptions import OutlierWarning, name_rows, warn

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin
 from ..._core.coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ..._core.estimator import SmoothCurvesMixin
 from ..._core.inputs import check_choice, check_whole, feature_names, read_columns, read_times
+from ..._core.mixins import SmoothCurvesMixin
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ..._typing import Array

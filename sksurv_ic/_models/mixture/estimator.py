@@ -15,8 +15,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.curves import Conditional, Curves
-from ..._core.estimator import IntervalEstimator, NoFeaturesMixin, SmoothCurvesMixin
 from ..._core.inputs import check_choice, check_level, check_whole
+from ..._core.iterative import IntervalEstimator
+from ..._core.mixins import NoFeaturesMixin, SmoothCurvesMixin
 from ..._core.recording import read_sample
 from ..._core.sample import Sample
 from ..._typing import Array

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.effects import EFFECTS, Effect
-from ..._core.estimator import SmoothCurvesMixin
 from ..._core.fit import Problem
+from ..._core.mixins import SmoothCurvesMixin
 from ..._core.model import Baseline, Model
 from ..._core.penalties import WEAK_COEF_PRIOR
 from ..._core.regression import RegressionEstimator

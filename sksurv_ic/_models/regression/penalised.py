@@ -11,8 +11,9 @@ from sklearn.base import clone
 from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._baselines.strata_parameter import StratifiedEstimator
-from ..._core.estimator import MAX_WIDE_FEATURES, SmoothCurvesMixin
+from ..._core.estimator import MAX_WIDE_FEATURES
 from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
+from ..._core.mixins import SmoothCurvesMixin
 from ..._core.penalties import ElasticNet
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter, Result
