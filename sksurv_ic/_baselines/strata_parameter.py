@@ -81,7 +81,10 @@ class StratifiedEstimator(IntervalEstimator):
         if not self._strata:
             return None
         numbers = self._strata.number(X)
-        if not reset and (unseen := ~np.isin(numbers, list(self._baselines))).any():
+        if reset:
+            return numbers
+        fitted: Any = self._curves.curves
+        if (unseen := ~np.isin(numbers, list(fitted.parts))).any():
             names = first_few([*self._strata.columns.values()])
             cause = f"The fit saw no row of the stratum of {names}"
             advice = "Every stratum needs training rows: merge rare ones, or split within strata."
@@ -112,7 +115,7 @@ class StratifiedEstimator(IntervalEstimator):
         inflation, errors = self._inflation(sample), getattr(self, "standard_errors_", np.nan)
         if len(result.parts) > 1 and np.any(inflation * abs(getattr(self, "coef_", 0)) > errors):
             warn(_INFLATED.format(inflation), IdentifiabilityWarning)
-        self._baselines = spans = result.curves.parts
+        spans = result.curves.parts
         common, labels = set(vars(self)), self._strata.labels[list(spans)]
         by_stratum: dict[str, dict[Any, Any]] = {}
         for label, number in zip(labels, spans, strict=True):

@@ -76,7 +76,7 @@ class StratifiedFitter:
 
     def __call__(self, sample: Sample) -> StratifiedResult:
         samples, fit_strata = split_strata(sample), getattr(self.fitter, "fit_strata", None)
-        informative = list(samples) if fit_strata else _informative(samples)
+        informative = list(samples) if fit_strata else _informative(samples, sample.subject_weight)
         chosen = [samples[number] for number in informative]
         joint = fit_strata(chosen) if fit_strata else DenseJoint.of(self.fitter, chosen)
         parts, maximum = dict(zip(informative, joint.parts, strict=True)), joint.maximum
@@ -106,10 +106,9 @@ class StratifiedFitter:
             yield f"Stratum {first_few(self.strata.labels[own])}: {caveat}"
 
 
-def _informative(samples: dict[int, Sample]) -> list[int]:
+def _informative(samples: dict[int, Sample], subject_weight: float) -> list[int]:
     """The strata that fit the coefficients: those with enough events, if they have most."""
-    rows = Sample.joined(list(samples.values()))
-    events = pd.Series({k: s.weight @ s.event for k, s in samples.items()}) / rows.subject_weight
+    events = pd.Series({k: s.weight @ s.event for k, s in samples.items()}) / subject_weight
     enough = events[events >= _FEWEST_EVENTS]
     return list((enough if enough.sum() > events.sum() / 2 else events[events > 0]).index)
 

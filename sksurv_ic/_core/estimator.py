@@ -36,7 +36,7 @@ MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories", "_intervals", "_strata", "_baselines")
+_STATE = ("_curves", "_categories", "_intervals", "_strata")
 
 
 class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):

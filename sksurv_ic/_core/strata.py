@@ -63,7 +63,8 @@ class Strata:
 
 def _levels(X: Any, columns: dict[int, str]) -> pd.DataFrame:
     if hasattr(X, "columns"):
-        given = [frame_columns(X)[j] for j in columns]
+        every = frame_columns(X)
+        given = [every[j] for j in columns]
     elif sparse.issparse(X):
         given = list(sparse.csc_array(X)[:, list(columns)].toarray().T)
     else:

@@ -168,8 +168,8 @@ def _score_moments(fits: list[tuple[Sample, StepFit]]) -> tuple[Array, Array]:
     return total, np.sum(informations, axis=0)
 
 
-def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array, Array | None]:
-    """Their sum, their information and, if that will not do as a variance, each row's."""
+def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array | None, Array | None]:
+    """Their sum; and their information or, if that will not do as a variance, each row's."""
     k, jumps, terms = sample.X.shape[1], pooled.jumps, pooled.problem.likelihood
     at = replace(terms, X=sample.X[terms.row])(np.concatenate([np.zeros(k), jumps]))
     information, moving = at.information(jumps > 0), np.append(np.ones(k, dtype=bool), jumps > 0)
@@ -178,10 +178,10 @@ def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array, Ar
         coupled = np.zeros(len(direction))
         coupled[moving] = information @ direction[moving]
         direction[k:] = -pooled.solve(coupled[k:])
+    if sample.cluster is not None or sample.cutoff is not None:
+        return at.gradient[:k], None, np.array([at.row_slopes(d, len(sample)) for d in directions])
     own = np.array([(information @ each[moving])[:k] for each in directions])
     own[np.abs(own) < 1e-8 * np.abs(information.corner).max()] = 0.0
-    if sample.cluster is not None or sample.cutoff is not None:
-        return at.gradient[:k], own, np.array([at.row_slopes(d, len(sample)) for d in directions])
     if np.linalg.eigvalsh(own)[0] < -1e-6 * np.abs(own).max():
         # A few rows' likelihood may not be concave. Scores that are only centred vary no less.
         directions[:, k:] = -np.outer(np.average(sample.X, axis=0, weights=sample.weight), jumps)

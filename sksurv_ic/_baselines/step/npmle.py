@@ -139,10 +139,8 @@ class NpmleFitter:
         if not fall and (fall_ends := trusted if drawn is fit else trusted_from(fit)) > start:
             fall = _POOLED.format(fall_ends)
         curves = Model(problem.effect, fit.coef, StepBaseline(drawn.steps, smooth_baseline(drawn)))
-        parts, caveat = (
-            (fit, separation, self, sensitivity, drawn, trusted),
-            f"{caveat} {fall}".strip(),
-        )
+        parts = fit, separation, self, sensitivity, drawn, trusted
+        caveat = f"{caveat} {fall}".strip()
         return NpmleResult(
             fit.coef, curves, *parts, caveat=caveat, start=start, end=_trusted_until(problem)
         )
