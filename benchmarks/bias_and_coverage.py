@@ -1,8 +1,18 @@
 """Bias, and the coverage of 95% intervals, for every estimator that has them."""
 
 from simulation import main
-from studies import cohort, intervals, mixture, ordinary, outbreak, split_plot, strata
+from studies import (
+    cohort,
+    intervals,
+    mixture,
+    ordinary,
+    outbreak,
+    sampling,
+    sparse,
+    split_plot,
+    strata,
+)
 
 if __name__ == "__main__":
-    groups = intervals, ordinary, outbreak, strata, cohort, split_plot, mixture
+    groups = intervals, sparse, sampling, ordinary, outbreak, strata, cohort, split_plot, mixture
     main({name: study for group in groups for name, study in group.STUDIES.items()}, __doc__)

@@ -35,28 +35,30 @@ def regression_study(
         curve = truth.survival(row, times) / truth.survival(row, [model.start_time_])
         result = check_curve(model.predict_survival_interval, row, times, curve)
         if truth.incidence is not None:
-            table = model.summary()
-            result |= check_coefficients(
-                table["coef"], table["se"], [*truth.incidence, *truth.coef]
-            )
+            result |= check_coefficients(model, [*truth.incidence, *truth.coef])
             result["latency ratio"] = np.mean(model.coef_ / truth.coef)
         elif hasattr(model, "coef_"):
-            result |= check_coefficients(model.coef_, model.standard_errors_, truth.coef)
+            result |= check_coefficients(model, truth.coef)
         return result
 
     return run
 
 
-def check_coefficients(coef: Any, standard_errors: Any, truth: Any) -> dict[str, Any]:
-    return {"error": np.ravel(coef - truth), "se": np.ravel(standard_errors)}
+def check_coefficients(model: Any, truth: Any) -> dict[str, Any]:
+    """By the intervals in `summary`. Where it has none, nothing is ruled out."""
+    table, truth = model.summary(), np.ravel(truth)
+    coef, lower, upper = table[["coef", "lower", "upper"]].to_numpy().T
+    missed = (truth < lower) | (upper < truth)
+    return {"error": coef - truth, "coef": ~missed, "coef width": upper - lower}
 
 
 def check_curve(interval: Any, row: Any, times: Any, curve: Any) -> dict[str, Any]:
-    def covers(band: bool) -> Any:
-        lower, upper = interval(row, times, band=band)
+    def covers(lower: Any, upper: Any) -> Any:
         return ((lower <= curve + 1e-9) & (curve - 1e-9 <= upper)).ravel()
 
-    return {"pointwise": covers(False), "band": covers(True).all()}
+    lower, upper = interval(row, times)
+    band = covers(*interval(row, times, band=True)).all()
+    return {"pointwise": covers(lower, upper), "band": band, "curve width": upper - lower}
 
 
 def _run_quietly(study: Study, seed: int) -> dict[str, Any]:
@@ -66,7 +68,7 @@ def _run_quietly(study: Study, seed: int) -> dict[str, Any]:
 
 
 def summarise(study: Study, runs: int) -> dict[str, Any]:
-    """Shares are percentages: the mean over the coefficients or times, then their range."""
+    """Widths are means. Shares are percentages, with their range over coefficients or times."""
     results = Parallel(n_jobs=-1)(delayed(_run_quietly)(study, seed) for seed in range(runs))
     values = {key: np.array([result[key] for result in results]) for key in results[0]}
 
@@ -77,11 +79,10 @@ def summarise(study: Study, runs: int) -> dict[str, Any]:
 
     summary: dict[str, Any] = {}
     if "error" in values:
-        error, se = values.pop("error"), values.pop("se")
+        error = values.pop("error")
         summary["bias/sd"] = f"{np.abs(error.mean(axis=0) / error.std(axis=0)).max():.2f}"
         summary["sd"] = f"{error.std(axis=0).mean():.3g}"
-        summary["se/sd"] = f"{(se.mean(axis=0) / error.std(axis=0)).mean():.2f}"
-        summary["coef"] = percent(np.abs(error) < 1.959964 * se)
+    summary |= {key: f"{values.pop(key).mean():.4g}" for key in [*values] if "width" in key}
     return summary | {key: percent(hits) for key, hits in values.items()}
 
 

@@ -17,6 +17,7 @@ __all__ = [
     "RoundingWarning",
     "SeparationWarning",
     "UnseenLevelWarning",
+    "WeightWarning",
 ]
 
 # Enough rows to find the fault by, in a message that stays short.
@@ -49,6 +50,10 @@ class OutlierWarning(UserWarning):
 
 class UnseenLevelWarning(UserWarning):
     """A row has a level that its category declares, but that no training row had."""
+
+
+class WeightWarning(UserWarning):
+    """``sample_weight`` was read as frequencies, but looks like a survey's weights."""
 
 
 # scikit-learn wraps `fit` for its callbacks.

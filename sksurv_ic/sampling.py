@@ -80,4 +80,4 @@ def sample_nested_case_control(y: Any, n_controls: int, *, random_state: Any = N
 
 
 def _read_cohort(y: Any) -> Array:
-    return require_exact_times(read_target(y, ("entry", "cluster", "cause")))
+    return require_exact_times(read_target(y, ("entry", "cluster", "weight", "cause")))

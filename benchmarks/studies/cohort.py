@@ -33,7 +33,7 @@ def run(design, method, entry, seed):
         lower, upper = model.predict_cumulative_incidence_interval(ROW, TIMES, band=band)
         return (lower[0] <= expected) & (expected <= upper[0])
 
-    result = check_coefficients(model.coef_, model.standard_errors_, truth.coef)
+    result = check_coefficients(model, truth.coef)
     return result | {"pointwise": covers(False).ravel(), "band": covers(True).all(axis=1)}
 
 

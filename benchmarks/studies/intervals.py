@@ -25,6 +25,11 @@ CASES = {
     "Bernstein po: current status, ages": (BernsteinSurvival(), {"baseline": "ages", **STATUS}),
     "Bernstein po: current status, burst": (BernsteinSurvival(), {"baseline": "burst", **STATUS}),
     "Bernstein po: late entry": (BernsteinSurvival(), LATE),
+    "Bernstein po: late entry, ages": (
+        BernsteinSurvival(),
+        {"baseline": "ages", "entry": (65, 80)},
+    ),
+    "Bernstein po: very late entry": (BernsteinSurvival(), {"entry": (8, 12)}),
     "Bernstein ph: late entry": (BernsteinSurvival("ph"), LATE),
     "Bernstein aft: gamma": (BernsteinSurvival("aft"), {}),
     "Parametric aft: late entry": (ParametricSurvival("aft", "gamma"), LATE),
@@ -45,6 +50,10 @@ for name, window in [("narrow", 0.2), ("long", 1.6)]:
     for method in ("likelihood", "imputation"):
         design = {"make": make_cure, "origin_window": window, "times": [0.5, 1, 2, 3, 8]}
         CASES[f"Cure: {name} windows, {method}"] = MixtureCureSurvival(method=method), design
+CASES["Cure: long windows, window_imputation"] = (
+    MixtureCureSurvival(method="window_imputation"),
+    design,
+)
 STUDIES = {
     name: partial(regression_study, model, **design) for name, (model, design) in CASES.items()
 }

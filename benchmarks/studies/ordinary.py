@@ -21,7 +21,7 @@ ROW = np.zeros((1, 1))
 
 def check(estimator, X, y, coef, times=None, curve=None):
     model = clone(estimator).fit(X, y)
-    result = check_coefficients(model.coef_, model.standard_errors_, coef)
+    result = check_coefficients(model, coef)
     if times is None:
         return result
     return result | check_curve(model.predict_survival_interval, ROW, times, curve)

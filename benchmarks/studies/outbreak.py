@@ -51,7 +51,7 @@ def run(estimator, recording, seed):
     )
     if kind is None:
         return result
-    return result | check_coefficients(model.coef_, model.standard_errors_, COEF[kind])
+    return result | check_coefficients(model, COEF[kind])
 
 
 RUNS = {

@@ -34,7 +34,7 @@ def run(estimator, coef, seed, n=600):
     model.fit(np.column_stack([x, stratum]), IntervalSurv.from_arrays(left, right))
     truth = np.exp(-((TIMES / SCALES[1]) ** SHAPES[1]))
     result = check_curve(model.predict_survival_interval, np.array([[0.0, 1.0]]), TIMES, truth)
-    return result | check_coefficients(model.coef_, model.standard_errors_, coef)
+    return result | check_coefficients(model, coef)
 
 
 RUNS = {

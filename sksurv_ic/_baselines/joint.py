@@ -4,7 +4,7 @@ Each stratum's form of baseline is chosen first, with the coefficients held.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, Self
 
@@ -14,7 +14,8 @@ from .._core.covariance import Information, triangular_root
 from .._core.fit import Fit, Maximum, Problem
 from .._core.intervals import CurveIntervals
 from .._core.model import Model
-from .._core.penalties import WEAK_COEF_PRIOR, FirthPrior
+from .._core.penalties import WEAK_COEF_PRIOR, FirthPrior, Pin
+from .._core.profile import PinnedMaximum
 from .._core.result import ModelResult
 from .._core.sample import Sample
 from .._core.separation import find_separation
@@ -71,16 +72,18 @@ class DenseJoint:
             own = own.refit([(fit.problem, fit.model) for fit in wide])
         information = self.maximum.information()
         curves = information if own is self.maximum else own.information()
-        roots = [curves.root(for_curves=True)]
-        intervals = []
-        for fit, place in zip(own.fits, own.places, strict=True):
-            # A stratum within one cluster shows nothing of how clusters vary.
-            lone = curves.scores is not None and np.ptp(fit.problem.sample.cluster) == 0
-            if lone and len(roots) == 1:
-                roots.append(replace(curves, scores=None).root(for_curves=True))
-            root = triangular_root(roots[-1 if lone else 0][place].T).T
-            intervals.append(fit.problem.intervals(fit.model, root))
+        root = curves.root(for_curves=True)
+        intervals = [
+            fit.problem.intervals(fit.model, triangular_root(root[place].T).T, part.curves)
+            for fit, place, part in zip(own.fits, own.places, self.parts, strict=True)
+        ]
         return information.root()[: len(self.coef)], intervals
+
+    def pinned_maximum(self) -> PinnedMaximum:
+        first, starts = self.maximum.fits[0].problem, [part.for_refits() for part in self.parts]
+        priors = {role: first.priors.get(role) for role in ("coef", "firth")}
+        starts = [(p.on(p.sample), model.with_coef(self.coef)) for p, model in starts]
+        return partial(_pinned_maximum, starts, priors)
 
     def nested_maximum(self, samples: list[Sample], start: Array) -> float:
         pairs = zip((part.for_refits() for part in self.parts), samples, strict=True)
@@ -116,9 +119,9 @@ class _JointFit(Maximum):
     def information(self) -> Information:
         first = self.fits[0]
         shared = len(first.model.coef) * ("coef" not in first.problem.held)
-        return Information.joined(
-            [f.problem.information(f) for f in self.fits], self.places, shared
-        )
+        parts = [fit.problem.information(fit) for fit in self.fits]
+        clustered = first.problem.sample.cluster is not None
+        return Information.joined(parts, self.places, shared, clustered)
 
     def separation(self, rows: Sample) -> Array:
         coef = self.fits[0].model.coef
@@ -133,6 +136,10 @@ def _places(models: list[Model[Any]]) -> list[Array]:
     d = len(models[0].coef)
     ends = accumulate((len(model.params) - d for model in models), initial=d)
     return [np.r_[:d, start:end] for start, end in pairwise(ends)]
+
+
+def _pinned_maximum(starts: list[Any], priors: Any, pin: Pin | None) -> float:
+    return sum(fit.at.value for fit in _maximize(starts, priors | {"pin": pin}).fits)
 
 
 def _maximize_steadily(starts: list[Any], priors: Any, penalty: Any) -> tuple[list[Any], _JointFit]:

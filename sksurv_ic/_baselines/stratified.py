@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._core.curves import Curves
 from .._core.intervals import CurveIntervals
+from .._core.profile import PinnedMaximum
 from .._core.result import Result
 from .._core.sample import Sample
 from .._core.strata import Strata, StratifiedCurves, StratifiedIntervals, split_strata
@@ -60,6 +61,9 @@ class StratifiedResult(Result):
         rows = [np.flatnonzero(sample.stratum == number) for number in self.informative]
         return partial(_profile, own, rows, len(sample))
 
+    def pinned_maximum(self) -> PinnedMaximum:
+        return self.joint.pinned_maximum()
+
     def nested_maximum(self, sample: Sample, start: Array) -> float:
         samples = split_strata(sample)
         return self.joint.nested_maximum([samples[number] for number in self.informative], start)
@@ -89,8 +93,8 @@ class StratifiedFitter:
         return StratifiedResult(joint.coef, curves, *own, caveat=caveat, end=np.inf)
 
     def _fit_alone(self, rows: Sample, coef: Array) -> tuple[Result, float]:
-        """A small stratum's baseline and its log-likelihood. It has too few clusters to count."""
-        fitter, rows = self.fitter.holding(coef), replace(rows, cluster=None)
+        """A small stratum's baseline and its log-likelihood. It is too small for a sandwich."""
+        fitter, rows = self.fitter.holding(coef), replace(rows, cluster=None, sampling=None)
         if rows.event.any():
             return (part := fitter(rows)), part.fit.log_likelihood
         part = replace(fitter(_with_an_event(rows)), caveat=_NO_EVENT)

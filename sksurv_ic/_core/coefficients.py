@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._typing import Array
 from ..exceptions import (
     CollinearityWarning,
+    IdentifiabilityWarning,
     OutlierWarning,
     SeparationWarning,
     first_few,
@@ -20,11 +21,12 @@ from ..exceptions import (
     warn,
 )
 from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
-from .inference import ChiSquaredTest, bootstrap, profile_root
+from .inference import ChiSquaredTest, HotellingTest, bootstrap, profile_root
 from .inputs import check_level, check_whole, feature_names, read_columns
 from .intervals import replicate_deviations
 from .iterative import IntervalEstimator
 from .outliers import as_early_as_can_be, outlying_deviations
+from .profile import Profile
 from .result import Fitter, Result
 from .sample import Sample
 from .strata import within_strata
@@ -56,6 +58,9 @@ class CoefficientEstimator(IntervalEstimator):
 
     # The unit that the fitter's coefficients are in.
     _unit = 1.0
+    # What few clusters or heavy weights do to each feature's error.
+    _correction = None
+    _profile = None
 
     @abstractmethod
     def _fitter(self, sample: Sample) -> Fitter:
@@ -75,8 +80,8 @@ class CoefficientEstimator(IntervalEstimator):
         return replace(sample, X=self._transform(sample.X))
 
     def _fit(self, sample: Sample) -> Curves:
-        self._check_clusters(sample)
         sample, fitter, whitened, result = self._solve_beside_outliers(sample)
+        self._read_design(sample)
         self.reference_ = self._whitening.centre
         self._warn_of_columns(result)
         self._report_maximum(result, sample)
@@ -167,7 +172,7 @@ class CoefficientEstimator(IntervalEstimator):
             warn(
                 f"Separation by {first_few(names[effect >= effect.max() / 4])}: the likelihood has "
                 "no maximum at finite coefficients. A weak prior keeps them finite, so their size "
-                "and their p-values are not findings.",
+                "and their standard errors are not findings.",
                 SeparationWarning,
             )
 
@@ -184,15 +189,54 @@ class CoefficientEstimator(IntervalEstimator):
             root, self._intervals = result.uncertainty(sample)
             if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
+            wanted = self.variance != "hessian" and not sample.robust and root.any()
+            if wanted and (maximum := result.pinned_maximum()):
+                self._profile = Profile.where_needed(maximum, result.coef, root, sample.X)
         return root
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         self._whitened_coef, matrix = self._unit * coef, self._unit * self._whitening.matrix
         self.coef_ = matrix @ coef
-        self.covariance_, self.standard_errors_ = covariance_from(matrix @ root)
+        self.covariance_, self.standard_errors_ = self._covariance(matrix @ root)
+
+    def _covariance(self, root: Array) -> tuple[Array, Array]:
+        """Of a coefficient per feature, or several runs of those; and the standard errors.
+
+        They are NaN where a coefficient was not estimated, or one cluster decides it.
+        """
+        factor = np.resize(self._correction.factor, len(root)) if self._correction else 1.0
+        root = np.column_stack([root, np.where(root.any(axis=1), 0.0, np.nan)]).T * factor
+        covariance = root.T @ root
+        return covariance, np.sqrt(np.diag(covariance))
+
+    def _read_design(self, sample: Sample) -> None:
+        fixed = vars(self).get("fixed_coef") is not None or vars(self).get("alpha")
+        self._correction = None
+        super()._read_design(sample.without_features() if fixed else sample)
+        if self._leverage is None or fixed:
+            return
+        self._correction = self._leverage.of_coefficients(np.eye(sample.X.shape[1]))
+        if (decided := np.isnan(self._correction.df) & ~self._whitening.redundant).any():
+            warn(
+                f"One {'subject' if sample.cluster is None else 'cluster'} alone determines the "
+                f"effect of {first_few(feature_names(self)[decided])}, so the two cannot be told "
+                "apart. There is no standard error.",
+                IdentifiabilityWarning,
+            )
+
+    def _table(self, coef: Array, se: Array, level: float, columns: Any = True) -> pd.DataFrame:
+        """Of the coefficients that these whitened `columns` make."""
+        df = self._correction and self._correction.df + 0 * se
+        table = coefficient_table(feature_names(self), coef, se, level, df)
+        if self._profile is None:
+            return table
+        return self._profile.amend(table, self._unit * self._whitening.matrix * columns, level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the coefficients, with standard errors, Wald intervals and p-values.
+        """Tabulate the coefficients, with standard errors, intervals and p-values.
+
+        They are Wald's or, where the likelihood is far from quadratic, the profile likelihood's.
+        The table's ``attrs["profile"]`` then names those rows.
 
         Parameters
         ----------
@@ -202,10 +246,11 @@ class CoefficientEstimator(IntervalEstimator):
         Returns
         -------
         DataFrame
-            A row per coefficient: coef, exp_coef, se, lower, upper, z and p_value.
+            A row per coefficient: coef, exp_coef, se, lower, upper, z and p_value. Clusters or
+            sampling weights add df, the degrees of freedom of Student's t behind the last four.
         """
         check_is_fitted(self)
-        return coefficient_table(feature_names(self), self.coef_, self.standard_errors_, level)
+        return self._table(self.coef_, self.standard_errors_, level)
 
     def wald_test(
         self, features: Any = None, *, contrast: Any = None, value: Any = 0.0
@@ -224,7 +269,8 @@ class CoefficientEstimator(IntervalEstimator):
         Returns
         -------
         statistic, df, p_value : named tuple
-            The chi-squared test.
+            The chi-squared test. Under clusters or sampling weights the p-value is Hotelling's, on
+            the degrees of freedom in the further attribute ``unit_df``.
         """
         check_is_fitted(self)
         self._check_inference()
@@ -242,22 +288,25 @@ class CoefficientEstimator(IntervalEstimator):
 
     def _wald(self, contrast: Array, deviation: Array) -> Any:
         covariance = contrast @ np.nan_to_num(self.covariance_) @ contrast.T
-        return ChiSquaredTest.of_normal(deviation, covariance)
+        if self._correction is None:
+            return ChiSquaredTest.of_normal(deviation, covariance)
+        contrast = contrast.reshape(-1, len(self._correction.df))
+        decided = np.isnan(self._correction.df) & ~self._whitening.redundant & contrast.any(axis=0)
+        if decided.any():
+            names = first_few(feature_names(self)[decided])
+            raise ValueError(f"There is no standard error for {names}, so no test.")
+        test = ChiSquaredTest.of_normal(deviation, covariance)
+        return HotellingTest.of_test(test, self._leverage.joint_df(contrast))
 
 
-def covariance_from(root: Array) -> tuple[Array, Array]:
-    """The covariance and the standard errors; NaN where a coefficient was not estimated."""
-    root = np.column_stack([root, np.where(root.any(axis=1), 0.0, np.nan)])
-    covariance = root @ root.T
-    return covariance, np.sqrt(np.diag(covariance))
-
-
-def coefficient_table(names: Array, coef: Array, se: Array, level: float) -> pd.DataFrame:
+def coefficient_table(names: Any, coef: Array, se: Array, level: float, df: Any) -> pd.DataFrame:
+    """By Student's t on `df` degrees of freedom, or by the normal distribution for None."""
     check_level(level)
-    margin = stats.norm.ppf((1 + level) / 2) * se
+    pivot = stats.norm if df is None else stats.t(df)
+    margin = pivot.ppf((1 + level) / 2) * se
     with np.errstate(over="ignore"):
         ratio = np.exp(coef)
     columns = {"coef": coef, "exp_coef": ratio, "se": se}
     columns |= {"lower": coef - margin, "upper": coef + margin, "z": coef / se}
-    columns["p_value"] = 2 * stats.norm.sf(np.abs(coef / se))
+    columns |= {"p_value": 2 * pivot.sf(np.abs(coef / se))} | ({} if df is None else {"df": df})
     return pd.DataFrame(columns, index=pd.Index(names, name="feature"))

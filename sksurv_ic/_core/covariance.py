@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array
-from .sample import sum_by
+from .sample import Sample, sum_by
 
 # Keeps the variance finite along a direction of which the data say nothing.
 LEAST_PRECISION = 1e-12
@@ -43,11 +43,10 @@ def inverse_root(information: Array, floor: Array | float) -> Array:
     return extend_root(information[:, :0], information, np.eye(len(information)), floor)
 
 
-def cluster_robust_root(influence: Array, cluster: Array | None = None) -> Array:
-    """From each row's influence (estimates, rows); without `cluster`, from each cluster's."""
-    totals = influence if cluster is None else sum_by(cluster, influence)
-    n_clusters = totals.shape[1]
-    return triangular_root(totals.T).T * np.sqrt(n_clusters / (n_clusters - 1))
+def sandwich_root(influence: Array, sample: Sample) -> Array:
+    """From the rows' weighted influence (estimates, rows). `Leverage` allows for few units."""
+    totals = influence if sample.cluster is None else sum_by(sample.cluster, influence)
+    return triangular_root((totals / np.sqrt(sample.copies)).T).T
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ class Information:
     """The information `matrix` about parameters that were estimated in `stages`.
 
     The first stage was maximised, and only there does the baseline's own `curvature` count. With
-    `scores` (parameters, clusters), the covariance is the sandwich. Curves may need a `ridge` on
-    the matrix, and `curve_stages` in place of the others.
+    `scores`, a root of the score's covariance, the estimates' is the sandwich. Under clusters it
+    has a column for each. Curves may need a `ridge` on the matrix, and `curve_stages` of their own.
     """
 
     matrix: Array
@@ -67,7 +66,9 @@ class Information:
     curve_stages: list[Directions] | None = None
 
     @classmethod
-    def joined(cls, parts: list["Information"], places: list[Array], shared: int) -> Self:
+    def joined(
+        cls, parts: list["Information"], places: list[Array], shared: int, clustered: bool
+    ) -> Self:
         """Of several problems with parameters at these places. The first ones are `shared`."""
         size = places[-1][-1] + 1
         matrices = np.zeros((3, size, size))
@@ -90,9 +91,11 @@ class Information:
 
         scores = None
         if own_scores := [part.scores for part in parts if part.scores is not None]:
-            scores = np.zeros((size, max(own.shape[1] for own in own_scores)))
-            for own, place in zip(own_scores, places, strict=True):
-                scores[place, : own.shape[1]] += own
+            widths = np.array([own.shape[1] for own in own_scores])
+            ends = widths if clustered else np.cumsum(widths)
+            scores = np.zeros((size, ends.max()))
+            for own, place, end in zip(own_scores, places, ends, strict=True):
+                scores[place, end - own.shape[1] : end] += own
         stages, for_curves = (
             join([p.stages for p in parts]),
             join([p.curve_stages or p.stages for p in parts]),
@@ -108,7 +111,7 @@ class Information:
             for stage in further:
                 root = extend_root(root, matrix, *stage)
             root[:, : own.shape[1]] = own
-        return root if self.scores is None else root @ cluster_robust_root(root.T @ self.scores)
+        return root if self.scores is None else root @ triangular_root(self.scores.T @ root).T
 
 
 def symmetric_root(covariance: Array) -> Array:

@@ -23,6 +23,7 @@ from .inputs import (
     read_features,
     read_times,
     read_weights,
+    warn_of_survey_weights,
 )
 from .intervals import CurveIntervals
 from .recording import Recording, read_sample
@@ -36,7 +37,7 @@ MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories", "_intervals", "_strata")
+_STATE = ("_curves", "_categories", "_intervals", "_leverage", "_profile", "_strata")
 
 
 class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
@@ -52,6 +53,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     # What the reported log-likelihood has over the one that is maximised.
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
+    _leverage: Any = None
     _strata: Any = None
 
     def _check_parameters(self) -> None:
@@ -82,7 +84,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _transformed(self, sample: Sample) -> Sample:
         """The rows as the curves take them."""
-        return replace(sample, X=_with_strata(self._transform(sample.X), sample.stratum))
+        return replace(sample, X=self._as_curves_take(sample.X, sample.stratum))
 
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -96,7 +98,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         y : structured array or frame of shape (n_samples,)
             From :class:`IntervalSurv`, or scikit-survival's (event, time) array.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies: weight 2 is the row twice, and weight 0 is no row.
+            If all are whole numbers, frequencies: weight 2 is the row twice. Otherwise sampling
+            weights, as ``weight=`` in ``y``. Weight 0 is no row.
 
         Returns
         -------
@@ -127,7 +130,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         y : structured array or frame of shape (n_samples,)
             The times, as in :meth:`fit`.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies.
+            As in ``fit``.
 
         Returns
         -------
@@ -247,9 +250,16 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return functions
 
     def _read_new(self, X: Any) -> Array:
+        return self._as_curves_take(*self._read_rows(X))
+
+    def _read_rows(self, X: Any) -> tuple[Array, Array | None]:
+        """The coded features of new rows, and their strata."""
         check_is_fitted(self)
-        Z = self._transform(self._read_features(X, 1, reset=False))
-        return _with_strata(Z, self._read_strata(X, reset=False))
+        return self._read_features(X, 1, reset=False), self._read_strata(X, reset=False)
+
+    def _as_curves_take(self, X: Array, stratum: Array | None) -> Array:
+        Z = self._transform(X)
+        return Z if stratum is None else np.column_stack([Z, stratum])
 
     def _read_strata(self, X: Any, reset: bool) -> Array | None:
         """Each row's stratum, in a model that has any."""
@@ -296,6 +306,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         recording, for_steps = None if reset else self._recording, reset and self._has_steps
         if reset:
             refuse_unchecked_codes(y, target)
+            warn_of_survey_weights(weight, matrix, target)
         sample, recording = read_sample(matrix, target, weight, recording, for_steps)
         if reset:
             self._recording = recording
@@ -324,7 +335,3 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         tags.target_tags.required = True
         tags.input_tags.sparse = True
         return tags
-
-
-def _with_strata(Z: Array, stratum: Array | None) -> Array:
-    return Z if stratum is None else np.column_stack([Z, stratum])

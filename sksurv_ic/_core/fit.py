@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
-from .covariance import LEAST_PRECISION, Information
-from .intervals import CurveIntervals, DifferenceIntervals
+from .covariance import LEAST_PRECISION, Information, sandwich_root
+from .intervals import CurveIntervals, DeltaIntervals
 from .likelihood import Likelihood
 from .model import Model
 from .penalties import ElasticNet, Prior
@@ -77,7 +77,7 @@ class Problem:
         return model.positions(model.slices.keys() - self.held - {"weights"})
 
     def likelihood(self, model: Model[Any]) -> Likelihood:
-        return Likelihood(self.terms, [model.baseline._prepare(b) for b in self.terms.blocks])
+        return Likelihood.of(self.terms, model)
 
     def penalised(self, at: Evaluation, model: Model[Any]) -> Evaluation:
         for prior in self.priors.values():
@@ -112,16 +112,34 @@ class Problem:
         return self.maximize(start, tol, trust_last=True)
 
     def information(self, fit: Fit) -> Information:
-        """About the parameters that were estimated; cluster-robust if the sample has clusters."""
+        """About the parameters that were estimated; robust if the sample asks for that."""
         maximised = np.eye(len(fit.model.params))[:, self.free(fit.model)]
         stages = [(maximised, self._least_precision(fit.model) @ maximised)]
-        cluster = self.sample.cluster
-        scores = None if cluster is None else fit.likelihood.scores(fit.model, cluster)
-        return Information(-fit.at.hessian, stages, scores)
+        return Information(-fit.at.hessian, stages, self._scores(fit.likelihood, fit.model))
 
-    def intervals(self, model: Model[Any], root: Array) -> CurveIntervals:
-        """The error of the model's curves, from the root of its parameters' covariance."""
-        return DifferenceIntervals.of(model.at, model.params, root, self.sample)
+    def design_effect(self, model: Model[Any]) -> float:
+        """How many times as much the fine detail of a baseline gains by chance; at least 1.
+
+        It is the sandwich over the plain variance, for the second differences of its last
+        parameter. What a cluster's subjects share at all times thus counts for nothing.
+        """
+        sample, last = self.sample, model.slices[model.baseline.parameters[-1]]
+        if not sample.robust or last.stop - last.start < 3:
+            return 1.0
+        scores = np.diff(self.likelihood(model).scores(model, np.arange(len(sample)))[last], 2, 0)
+        scores -= np.outer(scores.sum(axis=1), sample.weight / sample.weight.sum())
+        plain = np.maximum(scores**2 @ (1 / sample.weight), 1e-300)
+        return max(float(np.mean((sandwich_root(scores, sample) ** 2).sum(axis=1) / plain)), 1.0)
+
+    def intervals(self, model: Model[Any], root: Array, chosen: Model[Any]) -> CurveIntervals:
+        """The `chosen` curves' error, from a model no less flexible and its covariance's root."""
+        return DeltaIntervals(model, None, root)
+
+    def _scores(self, likelihood: Likelihood, model: Model[Any]) -> Array | None:
+        if not self.sample.robust:
+            return None
+        scores = likelihood.scores(model, self.sample.unit)
+        return sandwich_root(scores, self.sample) if self.sample.cluster is None else scores
 
     def _least_precision(self, model: Model[Any]) -> Array:
         return np.full(len(model.params), LEAST_PRECISION)

@@ -23,10 +23,10 @@ def make_folds(
     n_folds = int(min(1 / share + 1e-9, np.ceil(enough / (share * len(has_event)))))
     turn = place * share - share * np.arange(n_folds)[:, None] + 1e-9
     held = np.floor(turn + share) - np.floor(turn)
-    if cluster is None and (sample.weight > 1).any():
+    if cluster is None and (sample.count > 1).any():
         pattern = number_rows(sample.X)[1]
-        tabled = (np.bincount(pattern)[pattern] > 1) & (sample.weight > 1)
-        subjects = np.ceil(sample.weight[tabled]).astype(int)
+        tabled = (np.bincount(pattern)[pattern] > 1) & (sample.count > 1)
+        subjects = np.ceil(sample.count[tabled]).astype(int)
         dealt = rng.multinomial(subjects, [share * (1 - 1e-12)] * n_folds + [0.0])
         held[:, tabled] = dealt.T[:n_folds] / subjects
     pairs = [(sample.weighted_by(1 - part), sample.weighted_by(part)) for part in held]

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import stats
 
 from .._typing import Array
-from .covariance import cluster_robust_root, inverse_root, triangular_root
+from .covariance import inverse_root, triangular_root
 from .curves import Curves
 from .result import Fitter
-from .sample import Sample, enumerate_copies, sum_by
+from .sample import Sample, enumerate_copies
 from .tasks import in_parallel
 
 
@@ -39,10 +39,30 @@ class ChiSquaredTest(NamedTuple):
         return cls.of(((vector / scale) @ vectors[:, kept]) ** 2 @ (1 / values[kept]), kept.sum())
 
 
+class HotellingTest(ChiSquaredTest):
+    """The same statistic, with a p-value that allows for a covariance on `unit_df` degrees."""
+
+    unit_df: float
+
+    @classmethod
+    def of_test(cls, test: ChiSquaredTest, unit_df: float) -> Self:
+        """Pustejovsky and Tipton's approximation. For one hypothesis it is Student's test."""
+        left = unit_df - test.df + 1
+        if not left > 0:
+            raise ValueError(
+                f"The clusters or weights leave {unit_df:.1f} degrees of freedom, too few to test "
+                f"{test.df} coefficients together. Test fewer."
+            )
+        p_value = stats.f.sf(test.statistic * left / (unit_df * test.df), test.df, left)
+        result = cls(test.statistic, test.df, float(p_value))
+        result.unit_df = unit_df
+        return result
+
+
 def profile_root(
     profile: Callable[[Array], Array], coef: Array, rough: Array, sample: Sample, n_jobs: int | None
 ) -> Array:
-    """The root of the covariance, cluster-robust if the sample has clusters.
+    """The root of the covariance, robust if the sample asks for that.
 
     `profile` refits everything else at given coefficients and returns the rows' log-likelihoods.
     The steps are one standard error long by the `rough` root, so they shrink as 1 / sqrt(n).
@@ -59,14 +79,14 @@ def profile_root(
     for (i, j), both in zip(pairs, drop[size:], strict=True):
         information[i, j] = information[j, i] = (both - drop[i] - drop[j]) / 2
     root = inverse_root(information, 0.0)
-    if sample.cluster is not None:
-        root = root @ cluster_robust_root(root.T @ (up - down)[:size] / 2)
+    if sample.robust:
+        scores = (up - down)[:size] / 2 / np.sqrt(sample.copies)
+        root = root @ triangular_root(scores.T @ root).T
     return steps @ root
 
 
 def _totals(profile: Callable[[Array], Array], sample: Sample, coef: Array) -> Array:
-    cluster = np.zeros(len(sample), dtype=int) if sample.cluster is None else sample.cluster
-    return sum_by(cluster, (sample.weight * profile(coef))[None])[0]
+    return np.bincount(sample.unit * sample.robust, sample.weight * profile(coef))
 
 
 def bootstrap(
@@ -76,10 +96,10 @@ def bootstrap(
 
     With `as_units`, a cluster that is drawn twice becomes two clusters.
     """
-    if sample.cluster is None and sample.weight.sum() < len(sample.weight) / 2:
+    if sample.cluster is None and sample.count.sum() < len(sample) / 2:
         raise ValueError(
-            "The bootstrap reads weights as numbers of subjects, but they sum to "
-            f"{sample.weight.sum():.3g} over {len(sample.weight)} rows. Rescale them."
+            "The bootstrap draws subjects, but the counts sum to "
+            f"{sample.count.sum():.3g} over {len(sample)} rows. Pass them as weight=."
         )
     fits = in_parallel("bootstrap", partial(_refit, fitter, sample, as_units), seeds, n_jobs)
     return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
@@ -89,8 +109,8 @@ def _refit(fitter: Fitter, sample: Sample, as_units: bool, seed: int) -> tuple[A
     rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
     while not weight[sample.event].any():
         if sample.cluster is None:
-            total = sample.weight.sum()
-            weight = rng.multinomial(max(round(total), 1), sample.weight / total).astype(float)
+            count, total = sample.count, sample.count.sum()
+            weight = rng.multinomial(max(round(total), 1), count / total) * (sample.weight / count)
         else:
             n_clusters = sample.cluster.max() + 1
             drawn = np.bincount(rng.integers(n_clusters, size=n_clusters), minlength=n_clusters)

@@ -10,10 +10,14 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
 
 from .._typing import Array
-from ..exceptions import first_few, refuse_rows
+from ..exceptions import WeightWarning, first_few, refuse_rows, warn
 from ..target.columns import to_frequencies
 from ..target.round_off import snap
 from .categories import Categories, is_all_numbers
+from .sample import counts_and_weights, number_rows
+
+# Whole weights of this median, in this many rows, are looked at more closely.
+_SURVEY_WEIGHT, _SURVEY_ROWS = 10, 50
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
@@ -143,6 +147,28 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if not weight.any():
         raise ValueError("sample_weight is zero in every row.")
     return weight
+
+
+def warn_of_survey_weights(weight: Array | None, X: Array, y: Array) -> None:
+    """Large whole weights are hardly a table's counts if the rows look like single subjects.
+
+    A table lists a row once, and repeats the values of each column.
+    """
+    if weight is None or len(y) < _SURVEY_ROWS or np.median(weight) < _SURVEY_WEIGHT:
+        return
+    if not np.ptp(weight) or counts_and_weights(y, weight)[1] is not None:
+        return
+    columns = [y[name] for name in y.dtype.names or ()]
+    repeated = len(number_rows(*columns, X)[0]) <= len(y) / 2
+    seen = np.where(y["right"] < np.inf, y["right"], y["left"])
+    if repeated or any(len(np.unique(own)) > 2 / 3 * len(y) for own in (seen, *X.T)):
+        warn(
+            f"sample_weight is all whole numbers, so the {len(y):,} rows count as "
+            f"{weight.sum():,.0f} subjects. They look like survey weights, for which the intervals "
+            "would be far too narrow. Pass those as weight= to IntervalSurv, or frequencies as "
+            "count=.",
+            WeightWarning,
+        )
 
 
 def read_times(times: Any, known: Array | None = None) -> Array:

@@ -1,21 +1,29 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._typing import Array
 from .curves import Conditional, Curves, row_slices
+from .likelihood import Likelihood
+from .model import Model
 from .sample import Sample
+from .terms import Terms
 
 # In standard errors: a forward difference then errs by about this share, far above round-off.
 DIFFERENCE_STEP = 1e-4
 # The Monte Carlo error of a band's critical value is then about 1%.
 _BAND_DRAWS = 4000
-# A bound lies at most this many times as far from 0 or 1 as Wald's does.
+# A bound lies at most this many times as far from 0, 1 or the estimate as Wald's does.
 _TO_THE_EDGE = 3.0
+# Outside the visits the lower bound falls as this power, so two thirds in a tenth of the stretch.
+_SUDDENNESS = 10
+# The times whose bounds those in between may borrow.
+_GRID_TIMES = 40
 
 
 class CurveIntervals:
@@ -31,44 +39,118 @@ class CurveIntervals:
         """The lower and the upper bounds, each of shape (rows, times)."""
         lower, upper = np.empty((2, len(X), len(times)))
         for rows in row_slices(len(X), len(times)):
-            survival = curves.survival(X[rows], times[None])
-            deviations = self.deviations(curves, X[rows], times)
-            lower[rows], upper[rows] = wilson_bounds(survival, deviations, times, level, band)
+            lower[rows], upper[rows] = self._of_rows(curves, X[rows], times, level, band)
         return lower, upper
+
+    def _of_rows(self, curves: Conditional, X: Array, times: Array, *how: Any) -> Any:
+        deviations = self.deviations(curves, X, times)
+        return wilson_bounds(curves.survival(X, times[None]), deviations, times, *how)
+
+
+class Seen(NamedTuple):
+    """The times that say anything of a free curve: their span, a grid in it, and the subjects."""
+
+    first: float
+    last: float
+    grid: Array
+    n_subjects: float
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        times = np.unique(sample.visits()[0])
+        first, last = times[[0, -1]] if times.size else (0.0, np.inf)
+        return cls(first, last, times[spread_places(len(times), _GRID_TIMES)], sample.weight.sum())
+
+
+def spread_places(size: int, most: int) -> Array:
+    """All places, or else at most so many; denser towards both ends, where bounds curve most."""
+    shares = np.sin(np.linspace(0, np.pi / 2, most)) ** 2
+    return np.arange(size) if size <= most else np.unique((shares * (size - 1)).round().astype(int))
 
 
 @dataclass(frozen=True)
 class FlexibleIntervals(CurveIntervals):
-    """Intervals around a fit that may be more flexible than the chosen one, widened to hold that.
+    """The delta method, around a fit that may be more flexible than the chosen one.
 
-    Before `first_time` nothing is known of the curve, except that it does not rise. A free curve
-    that has all but reached 0 or 1 may miss it by what `n_subjects` cannot rule out.
+    A parametric curve speaks for all times, and has None for what was `seen`.
     """
 
     flexible: Curves
-    first_time: float
-    n_subjects: float
+    seen: Seen | None
+
+    def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        """As `deviations`, for the cumulative hazard."""
+        raise NotImplementedError
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
         own = replace(curves, curves=self.flexible)
-        lower, upper = super().bounds(own, X, times, level, band)
-        early = (curves.start < times) & (times < self.first_time)
-        if early.any():
-            first = super().bounds(own, X, np.r_[self.first_time, times[~early]], level, band)
-            lower[:, early] = first[0][:, :1]
-        unseen = -np.expm1(np.log((1 - level) / 2) / self.n_subjects) * (times > curves.start)
+        if self.seen is None:
+            return super().bounds(own, X, times, level, band)
+        first, last, _, n_subjects = self.seen
+        inside = (curves.start < times) & (times < curves.end)
+        seen = np.where(inside, np.clip(times, first, last), times)
+        lower, upper = self._without_notches(own, X, seen, level, band)
+        # A curve that has all but reached 0 or 1 may miss it by what the sample cannot rule out.
+        unseen = -np.expm1(np.log((1 - level) / 2) / n_subjects) * (times > curves.start)
         lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
+        # Outside the times that were seen, nothing is known but that the curve does not rise.
+        early, late = seen > times, seen < times
+        to_come = ((first - times[early]) / (first - curves.start)) ** _SUDDENNESS
+        lower[:, early], upper[:, early] = 1 - (1 - lower[:, early]) * (1 - to_come), 1.0
+        lower[:, late] *= (
+            np.maximum(1 - (times[late] - last) / (last - curves.start), 0) ** _SUDDENNESS
+        )
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
+    def _without_notches(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        """Where the curve is next to 1, the Hessian can miss what later times rule out.
 
-def what_was_seen(sample: Sample) -> tuple[float, float]:
-    """The first time that says anything, and the number of subjects."""
-    ends = np.concatenate([sample.left, sample.right])
-    seen = ends[(ends > np.tile(sample.entry, 2)) & (ends < np.inf)]
-    return float(seen.min()) if seen.size else 0.0, sample.weight.sum()
+        So where one bound is at its edge, the other is no wider than those on the grid allow.
+        """
+        lower, upper = super().bounds(curves, X, times, level, False)
+        top, bottom = (upper == 1) & (lower < 1), (lower == 0) & (upper > 0)
+        rows = np.flatnonzero((top | bottom).any(axis=1))
+        if rows.size and self.seen:
+            grid = self.seen.grid
+            least, most = _never_rising(*super().bounds(curves, X[rows], grid, level, False), grid)
+            least = np.pad(least, [(0, 0), (0, 1)])[:, np.searchsorted(grid, times)]
+            most = np.insert(most, 0, 1.0, axis=1)[:, np.searchsorted(grid, times, "right")]
+            lower[rows] = np.maximum(lower[rows], least * top[rows])
+            upper[rows] = np.where(bottom[rows], np.minimum(upper[rows], most), upper[rows])
+        if not band:
+            return lower, upper
+        wider = super().bounds(curves, X, times, level, True)
+        return np.minimum(wider[0], lower), np.maximum(wider[1], upper)
+
+    def _of_rows(self, curves: Conditional, X: Array, times: Array, *how: Any) -> Any:
+        with np.errstate(all="ignore"):
+            hazard = curves.cumulative_hazard(X, times[None])[..., None]
+            deviations = self.hazard_deviations(curves, X, times)
+            deviations *= 1 / hazard if self.seen is None else np.exp(-hazard)
+        deviations[~np.isfinite(deviations) | (hazard == 0)] = 0.0
+        if self.seen is None:
+            return _log_log_bounds(hazard[..., 0], deviations, times, *how)
+        return wilson_bounds(np.exp(-hazard[..., 0]), deviations, times, *how)
+
+
+@dataclass(frozen=True)
+class DeltaIntervals(FlexibleIntervals):
+    """From the derivatives of the `likelihood` that any terms have under the model."""
+
+    flexible: Model[Any]
+    root: Array
+    likelihood: Callable[[Terms, Any], Likelihood] = Likelihood.of
+
+    def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        model, ends = self.flexible, np.tile(np.clip(times, 1e-300, 1e300), len(X))
+        rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
+        scores = self.likelihood(Terms(rows), model).scores(model, rows.row)
+        return -(scores.T @ self.root).reshape(len(X), len(times), -1)
 
 
 @dataclass(frozen=True)
@@ -78,21 +160,21 @@ class DifferenceIntervals(FlexibleIntervals):
     perturbed: list[Curves]
 
     @classmethod
-    def of(cls, curves_at: Any, params: Array, root: Array, sample: Sample) -> Self:
+    def of(cls, curves_at: Any, params: Array, root: Array, seen: Seen | None) -> Self:
         perturbed = [curves_at(params + DIFFERENCE_STEP * direction) for direction in root.T]
-        return cls(curves_at(params), *what_was_seen(sample), perturbed)
+        return cls(curves_at(params), seen, perturbed)
 
-    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
-        return difference_deviations(curves, self.perturbed, X, times)
+    def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
+        return difference_deviations(curves, self.perturbed, X, times, "cumulative_hazard")
 
 
 def difference_deviations(
-    curves: Conditional, perturbed: list[Any], X: Array, times: Array
+    curves: Conditional, perturbed: list[Any], X: Array, times: Array, kind: str = "survival"
 ) -> Array:
     """From curves that were moved by DIFFERENCE_STEP standard errors, one direction each."""
-    survival = curves.survival(X, times[None])
-    moved = [replace(curves, curves=each).survival(X, times[None]) for each in perturbed]
-    return np.stack([(each - survival) / DIFFERENCE_STEP for each in [survival, *moved]], axis=-1)
+    every = [curves, *(replace(curves, curves=each) for each in perturbed)]
+    values = np.stack([getattr(each, kind)(X, times[None]) for each in every], axis=-1)
+    return (values - values[..., :1]) / DIFFERENCE_STEP
 
 
 def replicate_deviations(replicates: Array) -> Array:
@@ -119,31 +201,64 @@ def wilson_bounds(
 
     They stay in [0, 1] and, unlike bounds on a log scale, stay narrow near either end.
     """
-    variance = (deviations**2).sum(axis=-1)
-    critical = np.full((len(survival), 1), ndtri((1 + level) / 2))
-    if band:
-        critical = np.maximum(critical, _band_critical_values(deviations, variance, level))
-    binomial = survival * (1 - survival)
-    slack = critical**2 * np.divide(variance, binomial, np.zeros_like(variance), where=binomial > 0)
-    slack = np.minimum(slack, 1e12)
-    half_width = np.sqrt(slack * (binomial + slack / 4))
-    lower = survival**2 / np.maximum(survival + slack / 2 + half_width, np.finfo(float).tiny)
-    upper = (survival + slack / 2 + half_width) / (1 + slack)
+    margin, binomial = _margins(deviations, level, band), survival * (1 - survival)
+    slack = np.divide(margin**2, binomial, np.zeros_like(margin), where=binomial > 1e-100)
+    lower, upper = _wilson(survival, slack)
+    # Next to 0 or 1 that sample size can be far too small, if the error is the model's own.
+    lower = np.maximum(lower, survival - _TO_THE_EDGE * margin)
+    upper = np.minimum(upper, survival + _TO_THE_EDGE * margin)
     # A smooth curve never reaches 0 or 1, though the truth may. Follow Wald's bounds there.
-    margin = critical * np.sqrt(variance)
     lower = np.clip(_TO_THE_EDGE * (survival - margin), 0.0, lower)
     upper = np.maximum(1 - _TO_THE_EDGE * (1 - survival - margin), upper)
     lower, upper = np.minimum(lower, survival), np.clip(upper, survival, 1.0)
-    if band:  # a curve that never rises and stays inside the band also stays inside this one
-        order = np.argsort(times)
-        upper[:, order] = np.minimum.accumulate(upper[:, order], axis=1)
-        lower[:, order[::-1]] = np.maximum.accumulate(lower[:, order[::-1]], axis=1)
+    return _never_rising(lower, upper, times) if band else (lower, upper)
+
+
+def _log_log_bounds(
+    hazard: Array, deviations: Array, times: Array, level: float, band: bool
+) -> tuple[Array, Array]:
+    """From the deviations of the log cumulative hazard, which is near linear in the parameters."""
+    factor = np.exp(np.minimum(_margins(deviations, level, band), 300.0))
+    hazard = np.minimum(hazard, 1e150)
+    lower, upper = np.exp(-hazard * factor), np.exp(-hazard / factor)
+    return _never_rising(lower, upper, times) if band else (lower, upper)
+
+
+def _never_rising(lower: Array, upper: Array, times: Array) -> tuple[Array, Array]:
+    """A curve that never rises and stays inside the band also stays inside this one."""
+    order = np.argsort(times)
+    upper[:, order] = np.minimum.accumulate(upper[:, order], axis=1)
+    lower[:, order[::-1]] = np.maximum.accumulate(lower[:, order[::-1]], axis=1)
     return lower, upper
 
 
-def _band_critical_values(deviations: Array, variance: Array, level: float) -> Array:
-    # This integrates a normal distribution, so the draws are fixed like quadrature nodes.
-    draws = np.random.default_rng(0).standard_normal((deviations.shape[-1], _BAND_DRAWS))
-    standardised = deviations / np.sqrt(np.where(variance > 0, variance, np.inf))[..., None]
-    largest = [np.abs(row @ draws).max(axis=0, initial=0.0) for row in standardised]
-    return np.quantile(largest, level, axis=1)[:, None]
+def widened(estimate: Array, bounds: Any, stretch: Array) -> tuple[Array, Array]:
+    """Any bounds, as if they were Wilson's and each row's critical value grew by its `stretch`.
+
+    Where that is NaN, nothing is known.
+    """
+    stretch = np.nan_to_num(stretch, nan=1e150).reshape(-1, *[1] * (estimate.ndim - 1))
+    wider = []
+    for side, bound in enumerate(bounds):
+        slack = (bound - estimate) ** 2 / np.maximum(bound * (1 - bound), 1e-100)
+        wider.append(_wilson(estimate, np.minimum(np.sqrt(slack) * stretch, 1e100) ** 2)[side])
+    return np.minimum(wider[0], bounds[0]), np.clip(wider[1], bounds[1], 1.0)
+
+
+def _wilson(survival: Array, slack: Array) -> tuple[Array, Array]:
+    """`slack` is the squared critical value over the sample size."""
+    slack = np.minimum(slack, 1e20)
+    far = survival + slack / 2 + np.sqrt(slack * (survival * (1 - survival) + slack / 4))
+    return survival**2 / np.maximum(far, np.finfo(float).tiny), far / (1 + slack)
+
+
+def _margins(deviations: Array, level: float, band: bool) -> Array:
+    """The standard errors times the critical value."""
+    error, critical = np.linalg.norm(deviations, axis=-1), ndtri((1 + level) / 2)
+    if band:
+        # This integrates a normal distribution, so the draws are fixed like quadrature nodes.
+        draws = np.random.default_rng(0).standard_normal((deviations.shape[-1], _BAND_DRAWS))
+        standardised = deviations / np.where(error > 0, error, np.inf)[..., None]
+        largest = [np.abs(row @ draws).max(axis=0, initial=0.0) for row in standardised]
+        critical = np.maximum(critical, np.quantile(largest, level, axis=1)[:, None])
+    return critical * error

@@ -16,6 +16,8 @@ from .inputs import (
     check_number,
     check_whole,
 )
+from .intervals import widened
+from .leverage import Correction, Leverage
 from .result import Fitter, Result
 from .sample import Sample
 from .solvers.newton import Stopping
@@ -72,9 +74,14 @@ class IntervalEstimator(IterativeEstimator):
         super()._check_parameters()
         check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
 
-    def _check_clusters(self, sample: Sample) -> None:
-        if self.variance is not None:
+    def _read_design(self, sample: Sample) -> None:
+        """Allow for the clusters and the sampling weights."""
+        if sample.robust and self.variance is not None:
             sample.require_several_clusters()
+            self._leverage = Leverage.of(sample)
+
+    def _curve_correction(self, X: Array, stratum: Array | None) -> Correction | None:
+        return self._leverage and self._leverage.of_curves(X, stratum)
 
     def _stratified(self, fitter: Fitter) -> Fitter:
         return fitter
@@ -119,10 +126,15 @@ class IntervalEstimator(IterativeEstimator):
         lower, upper : ndarray of shape (n_samples, n_times)
             The bounds.
         """
-        Z, intervals, times = self._read_new(X), self._intervals_at(level), self._read_times(times)
+        rows, intervals = self._read_rows(X), self._intervals_at(level)
+        Z, times = self._as_curves_take(*rows), self._read_times(times)
         if not times.size:
             return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
-        return intervals.bounds(self._curves, Z, times, level, band)
+        bounds = intervals.bounds(self._curves, Z, times, level, band)
+        if (correction := self._curve_correction(*rows)) is None:
+            return bounds
+        estimate = self._curves.survival(Z, times[None])
+        return widened(estimate, bounds, correction.stretch(level, len(times) if band else 1))
 
     def _intervals_at(self, level: float) -> Any:
         check_level(level)

@@ -50,6 +50,11 @@ class Likelihood:
     def __init__(self, terms: Terms, prepared: Sequence[Any] | None = None) -> None:
         self.terms, self._prepared = terms, prepared or terms.blocks
 
+    @classmethod
+    def of(cls, terms: Terms, model: Model[Any]) -> "Likelihood":
+        """For baselines of this model's form."""
+        return cls(terms, [model.baseline._prepare(block) for block in terms.blocks])
+
     def __call__(self, model: Model[Any]) -> Evaluation:
         linear, curvature = self.split(model)
         return linear.plus(0.0, 0.0, curvature)

@@ -40,6 +40,21 @@ WEAK_COEF_PRIOR = NormalPrior("coef", COEF_PRIOR_SD**-2)
 
 
 @dataclass(frozen=True)
+class Pin:
+    """-(direction @ coef - value)² / 2. A long direction holds that combination in place."""
+
+    direction: Array
+    value: float
+
+    def at(self, coef: Array) -> Evaluation:
+        miss, own = self.direction @ coef - self.value, self.direction
+        return Evaluation(-(miss**2) / 2, -miss * own, -np.outer(own, own))
+
+    def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
+        return at.plus(*self.at(model.coef), model.slices["coef"])
+
+
+@dataclass(frozen=True)
 class FirthPrior:
     """-strength·(d + 3)·log(1 + c·|coef|²) / (8c), on d whitened coefficients.
 
@@ -89,9 +104,7 @@ class MadeUpSubject:
     weight: float = 1.0
 
     def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
-        likelihood = Likelihood(
-            self._terms, [model.baseline._prepare(b) for b in self._terms.blocks]
-        )
+        likelihood = Likelihood.of(self._terms, model)
         return at.plus(*likelihood(model.with_coef(model.coef[:0])), slice(len(model.coef), None))
 
     @cached_property

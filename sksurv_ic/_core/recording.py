@@ -45,7 +45,7 @@ class Recording:
         exact = sample.take(_is_exact(sample, stated))
         rounding = _stated_rounding(y)
         if stated is None:
-            ties = Ties.find(exact.right, exact.weight, bool(rounding))
+            ties = Ties.find(exact.right, exact.count, bool(rounding))
         else:
             step = float(np.median(stated)) if stated.size else 0.0
             distinct = np.unique(exact.right)
@@ -162,7 +162,7 @@ def read_sample(
     elif not recording.ties.times.size and sample.pointlike.any() and sample.unique_times().size:
         # The fit saw no exact time, so it cannot say how these were recorded.
         recording = replace(Recording.of(sample.informative(), y), times=recording.times)
-    return recording.read(sample, y, for_steps).informative(), recording
+    return recording.read(sample, y, for_steps).informative().at_effective_size(), recording
 
 
 def _stated(sample: Sample, y: Array) -> Array | None:

@@ -64,7 +64,7 @@ class RegressionEstimator(CoefficientEstimator):
         features : name, position or list of them, optional
             By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies.
+            As in ``fit``.
 
         Returns
         -------
@@ -75,8 +75,10 @@ class RegressionEstimator(CoefficientEstimator):
         model._check_parameters()
         sample = model._read_training_sample(X, y, sample_weight)
         model._check_inference()
-        if sample.cluster is not None:
-            raise ValueError("A likelihood ratio does not allow for clusters. Use wald_test.")
+        if sample.robust:
+            raise ValueError(
+                "A likelihood ratio does not allow for clusters or sampling weights. Use wald_test."
+            )
         if getattr(model, "fixed_coef", None) is not None:
             raise ValueError("With fixed_coef there is no estimated coefficient to test.")
         tested = read_columns(model, features, coded=True)

@@ -14,6 +14,8 @@ from .fit import Fit, Problem
 from .intervals import BootstrapIntervals, CurveIntervals
 from .likelihood import Likelihood
 from .model import Model
+from .penalties import Pin
+from .profile import PinnedMaximum
 from .sample import Sample
 from .solvers.newton import Evaluation
 
@@ -53,6 +55,10 @@ class Result(ABC):
 
         None if `uncertainty` already gives the curvature of a smooth profile.
         """
+        return None
+
+    def pinned_maximum(self) -> PinnedMaximum | None:
+        """How to profile single coefficients, if the model can."""
         return None
 
     def for_resamples(self, fitter: Any) -> "Fitter":
@@ -102,10 +108,14 @@ class ModelResult(Result):
         """Where profiles and likelihood ratios start."""
         return self.fit.problem, self.fit.model
 
+    def other_starts(self) -> list[Model[Any]]:
+        """Forms that may fit better where a coefficient is held far from its estimate."""
+        return []
+
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         own, wide = self.fit.problem.information(self.fit), self.flexible()
         other = own if wide is self.fit else wide.problem.information(wide)
-        intervals = wide.problem.intervals(wide.model, other.root(for_curves=True))
+        intervals = wide.problem.intervals(wide.model, other.root(for_curves=True), self.fit.model)
         return own.root()[: len(self.coef)], intervals
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
@@ -113,10 +123,18 @@ class ModelResult(Result):
         problem = problem.holding("coef")
         return partial(_refit_baseline, problem, problem.likelihood(model), model)
 
+    def pinned_maximum(self) -> PinnedMaximum | None:
+        problem, model = self.for_refits()
+        return partial(_pinned_maximum, problem.on(problem.sample), [model, *self.other_starts()])
+
     def nested_maximum(self, sample: Sample, start: Array) -> float:
         problem, model = self.for_refits()
         problem = problem.on(sample).with_priors(firth=None)
         return problem.maximize(model.with_coef(start)).log_likelihood
+
+
+def _pinned_maximum(problem: Problem, starts: list[Model[Any]], pin: Pin | None) -> float:
+    return max(problem.with_priors(pin=pin).maximize(start).at.value for start in starts)
 
 
 def _refit_baseline(problem: Problem, like: Likelihood, start: Model[Any], coef: Array) -> Array:

@@ -20,6 +20,7 @@ class Sample:
     Clusters are numbered from 0 without gaps. For doubly censored rows, `windows` holds
     (origin_left, origin_right, left, right), and the other times count from a typical origin.
     `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
+    `weight` is the row's count of subjects times any `sampling` weight that each of them has.
     """
 
     X: Array
@@ -35,19 +36,21 @@ class Sample:
     cell: Array | None = None
     cutoff: Array | None = None
     stratum: Array | None = None
+    sampling: Array | None = None
 
     @classmethod
     def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
         """The rows of a checked target that have a positive weight, with the times as recorded."""
         names = y.dtype.names or ()
-        weight = np.ones(len(y)) if weight is None else weight
+        weight, sampling = counts_and_weights(y, weight)
         entry = y["entry"] if "entry" in names else np.zeros(len(y))
         own: dict[str, Array] = {
             name: y[name] for name in ("cause", "component", "cutoff") if name in names
         }
         if "cluster" in names:
             own["cluster"] = np.unique(y["cluster"], return_inverse=True)[1]
-        weight = weight * y["count"] if "count" in names else weight
+        if sampling is not None:
+            weight, own["sampling"] = weight * sampling, sampling
         sample = cls(X, y["left"], y["right"], entry, weight, np.arange(len(y)), **own)
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
@@ -78,6 +81,13 @@ class Sample:
             return sample
         numbers = np.cumsum(np.bincount(sample.cluster) > 0) - 1
         return replace(sample, cluster=numbers[sample.cluster])
+
+    def at_effective_size(self) -> Self:
+        """With sampling weights that sum to Kish's effective size, as their squares then do."""
+        if self.sampling is None or not len(self):
+            return self
+        scale = self.weight.sum() / (self.weight @ self.sampling)
+        return replace(self, weight=scale * self.weight, sampling=scale * self.sampling)
 
     def between(self, rows: Array, left: Array | float, right: Array | float) -> Self:
         """With these rows in other intervals."""
@@ -124,6 +134,7 @@ class Sample:
             self.cell,
             self.cutoff,
             self.stratum,
+            self.sampling,
         )
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
@@ -170,9 +181,31 @@ class Sample:
         return np.log(np.where(self.rounded, width, 1.0))
 
     @property
+    def count(self) -> Array:
+        """The subjects in each row."""
+        if self.sampling is None:
+            return self.weight
+        return _without_round_off(self.weight / self.sampling)
+
+    @property
     def subject_weight(self) -> float:
-        """What counts as one subject: 1, or the mean weight if that is too small to be a count."""
-        return min(float(self.weight.mean()), 1.0)
+        """What counts as one subject: 1, or the mean count if that is less."""
+        return min(float(self.count.mean()), 1.0)
+
+    @property
+    def robust(self) -> bool:
+        """Whether the variance is a sandwich, since the likelihood is not that of the sample."""
+        return self.cluster is not None or self.sampling is not None
+
+    @property
+    def unit(self) -> Array:
+        """What was drawn independently: each row's cluster, or else the row."""
+        return np.arange(len(self)) if self.cluster is None else self.cluster
+
+    @property
+    def copies(self) -> Array | float:
+        """How many times each unit was drawn."""
+        return self.count if self.cluster is None else 1.0
 
     @property
     def typical_times(self) -> Array:
@@ -188,10 +221,34 @@ class Sample:
         if self.cluster is not None and not self.cluster.any():
             raise ValueError("y has a single cluster, and a cluster-robust variance needs many.")
 
+    def visits(self) -> tuple[Array, Array]:
+        """The ends that say anything, and their weights."""
+        ends, entry = np.concatenate([self.left, self.right]), np.tile(self.entry, 2)
+        seen = (ends > entry) & (ends < np.inf)
+        return ends[seen], np.tile(self.weight, 2)[seen]
+
     def unique_times(self) -> Array:
         """The sorted ends that are positive and finite."""
         ends = np.concatenate([self.left, self.right])
         return np.unique(ends[(ends > 0) & (ends < np.inf)])
+
+
+def counts_and_weights(y: Array, sample_weight: Array | None) -> tuple[Array, Array | None]:
+    """Each row's subjects, and any sampling weight. A whole `sample_weight` is a count."""
+    names = y.dtype.names or ()
+    count = y["count"] if "count" in names else np.ones(len(y))
+    sampling = y["weight"] if "weight" in names else None
+    if sample_weight is not None:
+        sample_weight = _without_round_off(sample_weight)
+        if (sample_weight % 1).any():
+            sampling = sample_weight * (1.0 if sampling is None else sampling)
+        else:
+            count = count * sample_weight
+    return count, None if sampling is None else sampling / (sampling.max(initial=0.0) or 1.0)
+
+
+def _without_round_off(counts: Array) -> Array:
+    return np.where(np.abs(counts - counts.round()) <= 1e-12 * counts, counts.round(), counts)
 
 
 def number_rows(*parts: Array) -> tuple[Array, Array]:

@@ -17,13 +17,14 @@ _LONGEST_CHAIN = 6
 
 
 class Candidate(NamedTuple):
-    """One size that was tried."""
+    """One size that was tried. The criteria count each parameter `design_effect` times."""
 
     size: int
     model: Any
     log_likelihood: float
     n_parameters: float
     n_iter: int
+    design_effect: float = 1.0
 
 
 Grow = Callable[[Candidate | None, int], Candidate]
@@ -65,7 +66,7 @@ def change_point_statistic(log_likelihood: Array) -> Array:
 
 
 def aic(candidates: Sequence[Candidate]) -> Array:
-    return np.array([2 * (each.n_parameters - each.log_likelihood) for each in candidates])
+    return np.array([2 * (c.design_effect * c.n_parameters - c.log_likelihood) for c in candidates])
 
 
 def selection_path(
@@ -79,7 +80,8 @@ def selection_path(
     log_likelihood = np.array([candidate.log_likelihood for candidate in candidates])
     n_parameters = np.array([candidate.n_parameters for candidate in candidates])
     sizes = [candidate.size for candidate in candidates]
-    bic = np.log(n_rows) * n_parameters - 2 * log_likelihood
+    effect = candidates[0].design_effect
+    bic = np.log(n_rows / effect) * effect * n_parameters - 2 * log_likelihood
     statistic = change_point_statistic(log_likelihood)
     by_aic = aic(candidates).argmin()
     elbow = by_aic if np.isnan(statistic).all() else np.nanargmax(statistic)

@@ -80,7 +80,7 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
     _fields = TRUNCATED_FIELDS
 
     def _fit(self, sample: Sample) -> Curves:
-        self._check_clusters(sample)
+        self._read_design(sample)
         sample = sample.compacted()
         result = self._stratified(StratifiableNpmleFitter(PH, self._stopping, self.n_jobs))(sample)
         self._report_maximum(result, sample)

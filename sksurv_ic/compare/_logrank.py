@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from .._baselines.step.problem import StepFit, fit_turnbull
-from .._core.inference import ChiSquaredTest
+from .._core.covariance import sandwich_root
+from .._core.inference import ChiSquaredTest, HotellingTest
 from .._core.inputs import check_choice, read_weights
+from .._core.leverage import Leverage
 from .._core.recording import read_sample
-from .._core.sample import Sample, sum_by
+from .._core.sample import Sample
 from .._core.strata import Strata, split_strata
 from .._typing import Array
+from ..exceptions import first_few
 from ..target.columns import as_labels, check_same_length, to_labels
 from ..target.rules import TRUNCATED_FIELDS, read_target
 
@@ -58,7 +61,8 @@ def logrank_test(
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
-        As for any estimator, with optional ``entry``, ``cutoff``, ``cluster`` and ``count``.
+        As for any estimator, with optional ``entry``, ``cutoff``, ``cluster``, ``count``
+        and ``weight``.
     group : array-like of shape (n_samples,)
         Labels of 2 to 200 groups.
     scores : {"finkelstein", "sun"}, default="finkelstein"
@@ -67,11 +71,11 @@ def logrank_test(
     method : {"auto", "score", "permutation"}, default="auto"
         The variance. "score" is that of the score test, for Finkelstein's scores. "permutation"
         is that over all relabellings; it assumes that the groups were inspected alike, and
-        refuses truncation and clusters. "auto" is "score" where that exists.
+        refuses truncation, clusters and sampling weights. "auto" is "score" where that exists.
     strata : array-like of shape (n_samples,) or (n_samples, n_columns), optional
         Labels. Groups are then compared within each stratum, and the scores summed.
     sample_weight : array-like of shape (n_samples,), optional
-        Frequencies.
+        As in ``fit``.
 
     Returns
     -------
@@ -98,10 +102,21 @@ def logrank_test(
         total, covariance = (np.sum(each, axis=0) for each in zip(*moments, strict=True))
     else:
         total, covariance = _score_moments(fits)
+    leverage, contrasts = Leverage.of(sample) if sample.robust else None, np.eye(len(names))
+    if leverage:
+        against_all = contrasts - sample.weight @ sample.X / sample.weight.sum()
+        factor = leverage.of_coefficients(against_all).factor
+        if np.isnan(factor).any():
+            lone = first_few(names[np.isnan(factor)])
+            raise ValueError(
+                f"One cluster or subject alone decides group {lone}: there is no test."
+            )
+        covariance = covariance * np.outer(factor, factor)
     variance = np.diag(covariance)
     z = total / np.sqrt(np.where(variance > 0, variance, np.nan))
     table = {"n": sample.weight @ sample.X, "score": total, "z": z}
     test = ChiSquaredTest.of_normal(total[1:], covariance[1:, 1:])
+    test = HotellingTest.of_test(test, leverage.joint_df(contrasts)) if leverage else test
     return LogRankTest(*test, pd.DataFrame(table, index=pd.Index(names, name="group")))
 
 
@@ -143,13 +158,13 @@ def _row_scores(pooled: StepFit, scores: str) -> Array:
 
 def _permutation_moments(sample: Sample, rows: Array) -> tuple[Array, Array]:
     weight, n = sample.weight, sample.weight.sum()
-    if np.ptp(sample.entry) > 0 or len(np.unique(sample.cutoffs)) > 1 or sample.cluster is not None:
+    if np.ptp(sample.entry) > 0 or len(np.unique(sample.cutoffs)) > 1 or sample.robust:
         raise ValueError(
-            "The permutation variance does not hold with entry times, cutoffs or clusters. "
-            "Use scores='finkelstein' with method='score'."
+            "The permutation variance does not hold with entry times, cutoffs, clusters or "
+            "sampling weights. Use scores='finkelstein' with method='score'."
         )
     if n < 2 and len(sample) > 1:
-        raise ValueError(f"The weights are numbers of subjects, but they sum to {n:.3g}.")
+        raise ValueError(f"The counts are numbers of subjects, but they sum to {n:.3g}.")
     rows, sizes = rows - weight @ rows / n, weight @ sample.X
     spread = np.diag(sizes) - np.outer(sizes, sizes) / n
     return (weight * rows) @ sample.X, weight @ rows**2 / max(n - 1, 1) * spread
@@ -159,9 +174,11 @@ def _score_moments(fits: list[tuple[Sample, StepFit]]) -> tuple[Array, Array]:
     """The slope in the groups' log hazard ratios at zero, with each baseline profiled out."""
     totals, informations, slopes = zip(*starmap(_efficient_scores, fits), strict=True)
     rows, total = Sample.joined([sample for sample, _ in fits]), np.sum(totals, axis=0)
-    if rows.cluster is not None:
-        by_cluster = sum_by(rows.cluster, np.hstack(slopes))
-        return total, by_cluster.shape[1] * np.cov(by_cluster)
+    if rows.robust:
+        root = sandwich_root(
+            np.hstack(slopes) - np.outer(total, rows.weight) / rows.weight.sum(), rows
+        )
+        return total, root @ root.T
     if rows.cutoff is not None:  # under right truncation the observed information may be negative
         per_subject = np.cov(np.hstack(slopes) / rows.weight, aweights=rows.weight, ddof=0)
         return total, rows.weight.sum() * per_subject
@@ -178,7 +195,7 @@ def _efficient_scores(sample: Sample, pooled: StepFit) -> tuple[Array, Array | N
         coupled = np.zeros(len(direction))
         coupled[moving] = information @ direction[moving]
         direction[k:] = -pooled.solve(coupled[k:])
-    if sample.cluster is not None or sample.cutoff is not None:
+    if sample.robust or sample.cutoff is not None:
         return at.gradient[:k], None, np.array([at.row_slopes(d, len(sample)) for d in directions])
     own = np.array([(information @ each[moving])[:k] for each in directions])
     own[np.abs(own) < 1e-8 * np.abs(information.corner).max()] = 0.0

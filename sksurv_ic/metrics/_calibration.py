@@ -51,7 +51,7 @@ def calibration_table(
     n_groups : int, default=5
         Up to 100.
     sample_weight : array-like of shape (n_samples,), optional
-        Frequencies.
+        As in ``fit``.
 
     Returns
     -------
@@ -110,7 +110,7 @@ def calibration_error(
     n_groups : int, default=5
         Up to 100.
     sample_weight : array-like of shape (n_samples,), optional
-        Frequencies.
+        As in ``fit``.
 
     Returns
     -------

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core.inputs import read_weights
+from .._core.sample import counts_and_weights
 from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
@@ -29,7 +30,7 @@ def concordance_index(
     risk : array-like of shape (n_samples,)
         Higher is earlier, as from ``predict``. Negate predicted times.
     sample_weight : array-like of shape (n_samples,), optional
-        Frequencies. A pair counts with the product of its two.
+        As in ``fit``. A pair counts with the product of its two.
     tied_tol : float, optional
         Risks this close are tied, and count a half. By default those that differ by round-off
         alone, whatever their unit: 1e-8 as in scikit-survival, scaled down for small risks and up
@@ -52,10 +53,8 @@ def concordance_index(
     if len(risk) != len(y):
         raise ValueError(f"risk has {len(risk)} rows but y has {len(y)}.")
     refuse_rows(~np.isfinite(risk), "risk is NaN or inf")
-    weight = read_weights(sample_weight, len(y))
-    weight = np.ones(len(y)) if weight is None else weight
-    if "count" in names:
-        weight = weight * y["count"]
+    count, sampling = counts_and_weights(y, read_weights(sample_weight, len(y)))
+    weight = count if sampling is None else count * sampling
     left, right = y["left"], y["right"]
     cutoff = y["cutoff"] if "cutoff" in names else None
     if "origin_left" in names:

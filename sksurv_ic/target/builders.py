@@ -79,6 +79,9 @@ class IntervalSurv:
             Labels of groups of dependent rows. They make standard errors cluster-robust.
         count : array-like of shape (n_samples,), optional
             How many subjects the row stands for. It multiplies ``sample_weight``.
+        weight : array-like of shape (n_samples,), optional
+            A sampling weight, such as a survey's. Its scale changes nothing, and it makes
+            standard errors robust.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like of shape (n_samples,), default="auto"
@@ -263,6 +266,7 @@ class IntervalSurv:
         *,
         cluster: Any = None,
         removed: Any = None,
+        weight: Any = None,
         origin: Any = None,
         unit: str | None = None,
         return_rows: bool = False,
@@ -283,6 +287,8 @@ class IntervalSurv:
             The tank, litter or plot.
         removed : array-like or column name, optional
             How many of ``alive`` were taken out right after the count. Missing is 0.
+        weight : array-like or column name, optional
+            The sampling weight of a unit's subjects, the same at each of its counts.
         origin, unit : scalar or array-like, optional
             As in :meth:`from_arrays`.
         return_rows : bool, default=False
@@ -296,7 +302,7 @@ class IntervalSurv:
             Only with ``return_rows``. ``data.iloc[rows]`` holds the features for ``y``.
         """
         names = {"time": time, "alive": alive, "removed": removed, "cluster": cluster}
-        given = look_up(data, names)
+        given = look_up(data, names | {"weight": weight})
         if time is None or alive is None:
             raise ValueError("A life table needs both time and alive; got None.")
         columns = as_columns({name: 0 if v is None else v for name, v in given.items()})
@@ -305,10 +311,12 @@ class IntervalSurv:
             "alive": to_numbers(columns["alive"], "alive"),
             "removed": np.nan_to_num(to_numbers(columns["removed"], "removed")),
             "cluster": to_labels(columns["cluster"], "cluster"),
+            "weight": read_field("weight", columns["weight"]),
         }
         outcomes = count_outcomes(pd.DataFrame(counts))
         wanted = {"entry": outcomes["entry"].any(), "cluster": cluster is not None}
-        fields = ["left", "right", "entry", "cluster", "count"]
+        wanted["weight"] = weight is not None
+        fields = ["left", "right", "entry", "cluster", "count", "weight"]
         y = build_target({name: outcomes[name] for name in fields if wanted.get(name, True)})
         return (y, outcomes.index.to_numpy()) if return_rows else y
 

@@ -7,7 +7,7 @@ from ..exceptions import refuse_rows
 
 
 def count_outcomes(counts: pd.DataFrame) -> pd.DataFrame:
-    """From the columns time, alive, removed and cluster. The index is the row of the table."""
+    """From the columns time, alive, removed, cluster and weight. The index is the table's row."""
     size = len(counts)
 
     def refuse(bad: pd.Series, cause: str, advice: str = "") -> None:
@@ -23,6 +23,7 @@ def count_outcomes(counts: pd.DataFrame) -> pd.DataFrame:
     impossible = ~np.isfinite(stays) | (stays < 0) | (counts["removed"] < 0)
     refuse(impossible, "A count is negative, or more were removed than alive")
     units = counts.assign(stays=stays).groupby("cluster")
+    refuse(units["weight"].diff().abs() > 0, "weight changes within a unit")
     deaths = units["stays"].shift() - counts["alive"]
     refuse(deaths < 0, "More are alive than after the count before")
     is_last = units["time"].shift(-1).isna()

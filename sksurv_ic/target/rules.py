@@ -25,12 +25,13 @@ from .time_scale import TimeScale
 
 # The optional fields that hold times, and so may be given as dates or durations.
 OPTIONAL_TIMES = ("entry", "cutoff")
-USUAL_FIELDS = ("entry", "cluster", "count")
+USUAL_FIELDS = ("entry", "cluster", "count", "weight")
 TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
 WINDOW_FIELDS = ("origin_left", "origin_right")
 _TAKEN_BY = {
     "cutoff": "Turnbull and the Bernstein, parametric, semiparametric and additive estimators",
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
+    "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "SampledCohortSurvival",
     "component": "GeneralizedExponentialMixture",
 }
@@ -74,7 +75,7 @@ def read_field(name: str, values: Any, scale: TimeScale = _NUMBERS) -> Array:
     """One checked field. Any name without a rule of its own is a time on `scale`."""
     if name == "cluster":
         return to_labels(values, name)
-    if name in ("count", "resolution"):
+    if name in ("count", "weight", "resolution"):
         return to_frequencies(values, name)
     if name == "cause":
         causes = to_frequencies(values, name)

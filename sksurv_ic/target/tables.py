@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     cutoff: Any
     cluster: Any
     count: Any
+    weight: Any
     component: Any
     resolution: Any
     rounding: str | None

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.sample import Sample
+from ..._core.sample import Sample, weighted_quantile
 from ..._typing import Array
 
 
@@ -20,6 +20,13 @@ class Pieces:
     def within(cls, sample: Sample, knots: Array) -> Self:
         """Those of the user's knots that have data on both sides."""
         return cls(knots[(sample.entry.min() < knots) & (knots < sample.unique_times()[-1])])
+
+    def with_first_halved(self, sample: Sample) -> "Pieces":
+        """At its middle visit. Few events are found there, but a hazard changes most at first."""
+        times, weight = sample.visits()
+        early = times < self.knots[:1].sum()
+        middle = weighted_quantile(times[early], [0.5], weight[early]) if early.any() else []
+        return Pieces(np.append(middle, self.knots))
 
     def __len__(self) -> int:
         return len(self.knots) + 1

@@ -13,6 +13,7 @@ from ..._core.curves import Conditional
 from ..._core.fit import Fit, Problem
 from ..._core.folds import make_folds
 from ..._core.inputs import check_choice, read_sizes
+from ..._core.intervals import CurveIntervals, DeltaIntervals, Seen
 from ..._core.model import Model
 from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
@@ -20,6 +21,7 @@ from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
 from ..._core.tasks import in_parallel, workers_for_search
 from ..._typing import Array
 from ...target.columns import to_numbers
+from ..step.sparse_visits import beside_npmle
 from .pieces import Pieces, QuantileKnots
 
 # The search tries one round after another for as long as its choice is among the last two.
@@ -50,6 +52,13 @@ class PiecesProblem(Problem):
         fits = (maximize(start, self.search_tolerance, trust_last=True) for start in starts)
         best = max(fits, key=lambda fit: fit.at.value)
         return best if tol else maximize(best.model)
+
+    def intervals(self, model: Model[Any], root: Array, chosen: Model[Any]) -> CurveIntervals:
+        # The few pieces that were chosen would blur a bend.
+        return beside_npmle(DeltaIntervals(model, self._seen(), root), model, self.sample)
+
+    def _seen(self) -> Seen:
+        return Seen.of(self.sample)
 
     @property
     def search_tolerance(self) -> float:
@@ -89,6 +98,7 @@ class Sieve:
             fit = problem.maximize(chosen.model)
             fit = replace(fit, n_iter=fit.n_iter + chosen.n_iter)
         wider = quantiles(max(2 * len(fit.model.baseline.pieces), _FEWEST_FLEXIBLE_PIECES))
+        wider = wider.with_first_halved(sample)
         del path["change_point"]
         return Choice(fit, path, None if fixed or self.sizes else wider)
 
@@ -97,9 +107,13 @@ class Sieve:
         most = max(grow.problem.sample.weight.sum(), 1) ** 0.5
         rounds = [[size for size in sizes if least <= size <= most] for sizes in _ROUNDS]
         steps: dict[bytes, Candidate] = {}
+        effect = 0.0
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):
-            for step in fit_in_chains(grow, sizes, grow.problem.terms.size, self.n_jobs):
-                steps.setdefault(step.model.baseline.pieces.knots.tobytes(), step)
+            fits = fit_in_chains(grow, sizes, grow.problem.terms.size, self.n_jobs)
+            effect = effect or grow.problem.design_effect(fits[-1].model)
+            for step in fits:
+                knots = step.model.baseline.pieces.knots.tobytes()
+                steps.setdefault(knots, step._replace(design_effect=effect))
             if aic([*steps.values()]).argmin() < max(len(steps) - 2, 1):
                 break
             grow = replace(grow, start=step.model)

@@ -34,6 +34,14 @@ _RIDGE_PER_SUBJECT = 1e-6
 _SEPARATING_COEF = 10.0
 # Lower degrees reshape the curve little more than the pilot's own parameters do.
 _FLEXIBLE_DEGREE = 4
+# Under "po" a pilot with more hazard before the first entry has larger coefficients, and fits about
+# as well. Each unit of that hazard adds this to its AIC, or chance would choose between the two.
+_UNSEEN_PRICE = 16.0
+# The degree at which the design effect of clusters and weights is measured.
+_DETAILED_DEGREE = 8
+# Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows up
+# with them. There a free weight counts as this many parameters.
+_ACCELERATED_PRICE = 2.0
 # Current-status data, with under this share of the events bracketed, hide sharp features from the
 # search. Intervals then leave room for them with a multiple of the degree.
 _FEW_BRACKETED, _SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 0.1, 4, 180
@@ -43,13 +51,15 @@ _FEW_BRACKETED, _SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 0.1, 4, 180
 class BernsteinResult(ModelResult):
     """The chosen fit, and the path to it.
 
-    Curve intervals use the `wider` fit or, if that is more, about `spare` times the degree.
+    Curve intervals use the `wider` fit or, if that is more, about `spare` times the degree. The
+    `rivals` are the choices on other pilots.
     """
 
     wider: Fit
     path: pd.DataFrame
     spare: int
     baseline_cost: float
+    rivals: list[SmoothModel]
 
     @property
     def n_baseline(self) -> float:
@@ -68,6 +78,13 @@ class BernsteinResult(ModelResult):
             return problem.with_pilot_free(), model
         # Pilot and weights together have saddles, so enough weights stand in for the pilot.
         return problem.holding(*PILOT), elevated(model, _FLEXIBLE_DEGREE)
+
+    def other_starts(self) -> list[SmoothModel]:
+        return [
+            elevated(each, _FLEXIBLE_DEGREE)
+            for each in self.rivals
+            if self.for_refits()[0].held >= PILOT
+        ]
 
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows look like sharp features, so a resample may not search any further."""
@@ -115,16 +132,19 @@ class BernsteinFitter:
         if penalty and self.degrees is None and can_place_every_time(sample, self.weibull.effect):
             return replace(self, degrees=[0]).finish(weibull)  # weights would form a spike
         final, starts = self._set_up(weibull)
-        problem, price, searches = final.holding(*PILOT), _price_of_a_weight(weibull.fit), []
+        problem, searches, effect = final.holding(*PILOT), [], 1.0
+        if sample.robust and (self.degrees is None or len(self.degrees) > 1):
+            effect = problem.design_effect(elevated(starts[0], _DETAILED_DEGREE))
         estimated = len(final.with_pilot_free().free(starts[0]))
         spent = 2 + (weibull.coef != 0).sum() if penalty else estimated
         bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
-        least = min(bracketed / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
+        least = min(bracketed / effect / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
         for start in starts:
-            steps = self._search(problem, start, spent, price)
+            steps = self._search(problem, start, spent, effect)
             path = selection_path(steps, "degree", self.rule, sample.weight.sum(), least)
             searches.append((steps, path))
-        steps, path = min(searches, key=lambda each: each[1]["aic"][each[1]["selected"]].item())
+        (steps, path), *others = sorted(searches, key=lambda each: _standing(problem, *each))
+        rivals = [own[table["selected"].argmax()].model for own, table in others]
         path["refinements"] = [count_refinements(step.model.baseline.family) for step in steps]
         chosen = int(path["selected"].argmax())
         further = int((path["degree"] >= _FLEXIBLE_DEGREE).argmax())
@@ -139,7 +159,8 @@ class BernsteinFitter:
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
-        return BernsteinResult.of(fit, weibull.separation, wider, path, spare, cost, caveat=caveat)
+        own = wider, path, spare, cost, rivals
+        return BernsteinResult.of(fit, weibull.separation, *own, caveat=caveat)
 
     def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:
         """The problem of the chosen degree, and the pilots to search from."""
@@ -153,13 +174,13 @@ class BernsteinFitter:
         return choose_pilots(problem.with_priors(weights=ridge), weibull.fit)
 
     def _search(
-        self, problem: SmoothProblem, start: SmoothModel, spent: float, price: float
+        self, problem: SmoothProblem, start: SmoothModel, spent: float, design_effect: float
     ) -> list[Candidate]:
         steps: list[Candidate] = []
 
         def climb(problem: SmoothProblem, start: SmoothModel, degrees: Any, spent: float) -> None:
             room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
-            grow = _Grow(problem, start, spent, price)
+            grow = _Grow(problem, start, spent, design_effect)
             if room:
                 steps.extend(fit_in_chains(grow, degrees[:room], problem.terms.size, self.n_jobs))
 
@@ -175,26 +196,12 @@ class BernsteinFitter:
             if aic(steps).argmin() < len(steps) - 2:
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
-            if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN:
+            if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN * design_effect:
                 break
             spent = steps[-1].n_parameters - np.log1p(steps[-1].size)
             pilot = refined_pilot(steps[-1].model)
             climb(problem.for_search(pilot), pilot, _REFINED_DEGREES, spent)
         return steps
-
-
-def _price_of_a_weight(weibull: Fit) -> float:
-    """How many parameters a free weight counts as.
-
-    Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows
-    up with them. There a weight counts double, times the design effect of any clusters.
-    """
-    problem, cluster = weibull.problem, weibull.problem.sample.cluster
-    if weibull.model.effect != AFT or cluster is None or not cluster.any():
-        return 2.0 if weibull.model.effect == AFT else 1.0
-    information, free = problem.information(weibull), problem.free(weibull.model)
-    robust, plain = information.root()[free], replace(information, scores=None).root()[free]
-    return 2.0 * max(np.mean((robust**2).sum(axis=1) / (plain**2).sum(axis=1)), 1.0)
 
 
 @dataclass(frozen=True)
@@ -204,13 +211,22 @@ class _Grow:
     problem: SmoothProblem
     start: SmoothModel
     spent: float
-    price: float
+    design_effect: float
 
     def __call__(self, last: Candidate | None, degree: int) -> Candidate:
         fit = self.problem.rough(elevated(last.model if last else self.start, degree))
         # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
-        cost = self.spent + self.price * _free_weights(fit) + np.log1p(degree)
-        return Candidate(degree, fit.model, _compared(self.problem, fit), cost, fit.n_iter)
+        price = _ACCELERATED_PRICE if fit.model.effect == AFT else 1.0
+        cost = self.spent + price * _free_weights(fit) + np.log1p(degree)
+        value = _compared(self.problem, fit)
+        return Candidate(degree, fit.model, value, cost, fit.n_iter, self.design_effect)
+
+
+def _standing(problem: SmoothProblem, steps: list[Candidate], path: pd.DataFrame) -> float:
+    """The AIC of a pilot's choice, and the price of the hazard that it puts before any entry."""
+    chosen, start = path["selected"].argmax(), np.array([problem.sample.entry.min()])
+    unseen = steps[chosen].model.baseline.cumulative_hazard(start).item()
+    return path["aic"][chosen] + _UNSEEN_PRICE * unseen * ("survivor" in problem.priors)
 
 
 def _compared(problem: SmoothProblem, fit: Fit) -> float:

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..._core.covariance import Information
-from ..._core.curves import Conditional
 from ..._core.effects import AFT
 from ..._core.fit import Fit, Problem
-from ..._core.intervals import CurveIntervals, FlexibleIntervals, what_was_seen
+from ..._core.intervals import CurveIntervals, DeltaIntervals, Seen
 from ..._core.likelihood import Likelihood
-from ..._core.sample import Sample, sum_by
+from ..._core.sample import sum_by
 from ..._core.solvers.newton import Evaluation
 from ..._core.terms import Terms, likelihood_terms
 from ..._typing import Array
+from ..step.sparse_visits import beside_npmle
 from .baseline import PILOT, SmoothModel, pilot_of
 from .families import Gamma
 from .increments import FixedBasis
@@ -107,7 +107,7 @@ class SmoothProblem(Problem):
         save for the terms far out in its tails. Curves also allow for the weights at zero, which
         another sample could make positive.
         """
-        model, weights, cluster = fit.model, fit.model.baseline.weights, self.sample.cluster
+        model, weights = fit.model, fit.model.baseline.weights
         if self.pilot and len(weights) == 1:
             return self.with_pilot_free().information(fit)
         likelihood, unit = full_likelihood(self.terms, model), np.eye(len(model.params))
@@ -116,7 +116,7 @@ class SmoothProblem(Problem):
             own = self._tail_curvature(model)
             at, curvature = at.plus(0.0, 0.0, own), curvature - own
         at = self.penalised(at, model)
-        if "firth" in self.priors and cluster is None:
+        if "firth" in self.priors and not self.sample.robust:
             # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
             precision = self.priors["firth"].precision(model.coef)
             at.with_normal_prior(0 * model.coef, precision, model.slices["coef"])
@@ -130,7 +130,7 @@ class SmoothProblem(Problem):
         return Information(
             -at.hessian,
             [maximised, (pilot, ridge)],
-            None if cluster is None else likelihood.scores(model, cluster),
+            self._scores(likelihood, model),
             curvature,
             WEIGHT_PRECISION * contrasts @ contrasts.T,
             [maximised, (pilot, _PILOT_PRECISION), (zeros, precision)],
@@ -148,10 +148,11 @@ class SmoothProblem(Problem):
             return np.zeros(())
         return Likelihood(Terms(replace(far, entry=0 * far.entry, cutoff=None))).split(model)[1]
 
-    def intervals(self, model: SmoothModel, root: Array) -> CurveIntervals:
-        # A parametric curve speaks for all times.
-        seen = what_was_seen(self.sample) if model.baseline.degree else (0.0, np.inf)
-        return _DeltaIntervals(model, *seen, root)
+    def intervals(self, model: SmoothModel, root: Array, chosen: SmoothModel) -> CurveIntervals:
+        parametric = not model.baseline.degree and "log_slope" not in self.priors
+        seen = None if parametric else Seen.of(self.sample)
+        intervals = DeltaIntervals(model, seen, root, full_likelihood)
+        return intervals if parametric else beside_npmle(intervals, chosen, self.sample)
 
 
 def full_likelihood(terms: Terms, model: SmoothModel) -> Likelihood:
@@ -182,20 +183,3 @@ class _GammaLikelihood(Likelihood):
 
 def _reshaped(model: SmoothModel) -> list[SmoothModel]:
     return [model.with_baseline(family=Gamma(step)) for step in (_SHAPE_STEP, -_SHAPE_STEP)]
-
-
-@dataclass(frozen=True)
-class _DeltaIntervals(FlexibleIntervals):
-    """The delta method, from the likelihood's own derivatives."""
-
-    flexible: SmoothModel
-    root: Array
-
-    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
-        survival, model = curves.survival(X, times[None])[..., None], self.flexible
-        ends = np.tile(np.clip(times, 1e-300, 1e300), len(X))
-        rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
-        with np.errstate(all="ignore"):
-            scores = full_likelihood(Terms(rows), model).scores(model, rows.row)
-            deviations = (scores.T @ self.root).reshape(len(X), len(times), -1)
-            return np.where((survival > 0) & (survival < 1), survival * deviations, 0.0)

@@ -5,13 +5,14 @@ neither the delta method nor the ordinary bootstrap holds for it.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
 
-from ..._core.covariance import cluster_robust_root
+from ..._core.covariance import sandwich_root
 from ..._core.curves import Conditional, conditional_hazard
-from ..._core.intervals import CurveIntervals, difference_deviations
+from ..._core.intervals import CurveIntervals, difference_deviations, spread_places
 from ..._core.model import Model
 from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
@@ -19,10 +20,16 @@ from ..._core.tasks import in_parallel
 from ..._typing import Array
 from .curves import StepBaseline, Steps
 from .problem import StepProblem
+from .visits import Visits
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
 # share of the chi-squared ones.
 _CUBE_ROOT_SHARE = 0.59
+# Up to this many gaps that count for each jump, the likelihood ratio is chi-squared.
+_GAPS_PER_JUMP = 2.0
+# A corner begins and is complete at these differences between the drops on its two sides. The
+# critical value then grows by this share.
+_CORNERS, _AT_A_CORNER = (0.1, 0.3), 1.5
 # Further times are interpolated.
 _MOST_TIMES = 50
 # A bound is found to this share of the critical value, which takes three or four refits as a rule.
@@ -73,6 +80,31 @@ class LikelihoodRatioIntervals(CurveIntervals):
             bounds.append(np.clip(survival + sign * margin, 0.0, 1.0))
         return bounds[0], bounds[1]
 
+    @cached_property
+    def _clumping(self) -> float:
+        """Near 1 if the curve falls mostly in a few gaps between visits, as near a schedule.
+
+        It is then flat among the visits, and their many times act as a few fixed ones.
+        """
+        times = self._visits.times
+        drops = -np.diff(np.exp(-self.fitted.baseline.smooth.cumulative_hazard(times)))
+        n_gaps = drops.sum() ** 2 / max(drops @ drops, 1e-300)
+        return min(_GAPS_PER_JUMP * len(self.fitted.baseline.steps.jumps) / max(n_gaps, 1), 1.0)
+
+    @cached_property
+    def _visits(self) -> Visits:
+        return Visits.of(self.sample)
+
+    def _corner(self, time: float) -> Array:
+        """The factors on the two critical values where the curve is flat on one side only.
+
+        There the NPMLE follows every chance dip, and the visits on the steep side do not resist.
+        """
+        times = self._visits.around(time, 2)
+        before, after = -np.diff(np.exp(-self.fitted.baseline.smooth.cumulative_hazard(times)))
+        sharpness = np.interp([before - after, after - before], _CORNERS, (0, 1))
+        return 1 + _AT_A_CORNER * sharpness * (1 - self.regularity)
+
     def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:
         """The largest and the smallest cumulative hazard of the conditional baseline."""
         sample, increment, later = (
@@ -87,15 +119,12 @@ class LikelihoodRatioIntervals(CurveIntervals):
         # Times that no end separates have the same bounds.
         rank = np.searchsorted(ends, times) + np.searchsorted(ends, times, side="right")
         ranks, first = np.unique(rank, return_index=True)
-        if len(ranks) > _MOST_TIMES:
-            # Denser towards both ends, where the bounds curve most.
-            spaced = np.sin(np.linspace(0, np.pi / 2, _MOST_TIMES)) ** 2 * (len(ranks) - 1)
-            chosen = np.unique(spaced.round().astype(int))
-            ranks, first = ranks[chosen], first[chosen]
+        ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
         level = level ** (1 / len(ranks)) if band else level
-        share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * self.regularity
+        share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
         search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
-        found = in_parallel("intervals", search, times[first], self.n_jobs)
+        corners = [(time, self._corner(time)) for time in times[first]]
+        found = in_parallel("intervals", search, corners, self.n_jobs)
         with np.errstate(divide="ignore"):
             survival = [np.interp(rank, ranks, side) for side in np.exp(-np.transpose(found))]
             increment[:, later] = -np.log(survival)
@@ -119,9 +148,11 @@ class _BoundSearch:
         problem = StepProblem(self._sample, fitted.effect, self._offset, complete)
         self._right, self._best = problem.places.right, problem.fit(problem.jumps_near(self._steps))
 
-    def __call__(self, time: float) -> tuple[float, float]:
-        critical = self._critical * self._design_effect(time)
-        return self._bound(time, True, critical), self._bound(time, False, critical)
+    def __call__(self, place: tuple[float, Array]) -> tuple[float, float]:
+        """At a time, with a factor on the critical value of each bound."""
+        time, factors = place
+        lower, upper = self._critical * self._design_effect(time) * factors
+        return self._bound(time, True, lower), self._bound(time, False, upper)
 
     def _hazard(self, steps: Steps, time: float) -> float:
         at_start, total, at_end = steps.cumulative_hazard(np.array([self._start, time, self._end]))
@@ -129,11 +160,11 @@ class _BoundSearch:
 
     def _design_effect(self, time: float) -> float:
         sample = self._sample
-        if sample.cluster is None or not sample.cluster.any():
+        if not sample.robust or not np.ptp(sample.unit):
             return 1.0
         direction = self._best.solve(1.0 * ((self._start < self._right) & (self._right <= time)))
         slopes = self._best.at.row_slopes(direction, len(sample.weight))
-        robust = cluster_robust_root(slopes[None], sample.cluster).item() ** 2
+        robust = sandwich_root(slopes[None], sample).item() ** 2
         plain = slopes**2 @ (1 / sample.weight)
         # Before the first jump there is no score to go by, so the whole curve's stands in.
         if plain == 0 and time < self._right.max(initial=0.0):

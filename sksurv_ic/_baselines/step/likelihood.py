@@ -13,8 +13,10 @@ from scipy import sparse
 
 from ..._core.effects import Effect
 from ..._core.loss import BEFORE, ETA, WITHIN
+from ..._core.penalties import Pin
 from ..._core.sample import Sample
 from ..._core.solvers.chain import ChainInformation, Chains
+from ..._core.solvers.newton import Evaluation
 from ..._core.terms import BLOCK_SIZE, likelihood_terms
 from ..._typing import Array
 from .innermost import Innermost
@@ -39,6 +41,7 @@ class StepLikelihood:
     needed: Array
     chains: Chains
     precision: float = 0.0
+    pin: Pin | None = None
 
     @classmethod
     def of(cls, effect: Effect, sample: Sample, offset: Array, places: Innermost) -> Self:
@@ -77,7 +80,9 @@ class StepPoint:
                 run = slice(start, min(start + BLOCK_SIZE, last))
                 self._fill(run, eta[run], before[run], within[run])
         self.log_likelihood = float(terms.weight @ self._values)
-        self.value = self.log_likelihood - terms.precision * (self._coef @ self._coef) / 2
+        prior = terms.pin.at(self._coef) if terms.pin else Evaluation.zeros(d)
+        self._prior = prior.with_normal_prior(self._coef, terms.precision)
+        self.value = self.log_likelihood + self._prior.value
 
     def _fill(self, run: slice, eta: Array, before: Array, within: Array) -> None:
         """Carry the derivatives from (before, log within) to the levels at the two ends."""
@@ -95,7 +100,7 @@ class StepPoint:
     @cached_property
     def gradient(self) -> Array:
         by_level = np.bincount(self.terms.ends.ravel(), self._slope.ravel(), len(self._levels))
-        by_coef = self._eta_slope @ self.terms.X - self.terms.precision * self._coef
+        by_coef = self._eta_slope @ self.terms.X + self._prior.gradient
         return np.concatenate([by_coef, self.terms.chains.tail_sums(by_level)])
 
     def information(self, working: Array) -> ChainInformation:
@@ -103,7 +108,7 @@ class StepPoint:
         X, n_events = self.terms.X, self.terms.n_events
         chains, level = self.terms.chains.keeping(working)
         ends, size = level[self.terms.ends], working.sum() + 1
-        corner = self.terms.precision * np.eye(X.shape[1]) - (X.T * self._eta_curvature) @ X
+        corner = -self._prior.hessian - (X.T * self._eta_curvature) @ X
         cross = np.zeros((size, 0))
         if X.shape[1]:
             by_term = self._cross.ravel(), ends.ravel(), 2 * np.arange(len(X) + 1)

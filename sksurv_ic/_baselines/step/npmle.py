@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.covariance import cluster_robust_root, symmetric_root
+from ..._core.covariance import sandwich_root, symmetric_root
 from ..._core.curves import Curves
 from ..._core.effects import PH, Effect
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
 from ..._core.model import Model
 from ..._core.penalties import COEF_PRIOR_SD
+from ..._core.profile import PinnedMaximum
 from ..._core.result import Result
 from ..._core.sample import Sample
 from ..._core.separation import find_separation
@@ -48,11 +49,11 @@ class NpmleResult(Result):
     drawn: StepFit
     trusted_from: float
 
-    def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
+    def uncertainty(self, sample: Sample) -> tuple[Array, LikelihoodRatioIntervals]:
         root = coefficient_root(self.fit, self.sensitivity)
         return root, self.intervals(root, sample)
 
-    def intervals(self, root: Array, sample: Sample) -> CurveIntervals:
+    def intervals(self, root: Array, sample: Sample) -> LikelihoodRatioIntervals:
         """Given the root of the coefficients' covariance."""
         d, steps_of = len(self.coef), self.drawn.problem.steps
         columns = self.sensitivity if self.drawn is self.fit else _sensitivity(self.drawn)
@@ -71,6 +72,9 @@ class NpmleResult(Result):
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
         problem = self.fit.problem.on(sample.without_features())
         return partial(_refit_baseline, problem, self.fitter.stopping, sample.X, self.fit.jumps)
+
+    def pinned_maximum(self) -> PinnedMaximum:
+        return self.fit.pinned_maximum(self.fitter.stopping)
 
     def nested_maximum(self, sample: Sample, start: Array) -> float:
         problem, precision = self.fit.problem.on(sample), self.fit.at.terms.precision
@@ -173,10 +177,10 @@ def _trusted_until(problem: StepProblem) -> float:
 def coefficient_root(fit: StepFit, sensitivity: Array) -> Array:
     """The inverse information's block is the inverse curvature of the profile likelihood."""
     sample, d = fit.problem.sample, len(fit.coef)
-    if sample.cluster is None or not d:
+    if not sample.robust or not d:
         return symmetric_root(sensitivity[:d])
     influence = [fit.at.row_slopes(each, len(sample)) for each in sensitivity.T]
-    return cluster_robust_root(np.array(influence), sample.cluster)
+    return sandwich_root(np.array(influence), sample)
 
 
 def _sensitivity(fit: StepFit) -> Array:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from scipy.linalg import LinAlgError
 
 from ..._core.effects import PH, PO, Effect
 from ..._core.fit import Maximum
+from ..._core.penalties import Pin
+from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
 from ..._core.solvers.chain import ChainInformation
 from ..._core.solvers.newton import Stopping, maximize
@@ -52,6 +54,11 @@ class StepFit(Maximum):
     @cached_property
     def steps(self) -> Steps:
         return self.problem.steps(self.jumps)
+
+    def pinned_maximum(self, stopping: Stopping) -> PinnedMaximum:
+        return partial(
+            _pinned_maximum, self.problem, self.params, stopping, self.at.terms.precision
+        )
 
     def solve(self, target: Array) -> Array:
         """The inverse information times a vector, with the jumps at zero held there."""
@@ -167,6 +174,12 @@ class StepProblem:
             some = -np.log1p(-np.clip(events / at_risk, 1e-12, 0.99))
         jumps[chosen] = some
         return jumps
+
+
+def _pinned_maximum(
+    problem: StepProblem, start: Array, stopping: Stopping, precision: float, pin: Pin | None
+) -> float:
+    return problem.fit(start, stopping, precision=precision, pin=pin).at.value
 
 
 def fit_turnbull(sample: Sample) -> StepFit:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._core.effects import Effect
 from ..._core.intervals import CurveIntervals
+from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
 from ..._core.solvers.chain import Chains
 from ..._typing import Array
@@ -69,6 +70,9 @@ class StepJoint:
         return root, [
             part.intervals(root, part.fit.problem.sample.informative()) for part in self.parts
         ]
+
+    def pinned_maximum(self) -> PinnedMaximum:
+        return self.maximum.pinned_maximum(self.parts[0].fitter.stopping)
 
     def nested_maximum(self, samples: list[Sample], start: Array) -> float:
         problem: Any = self.maximum.problem

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from ..._baselines.piecewise.pieces import Pieces
 from ..._baselines.piecewise.sieve import PiecesProblem, Sieve, SieveResult
-from ..._core.covariance import LEAST_PRECISION, inverse_root
+from ..._core.covariance import LEAST_PRECISION, Information, inverse_root
+from ..._core.fit import Fit
 from ..._core.model import Model
 from ..._core.penalties import WEAK_COEF_PRIOR, MadeUpSubject
 from ..._core.sample import Sample
@@ -24,6 +26,8 @@ _PROBE_TOLERANCE = 1e-6
 # If every row has a cutoff, all hazards may shrink to zero together. This share of a subject with
 # an event by the last cutoff stops that, and is too small to move an estimate.
 _ANCHOR_WEIGHT = 0.01
+# A rate's standard deviation is at most this many times the highest rate beside it.
+_SWING = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,17 @@ class AdditiveProblem(PiecesProblem):
 
     def rule(self, model: Model[Any]) -> DenseNewton:
         return NonNegativeHazards(self.free(model), [(self.sample.X, model.positions({"rates"}))])
+
+    def information(self, fit: Fit) -> Information:
+        """The Hessian knows nothing of the bound at zero, and lets neighbouring rates swing freely.
+
+        For curves, a rate varies no more than those around it could make good. Held at its bound
+        by a slope g, it is exponential with variance 1 / g**2.
+        """
+        ridge, rates = np.zeros(len(fit.model.params)), fit.model.slices["rates"]
+        nearby = np.maximum(maximum_filter1d(fit.model.baseline.rates, 3), 1.0)
+        ridge[rates] = (_SWING * nearby) ** -2 + fit.at.gradient[rates] ** 2
+        return replace(super().information(fit), ridge=np.diag(ridge))
 
     def _least_precision(self, model: Model[Any]) -> Array:
         """A piece without events has no curvature. Its rate is not far above the others."""

@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._core.coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ..._core.inputs import check_choice, check_number, feature_names, is_whole, read_columns
+from ..._core.coefficients import CoefficientEstimator
+from ..._core.inputs import check_choice, check_number, is_whole, read_columns
+from ..._core.intervals import widened
 from ..._core.sample import Sample, number_rows
 from ..._core.whitening import Whitening
 from ..._typing import Array
@@ -278,7 +279,7 @@ class SampledCohortSurvival(CoefficientEstimator):
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         matrix = np.kron(np.eye(len(self.causes_)), self._whitening.matrix)
-        self.covariance_, errors = covariance_from(matrix @ root)
+        self.covariance_, errors = self._covariance(matrix @ root)
         self.coef_ = (matrix @ coef).reshape(len(self.causes_), -1)
         self.standard_errors_ = errors.reshape(self.coef_.shape)
 
@@ -348,8 +349,13 @@ class SampledCohortSurvival(CoefficientEstimator):
         upper : ndarray of shape (n_samples, n_causes, n_times)
             The upper bounds.
         """
-        Z = self._read_new(X)
-        return self._intervals_at(level).incidence_bounds(Z, self._read_times(times), level, band)
+        rows, times = self._read_rows(X), self._read_times(times)
+        Z = self._as_curves_take(*rows)
+        bounds = self._intervals_at(level).incidence_bounds(Z, times, level, band)
+        if (correction := self._curve_correction(*rows)) is None or not times.size:
+            return bounds
+        estimate = self._cohort.incidence(Z, times[None])
+        return widened(estimate, bounds, correction.stretch(level, len(times) if band else 1))
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The coefficients by cause and feature, with standard errors, intervals and p-values.
@@ -367,7 +373,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         """
         check_is_fitted(self)
         parts = zip(self.coef_, self.standard_errors_, strict=True)
-        tables = [coefficient_table(feature_names(self), *part, level) for part in parts]
+        tables = [self._table(*part, level) for part in parts]
         return pd.concat(tables, keys=self.causes_, names=["cause"])
 
     def __sklearn_tags__(self) -> Tags:

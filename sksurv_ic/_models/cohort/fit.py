@@ -7,7 +7,7 @@ import numpy as np
 from ..._baselines.step.curves import Steps
 from ..._baselines.step.late_entry import curve_start, turnbull_trusted_from
 from ..._baselines.step.smoothing import smooth_jumps
-from ..._core.covariance import cluster_robust_root, symmetric_root
+from ..._core.covariance import sandwich_root, symmetric_root
 from ..._core.curves import Curves
 from ..._core.fit import Maximum
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
@@ -121,8 +121,8 @@ class CohortResult(Result):
     def _covariance(self, inverse: Array, solved: Array) -> Array:
         """Of the summaries, given the inverse information and its columns for them."""
         rows = self.solver.likelihood.sample
-        if rows.cluster is not None:  # this holds the sampling too, a little generously
-            root = cluster_robust_root(rows.weight * self._influence(solved), rows.cluster)
+        if rows.robust:  # this holds the sampling too, a little generously
+            root = sandwich_root(rows.weight * self._influence(solved), rows)
             return root @ root.T
         return inverse + (self.design.variance(self._influence(solved).T) if self.design else 0.0)
 
@@ -151,7 +151,8 @@ class CohortFitter:
         measured = is_measured(cohort.X)
         if self.design:
             chance = np.where(self.design.chance > 0, self.design.chance, 1.0)
-            rows = replace(cohort, weight=cohort.weight / chance).take(measured)
+            sampling = None if cohort.sampling is None else cohort.sampling / chance
+            rows = replace(cohort, weight=cohort.weight / chance, sampling=sampling).take(measured)
         else:  # a resample can leave a stratum without measured rows, and its rows then say nothing
             rows = cohort.take(np.isin(cohort.X[:, -1], cohort.X[measured, -1]))
         likelihood = CohortLikelihood(rows, self.n_known, self.cells, self.design is not None)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.piecewise.sieve import PiecesMixin
-from ..._core.coefficients import CoefficientEstimator, coefficient_table, covariance_from
-from ..._core.inputs import check_choice, check_whole, feature_names, read_columns, read_times
+from ..._core.coefficients import CoefficientEstimator, coefficient_table
+from ..._core.inputs import check_choice, check_whole, read_columns, read_times
 from ..._core.mixins import SmoothCurvesMixin
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
@@ -36,11 +37,12 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         The number of pieces, or the candidates for it, from 1 to 256.
     knots : array-like, optional
         The interior knots, in place of ``n_pieces``.
-    method : {"likelihood", "imputation"}, default="likelihood"
-        Integrate over Turnbull's estimate for the origins, or draw from it and pool the fits by
-        Rubin's rules. Imputation shrinks the latency coefficients when origin windows are long.
+    method : {"likelihood", "imputation", "window_imputation"}, default="likelihood"
+        Integrate over Turnbull's estimate for the origins, or draw them and pool the fits by
+        Rubin's rules. "imputation" draws each given all that its row shows. "window_imputation"
+        is the thesis's draw from the window alone, which long windows bias.
     n_imputations : int, default=20
-        Draws of the origins, for "imputation".
+        Draws of the origins.
     incidence_features, latency_features : list of names or positions, or a mask, optional
         The columns of each part; by default all. Others get coefficient 0 there.
     max_iter : int, default=200
@@ -124,9 +126,9 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("method", self.method, ["likelihood", "imputation"])
+        check_choice("method", self.method, ["likelihood", "imputation", "window_imputation"])
         check_whole("n_imputations", self.n_imputations, 2)
-        if self.method == "imputation" and self.variance == "profile":
+        if self.method != "likelihood" and self.variance == "profile":
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 
     def _whiten(self, sample: Sample) -> Whitening:
@@ -148,18 +150,25 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         return Z
 
     def _fitter(self, sample: Sample) -> CureFitter:
-        n_imputations = self.n_imputations if self.method == "imputation" else 0
-        return CureFitter(self._sieve(), self._stopping, self._n_latency, n_imputations)
+        settings = self._n_latency, self.method, self.n_imputations
+        return CureFitter(self._sieve(), self._stopping, *settings)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         d, matrix = self._n_latency, self._whitening.matrix
         self.coef_, self.incidence_coef_ = matrix[:, :d] @ coef[:d], matrix[:, d:] @ coef[d:]
-        self.covariance_, self.standard_errors_ = covariance_from(matrix[:, :d] @ root[:d])
-        incidence = covariance_from(matrix[:, d:] @ root[d:])
+        self.covariance_, self.standard_errors_ = self._covariance(matrix[:, :d] @ root[:d])
+        incidence = self._covariance(matrix[:, d:] @ root[d:])
         self.incidence_covariance_, self.incidence_standard_errors_ = incidence
         at_zero = np.append(1.0, -self.reference_ @ matrix[:, d + 1 :])
         self.incidence_intercept_ = float(at_zero @ coef[d:])
-        self.incidence_intercept_standard_error_ = float(np.linalg.norm(at_zero @ root[d:]))
+        correction = self._curve_correction(0 * self.reference_[None], None)
+        factor, self._intercept_df = (
+            correction.factor[0] if correction else 1.0,
+            correction and correction.df,
+        )
+        self.incidence_intercept_standard_error_ = float(
+            factor * np.linalg.norm(at_zero @ root[d:])
+        )
 
     def _report(self, result: CureResult, sample: Sample) -> None:
         self._population, baseline = result.curves, result.curves.baseline
@@ -246,11 +255,18 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         DataFrame
             A row per part and feature: coef, exp_coef, se, lower, upper, z and p_value.
         """
-        latency, names = super().summary(level), feature_names(self)
-        coef = np.append(self.incidence_intercept_, self.incidence_coef_)
-        se = np.append(self.incidence_intercept_standard_error_, self.incidence_standard_errors_)
-        incidence = coefficient_table(np.append("intercept", names), coef, se, level)
+        check_is_fitted(self)
+        timing = np.arange(self._whitening.matrix.shape[1]) < self._n_latency
+        latency = self._table(self.coef_, self.standard_errors_, level, timing)
+        coef, se = np.c_[[self.incidence_intercept_, self.incidence_intercept_standard_error_]]
+        intercept = coefficient_table(["intercept"], coef, se, level, self._intercept_df)
+        others = self._table(self.incidence_coef_, self.incidence_standard_errors_, level, ~timing)
+        incidence = pd.concat([intercept, others])
         chosen = self._fitted.incidence_features, self._fitted.latency_features
-        own, others = (np.sort(read_columns(self, features)) for features in chosen)
-        parts = {"incidence": incidence.iloc[[0, *1 + own]], "latency": latency.iloc[others]}
-        return pd.concat(parts, names=["part"])
+        own, later = (np.sort(read_columns(self, features)) for features in chosen)
+        parts = {"incidence": incidence.iloc[[0, *1 + own]], "latency": latency.iloc[later]}
+        table, tables = pd.concat(parts, names=["part"]), {"incidence": others, "latency": latency}
+        table.attrs["profile"] = [
+            (k, name) for k in parts for name in tables[k].attrs.get("profile", ())
+        ]
+        return table

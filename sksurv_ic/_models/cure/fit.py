@@ -12,11 +12,12 @@ from ..._baselines.piecewise.pieces import Pieces
 from ..._baselines.piecewise.sieve import PiecesProblem, Sieve, SieveResult
 from ..._core.covariance import LEAST_PRECISION, inverse_root, triangular_root
 from ..._core.fit import Fit
-from ..._core.intervals import CurveIntervals, replicate_deviations
+from ..._core.intervals import CurveIntervals, Seen, replicate_deviations
 from ..._core.likelihood import Likelihood
 from ..._core.model import Model
 from ..._core.origins import OriginDistribution
 from ..._core.penalties import COEF_PRIOR_SD, WEAK_COEF_PRIOR, NormalPrior
+from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
 from ..._core.separation import find_separation
 from ..._core.solvers.dense import DenseNewton
@@ -25,7 +26,7 @@ from ..._core.tasks import in_parallel
 from ..._core.terms import Terms
 from ..._typing import Array
 from .model import CuredGroup, CureModel
-from .origins import estimate_origins, impute_origins
+from .origins import draw_from_windows, draw_given_rows, estimate_origins, evened, subjects
 from .plateau import has_plateau
 
 # The prior on the difference of two neighbouring log rates, and on each around the events' rate.
@@ -60,12 +61,16 @@ class CureProblem(PiecesProblem):
         """The quadrature over the origins follows the knots."""
         known = self.sample.windows is None
         terms = self.terms if known else Terms(self.sample, False, model.quadrature)
-        return Likelihood(terms, [model.baseline._prepare(block) for block in terms.blocks])
+        return Likelihood.of(terms, model)
 
     def penalised(self, at: Evaluation, model: Model[Any]) -> Evaluation:
         precision = _rate_precision(len(model.baseline.pieces))
         prior = NormalPrior("log_rates", precision, self._log_rate)
         return super().penalised(prior.add_to(at, model), model)
+
+    def _seen(self) -> Seen:
+        """The model says that the curve stays on its plateau."""
+        return super()._seen()._replace(last=np.inf) if self.plateau else super()._seen()
 
     @cached_property
     def _log_rate(self) -> float:
@@ -79,19 +84,28 @@ class CureResult(SieveResult):
 
     pooled_root: Array | None
 
+    def flexible(self) -> Fit:
+        """The lumps of Turnbull's origins are chance, but would pass for knowledge of the times."""
+        problem, model = self.fit.problem, self.choice.fit.model
+        if problem.origins is None:
+            return super().flexible()
+        problem = replace(problem, origins=evened(problem.origins, problem.sample))
+        return problem.solve(self.choice.wider or model.baseline.pieces, model)
+
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
-        if (root := self.pooled_root) is None:
-            return super().uncertainty(sample)
-        return root[: len(self.coef)], self.fit.problem.intervals(self.curves, root)
+        root, intervals = super().uncertainty(sample)
+        return root if self.pooled_root is None else self.pooled_root[: len(self.coef)], intervals
+
+    def pinned_maximum(self) -> PinnedMaximum | None:
+        return super().pinned_maximum() if self.pooled_root is None else None
 
 
 @dataclass(frozen=True)
 class CureFitter:
-    """`n_imputations` is 0 for the integrated likelihood."""
-
     sieve: Sieve
     stopping: Stopping
     n_latency: int
+    method: str
     n_imputations: int
 
     def __call__(self, sample: Sample) -> CureResult:
@@ -114,19 +128,22 @@ class CureFitter:
         if separation.any():
             choice = self.sieve.choose(problem.with_priors(coef=WEAK_COEF_PRIOR), least)
         separation[d:] = _incidence_separation(replace(sample, X=sample.X[:, d:]))
-        impute = self.n_imputations and sample.windows is not None
+        impute = self.method != "likelihood" and sample.windows is not None
         fit, pooled_root = self._pool_imputations(choice.fit) if impute else (choice.fit, None)
         return CureResult.of(fit, separation, choice, pooled_root)
 
     def _pool_imputations(self, start: Fit) -> tuple[Fit, Array]:
         """Rubin's rules: the mean, with the variance within + (1 + 1 / D)·between."""
-        n, impute = self.n_imputations, partial(_fit_imputation, start)
+        spread = start.problem.information(start).root() if self.method == "imputation" else None
+        n, impute = self.n_imputations, partial(_fit_imputation, start, spread)
         rngs = np.random.default_rng(self.sieve.seed).spawn(n)
         fits, roots = zip(*in_parallel("imputation", impute, rngs, self.sieve.n_jobs), strict=True)
         estimates = np.column_stack([fit.model.params for fit in fits])
         between = np.sqrt(1 + 1 / n) * replicate_deviations(estimates)
         root = triangular_root(np.hstack([between, np.hstack(roots) / np.sqrt(n)]).T).T
-        model = start.model.at(estimates.mean(axis=1))
+        # The data fix sums of rates, which the mean of their logs would not keep.
+        rates = np.exp(estimates[start.model.slices["log_rates"]]).mean(axis=1)
+        model = start.model.at(estimates.mean(axis=1)).with_baseline(log_rates=np.log(rates))
         converged, n_iter = all(fit.converged for fit in fits), max(fit.n_iter for fit in fits)
         pooled = replace(start, model=model, converged=converged, n_iter=n_iter)
         return replace(pooled, log_likelihood=start.likelihood(model).value), root
@@ -155,7 +172,14 @@ def _incidence_separation(sample: Sample) -> Array:
     return find_separation(sample, root=inverse_root(-at.hessian, LEAST_PRECISION))
 
 
-def _fit_imputation(start: Fit, rng: np.random.Generator) -> tuple[Fit, Array]:
-    problem = start.problem.on(impute_origins(start.problem.sample, start.problem.origins, rng))
+def _fit_imputation(start: Fit, root: Array | None, rng: np.random.Generator) -> tuple[Fit, Array]:
+    """With the `root` of their covariance, the parameters are drawn first, as Rubin asks."""
+    sample = subjects(start.problem.sample)
+    if root is None:
+        sample = draw_from_windows(sample, start.problem.origins, rng)
+    else:
+        drawn = start.model.params + root @ rng.standard_normal(root.shape[1])
+        sample = draw_given_rows(sample, start.model.at(drawn), rng)
+    problem = start.problem.on(sample)
     fit = problem.solve(start.model.baseline.pieces, start.model)
     return replace(fit, problem=None, likelihood=None), problem.information(fit).root()

@@ -1,16 +1,23 @@
 """Estimate when the origins of doubly censored rows fell, and draw from that."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from ..._baselines.step.curves import drops
 from ..._baselines.step.problem import fit_turnbull
+from ..._core.likelihood import Likelihood
 from ..._core.origins import OriginDistribution
-from ..._core.sample import Sample
+from ..._core.sample import Sample, enumerate_copies
+from ..._core.terms import Terms
+from ..._typing import Array
 
 # A row with a count draws up to this many origins, which then share its weight.
 _MOST_COPIES = 50
+# Windows say little of how the origins vary over shorter stretches than these bins.
+_BINS_PER_WINDOW, _MOST_BINS = 1.5, 1000
 
 
 def estimate_origins(sample: Sample) -> OriginDistribution | None:
@@ -27,17 +34,50 @@ def estimate_origins(sample: Sample) -> OriginDistribution | None:
     return OriginDistribution(left, right, mass[mass > 1e-13])
 
 
-def impute_origins(sample: Sample, origins: OriginDistribution, rng: np.random.Generator) -> Sample:
-    """An ordinary sample, with each subject's origin drawn within its window."""
-    copies = np.minimum(np.ceil(sample.weight), _MOST_COPIES).astype(int)
-    rows = np.repeat(np.arange(len(copies)), copies)
-    sample = replace(sample, weight=sample.weight / copies).take(rows)
+def evened(origins: OriginDistribution, sample: Sample) -> OriginDistribution:
+    """The masses spread over bins that are most of a typical window wide."""
+    assert sample.windows is not None
+    start, end = sample.windows[:, 0], np.minimum(sample.windows[:, 1], sample.windows[:, 3])
+    width = np.average(end - start, weights=sample.weight * (start < end))
+    n_bins = min(np.ceil(_BINS_PER_WINDOW * (end.max() - start.min()) / width - 1e-9), _MOST_BINS)
+    edges = np.linspace(start.min(), end.max(), int(n_bins) + 1)
+    mass = np.diff(origins.cdf(edges[1:]), prepend=0.0)
+    return OriginDistribution(edges[:-1][mass > 1e-13], edges[1:][mass > 1e-13], mass[mass > 1e-13])
+
+
+def subjects(sample: Sample) -> Sample:
+    """With the rows that have a count repeated, so that each can draw an origin of its own."""
+    copies = np.minimum(np.ceil(sample.count), _MOST_COPIES).astype(int)
+    return replace(sample, weight=sample.weight / copies).take(enumerate_copies(copies)[0])
+
+
+def draw_from_windows(sample: Sample, origins: OriginDistribution, rng: Generator) -> Sample:
+    """An ordinary sample, with each origin drawn from what its window holds."""
     assert sample.windows is not None
     segments = origins.segments(sample.windows)
-    # Of exponential times with the masses as rates, the first is a draw by mass.
-    order = np.lexsort([rng.exponential(size=len(segments.row)) / segments.mass, segments.row])
-    drawn = order[np.unique(segments.row[order], return_index=True)[1]]
-    origin = rng.uniform(segments.low[drawn], segments.high[drawn])
-    left, right = sample.windows[:, 2:].T - origin
-    sample = replace(sample, left=np.maximum(left, 0.0), right=right, windows=None)
+    drawn = _draw(segments.row, np.log(segments.mass), rng)
+    left, right = sample.windows[:, 2:].T - rng.uniform(segments.low[drawn], segments.high[drawn])
+    return _with_times(sample, np.maximum(left, 0.0), right)
+
+
+def draw_given_rows(sample: Sample, model: Any, rng: Generator) -> Sample:
+    """The same given the features and the event too: a node of the likelihood's own integral."""
+    quadrature, n = model.quadrature(sample), len(sample)
+    nodes = quadrature.nodes
+    logs = Likelihood.of(Terms(nodes, left_apart=False), model).row_values(model)
+    with np.errstate(divide="ignore"):
+        logs = np.append(logs + np.log(nodes.weight), np.log(quadrature.sure))
+    drawn = _draw(np.append(nodes.row, np.arange(n)), logs, rng)
+    left, right = np.append(nodes.left, np.zeros(n)), np.append(nodes.right, np.full(n, np.inf))
+    return _with_times(sample, left[drawn], right[drawn])
+
+
+def _draw(row: Array, log_mass: Array, rng: Generator) -> Array:
+    """One place a row. With Gumbel noise on the log masses, the largest is a draw by mass."""
+    order = np.lexsort([-log_mass - rng.gumbel(size=len(row)), row])
+    return order[np.unique(row[order], return_index=True)[1]]
+
+
+def _with_times(sample: Sample, left: Array, right: Array) -> Sample:
+    sample = replace(sample, left=left, right=right, windows=None)
     return sample.take(sample.event | (left > 0))

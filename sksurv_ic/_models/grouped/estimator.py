@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.coefficients import CoefficientEstimator
 from ..._core.inputs import check_choice, read_columns, read_times
+from ..._core.leverage import Correction
 from ..._core.sample import Sample
 from ..._typing import Array
 from ...exceptions import first_few
@@ -124,12 +125,26 @@ class GroupedTimeSurvival(CoefficientEstimator):
         check_choice("link", self.link, ["cloglog", "log", "logit"])
         check_choice("method", self.method, ["likelihood", "least_squares"])
 
-    def _check_clusters(self, sample: Sample) -> None:
-        """A single unit is no error here; the fit says that it cannot test."""
+    def _read_design(self, sample: Sample) -> None:
+        """Units have their own effects, and a single one is no error."""
+        self._correction = None
+        if sample.cluster is None:
+            super()._read_design(sample)
+
+    def _curve_correction(self, X: Array, stratum: Array | None) -> Correction | None:
+        if not len(self._labels):
+            return super()._curve_correction(X, stratum)
+        return Correction(np.ones(len(X)), np.full(len(X), max(self._split_plot.unit_df, 1)))
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         sample = super()._read_training_sample(X, y, sample_weight)
         self._labels = np.zeros(0)
+        if sample.cluster is not None and sample.sampling is not None:
+            raise ValueError(
+                "A random effect for each cluster does not allow for sampling weights (weight=, or "
+                "a sample_weight that is not whole). Pass frequencies as count=, or use "
+                "SemiparametricSurvival, whose errors allow for both."
+            )
         if sample.cluster is not None:
             self._labels = np.unique(self._read_target(y)["cluster"][sample.row])
         return sample

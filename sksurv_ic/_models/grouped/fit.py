@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from scipy.linalg import block_diag, null_space
 
 from ..._baselines.step.late_entry import curve_start, turnbull_trusted_from
-from ..._core.covariance import LEAST_PRECISION, inverse_root
+from ..._core.covariance import LEAST_PRECISION, inverse_root, sandwich_root
+from ..._core.curves import Conditional
 from ..._core.fit import Maximum
 from ..._core.inference import ChiSquaredTest
-from ..._core.intervals import CurveIntervals, DifferenceIntervals
+from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, DifferenceIntervals, Seen
 from ..._core.loss import LARGEST_EXPONENT, event_term
 from ..._core.penalties import COEF_PRIOR_SD
 from ..._core.result import Fitter, Result
@@ -21,7 +21,7 @@ from ..._core.separation import find_separation
 from ..._core.solvers.dense import DenseNewton
 from ..._core.solvers.newton import Evaluation, Solution, Stopping, maximize
 from ..._typing import Array
-from .life_table import LifeTable
+from .life_table import LifeTable, rows_on_grid
 from .likelihood import GroupedCurves, GroupedForm, GroupedLikelihood, Hazards, Nodes
 from .split_plot import FTest, Responses, SplitPlot, WorkingModel, f_test
 
@@ -44,14 +44,14 @@ class GroupedResult(Result):
     curves: GroupedCurves
     effects: Array
     root: Array
-    curve_root: Array
     split_plot: SplitPlot
 
     has_unit_effects = True
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
-        curves_at = partial(GroupedCurves, self.curves.form)
-        intervals = DifferenceIntervals.of(curves_at, self.curves.params, self.curve_root, sample)
+        curves_at, root = partial(GroupedCurves, self.curves.form), self.split_plot.curve_root
+        seen = Seen.of(rows_on_grid(sample, self.curves.form.edges))
+        intervals = DifferenceIntervals.of(curves_at, self.curves.params, root, seen)
         return self.root[: len(self.coef)], intervals
 
     def for_resamples(self, fitter: Any) -> Fitter:
@@ -83,18 +83,19 @@ class GroupedFitter:
         effects = params[-1] * nodes.mean[:, 0]
         if not self.least_squares:
             responses = model.working_responses(params, effects)
-        split_plot, curve_root = model.analyse(params, responses)
-        spanning = table.spans.nnz > len(table.deaths)
-        if spanning and sample.cluster is None and not self.least_squares:
-            curve_root = root[:-1, :-1]  # the linear model would take each death's cell as known
-        curve_root = block_diag(curve_root, np.linalg.norm(root[-1]))
+        curves = GroupedCurves(likelihood.form, params)
+        if sample.sampling is not None:
+            root = _sandwich(curves, root, rows_on_grid(sample, self.edges))
+        split_plot = model.analyse(params, root, responses, self.least_squares)
+        if sample.sampling is not None and not self.varying.size:
+            split_plot.table.pop("interaction", None)  # its score test has no robust form
         start, caveat = curve_start(sample, turnbull_trusted_from(sample))
         if model.unit_df <= 0:
             lone = "No treatment has two units, so treatments cannot be told from units or tested."
             caveat = f"{lone} {caveat}".strip()
         maximum = Maximum(likelihood(params, nodes).value, converged, n_iter)
-        estimates = params[:d], GroupedCurves(likelihood.form, params), maximum, separation, effects
-        return GroupedResult(*estimates, root, curve_root, split_plot, caveat=caveat, start=start)
+        estimates = params[:d], curves, maximum, separation, effects
+        return GroupedResult(*estimates, root, split_plot, caveat=caveat, start=start)
 
     def _form(self, table: LifeTable) -> GroupedForm:
         """Deviations average to zero over the deaths, so that `coef` is the typical effect."""
@@ -213,22 +214,35 @@ class GroupedModel:
     def least_squares(self, responses: Responses) -> tuple[Array, Array]:
         """The parameters, and the root of their covariance."""
         linear = WorkingModel(self.likelihood.design, responses, self.prior)
-        variance = linear.unit_variance(self.unit_df)[0]
+        variance = linear.unit_variance(self.unit_df)
         estimate, information, _ = linear.solve(variance)
         params = np.append(estimate + self.centre[:-1], np.sqrt(variance))
-        return params, block_diag(inverse_root(information, 0.0), 0.0)
+        return params, block_diag(
+            inverse_root(information, 1.0 * (np.diag(information) < 0.01)), 0.0
+        )
 
-    def analyse(self, params: Array, responses: Responses) -> tuple[SplitPlot, Array]:
-        """The split-plot analysis of the responses, and the root for the curves' intervals."""
+    def analyse(
+        self, params: Array, root: Array, responses: Responses, least_squares: bool
+    ) -> SplitPlot:
+        """The split-plot analysis of the estimates, whose covariance has this root."""
         form, between, d = self.likelihood.form, self.between, len(self.between)
-        linear = WorkingModel(self.likelihood.design, responses, self.prior)
-        variance, scatter = linear.unit_variance(self.unit_df)
-        _, information, explained = linear.solve(variance)
-        root = inverse_root(information, 0.0)
-        own = root[:d] @ root[:d].T
-        # As in a plain split-plot analysis, units that agree closely make the test sharper.
-        of_units = between @ np.linalg.solve(between.T @ np.linalg.solve(own, between), between.T)
-        plot = SplitPlot(own - (1 - scatter) * of_units, between, self.unit_df, {})
+        linear, variance = (
+            WorkingModel(self.likelihood.design, responses, self.prior),
+            params[-1] ** 2,
+        )
+        scatter, of_units = 1.0, np.zeros((len(params), 0))
+        if 0 < self.unit_df < np.inf:
+            most = 1.0 if least_squares else 1 + (1 + between.shape[1]) / self.unit_df
+            # As in a plain split-plot analysis, units that agree closely make the test sharper.
+            scatter = most if variance else np.clip(linear.scatter(0.0, self.unit_df), 1e-6, most)
+            level = np.bincount(np.arange(len(params))[self._intervals], minlength=len(params))
+            directions = np.column_stack([np.eye(len(params), d) @ between, level])
+            of_units = np.linalg.qr(np.linalg.lstsq(root, directions)[0])[0]
+        own, curve_root = (
+            root + (np.sqrt(each) - 1) * root @ of_units @ of_units.T
+            for each in (scatter, max(scatter, 1.0))
+        )
+        plot = SplitPlot(own[:d] @ own[:d].T, curve_root, between, self.unit_df, {})
 
         def within_units(estimate: Array, root: Array) -> FTest:
             return f_test(ChiSquaredTest.of_normal(estimate, root @ root.T))
@@ -243,10 +257,20 @@ class GroupedModel:
             plot.table["interaction"] = within_units(params[deviations], root[deviations])
         elif 0 < size <= _MOST_INTERACTIONS:  # a score test, since the fit has no such terms
             wider = replace(form, varying=np.eye(d)).design(self.table)
-            statistic = WorkingModel(wider, responses, self.prior).solve(variance)[2] - explained
+            statistic = WorkingModel(wider, responses, self.prior).solve(variance)[2]
+            statistic -= linear.solve(variance)[2]
             plot.table["interaction"] = f_test(ChiSquaredTest.of(statistic, size))
-        widen = stats.t.ppf(0.975, max(self.unit_df, 1)) / stats.norm.ppf(0.975)
-        return plot, widen * inverse_root(information, 1.0 * (np.diag(information) < 0.01))
+        return plot
+
+
+def _sandwich(curves: GroupedCurves, root: Array, rows: Sample) -> Array:
+    """The robust root from the plain one, by differences of the rows' log-likelihoods."""
+    fixed = np.append(np.ones(len(root) - 1), 0.0)  # the last parameter is the units' spread
+    centre, *moved = (
+        Conditional(replace(curves, params=params), 0.0).row_log_likelihood(rows)
+        for params in [curves.params, *(curves.params + DIFFERENCE_STEP * root.T * fixed)]
+    )
+    return root @ sandwich_root(rows.weight * (moved - centre) / DIFFERENCE_STEP, rows)
 
 
 def _fisher_scoring(hazards: Hazards, deaths: Array, at_risk: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Rows as counts of survivors and deaths in the cells of a life table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -123,6 +123,13 @@ class LifeTable:
         deaths = np.bincount(cell, self.deaths[owner] * share, len(hazard))
         dying = np.bincount(cell, self.deaths[owner] * reached, len(hazard))
         return deaths, np.maximum(self.survivors + dying, deaths)
+
+
+def rows_on_grid(sample: Sample, edges: Array) -> Sample:
+    """The rows with the times that the table reads into them."""
+    sample, *places, died = _on_grid(sample, edges)
+    entry, left, right = np.interp(np.array(places), np.arange(len(edges)), edges)
+    return replace(sample, entry=entry, left=left, right=np.where(died, right, np.inf))
 
 
 def _on_grid(sample: Sample, edges: Array) -> tuple[Sample, Array, Array, Array, Array]:

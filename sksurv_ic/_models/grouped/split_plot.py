@@ -1,7 +1,7 @@
 """Generalised least squares with a variance between main units, and tests that allow for few units.
 
 Maximum likelihood underestimates that variance, by the degrees of freedom that the treatments
-take. Here it makes the scatter between units equal to the degrees of freedom that are left.
+take. Tests therefore divide the scatter between units by the degrees of freedom that are left.
 """
 
 from dataclasses import dataclass
@@ -56,18 +56,15 @@ class WorkingModel:
         estimate = np.linalg.solve(information, score)
         return estimate, information, shrink @ self._unit_score**2 + score @ estimate
 
-    def unit_variance(self, df: float) -> tuple[float, float]:
-        """The variance, and the scatter between units over `df`, which is 1 unless that is 0."""
-        if not 0 < df < np.inf:
-            return 0.0, 1.0
-        saturated = self.solve(1e6)[2]
+    def scatter(self, variance: float, df: float) -> float:
+        """The sum of squares between units that this variance leaves, over `df`."""
+        return (self.solve(1e6)[2] - self.solve(variance)[2]) / df
 
-        def excess(variance: float) -> float:
-            return (saturated - self.solve(variance)[2]) / df - 1
-
-        if excess(0.0) <= 0:
-            return 0.0, max(1 + excess(0.0), 1e-6)
-        return brentq(excess, 0.0, 1e6, xtol=1e-12), 1.0
+    def unit_variance(self, df: float) -> float:
+        """The variance at which the scatter is 1, or else 0."""
+        if not 0 < df < np.inf or self.scatter(0.0, df) <= 1:
+            return 0.0
+        return brentq(lambda variance: self.scatter(variance, df) - 1, 0.0, 1e6, xtol=1e-12)
 
 
 @dataclass(frozen=True)
@@ -75,10 +72,11 @@ class SplitPlot:
     """The covariance for tests of the coefficients, and the `between` directions among them.
 
     Those are constant within every unit, so they are tested on `unit_df` degrees of freedom.
-    `table` holds the tests of the analysis of variance.
+    `table` holds the tests of the analysis of variance, and `curve_root` is for all parameters.
     """
 
     covariance: Array
+    curve_root: Array
     between: Array
     unit_df: float
     table: dict[str, FTest]

@@ -149,6 +149,11 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, Interval
         return y
 
     def _fit(self, sample: Sample) -> Curves:
+        if sample.sampling is not None:
+            raise ValueError(
+                "sample_weight is not all whole numbers, so it is a sampling weight, and a "
+                "posterior does not allow for those. Pass frequencies as count= to IntervalSurv."
+            )
         merged = sample.merged()  # so that not even round-off depends on the order of the rows
         unit = float(np.exp(np.average(np.log(merged.typical_times), weights=merged.weight)))
         times = {name: getattr(merged, name) / unit for name in ("left", "right", "entry")}

@@ -107,7 +107,7 @@ class PenalisedEstimator(SmoothCurvesMixin, StratifiedEstimator, RegressionEstim
         y : structured array or frame of shape (n_samples,)
             The times, as in :meth:`fit`.
         sample_weight : array-like of shape (n_samples,), optional
-            Frequencies.
+            As in ``fit``.
         alphas : int or array-like, default=20
             The positive values, or how many. They then fall evenly in logs, from just above the
             least that makes every coefficient zero.

@@ -1,0 +1,87 @@
+"""Intervals and p-values from the profile likelihood, where Wald's would mislead."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import ndtr, ndtri
+
+from .._typing import Array
+from .penalties import Pin
+
+# Unless one standard error moves some row's linear predictor this far, the likelihood is quadratic.
+_LEAST_REACH = 0.15
+# It is far from that if, at Wald's 95% bounds, its signed root misses their z by this share.
+_Z, _FAR = 1.96, 0.15
+# A pinned coefficient gives way by the square of this share.
+_STIFFNESS = 0.003
+# In standard errors: a bound is found to the first, and is infinite if it lies past the second.
+_BOUND_ERROR, _FURTHEST = 1e-3, 64.0
+
+# The maximum of the likelihood and its priors, with a combination of the coefficients held.
+PinnedMaximum = Callable[[Pin | None], float]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """It holds the training rows, and refits them only once a table is asked for."""
+
+    maximum: PinnedMaximum
+    coef: Array
+    root: Array
+    X: Array
+    _roots: dict[tuple[bytes, float], float] = field(default_factory=dict)
+
+    @classmethod
+    def where_needed(
+        cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array
+    ) -> Self | None:
+        """For whitened coefficients with this root of their covariance."""
+        reach = np.einsum("ij,ij->i", X @ (root @ root.T), X).max()
+        return cls(maximum, coef, root, X) if reach > _LEAST_REACH**2 else None
+
+    def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
+        """The table of `contrasts @ coef`, with the rows that need it named in attrs["profile"]."""
+        z, amended = ndtri((1 + level) / 2), []
+        for row, (name, contrast) in enumerate(zip(table.index, contrasts, strict=True)):
+            coef, se = table[["coef", "se"]].iloc[row]
+            if se > 0 and self._is_far_from_quadratic(contrast := contrast / se):
+                signed = np.sign(coef) * self._root(contrast, -coef / se)
+                ends = [coef + se * self._bound(contrast, side * z) for side in (-1, 1)]
+                columns = table.columns.get_indexer(["lower", "upper", "z", "p_value"])
+                table.iloc[row, columns] = *ends, signed, 2 * ndtr(-abs(signed))
+                amended.append(name)
+        table.attrs["profile"] = amended
+        return table
+
+    def _is_far_from_quadratic(self, contrast: Array) -> bool:
+        if np.abs(self.X @ (self.root @ (contrast @ self.root))).max() <= _LEAST_REACH:
+            return False
+        return any(abs(self._root(contrast, z) / _Z - 1) > _FAR for z in (-_Z, _Z))
+
+    def _bound(self, contrast: Array, z: float) -> float:
+        near, far = 0.0, z
+        while self._root(contrast, far) < abs(z):
+            if abs(far) > _FURTHEST:
+                return z * np.inf
+            near, far = far, 2 * far
+
+        def excess(move: float) -> float:
+            return (self._root(contrast, move) if move else 0.0) - abs(z)
+
+        return brentq(excess, near, far, xtol=_BOUND_ERROR)
+
+    def _root(self, contrast: Array, move: float) -> float:
+        """Of the likelihood ratio statistic, so many standard errors from the estimate."""
+        if (key := (contrast.tobytes(), move)) not in self._roots:
+            pin = Pin(contrast / _STIFFNESS, (contrast @ self.coef + move) / _STIFFNESS)
+            self._roots[key] = np.sqrt(2 * max(self._highest - self.maximum(pin), 0.0))
+        return self._roots[key]
+
+    @cached_property
+    def _highest(self) -> float:
+        return self.maximum(None)
