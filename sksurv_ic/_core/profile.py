@@ -16,7 +16,7 @@ from .penalties import Pin
 # Unless one standard error moves some row's linear predictor this far, the likelihood is quadratic.
 _LEAST_REACH = 0.15
 # It is far from that if, at Wald's 95% bounds, its signed root misses their z by this share.
-_Z, _FAR = 1.96, 0.15
+_Z, _FAR = 1.96, 0.22
 # A pinned coefficient gives way by the square of this share.
 _STIFFNESS = 0.003
 # In standard errors: a bound is found to the first, and is infinite if it lies past the second.

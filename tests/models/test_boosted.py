@@ -130,4 +130,4 @@ def test_weights_that_sum_to_one_grow_the_same_trees():
         fit(BOOSTED, X, y, w, early_stopping=False, n_estimators=10) for w in (1, 1 / 128)
     )
     assert_allclose(other.predict(X), one.predict(X), atol=1e-6)
-    assert other.log_likelihood_ * 128 == pytest.approx(one.log_likelihood_)
+    assert other.log_likelihood_ == pytest.approx(one.log_likelihood_)

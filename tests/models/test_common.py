@@ -237,7 +237,7 @@ def test_fit_without_covariates(estimator):
 def test_inputs_stay_unchanged(estimator):
     estimator, y = adapt(estimator)
     raw = np.array([(np.nan if a == 0 else a, b) for a, b in y], dtype=y.dtype)
-    inputs = [X.copy(), raw, np.linspace(1, 2, len(y))]
+    inputs = [X.copy(), raw, 1.0 + np.arange(len(y)) % 3]
     for array in inputs:
         array.flags.writeable = False
     before = copy.deepcopy(inputs)

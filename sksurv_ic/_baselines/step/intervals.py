@@ -26,10 +26,10 @@ from .visits import Visits
 # share of the chi-squared ones.
 _CUBE_ROOT_SHARE = 0.59
 # Up to this many gaps that count for each jump, the likelihood ratio is chi-squared.
-_GAPS_PER_JUMP = 2.0
+_GAPS_PER_JUMP = 1.3
 # A corner begins and is complete at these differences between the drops on its two sides. The
 # critical value then grows by this share.
-_CORNERS, _AT_A_CORNER = (0.1, 0.3), 1.5
+_CORNERS, _AT_A_CORNER = (0.18, 0.35), 1.5
 # Further times are interpolated.
 _MOST_TIMES = 50
 # A bound is found to this share of the critical value, which takes three or four refits as a rule.
@@ -86,8 +86,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
         It is then flat among the visits, and their many times act as a few fixed ones.
         """
-        times = self._visits.times
-        drops = -np.diff(np.exp(-self.fitted.baseline.smooth.cumulative_hazard(times)))
+        drops = -np.diff(self._sloping(self._visits.times))
         n_gaps = drops.sum() ** 2 / max(drops @ drops, 1e-300)
         return min(_GAPS_PER_JUMP * len(self.fitted.baseline.steps.jumps) / max(n_gaps, 1), 1.0)
 
@@ -95,14 +94,23 @@ class LikelihoodRatioIntervals(CurveIntervals):
     def _visits(self) -> Visits:
         return Visits.of(self.sample)
 
+    def _sloping(self, times: Array) -> Array:
+        """The baseline curve from its start, drawn straight between the middles of its steps."""
+        steps, start, end = self.fitted.baseline.steps, *self._visits.times[[0, -1]]
+        later = steps.right > start
+        middles = np.r_[start, steps.right[later][:-1] / 2 + steps.left[later][1:] / 2, end]
+        levels = np.exp(-np.append(0.0, np.cumsum(steps.jumps[later])))
+        return np.interp(times, middles[: len(levels)], levels)
+
     def _corner(self, time: float) -> Array:
         """The factors on the two critical values where the curve is flat on one side only.
 
         There the NPMLE follows every chance dip, and the visits on the steep side do not resist.
         """
-        times = self._visits.around(time, 2)
-        before, after = -np.diff(np.exp(-self.fitted.baseline.smooth.cumulative_hazard(times)))
-        sharpness = np.interp([before - after, after - before], _CORNERS, (0, 1))
+        # The estimate may put the corner up to a stretch too early or too late.
+        curve = self._sloping(self._visits.around(time, np.arange(-3, 4)))
+        bends = curve[:-4] - 2 * curve[2:-2] + curve[4:]
+        sharpness = np.interp([bends[1:].max(), -bends[:-1].min()], _CORNERS, (0, 1))
         return 1 + _AT_A_CORNER * sharpness * (1 - self.regularity)
 
     def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:

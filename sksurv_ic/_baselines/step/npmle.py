@@ -29,6 +29,9 @@ from .smoothing import smooth_baseline
 _TOLERATED_FALL = 0.3
 # Half the 99% point of chi-squared on one degree of freedom.
 _CLEAR_GAIN = 3.3
+# A curve from the first few entries on has an uncertain step at its start, too. The regularity
+# that makes up for it fits simulations.
+_THIN_START = 0.7
 _UNDETERMINED = "The times do not determine the coefficients. A weak prior settles it."
 _POOLED = (
     "The NPMLE falls steeply up to time {:g}, while few subjects have entered, and can be trusted "
@@ -90,7 +93,8 @@ class NpmleResult(Result):
             len(steps.jumps) / max(covered, 1),
             np.mean(steps.left == steps.right) if covered else 1.0,
         )
-        return min(max(shares), 1.0)
+        thin_start = pool_early_entries(rows) is not rows
+        return min(max(*shares, _THIN_START * thin_start), 1.0)
 
 
 def _refit_baseline(

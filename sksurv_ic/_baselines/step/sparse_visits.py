@@ -22,9 +22,9 @@ from .visits import Visits
 # With this share of the events bracketed, no bend is hidden.
 _ENOUGH_BRACKETED = 0.35
 # The NPMLE counts for nothing up to the first of these bends, and in full from the second on.
-_BENDS = 0.15, 0.2
+_BENDS = 0.08, 0.125
 # A stretch that holds more of the curve than this could hide a bend as large as the excess.
-_LARGE_DROP = 0.3
+_LARGE_DROP = 0.37
 
 
 def beside_npmle(intervals: CurveIntervals, model: Model[Any], sample: Sample) -> CurveIntervals:
@@ -38,7 +38,10 @@ def beside_npmle(intervals: CurveIntervals, model: Model[Any], sample: Sample) -
 
 
 def _sharpest_bend(curves: Conditional, centre: Array, sample: Sample) -> float:
-    """How far the curve's drops over two neighbouring stretches of visits differ, at most."""
+    """The most that the drops over two neighbouring stretches of visits differ.
+
+    That is weighted by its share of the larger, since a steady decay is no bend.
+    """
     visits, bends = Visits.of(sample), [0.0]
     size = max(visits.stretch, visits.passed[-1] / 1000)
     # Events that are timed from both sides show the search where the curve bends.
@@ -51,7 +54,8 @@ def _sharpest_bend(curves: Conditional, centre: Array, sample: Sample) -> float:
         # Up to a first visit that many share, every interval is wide already.
         edges = edges if visits.times[1] in edges else np.append(curves.start, edges)
         drops = -np.diff(curves.survival(centre, edges[None])[0])
-        bends += [*(hidden * np.abs(np.diff(drops))), *(drops - _LARGE_DROP)]
+        larger = np.maximum(np.maximum(drops[:-1], drops[1:]), 1e-300)
+        bends += [*(hidden * np.diff(drops) ** 2 / larger), *(drops - _LARGE_DROP)]
     return max(bends)
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._core.sample import Sample
+from ..._core.sample import Sample, number_rows
 from ..._typing import Array
 
 # A stretch holds this many visits times the cube root of the sample size.
@@ -26,7 +26,10 @@ class Visits:
     @classmethod
     def of(cls, sample: Sample) -> Self:
         times, weight = sample.visits()
-        order, stretch = np.argsort(times), _STRETCH * sample.weight.sum() ** (1 / 3)
+        size = total = sample.weight.sum()
+        if sample.cluster is not None:  # rows that agree within a cluster may be one visit
+            size = min(len(number_rows(sample.cluster, sample.left, sample.right)[0]), total)
+        order, stretch = np.argsort(times), _STRETCH * total / size ** (2 / 3)
         times, passed = np.append(sample.entry.min(), times[order]), np.cumsum(weight[order])
         return cls(times, np.append(0.0, passed), stretch)
 
@@ -34,8 +37,7 @@ class Visits:
         """The times by which so many have passed. The margin keeps round-off from deciding."""
         return self.times[np.searchsorted(self.passed[:-1], passed * (1 - 1e-9))]
 
-    def around(self, time: float, n_stretches: float) -> Array:
-        """The time itself, between those that lie so many stretches before and after it."""
+    def around(self, time: float, n_stretches: Array) -> Array:
+        """The times that lie so many stretches after this one."""
         passed = self.passed[np.searchsorted(self.times, time, side="right") - 1]
-        before, after = self.at(passed + n_stretches * self.stretch * np.array([-1, 1]))
-        return np.array([before, time, max(after, time)])
+        return self.at(passed + n_stretches * self.stretch)

@@ -53,7 +53,8 @@ class AdditiveProblem(PiecesProblem):
         by a slope g, it is exponential with variance 1 / g**2.
         """
         ridge, rates = np.zeros(len(fit.model.params)), fit.model.slices["rates"]
-        nearby = np.maximum(maximum_filter1d(fit.model.baseline.rates, 3), 1.0)
+        typical = typical_hazard(self.sample) / self.unit
+        nearby = np.maximum(maximum_filter1d(fit.model.baseline.rates, 3), typical)
         ridge[rates] = (_SWING * nearby) ** -2 + fit.at.gradient[rates] ** 2
         return replace(super().information(fit), ridge=np.diag(ridge))
 

@@ -82,7 +82,7 @@ class GroupedFitter:
         nodes = likelihood.adapt(params, likelihood.at_zero) if params[-1] else likelihood.at_zero
         effects = params[-1] * nodes.mean[:, 0]
         if not self.least_squares:
-            responses = model.working_responses(params, effects)
+            responses = model.working_responses(params, effects, params[-1] * nodes.sd[:, 0])
         curves = GroupedCurves(likelihood.form, params)
         if sample.sampling is not None:
             root = _sandwich(curves, root, rows_on_grid(sample, self.edges))
@@ -204,10 +204,14 @@ class GroupedModel:
         # tangent at the treatment's mean does not.
         return by_unit, weight, weight * (pooled - centre) + score
 
-    def working_responses(self, params: Array, effects: Array) -> Responses:
-        """Those of iteratively reweighted least squares at the maximum, less the fixed effects."""
-        likelihood, effect = self.likelihood, effects[self.table.unit]
-        hazards = likelihood.form.hazard(likelihood.design @ params[:-1] + effect, likelihood.width)
+    def working_responses(self, params: Array, effects: Array, spreads: Array) -> Responses:
+        """Those of iteratively reweighted least squares at the maximum, less the fixed effects.
+
+        A small unit's effect is uncertain, so its hazards are the mean of two, a spread each way.
+        """
+        likelihood, effect, spread = self.likelihood, effects[self.table.unit], spreads[self.table.unit]
+        eta, hazard = likelihood.design @ params[:-1] + effect, likelihood.form.hazard
+        hazards: Any = np.mean([hazard(eta + s, likelihood.width) for s in (-spread, spread)], axis=0)
         weight, score = _fisher_scoring(hazards, *self.table.binomial_counts(hazards[0]))
         return likelihood.by_unit, weight, weight * effect + score
 
@@ -251,7 +255,10 @@ class GroupedModel:
             plot.table["treatment"] = plot.test(np.eye(d), params[:d])
         if len(form.widths) > 1:
             steps = np.diff((params - self.centre)[self._intervals])
-            plot.table["interval"] = within_units(steps, np.diff(root[self._intervals], axis=0))
+            # The estimate for an interval without deaths or survivors is no evidence.
+            unknown = np.diag(_INTERVAL_PRIOR_SD * (linear.precisions[self._intervals] < 0.01))
+            rows = np.hstack([root[self._intervals], unknown])
+            plot.table["interval"] = within_units(steps, np.diff(rows, axis=0))
         deviations, size = self._deviations, d * form.contrasts.shape[1]
         if form.varying.size and size:
             plot.table["interaction"] = within_units(params[deviations], root[deviations])

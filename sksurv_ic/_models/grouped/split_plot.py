@@ -45,6 +45,7 @@ class WorkingModel:
         prior = np.pad(prior[:-1], (design.shape[1] + 1 - len(prior), 0)) + 1e-9
         scaled = design * weight[:, None]
         self._information = (design.T @ scaled).toarray() + np.diag(prior)
+        self.precisions = np.diag(self._information)
         self._score, self._loads = design.T @ weighted, (by_unit @ scaled).toarray()
         self._unit_weight, self._unit_score = by_unit @ weight + 1e-12, by_unit @ weighted
 
