@@ -48,7 +48,7 @@ class HotellingTest(ChiSquaredTest):
     def of_test(cls, test: ChiSquaredTest, unit_df: float) -> Self:
         """Pustejovsky and Tipton's approximation. For one hypothesis it is Student's test."""
         left = unit_df - test.df + 1
-        if not left > 0:
+        if not left > 1 - 1e-9:
             raise ValueError(
                 f"The clusters or weights leave {unit_df:.1f} degrees of freedom, too few to test "
                 f"{test.df} coefficients together. Test fewer."

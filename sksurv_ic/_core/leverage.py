@@ -71,9 +71,9 @@ class Leverage:
         Z, unit, clustered = whitening.transform(centred), sample.unit, sample.cluster is not None
         weight = weight if clustered else weight / sample.count
         squares = np.bincount(unit, sample.weight**2 / sample.count)
-        mean_weight = squares / np.bincount(unit, sample.weight)
+        mean_weight = squares / np.maximum(np.bincount(unit, sample.weight), 1e-300)
         leverage = np.bincount(unit, weight * (np.einsum("ij,ij->i", Z, Z) + 1 / sizes[level]))
-        copies = _thinned(leverage, mean_weight, sample.copies * np.ones(len(leverage)))
+        copies = _thinned(leverage, mean_weight, sample.copies * (leverage > 0))
         rows = np.flatnonzero(copies[unit])
         rows = rows[np.lexsort([unit[rows], np.bincount(unit)[unit[rows]]])]
         basis, root = _with_levels(Z[rows], level[rows], sizes), np.sqrt(weight[rows, None])

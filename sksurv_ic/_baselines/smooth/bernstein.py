@@ -223,8 +223,8 @@ class _Grow:
 
 
 def _standing(problem: SmoothProblem, steps: list[Candidate], path: pd.DataFrame) -> float:
-    """The AIC of a pilot's choice, and the price of the hazard that it puts before any entry."""
-    chosen, start = path["selected"].argmax(), np.array([problem.sample.entry.min()])
+    """A pilot's best AIC, and the price of the hazard that it puts before any entry."""
+    chosen, start = path["aic"].argmin(), np.array([problem.sample.entry.min()])
     unseen = steps[chosen].model.baseline.cumulative_hazard(start).item()
     return path["aic"][chosen] + _UNSEEN_PRICE * unseen * ("survivor" in problem.priors)
 

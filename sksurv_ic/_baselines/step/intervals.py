@@ -20,7 +20,7 @@ from ..._core.tasks import in_parallel
 from ..._typing import Array
 from .curves import StepBaseline, Steps
 from .problem import StepProblem
-from .visits import Visits
+from .visits import Visits, bends
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
 # share of the chi-squared ones.
@@ -29,7 +29,7 @@ _CUBE_ROOT_SHARE = 0.59
 _GAPS_PER_JUMP = 1.3
 # A corner begins and is complete at these differences between the drops on its two sides. The
 # critical value then grows by this share.
-_CORNERS, _AT_A_CORNER = (0.18, 0.35), 1.5
+_CORNERS, _AT_A_CORNER = (0.17, 0.33), 1.5
 # Further times are interpolated.
 _MOST_TIMES = 50
 # A bound is found to this share of the critical value, which takes three or four refits as a rule.
@@ -108,9 +108,8 @@ class LikelihoodRatioIntervals(CurveIntervals):
         There the NPMLE follows every chance dip, and the visits on the steep side do not resist.
         """
         # The estimate may put the corner up to a stretch too early or too late.
-        curve = self._sloping(self._visits.around(time, np.arange(-3, 4)))
-        bends = curve[:-4] - 2 * curve[2:-2] + curve[4:]
-        sharpness = np.interp([bends[1:].max(), -bends[:-1].min()], _CORNERS, (0, 1))
+        earlier, here, later = bends(self._sloping(self._visits.around(time, np.arange(-3, 4))), 2)
+        sharpness = np.interp([max(here, later), -min(earlier, here)], _CORNERS, (0, 1))
         return 1 + _AT_A_CORNER * sharpness * (1 - self.regularity)
 
     def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:

@@ -17,14 +17,17 @@ from ..._core.sample import Sample, weighted_quantile
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .npmle import NpmleFitter
-from .visits import Visits
+from .visits import Visits, bends
 
-# With this share of the events bracketed, no bend is hidden.
+# Bends are measured over so many stretches of visits, within these shares of all visits.
+_STRETCHES, _SHARES = 1.5, (0.001, 0.12)
+# With this share of the events timed from both sides, the search finds every bend.
 _ENOUGH_BRACKETED = 0.35
-# The NPMLE counts for nothing up to the first of these bends, and in full from the second on.
-_BENDS = 0.08, 0.125
-# A stretch that holds more of the curve than this could hide a bend as large as the excess.
-_LARGE_DROP = 0.37
+# The NPMLE counts for nothing up to the first, and in full from the second on. Such a bend parts
+# a burst from a smooth curve best, in simulations of current-status data.
+_BENDS = 0.03, 0.05
+# The same for the drop between two neighbouring visits.
+_GAPS = 0.4, 0.5
 
 
 def beside_npmle(intervals: CurveIntervals, model: Model[Any], sample: Sample) -> CurveIntervals:
@@ -32,31 +35,29 @@ def beside_npmle(intervals: CurveIntervals, model: Model[Any], sample: Sample) -
     if sample.windows is not None or not sample.visits()[0].size:
         return intervals
     centre = np.average(sample.X, axis=0, weights=sample.weight)[None]
-    curves = Conditional(model, sample.entry.min(), sample.cutoffs.max())
-    share = np.interp(_sharpest_bend(curves, centre, sample), _BENDS, (0, 1))
+    share = _doubt(Conditional(model, sample.entry.min(), sample.cutoffs.max()), centre, sample)
     return _BesideNpmle(intervals, model, sample, centre, share) if share else intervals
 
 
-def _sharpest_bend(curves: Conditional, centre: Array, sample: Sample) -> float:
-    """The most that the drops over two neighbouring stretches of visits differ.
+def _doubt(curves: Conditional, centre: Array, sample: Sample) -> float:
+    """From 0 to 1, by how the curve falls against the number of visits that have passed.
 
-    That is weighted by its share of the larger, since a steady decay is no bend.
+    The sharpest bend counts times its share of the larger of its two drops, and times the share of
+    the whole curve in the steepest span of visits. So a rounded hump has little of one.
     """
-    visits, bends = Visits.of(sample), [0.0]
-    size = max(visits.stretch, visits.passed[-1] / 1000)
-    # Events that are timed from both sides show the search where the curve bends.
-    bracketed = np.average(
-        (sample.left > sample.entry)[sample.event], 0, sample.weight[sample.event]
-    )
-    hidden = max(1 - bracketed / _ENOUGH_BRACKETED, 0.0)
-    for shift in (0.5, 1.0):
-        edges = np.unique(visits.at(np.arange(shift * size, visits.passed[-1], size)))
-        # Up to a first visit that many share, every interval is wide already.
-        edges = edges if visits.times[1] in edges else np.append(curves.start, edges)
-        drops = -np.diff(curves.survival(centre, edges[None])[0])
-        larger = np.maximum(np.maximum(drops[:-1], drops[1:]), 1e-300)
-        bends += [*(hidden * np.diff(drops) ** 2 / larger), *(drops - _LARGE_DROP)]
-    return max(bends)
+    visits = Visits.of(sample)
+    span = np.clip(_STRETCHES * visits.stretch, *np.multiply(_SHARES, visits.passed[-1]))
+    grid = np.arange(0, visits.passed[-1], span / 4)
+    times = np.unique(visits.at(np.append(grid, visits.passed[-1])))
+    survival = curves.survival(centre, times[None])[0]
+    level = np.interp(grid, visits.passed_by(times), survival)
+    drops = np.maximum(level[:-4] - level[4:], 1e-100)
+    bend = np.max(bends(level, 4) ** 2 / np.maximum(drops[:-4], drops[4:]))
+    bend *= drops.max() / max(1 - survival[-1], 1e-100)
+    bracketed = np.average(sample.left > sample.entry, weights=sample.weight * sample.event)
+    bend *= 1 - bracketed / _ENOUGH_BRACKETED
+    gap = -np.diff(survival[1:]).min(initial=0.0)  # before the first visit all intervals are wide
+    return max(np.interp(bend, _BENDS, (0, 1)), np.interp(gap, _GAPS, (0, 1)))
 
 
 @dataclass(frozen=True)

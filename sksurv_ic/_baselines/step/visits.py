@@ -37,7 +37,19 @@ class Visits:
         """The times by which so many have passed. The margin keeps round-off from deciding."""
         return self.times[np.searchsorted(self.passed[:-1], passed * (1 - 1e-9))]
 
+    def passed_by(self, times: Array | float) -> Array:
+        return self.passed[np.searchsorted(self.times, times, side="right") - 1]
+
     def around(self, time: float, n_stretches: Array) -> Array:
         """The times that lie so many stretches after this one."""
-        passed = self.passed[np.searchsorted(self.times, time, side="right") - 1]
-        return self.at(passed + n_stretches * self.stretch)
+        return self.at(self.passed_by(time) + n_stretches * self.stretch)
+
+
+def bends(survival: Array, lag: int) -> Array:
+    """By how much the curve's drop over `lag` places exceeds that over the next as many.
+
+    It is 0 wherever the next lies between an equal drop and an equal hazard, as in a steady decay.
+    """
+    first, middle, last = survival[: -2 * lag], survival[lag:-lag], survival[2 * lag :]
+    before, after = first - middle, middle - last
+    return before - np.clip(before, after, after * first / np.maximum(middle, 1e-100))

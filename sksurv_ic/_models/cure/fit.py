@@ -90,7 +90,8 @@ class CureResult(SieveResult):
         if problem.origins is None:
             return super().flexible()
         problem = replace(problem, origins=evened(problem.origins, problem.sample))
-        return problem.solve(self.choice.wider or model.baseline.pieces, model)
+        pieces = self.choice.wider or model.baseline.pieces
+        return problem.solve(pieces, model, problem.search_tolerance)
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         root, intervals = super().uncertainty(sample)

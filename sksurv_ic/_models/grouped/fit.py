@@ -209,9 +209,15 @@ class GroupedModel:
 
         A small unit's effect is uncertain, so its hazards are the mean of two, a spread each way.
         """
-        likelihood, effect, spread = self.likelihood, effects[self.table.unit], spreads[self.table.unit]
+        likelihood, effect, spread = (
+            self.likelihood,
+            effects[self.table.unit],
+            spreads[self.table.unit],
+        )
         eta, hazard = likelihood.design @ params[:-1] + effect, likelihood.form.hazard
-        hazards: Any = np.mean([hazard(eta + s, likelihood.width) for s in (-spread, spread)], axis=0)
+        hazards: Any = np.mean(
+            [hazard(eta + s, likelihood.width) for s in (-spread, spread)], axis=0
+        )
         weight, score = _fisher_scoring(hazards, *self.table.binomial_counts(hazards[0]))
         return likelihood.by_unit, weight, weight * effect + score
 
