@@ -24,6 +24,10 @@ CASES = {
     "Bernstein po: current status, gamma": (BernsteinSurvival(), STATUS),
     "Bernstein po: current status, ages": (BernsteinSurvival(), {"baseline": "ages", **STATUS}),
     "Bernstein po: current status, burst": (BernsteinSurvival(), {"baseline": "burst", **STATUS}),
+    "Bernstein po: current status, exponential": (
+        BernsteinSurvival(),
+        {"baseline": "exponential", **STATUS},
+    ),
     "Bernstein po: late entry": (BernsteinSurvival(), LATE),
     "Bernstein po: late entry, ages": (
         BernsteinSurvival(),

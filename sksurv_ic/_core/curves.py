@@ -108,6 +108,10 @@ class Conditional(Curves):
             else self.curves.smoothed()
         )
 
+    def holds(self, times: Array) -> Array:
+        """The times at which the condition does not settle the curve."""
+        return (self.start < times) & ((times < self.end) | (self.end == np.inf))
+
     def hazard(self, X: Array, times: Array) -> Array:
         return np.exp(np.minimum(self.log_hazard(X, times), 700.0))
 

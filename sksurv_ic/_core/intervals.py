@@ -87,11 +87,10 @@ class FlexibleIntervals(CurveIntervals):
     ) -> tuple[Array, Array]:
         own = replace(curves, curves=self.flexible)
         if self.seen is None:
-            return super().bounds(own, X, times, level, band)
+            return self._delta_bounds(own, X, times, level, band)
         first, last, _, n_subjects = self.seen
-        inside = (curves.start < times) & (times < curves.end)
-        seen = np.where(inside, np.clip(times, first, last), times)
-        lower, upper = self._without_notches(own, X, seen, level, band)
+        seen = np.where(curves.holds(times), np.clip(times, first, last), times)
+        lower, upper = self._delta_bounds(own, X, seen, level, band)
         # A curve that has all but reached 0 or 1 may miss it by what the sample cannot rule out.
         unseen = -np.expm1(np.log((1 - level) / 2) / n_subjects) * (times > curves.start)
         lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
@@ -105,12 +104,13 @@ class FlexibleIntervals(CurveIntervals):
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
-    def _without_notches(
+    def _delta_bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
         """Where the curve is next to 1, the Hessian can miss what later times rule out.
 
         So where one bound is at its edge, the other is no wider than those on the grid allow.
+        A band holds the pointwise bounds.
         """
         lower, upper = super().bounds(curves, X, times, level, False)
         top, bottom = (upper == 1) & (lower < 1), (lower == 0) & (upper > 0)
@@ -133,6 +133,7 @@ class FlexibleIntervals(CurveIntervals):
             deviations = self.hazard_deviations(curves, X, times)
             deviations *= 1 / hazard if self.seen is None else np.exp(-hazard)
         deviations[~np.isfinite(deviations) | (hazard == 0)] = 0.0
+        deviations = np.clip(deviations, -1e100, 1e100)
         if self.seen is None:
             return _log_log_bounds(hazard[..., 0], deviations, times, *how)
         return wilson_bounds(np.exp(-hazard[..., 0]), deviations, times, *how)
@@ -237,11 +238,11 @@ def widened(estimate: Array, bounds: Any, stretch: Array) -> tuple[Array, Array]
 
     Where that is NaN, nothing is known.
     """
-    stretch = np.nan_to_num(stretch, nan=1e150).reshape(-1, *[1] * (estimate.ndim - 1))
+    stretch = np.nan_to_num(stretch, nan=1e90).reshape(-1, *[1] * (estimate.ndim - 1))
     wider = []
     for side, bound in enumerate(bounds):
         slack = (bound - estimate) ** 2 / np.maximum(bound * (1 - bound), 1e-100)
-        wider.append(_wilson(estimate, np.minimum(np.sqrt(slack) * stretch, 1e100) ** 2)[side])
+        wider.append(_wilson(estimate, np.minimum(np.sqrt(slack) * stretch, 1e90) ** 2)[side])
     return np.minimum(wider[0], bounds[0]), np.clip(wider[1], bounds[1], 1.0)
 
 

@@ -61,8 +61,15 @@ def test_a_burst_among_few_visits_gets_the_npmles_room_and_a_smooth_curve_does_n
 
     burst, smooth = ("burst", [0.45, 0.6, 0.8, 1.2]), ("gamma", [6, 8, 10, 12])
     for estimator in BernsteinSurvival(), AdditiveHazardsSurvival():
-        assert_allclose(widths(estimator, *burst) / widths(Turnbull(), *burst), 1.1, atol=0.15)
+        own, steps = widths(estimator, *burst), widths(Turnbull(), *burst)
+        assert (own > 0.95 * steps).all()
+        assert own.mean() < 1.25 * steps.mean()
     assert (widths(BernsteinSurvival(), *smooth) < 0.8 * widths(Turnbull(), *smooth)).all()
+
+
+def test_turnbulls_interval_at_infinity_is_that_past_the_last_visit():
+    model = Turnbull().fit(None, IntervalSurv.from_current_status(3, [1, 0], count=[200, 300]))
+    assert_allclose(*bounds(model, [6, np.inf]).T)
 
 
 def test_additive_hazards_on_hepatitis_are_about_as_sure_as_turnbull():

@@ -114,11 +114,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
     def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:
         """The largest and the smallest cumulative hazard of the conditional baseline."""
-        sample, increment, later = (
-            self.sample,
-            np.zeros((2, len(times))),
-            (span.start < times) & (times < span.end),
-        )
+        sample, increment, later = self.sample, np.zeros((2, len(times))), span.holds(times)
         if not later.any():
             return increment
         ends = np.unique(np.concatenate([sample.entry, sample.unique_times()]))

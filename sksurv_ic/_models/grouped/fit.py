@@ -240,7 +240,7 @@ class GroupedModel:
             WorkingModel(self.likelihood.design, responses, self.prior),
             params[-1] ** 2,
         )
-        scatter, of_units = 1.0, np.zeros((len(params), 0))
+        scatter, of_units = 1.0, np.zeros((root.shape[1], 0))
         if 0 < self.unit_df < np.inf:
             most = 1.0 if least_squares else 1 + (1 + between.shape[1]) / self.unit_df
             # As in a plain split-plot analysis, units that agree closely make the test sharper.
