@@ -64,6 +64,9 @@ class StratifiedResult(Result):
     def pinned_maximum(self) -> PinnedMaximum:
         return self.joint.pinned_maximum()
 
+    def steepness(self, sample: Sample) -> float:
+        return max(self.parts[k].steepness(self.samples[k]) for k in self.informative)
+
     def nested_maximum(self, sample: Sample, start: Array) -> float:
         samples = split_strata(sample)
         return self.joint.nested_maximum([samples[number] for number in self.informative], start)

@@ -9,6 +9,10 @@ import numpy as np
 from .._typing import Array
 from .loss import BEFORE, ETA, WITHIN, Derivatives, bounded, bounded_exp, log1mexp, log_event_term
 from .model import Baseline
+from .sample import Sample
+
+# On a ridge of the likelihood, the baseline may move this many times as far as any row's eta.
+_ALONG_A_RIDGE = 10.0
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Effect(ABC):
 
     @abstractmethod
     def log_hazard(self, baseline: Any, eta: Array, times: Array) -> Array: ...
+
+    def steepness(self, model: Any, sample: Sample) -> float:
+        """About the most by which the log of a row's information changes, per unit of eta."""
+        return 1.0
 
     def derivatives(self, eta: Any, before: Array, log_within: Any, exact: bool) -> Derivatives:
         """The censored term, from the baseline's increments; right-censored without `within`.
@@ -81,6 +89,10 @@ class ProportionalOdds(ProportionalHazards):
         inverse_ratio = np.exp(log_survival) / bounded_exp(eta) - np.expm1(log_survival)
         return baseline.log_hazard(times) - np.log(inverse_ratio)
 
+    def steepness(self, model: Any, sample: Sample) -> float:
+        """Under truncation the odds outside the data move along with the coefficients."""
+        return _ALONG_A_RIDGE if sample.entry.min() > 0 or sample.cutoffs.max() < np.inf else 1.0
+
     def derivatives(self, eta: Any, before: Array, log_within: Any, exact: bool) -> Derivatives:
         value, gradient, hessian = at = Derivatives.zeros(2 + (log_within is not None), len(before))
         ratio = bounded_exp(eta)
@@ -122,6 +134,9 @@ class AcceleratedFailureTime(Effect):
     @property
     def columns(self) -> dict[int, slice]:
         return {}
+
+    def steepness(self, model: Any, sample: Sample) -> float:
+        return model.baseline.slope
 
     def cumulative_hazard(self, baseline: Baseline, eta: Array, times: Array) -> Array:
         with np.errstate(over="ignore"):

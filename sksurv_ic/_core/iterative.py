@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..exceptions import IdentifiabilityWarning, warn
+from .bounds import widened
 from .estimator import SurvivalEstimator
 from .inputs import (
     check_choice,
@@ -16,7 +17,6 @@ from .inputs import (
     check_number,
     check_whole,
 )
-from .intervals import widened
 from .leverage import Correction, Leverage
 from .result import Fitter, Result
 from .sample import Sample

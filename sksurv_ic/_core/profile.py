@@ -13,8 +13,9 @@ from scipy.special import ndtr, ndtri
 from .._typing import Array
 from .penalties import Pin
 
-# Unless one standard error moves some row's linear predictor this far, the likelihood is quadratic.
-_LEAST_REACH = 0.15
+# Unless one standard error changes the log of some row's information by this much, the likelihood
+# is near enough to quadratic.
+_LEAST_REACH = 0.4
 # It is far from that if, at Wald's 95% bounds, its signed root misses their z by this share.
 _Z, _FAR = 1.96, 0.22
 # A pinned coefficient gives way by the square of this share.
@@ -40,7 +41,7 @@ class Profile:
     def where_needed(
         cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array
     ) -> Self | None:
-        """For whitened coefficients with this root of their covariance."""
+        """`root` is that of the coefficients' covariance. `X` is scaled by the effect's steepness."""
         reach = np.einsum("ij,ij->i", X @ (root @ root.T), X).max()
         return cls(maximum, coef, root, X) if reach > _LEAST_REACH**2 else None
 

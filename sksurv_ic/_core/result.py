@@ -61,6 +61,10 @@ class Result(ABC):
         """How to profile single coefficients, if the model can."""
         return None
 
+    def steepness(self, sample: Sample) -> float:
+        """That of the effect, in a model that can profile."""
+        return self.curves.effect.steepness(self.curves, sample)
+
     def for_resamples(self, fitter: Any) -> "Fitter":
         """How the bootstrap repeats the fitter that gave this result."""
         return fitter

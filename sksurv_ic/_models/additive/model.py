@@ -14,6 +14,7 @@ from ..._baselines.piecewise.pieces import Pieces
 from ..._core.effects import Effect
 from ..._core.loss import BEFORE, ETA, WITHIN, Derivatives
 from ..._core.model import Baseline, Increments
+from ..._core.sample import Sample
 from ..._core.terms import Block
 from ..._typing import Array
 
@@ -63,6 +64,10 @@ class _AdditiveIncrements(ExposureIncrements):
 
 
 class AdditiveHazards(Effect):
+    def steepness(self, model: Any, sample: Sample) -> float:
+        """The inverse of the lowest row's mean hazard, in a unit that is the mean of all."""
+        return 1 / max(1 + (sample.X @ model.coef).min(), 1e-6)
+
     def cumulative_hazard(self, baseline: AdditiveBaseline, eta: Array, times: Array) -> Array:
         return baseline.cumulative_hazard(times, eta)
 

@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._baselines.step.curves import SplineHazard
+from ..._core.bounds import wilson_bounds
 from ..._core.covariance import triangular_root
 from ..._core.curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves, row_slices
-from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, wilson_bounds
+from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
 from ..._core.sample import Sample, split_by, sum_by
 from ..._typing import Array
 from .covariate_sums import case_sums, cell_terms, covariate_sums

@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.bounds import widened
 from ..._core.coefficients import CoefficientEstimator
 from ..._core.inputs import check_choice, check_number, is_whole, read_columns
-from ..._core.intervals import widened
 from ..._core.sample import Sample, number_rows
 from ..._core.whitening import Whitening
 from ..._typing import Array
@@ -60,7 +60,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         Seeds the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         The first three are the curvature of the profile likelihood; "weighted" adds the variance
-        of the sampling. None skips the work. A ``cluster`` field in ``y`` makes them robust.
+        of the sampling. None skips the work. Clusters or sampling weights make them robust.
     n_bootstrap : int, default=200
         The number of resamples for ``variance="bootstrap"``.
     n_jobs : int, default=None

@@ -63,7 +63,8 @@ class BaselineRegression(SmoothCurvesMixin, StratifiedEstimator, RegressionEstim
     random_state : int, RandomState or None
         Seeds the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
-        "auto" is "hessian". A ``cluster`` field in ``y`` makes each method cluster-robust.
+        "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
+        would mislead. None skips the work. Clusters or sampling weights make each method robust.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional

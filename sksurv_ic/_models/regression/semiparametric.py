@@ -35,10 +35,11 @@ class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEs
     random_state : int, RandomState or None
         Seeds the bootstrap.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
-        For the coefficients. "auto" is "hessian", the curvature of the profile likelihood at its
-        maximum; "profile" takes second differences of it. Curves always get likelihood-ratio
-        intervals, for which the model keeps the training data. None skips both. A ``cluster``
-        field in ``y`` makes each method cluster-robust.
+        For the coefficients. "hessian" is the curvature of the profile likelihood at its maximum,
+        and "profile" takes second differences of it. "auto" is "hessian", but lets ``summary`` use
+        the profile itself where Wald's intervals would mislead. Curves always get likelihood-ratio
+        intervals, for which the model keeps the training data. None skips both. Clusters or
+        sampling weights make each method robust.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
