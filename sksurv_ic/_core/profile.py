@@ -41,7 +41,7 @@ class Profile:
     def where_needed(
         cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array
     ) -> Self | None:
-        """`root` is that of the coefficients' covariance. `X` is scaled by the effect's steepness."""
+        """`root` is that of the covariance, and `X` is scaled by the effect's steepness."""
         reach = np.einsum("ij,ij->i", X @ (root @ root.T), X).max()
         return cls(maximum, coef, root, X) if reach > _LEAST_REACH**2 else None
 
