@@ -3,6 +3,7 @@
 from simulation import main
 from studies import (
     cohort,
+    derived,
     intervals,
     mixture,
     ordinary,
@@ -14,5 +15,16 @@ from studies import (
 )
 
 if __name__ == "__main__":
-    groups = intervals, sparse, sampling, ordinary, outbreak, strata, cohort, split_plot, mixture
+    groups = (
+        intervals,
+        sparse,
+        sampling,
+        derived,
+        ordinary,
+        outbreak,
+        strata,
+        cohort,
+        split_plot,
+        mixture,
+    )
     main({name: study for group in groups for name, study in group.STUDIES.items()}, __doc__)

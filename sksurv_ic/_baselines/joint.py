@@ -79,6 +79,11 @@ class DenseJoint:
         ]
         return information.root()[: len(self.coef)], intervals
 
+    def influence(self) -> list[tuple[Sample, Array]]:
+        inverse = self.maximum.information().plain_covariance(len(self.coef))
+        pairs = zip(self.maximum.fits, self.maximum.places, strict=True)
+        return [fit.problem.influence(fit.model, inverse[:, place]) for fit, place in pairs]
+
     def pinned_maximum(self) -> PinnedMaximum:
         first, starts = self.maximum.fits[0].problem, [part.for_refits() for part in self.parts]
         priors = {role: first.priors.get(role) for role in ("coef", "firth")}

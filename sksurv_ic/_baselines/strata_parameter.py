@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.curves import row_slices
-from .._core.iterative import IntervalEstimator
+from .._core.interval_estimator import IntervalEstimator
 from .._core.result import Fitter
 from .._core.sample import Sample
 from .._core.strata import Strata

@@ -61,6 +61,9 @@ class StratifiedResult(Result):
         rows = [np.flatnonzero(sample.stratum == number) for number in self.informative]
         return partial(_profile, own, rows, len(sample))
 
+    def influence(self) -> list[tuple[Sample, Array]]:
+        return self.joint.influence()
+
     def pinned_maximum(self) -> PinnedMaximum:
         return self.joint.pinned_maximum()
 

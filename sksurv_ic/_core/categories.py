@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy import sparse
 
 from .._typing import Array
 from ..exceptions import UnseenLevelWarning, first_few, refuse_rows, warn
@@ -123,9 +124,9 @@ class Categories:
     ) -> Self:
         levels: list[Levels | None] = [None] * len(names)
         if hasattr(X, "columns") and not is_all_numbers(X):
-            for j, column in enumerate(_columns(X)):
+            for j, column in enumerate(columns_of(X)):
                 levels[j] = (
-                    None if j in left_out else Levels.fit(column, _title(names[j]), nan_allowed)
+                    None if j in left_out else Levels.fit(column, title_of(names[j]), nan_allowed)
                 )
         return cls(names, levels, every_level, left_out)
 
@@ -143,13 +144,22 @@ class Categories:
     def source(self) -> Array:
         """For each coded column, the position of the column that it comes from."""
         widths = [len(self._coded_names(j)) for j in range(len(self.names))]
-        return np.repeat(np.arange(len(widths)), widths)
+        return np.repeat(np.arange(len(widths)), np.array(widths, dtype=int))
+
+    def columns_named(self, name: Any) -> Array:
+        """The coded columns of an input column."""
+        return np.flatnonzero(
+            np.array([name == own for own in self.names], dtype=bool)[self.source]
+        )
+
+    def by_input(self, values: Array) -> Array:
+        return values
 
     def encode(self, X: Any) -> Array:
-        return np.hstack([self.encode_column(j, column) for j, column in enumerate(_columns(X))])
+        return np.hstack([self.encode_column(j, column) for j, column in enumerate(columns_of(X))])
 
     def encode_column(self, position: int, column: Any) -> Array:
-        name, levels = _title(self.names[position]), self.levels[position]
+        name, levels = title_of(self.names[position]), self.levels[position]
         if position in self.left_out:
             return np.zeros((len(column), 0))
         if levels is None:
@@ -175,9 +185,12 @@ def is_all_numbers(frame: Any) -> bool:
     )
 
 
-def _columns(X: Any) -> list[Any]:
-    return frame_columns(X if hasattr(X, "columns") else np.array(X, dtype=object, ndmin=2))
+def columns_of(X: Any) -> list[Any]:
+    X = X.toarray() if sparse.issparse(X) else X
+    return frame_columns(
+        X if hasattr(X, "columns") else np.array(X, getattr(X, "dtype", object), ndmin=2)
+    )
 
 
-def _title(name: str) -> str:
+def title_of(name: str) -> str:
     return f"X's column {name!r}"

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,14 +21,15 @@ from ..exceptions import (
 )
 from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
 from .inference import ChiSquaredTest, HotellingTest, bootstrap, profile_root
-from .inputs import check_level, check_whole, feature_names, read_columns
+from .inputs import check_whole, feature_names, read_columns
+from .interval_estimator import IntervalEstimator
 from .intervals import replicate_deviations
-from .iterative import IntervalEstimator
 from .outliers import as_early_as_can_be, outlying_deviations
 from .profile import Profile
 from .result import Fitter, Result
 from .sample import Sample
 from .strata import within_strata
+from .summary import SCALES, Summary, coefficient_table, describe, with_ratios
 from .whitening import Whitening
 
 # What an outlier's log-likelihood may still change by, if it moves twice as far out.
@@ -37,6 +37,8 @@ _AT_LIMIT = 1e-6
 # The log-likelihood that outliers must cost the other rows to be named; chi-squared is then 20.
 # They must also undo a quarter of what their features were worth.
 _OVERTURNED = 10.0
+# The parameters that a summary names the model by.
+_DEFINING = ("model", "distribution", "link", "method", "strata")
 
 
 class Solved(NamedTuple):
@@ -55,6 +57,7 @@ class CoefficientEstimator(IntervalEstimator):
     _: KW_ONLY
     n_bootstrap: int = 200
     n_jobs: int | None = None
+    formula: str | None = None
 
     # The unit that the fitter's coefficients are in.
     _unit = 1.0
@@ -80,6 +83,7 @@ class CoefficientEstimator(IntervalEstimator):
         return replace(sample, X=self._transform(sample.X))
 
     def _fit(self, sample: Sample) -> Curves:
+        self._subjects = describe(sample)
         sample, fitter, whitened, result = self._solve_beside_outliers(sample)
         self._read_design(sample)
         self.reference_ = self._whitening.centre
@@ -156,7 +160,8 @@ class CoefficientEstimator(IntervalEstimator):
             known = ~np.isnan(terms[:, 0])
             covariance = np.cov(terms[known].T, aweights=sample.weight[known], ddof=0)
             variances[column] = np.trace(np.atleast_2d(covariance))
-        self.feature_importances_ = np.sqrt(variances) / (np.sqrt(variances).sum() or 1.0)
+        spreads = self._categories.by_input(np.sqrt(variances))
+        self.feature_importances_ = spreads / (spreads.sum() or 1.0)
 
     def _warn_of_columns(self, result: Result) -> None:
         names, whitening = feature_names(self), self._whitening
@@ -247,11 +252,29 @@ class CoefficientEstimator(IntervalEstimator):
         Returns
         -------
         DataFrame
-            A row per coefficient: coef, exp_coef, se, lower, upper, z and p_value. Clusters or
-            sampling weights add df, the degrees of freedom of Student's t behind the last four.
+            A row per coefficient: coef, se, lower, upper, z and p_value; and, unless coef is a
+            difference, the ratio exp_coef with exp_lower and exp_upper. Clusters or sampling
+            weights add df, the degrees of freedom of Student's t. It prints with its ``attrs``:
+            model, scale, level, n_subjects, n_events and the counts by kind of censoring.
         """
         check_is_fitted(self)
+        table, scale = self._coefficients(level), self._scale()
+        summary = Summary(with_ratios(table) if scale.startswith("log") else table)
+        model = {"model": self._model_name(), "scale": scale, "level": level}
+        summary.attrs = table.attrs | model | self._subjects
+        return summary
+
+    def _coefficients(self, level: float) -> pd.DataFrame:
         return self._table(self.coef_, self.standard_errors_, level)
+
+    def _scale(self) -> str:
+        """What a coefficient is."""
+        return SCALES[getattr(self._fitted, "model", "ph")]
+
+    def _model_name(self) -> str:
+        given = vars(self._fitted)
+        shown = [f"{name}={given[name]!r}" for name in _DEFINING if given.get(name) is not None]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def wald_test(
         self, features: Any = None, *, contrast: Any = None, value: Any = 0.0
@@ -298,16 +321,3 @@ class CoefficientEstimator(IntervalEstimator):
             raise ValueError(f"There is no standard error for {names}, so no test.")
         test = ChiSquaredTest.of_normal(deviation, covariance)
         return HotellingTest.of_test(test, self._leverage.joint_df(contrast))
-
-
-def coefficient_table(names: Any, coef: Array, se: Array, level: float, df: Any) -> pd.DataFrame:
-    """By Student's t on `df` degrees of freedom, or by the normal distribution for None."""
-    check_level(level)
-    pivot = stats.norm if df is None else stats.t(df)
-    margin = pivot.ppf((1 + level) / 2) * se
-    with np.errstate(over="ignore"):
-        ratio = np.exp(coef)
-    columns = {"coef": coef, "exp_coef": ratio, "se": se}
-    columns |= {"lower": coef - margin, "upper": coef + margin, "z": coef / se}
-    columns |= {"p_value": 2 * pivot.sf(np.abs(coef / se))} | ({} if df is None else {"df": df})
-    return pd.DataFrame(columns, index=pd.Index(names, name="feature"))

@@ -1,7 +1,7 @@
 """Covariances from an information matrix, held as roots: covariance = root @ root.T."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -101,6 +101,11 @@ class Information:
             join([p.curve_stages or p.stages for p in parts]),
         )
         return cls(matrices[0], stages, scores, matrices[1], matrices[2], for_curves)
+
+    def plain_covariance(self, n_rows: int) -> Array:
+        """The first rows of the inverse, without any sandwich."""
+        root = replace(self, scores=None).root()
+        return root[:n_rows] @ root.T
 
     def root(self, for_curves: bool = False) -> Array:
         matrix = self.matrix + self.ridge * for_curves

@@ -17,10 +17,12 @@ from ..target.reordered import check_lined_up
 from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
 from .categories import Categories
 from .curves import Conditional, Curves, first_time_at
+from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
     count_rows,
     read_features,
+    read_shares,
     read_times,
     read_weights,
     warn_of_survey_weights,
@@ -40,7 +42,7 @@ _COARSE_ROUNDING = 0.1
 _STATE = ("_curves", "_categories", "_intervals", "_leverage", "_profile", "_strata")
 
 
-class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
+class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
     # The optional fields of y that it honours.
@@ -49,7 +51,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     _has_steps = False
     _recording: Recording
     _codes_every_level = False
-    _categories = Categories([], [])
+    _categories: Any = Categories([], [])
     # What the reported log-likelihood has over the one that is maximised.
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
@@ -201,9 +203,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples,) or (n_samples, n_shares)
             The times; inf where the curve never gets so far.
         """
-        Z, shares = self._read_new(X), np.asarray(q, dtype=float)
-        if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
-            raise ValueError(f"q must be a share from 0 to 1, or a list of them; got {q!r}.")
+        Z, shares = self._read_new(X), read_shares(q)
         # The margin lets a step that lands on q, up to rounding, count as reaching it.
         with np.errstate(divide="ignore"):
             levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
@@ -268,6 +268,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
         """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
         if reset and (X is None or (hasattr(X, "columns") and len(X.columns) == 0)):
+            if self._formulas():
+                raise ValueError("A formula names columns of X, so X must be a table.")
             self.n_features_in_ = 0
         if getattr(self, "n_features_in_", None) == 0:
             return np.zeros((n_rows if X is None else count_rows(X), 0))
@@ -288,6 +290,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
 
     def _most_features(self) -> int:
         return MAX_FEATURES
+
+    def _formulas(self) -> dict[str, Any]:
+        """Those that the fit was given, by the parameter's name."""
+        formula = getattr(self._fitted, "formula", None)
+        return {} if formula is None else {"formula": formula}
 
     def _read_matrix(self, X: Any, reset: bool) -> Array:
         return read_features(self, X, reset)

@@ -117,6 +117,16 @@ class Problem:
         stages = [(maximised, self._least_precision(fit.model) @ maximised)]
         return Information(-fit.at.hessian, stages, self._scores(fit.likelihood, fit.model))
 
+    def influence(self, model: Model[Any], inverse: Array) -> tuple[Sample, Array]:
+        """The rows, and these rows of the inverse information times their weighted scores."""
+        return self.sample, inverse @ self.complete_likelihood(model).scores(
+            model, np.arange(len(self.sample))
+        )
+
+    def complete_likelihood(self, model: Model[Any]) -> Likelihood:
+        """With derivatives in every parameter."""
+        return self.likelihood(model)
+
     def design_effect(self, model: Model[Any]) -> float:
         """How many times as much the fine detail of a baseline gains by chance; at least 1.
 

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import get_tags
 from sklearn.utils.validation import validate_data
@@ -14,6 +15,7 @@ from ..exceptions import WeightWarning, first_few, refuse_rows, warn
 from ..target.columns import to_frequencies
 from ..target.round_off import snap
 from .categories import Categories, is_all_numbers
+from .formula import Formulas, input_names
 from .sample import counts_and_weights, number_rows
 
 # Whole weights of this median, in this many rows, are looked at more closely.
@@ -73,8 +75,8 @@ def read_columns(
 ) -> Array:
     """The coefficients of features that are given by name, position or mask; all for None.
 
-    A category's name stands for all of its levels. Positions and masks run over the columns of X
-    or, if `coded`, over the coefficients.
+    A category's or a term's name stands for all of its columns. Positions and masks run over the
+    columns of X, or a formula's terms, or if `coded` the coefficients.
     """
     names, categories = list(feature_names(estimator)), estimator._categories
     if features is None:
@@ -88,9 +90,9 @@ def read_columns(
     def find(each: Any) -> Array:
         if is_whole(each):
             return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))
-        if each in categories.names:
-            return np.flatnonzero(source == categories.names.index(each))
-        return np.flatnonzero([each == own for own in names])
+        if isinstance(each, str) and each in names and each not in categories.names:
+            return np.array([names.index(each)])
+        return categories.columns_named(each)
 
     found = [find(each) for each in wanted]
     if unknown := [each for each, own in zip(wanted, found, strict=True) if not own.size]:
@@ -105,6 +107,8 @@ def count_rows(X: Any) -> int:
 def read_features(estimator: Any, X: Any, reset: bool) -> Array:
     """A dense matrix with the categories coded; finite, unless the estimator takes NaN."""
     nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
+    if formulas := estimator._formulas():
+        return _read_by_formulas(estimator, X, reset, formulas, nan_allowed)
     coded, strata = not reset and any(estimator._categories.levels), estimator._strata
     labelled = strata and not (is_frame or sparse.issparse(X)) and np.asarray(X).dtype.kind in "OU"
     if coded or labelled or (is_frame and not is_all_numbers(X)):
@@ -134,6 +138,20 @@ def read_features(estimator: Any, X: Any, reset: bool) -> Array:
         kind = "inf" if nan_allowed else "NaN or inf"
         refuse_rows(bad.any(axis=1), f"X holds {kind} ({columns})", "Impute or drop them.")
     return matrix
+
+
+def _read_by_formulas(estimator: Any, X: Any, reset: bool, given: Any, nan_allowed: bool) -> Array:
+    if reset:
+        validate_data(estimator, X, skip_check_array=True)
+        left_out = estimator._strata.columns if estimator._strata else ()
+        estimator._categories = Formulas.fit(X, input_names(X), given, nan_allowed, left_out)
+        estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
+    strata = (
+        estimator._strata.columns.values() if estimator._strata and hasattr(X, "columns") else ()
+    )
+    if lacking := sorted({*strata} - {*map(str, getattr(X, "columns", ()))}):
+        raise ValueError(f"X lacks the stratum {first_few(lacking)}.")
+    return estimator._categories.encode(X)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
@@ -171,6 +189,13 @@ def warn_of_survey_weights(weight: Array | None, X: Array, y: Array) -> None:
         )
 
 
+def read_shares(q: Any) -> Array:
+    shares = np.asarray(q, dtype=float)
+    if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"q must be a share from 0 to 1, or a list of them; got {q!r}.")
+    return shares
+
+
 def read_times(times: Any, known: Array | None = None) -> Array:
     """Times to predict at, as a flat array. Round-off of a `known` time is that time."""
     times = np.atleast_1d(times)
@@ -191,10 +216,14 @@ def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
         isinstance(values, dict) or hasattr(estimator, "feature_names_in_")
     ):
         values, categories = dict(values), estimator._categories
-        for j, column in enumerate(categories.names):
-            if categories.levels[j] and column in values and name == "reference":
-                coded = categories.encode_column(j, [values.pop(column)])[0]
-                values |= dict(zip(names[categories.source == j], coded, strict=True))
+        if name == "reference" and isinstance(categories, Formulas):
+            if values.keys() >= categories.variables.keys():
+                return categories.encode(pd.DataFrame([values]))[0]
+        elif name == "reference":
+            for j, column in enumerate(categories.names):
+                if categories.levels[j] and column in values:
+                    coded = categories.encode_column(j, [values.pop(column)])[0]
+                    values |= dict(zip(names[categories.source == j], coded, strict=True))
         if set(values.keys()) != set(names):
             raise ValueError(f"{name} names {list(values.keys())}, but X has {list(names)}.")
         values = [values[feature] for feature in names]

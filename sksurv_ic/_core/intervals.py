@@ -1,6 +1,6 @@
 """Pointwise intervals and simultaneous bands from an estimate's random deviations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from .bounds import log_log_bounds, never_rising, wilson_bounds
+from .covariance import triangular_root
 from .curves import Conditional, Curves, row_slices
 from .likelihood import Likelihood
 from .model import Model
@@ -22,8 +23,60 @@ _SUDDENNESS = 10
 _GRID_TIMES = 40
 
 
+class Moved(NamedTuple):
+    """The delta method for any function of the curves.
+
+    The `others` lie `step` standard errors from `fitted`, in independent directions. The first
+    `n_shared` of those are the coefficients', and the same in every stratum.
+    """
+
+    fitted: Curves
+    others: Sequence[Curves]
+    step: float = DIFFERENCE_STEP
+    n_shared: int = 0
+
+    def given(self, curves: Conditional) -> Conditional:
+        return replace(curves, curves=self.fitted)
+
+    def errors(
+        self, curves: Conditional, function: Callable[[Conditional], Array], share: Any = None
+    ) -> tuple[Array, Array]:
+        """Of a function of shape (rows, m): its mean's deviations (m, k), and its standard errors.
+
+        The mean is over the rows, with these shares.
+        """
+        centre, means = function(self.given(curves)), []
+        variance, share = np.zeros_like(centre), np.zeros(len(centre)) if share is None else share
+        for each in self.others:
+            with np.errstate(all="ignore"):
+                change = np.nan_to_num(
+                    (function(replace(curves, curves=each)) - centre) / self.step
+                )
+                variance += change**2
+                means.append(share @ change)
+        return np.reshape(means, (len(means), centre.shape[1])).T, np.sqrt(variance)
+
+
 class CurveIntervals:
     """The sampling error of a fit's curves."""
+
+    def groups(
+        self, curves: Conditional, X: Array
+    ) -> Iterator[tuple[Any, Any, Conditional, Array]]:
+        """For each stratum among the rows: their places, its intervals and curves, and their X."""
+        yield slice(None), self, curves, X
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        """Enough for any function of the curves at these times."""
+        raise NotImplementedError
+
+    def unseen(self, times: Array) -> Array:
+        """The times of which the data say nothing."""
+        return np.zeros(len(times), dtype=bool)
+
+    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
+        """How much smaller and larger the `area` under a curve could be, unseen by any visit."""
+        return 0.0, 0.0
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Shape (rows, times, k), such that the survival's error is this times N(0, I)."""
@@ -100,6 +153,18 @@ class FlexibleIntervals(CurveIntervals):
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
+    def unseen(self, times: Array) -> Array:
+        first, last = self.seen[:2] if self.seen else (-np.inf, np.inf)
+        return (times < first) | (times > last)
+
+    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
+        """Past the last visit."""
+        if self.seen is None or horizon <= self.seen.last:
+            return 0.0, 0.0
+        late = replace(area, weights=area.weights * (area.times > self.seen.last))
+        least = late(curves, X)
+        return least, curves.survival(X, np.array([[self.seen.last]])) * late.weights.sum() - least
+
     def _delta_bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
@@ -143,6 +208,16 @@ class DeltaIntervals(FlexibleIntervals):
     root: Array
     likelihood: Callable[[Terms, Any], Likelihood] = Likelihood.of
 
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        model, d = (
+            replace(self.flexible, baseline=self.flexible.baseline._inside()),
+            len(self.flexible.coef),
+        )
+        root = triangular_root(self.root.T).T
+        root *= np.where(np.diag(root) < 0, -1.0, 1.0)
+        others = [model.at(model.params + DIFFERENCE_STEP * move) for move in root.T]
+        return Moved(model, others, n_shared=min(d * bool(root[:d].any()), len(others)))
+
     def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         model, ends = self.flexible, np.tile(np.clip(times, 1e-300, 1e300), len(X))
         rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
@@ -160,6 +235,9 @@ class DifferenceIntervals(FlexibleIntervals):
     def of(cls, curves_at: Any, params: Array, root: Array, seen: Seen | None) -> Self:
         perturbed = [curves_at(params + DIFFERENCE_STEP * direction) for direction in root.T]
         return cls(curves_at(params), seen, perturbed)
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        return Moved(self.flexible, self.perturbed)
 
     def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         return difference_deviations(curves, self.perturbed, X, times, "cumulative_hazard")
@@ -185,6 +263,9 @@ class BootstrapIntervals(CurveIntervals):
     """The spread of the resamples' curves."""
 
     replicates: list[Curves]
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        return Moved(curves.curves, self.replicates, np.sqrt(len(self.replicates)))
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         survival = [replace(curves, curves=c).survival(X, times[None]) for c in self.replicates]

@@ -135,6 +135,10 @@ class Baseline(ABC):
     def _replace(self: Any, **changes: Any) -> Any:
         return replace(self, **changes)
 
+    def _inside(self) -> Any:
+        """Nearly the same baseline, far enough from any bound for differences to be taken."""
+        return self
+
     def _smoothed(self) -> Any:
         return self
 

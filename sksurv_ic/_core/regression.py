@@ -4,15 +4,18 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..target.rules import TRUNCATED_FIELDS
 from .coefficients import CoefficientEstimator
 from .inference import ChiSquaredTest
-from .inputs import check_choice, read_columns
+from .inputs import check_choice, count_rows, read_columns
+from .proportionality import proportionality_tests
 from .sample import Sample
-from .strata import within_strata
+from .strata import parts_of, within_strata
 from .whitening import Whitening
 
 
@@ -21,6 +24,7 @@ class RegressionEstimator(CoefficientEstimator):
 
     _models: ClassVar[tuple[str, ...]] = ()
     _fields: ClassVar[tuple[str, ...]] = TRUNCATED_FIELDS
+    _merges_rows = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -28,7 +32,7 @@ class RegressionEstimator(CoefficientEstimator):
             check_choice("model", vars(self)["model"], self._models)
 
     def _whitened(self, sample: Sample) -> Sample:
-        return super()._whitened(sample.compacted())
+        return super()._whitened(sample.compacted() if self._merges_rows else sample)
 
     def predict(self, X: Any) -> Array:
         """Compute a risk score.
@@ -96,3 +100,55 @@ class RegressionEstimator(CoefficientEstimator):
         start = np.linalg.lstsq(reduced.X, full.X @ result.coef)[0]
         gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
         return ChiSquaredTest.of(max(2 * gain, 0.0), df)
+
+    def proportionality_test(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+        """Test that each feature's hazard ratio, or odds ratio, is the same at all times.
+
+        It is a score test against a log ratio that changes in step with the share of events.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            ``statistic``, ``df`` and ``p_value`` for each feature or term, and in the row "global"
+            for all together. They are NaN where the data hold no information.
+        """
+        check_is_fitted(self)
+        self._check_inference()
+        if getattr(self._fitted, "model", None) not in ("ph", "po") or not self.coef_.size:
+            raise ValueError("The test needs features, and a model that is 'ph' or 'po'.")
+        sample = self._read_sample(X, y, sample_weight, reset=False)
+        if sample.windows is not None:
+            raise ValueError(
+                "The test needs each subject's origin, so y must not be doubly censored."
+            )
+        place = replace(self._transformed(sample), row=np.arange(len(sample)))
+        parts = parts_of(self._curves, place)
+        kept, source = ~self._whitening.redundant, self._categories.source
+        chosen = {self._categories.names[j]: kept & (source == j) for j in np.unique(source[kept])}
+        spread = np.where(kept, self._whitening.spread, np.inf)
+        tests = proportionality_tests(parts, sample, spread, [*chosen.values(), kept])
+        return pd.DataFrame(
+            tests, pd.Index([*chosen, "global"], name="feature"), ChiSquaredTest._fields
+        )
+
+    def _dfbeta(self, X: Any, y: Any) -> Array:
+        model = clone(self)
+        model._merges_rows = False
+        sample = model._read_training_sample(X, y, None)
+        model._check_inference()
+        result, values = (
+            model._solve_beside_outliers(sample).result,
+            np.zeros((count_rows(y), len(model.coef_names_))),
+        )
+        for rows, influence in result.influence():
+            values[rows.row] = model._unit * (model._whitening.matrix @ influence).T
+        return values

@@ -61,6 +61,13 @@ class Result(ABC):
         """How to profile single coefficients, if the model can."""
         return None
 
+    def influence(self) -> list[tuple[Sample, Array]]:
+        """The rows, in any parts, with what each adds to the coefficients: (coefficients, rows).
+
+        Only models with one linear predictor have it.
+        """
+        raise NotImplementedError
+
     def steepness(self, sample: Sample) -> float:
         """That of the effect, in a model that can profile."""
         return self.curves.effect.steepness(self.curves, sample)
@@ -126,6 +133,10 @@ class ModelResult(Result):
         problem, model = self.for_refits()
         problem = problem.holding("coef")
         return partial(_refit_baseline, problem, problem.likelihood(model), model)
+
+    def influence(self) -> list[tuple[Sample, Array]]:
+        covariance = self.fit.problem.information(self.fit).plain_covariance(len(self.coef))
+        return [self.fit.problem.influence(self.fit.model, covariance)]
 
     def pinned_maximum(self) -> PinnedMaximum | None:
         problem, model = self.for_refits()

@@ -63,8 +63,10 @@ class Strata:
 
 def _levels(X: Any, columns: dict[int, str]) -> pd.DataFrame:
     if hasattr(X, "columns"):
-        every = frame_columns(X)
-        given = [every[j] for j in columns]
+        every, names = frame_columns(X), [*map(str, X.columns)]
+        # Under a formula, new rows may have other columns than the fit saw.
+        places = [names.index(n) if names.count(n) == 1 else j for j, n in columns.items()]
+        given = [every[j] for j in places]
     elif sparse.issparse(X):
         given = list(sparse.csc_array(X)[:, list(columns)].toarray().T)
     else:
@@ -86,6 +88,14 @@ def split_strata(sample: Sample) -> dict[int, Sample]:
     return {
         int(sample.stratum[rows[0]]): replace(sample.take(rows), stratum=None) for rows in groups
     }
+
+
+def parts_of(curves: Any, sample: Sample) -> list[tuple[Any, Sample]]:
+    """Each stratum's curves and rows, from those of an estimator and the rows as they take them."""
+    if sample.stratum is None:
+        return [(curves, sample)]
+    rows = split_strata(replace(sample, X=sample.X[:, :-1]))
+    return [(curves.curves.parts[number], own) for number, own in rows.items()]
 
 
 def within_strata(X: Array, sample: Sample) -> Array:
@@ -125,6 +135,11 @@ class StratifiedCurves(Curves):
 @dataclass(frozen=True)
 class StratifiedIntervals(CurveIntervals):
     parts: Mapping[int, CurveIntervals]
+
+    def groups(self, curves: Any, X: Array) -> Iterator[tuple[Any, Any, Any, Array]]:
+        for number, rows in _groups(X):
+            own = self.parts[number].groups(curves.curves.parts[number], X[rows, :-1])
+            yield rows, *next(own)[1:]
 
     def bounds(self, curves: Any, X: Array, times: Array, level: float, band: bool) -> Any:
         result = np.empty((2, len(X), len(times)))

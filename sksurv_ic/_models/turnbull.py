@@ -7,7 +7,7 @@ from .._baselines.step.strata import StratifiableNpmleFitter
 from .._baselines.strata_parameter import StratifiedEstimator
 from .._core.curves import Curves
 from .._core.effects import PH
-from .._core.iterative import IntervalEstimator
+from .._core.interval_estimator import IntervalEstimator
 from .._core.mixins import NoFeaturesMixin
 from .._core.sample import Sample
 from ..target.rules import TRUNCATED_FIELDS

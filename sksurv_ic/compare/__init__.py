@@ -1,5 +1,6 @@
-"""Tests between groups."""
+"""Tests and adjusted comparisons between groups."""
 
 from ._logrank import LogRankTest, logrank_test
+from ._standardized import standardized_restricted_mean, standardized_survival
 
-__all__ = ["LogRankTest", "logrank_test"]
+__all__ = ["LogRankTest", "logrank_test", "standardized_restricted_mean", "standardized_survival"]

@@ -2,13 +2,16 @@
 
 from ._checks import CalibrationDisplay, ProportionalityDisplay
 from ._curves import CumulativeIncidenceDisplay, SurvivalCurveDisplay, TurnbullDisplay
+from ._diagnostics import FitDisplay, ResidualDisplay
 from ._fit import CoefficientDisplay, SelectionPathDisplay
 
 __all__ = [
     "CalibrationDisplay",
     "CoefficientDisplay",
     "CumulativeIncidenceDisplay",
+    "FitDisplay",
     "ProportionalityDisplay",
+    "ResidualDisplay",
     "SelectionPathDisplay",
     "SurvivalCurveDisplay",
     "TurnbullDisplay",

@@ -10,12 +10,8 @@ from .._models.turnbull import Turnbull
 from .._typing import Array
 from ..metrics import calibration_table
 from ..pipelines import unwrap
-from ..target.columns import to_labels
 from ..target.rules import read_target
-from ._display import Display, short
-
-# matplotlib's default colours repeat after ten.
-MAX_DRAWN_GROUPS = 10
+from ._display import Display, literal, read_groups
 
 
 class CalibrationDisplay(Display):
@@ -172,27 +168,20 @@ class ProportionalityDisplay(Display):
         display : ProportionalityDisplay
             What was drawn.
         """
-        y, labels = read_target(y), to_labels(groups, "groups")
-        if len(labels) != len(y):
-            raise ValueError(f"groups has {len(labels)} rows but y has {len(y)}.")
-        if len(names := np.unique(labels)) > MAX_DRAWN_GROUPS:
-            raise ValueError(f"groups has {len(names)} values; the most is {MAX_DRAWN_GROUPS}.")
+        y, fits = read_target(y), {}
         weight = read_weights(sample_weight, len(y))
-        fits = {}
-        for name in names:
-            rows = labels == name
+        for name, rows in read_groups(groups, len(y)).items():
             if not np.isfinite(y["right"][rows]).any():
                 raise ValueError(f"Group {name} has no event, so it has no curve on these scales.")
             own_weight = None if weight is None else weight[rows]
             fits[name] = Turnbull(variance=None).fit(None, y[rows], own_weight)
         start = max(fit.start_time_ for fit in fits.values())
         curves = {}
-        prefix = f"{groups.name} = " if getattr(groups, "name", None) else ""
         for name, fit in fits.items():
             times = np.union1d(fit.support_[:, 1], fit.unique_times_[-1])
             times = np.append(start, times[times > start])
             cumulative = fit.predict_cumulative_hazard_function(None, times=times)[0]
-            curves[f"{prefix}{short(name)}"] = times, cumulative - cumulative[0]
+            curves[name] = times, cumulative - cumulative[0]
         return cls(curves).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
@@ -203,7 +192,7 @@ class ProportionalityDisplay(Display):
             levels = np.maximum.accumulate(np.nan_to_num(cumulative, posinf=0, neginf=0))[shown]
             levels = np.where(levels > 0, levels, np.nan)
             for panel, values in zip(ax, (np.expm1(levels), levels), strict=True):
-                own = {"drawstyle": "steps-post", "label": name} | style
+                own = {"drawstyle": "steps-post", "label": literal(name)} | style
                 self.lines_ += panel.plot(times[shown], np.log(values), **own)
         for panel in ax:
             panel.set_xlabel("Time")

@@ -7,7 +7,8 @@ import numpy as np
 from .._core.inputs import read_times
 from .._models.turnbull import Turnbull
 from .._typing import Array
-from ._display import Display, of_stratum, short, unwrap_with
+from ._at_risk import TimeDisplay
+from ._display import literal, of_stratum, short, unwrap_with
 
 # More rows are probably a whole data set, passed by mistake.
 MAX_CURVES = 100
@@ -15,7 +16,7 @@ MAX_CURVES = 100
 _N_TIMES = 200
 
 
-class SurvivalCurveDisplay(Display):
+class SurvivalCurveDisplay(TimeDisplay):
     """Survival curves, each with its confidence bounds if it has any.
 
     Parameters
@@ -30,6 +31,8 @@ class SurvivalCurveDisplay(Display):
         The curves' names in the legend.
     steps : bool, default=False
         Whether the curves hold their value until the next time.
+    risk : bool, default=False
+        Draw the share with the event, 1 - survival.
 
     Attributes
     ----------
@@ -50,9 +53,10 @@ class SurvivalCurveDisplay(Display):
         *,
         labels: Any = None,
         steps: bool = False,
+        risk: bool = False,
     ) -> None:
         self.times, self.survival, self.lower, self.upper = times, survival, lower, upper
-        self.labels, self.steps = _read_labels(labels, len(survival)), steps
+        self.labels, self.steps, self.risk = _read_labels(labels, len(survival)), steps, risk
 
     @classmethod
     def from_estimator(
@@ -64,6 +68,7 @@ class SurvivalCurveDisplay(Display):
         level: float | None = 0.95,
         band: bool = False,
         labels: Any = None,
+        risk: bool = False,
         ax: Any = None,
         **style: Any,
     ) -> Self:
@@ -84,6 +89,8 @@ class SurvivalCurveDisplay(Display):
         labels : list of str, optional
             The rows' names. By default 2 to 10 rows are named by the columns in which they differ,
             if there are one or two, or else by their index.
+        risk : bool, default=False
+            Draw the share with the event, 1 - survival.
         ax : matplotlib Axes, optional
             Where to draw. By default on a new figure.
         **style : dict
@@ -97,20 +104,23 @@ class SurvivalCurveDisplay(Display):
         model, rows = unwrap_with("unique_times_", "curves", estimator, X)
         labels = _row_labels(X, labels)
         steps = not hasattr(model, "predict_density_function")
-        times = _drawn_times(model, times, steps)
+        times = drawn_times(model, times, steps)
         bounds = _bounds(model, "predict_survival_interval", rows, times, level, band)
         survival = model.predict_survival_function(rows, times=times)
-        return cls(times, survival, *bounds, labels=labels, steps=steps).plot(ax, **style)
+        return cls(times, survival, *bounds, labels=labels, steps=steps, risk=risk).plot(
+            ax, **style
+        )
 
     def _draw(self, ax: Any, **style: Any) -> None:
         self.lines_ = []
         for row, label in enumerate(self.labels):
-            own = {"label": label} | style
-            self.lines_.append(_curve(ax, self, self.survival, row, self.steps, own))
-        ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
+            own = {"label": literal(label)} | style
+            self.lines_.append(_curve(ax, self, self.survival, row, self.steps, own, self.risk))
+        ax.set(xlabel="Time", ylabel=f"Share with{'out' * (not self.risk)} the event")
+        ax.set_ylim((0, None) if self.risk else (-0.02, 1.02))
 
 
-class TurnbullDisplay(Display):
+class TurnbullDisplay(TimeDisplay):
     """Turnbull's curve. A box marks each drop that the data place only somewhere inside it.
 
     Parameters
@@ -208,7 +218,7 @@ class TurnbullDisplay(Display):
         wide = np.flatnonzero(left < right)
         # A gap in the line leaves each box to speak for itself.
         broken = (np.insert(values, 2 * wide + 2, np.nan) for values in (times, survival))
-        (self.line_,) = ax.plot(*broken, **{"label": self.label} | style)
+        (self.line_,) = ax.plot(*broken, **{"label": literal(self.label)} | style)
         color = self.line_.get_color()
         box = {"align": "edge", "facecolor": (color, 0.3), "edgecolor": color, "linewidth": 0.6}
         height, width = self.probabilities[wide], (right - left)[wide]
@@ -216,7 +226,7 @@ class TurnbullDisplay(Display):
         ax.set(xlabel="Time", ylabel="Share without the event", ylim=(-0.02, 1.02))
 
 
-class CumulativeIncidenceDisplay(Display):
+class CumulativeIncidenceDisplay(TimeDisplay):
     """The chance of each competing cause by each time. Causes differ by colour, rows by dashes.
 
     Parameters
@@ -298,7 +308,7 @@ class CumulativeIncidenceDisplay(Display):
         """
         model, rows = unwrap_with("causes_", "cumulative incidence", estimator, X)
         labels = _row_labels(X, labels)
-        times = _drawn_times(model, times, steps=True)
+        times = drawn_times(model, times, steps=True)
         bounds = _bounds(model, "predict_cumulative_incidence_interval", rows, times, level, band)
         causes = [f"Cause {cause}" for cause in model.causes_] if causes is None else causes
         incidence = model.predict_cumulative_incidence(rows, times)
@@ -309,18 +319,20 @@ class CumulativeIncidenceDisplay(Display):
         for row, cause in np.ndindex(self.incidence.shape[:2]):
             label = ", ".join(filter(None, [self.causes[cause], self.labels[row]]))
             dashes = ["-", "--", ":", "-."][row % 4]
-            own = {"label": label, "color": f"C{cause}", "linestyle": dashes} | style
+            own = {"label": literal(label), "color": f"C{cause}", "linestyle": dashes} | style
             self.lines_.append(_curve(ax, self, self.incidence, (row, cause), True, own))
         ax.set(xlabel="Time", ylabel="Cumulative incidence")
         ax.set_ylim(bottom=0)
 
 
-def _curve(ax: Any, display: Any, curves: Array, at: Any, steps: bool, style: dict) -> Any:
+def _curve(
+    ax: Any, display: Any, curves: Array, at: Any, steps: bool, style: dict, risk: bool = False
+) -> Any:
     """Draw `curves[at]` over the display's times, between its bounds if it has any."""
     style = {"drawstyle": "steps-post" if steps else "default"} | style
-    (line,) = ax.plot(display.times, curves[at], **style)
+    (line,) = ax.plot(display.times, 1 - curves[at] if risk else curves[at], **style)
     if display.lower is not None and display.upper is not None:
-        bounds = display.lower[at], display.upper[at]
+        bounds = [1 - side[at] if risk else side[at] for side in (display.lower, display.upper)]
         shade = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0}
         ax.fill_between(display.times, *bounds, step="post" if steps else None, **shade)
     return line
@@ -333,7 +345,7 @@ def _bounds(model: Any, method: str, X: Any, times: Array, level: float | None, 
     return getattr(model, method)(X, times, level=level, band=band)
 
 
-def _drawn_times(model: Any, times: Any, steps: bool) -> Array:
+def drawn_times(model: Any, times: Any, steps: bool) -> Array:
     """By default even times and, if they are few enough, those at which a step curve can drop."""
     if times is not None:
         return np.sort(read_times(times))

@@ -3,8 +3,15 @@
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
+import numpy as np
+
+from .._typing import Array
 from ..exceptions import first_few
 from ..pipelines import unwrap
+from ..target.columns import to_labels
+
+# matplotlib's default colours repeat after ten.
+MAX_DRAWN_GROUPS = 10
 
 
 class Display(ABC):
@@ -64,3 +71,22 @@ def of_stratum(model: Any, name: str, stratum: Any) -> Any:
 
 def short(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def literal(text: Any) -> Any:
+    """matplotlib would set what lies between dollar signs as a formula, and hide "_name"."""
+    if text is None:
+        return None
+    return "\N{ZERO WIDTH SPACE}" * str(text).startswith("_") + str(text).replace("$", r"\$")
+
+
+def read_groups(groups: Any, n_rows: int) -> dict[str, Array]:
+    """Each group's rows by its name. None is one group."""
+    if groups is None:
+        return {"All": np.arange(n_rows)}
+    if len(labels := to_labels(groups, "groups")) != n_rows:
+        raise ValueError(f"groups has {len(labels)} rows but y has {n_rows}.")
+    if len(names := np.unique(labels)) > MAX_DRAWN_GROUPS:
+        raise ValueError(f"groups has {len(names)} values; the most is {MAX_DRAWN_GROUPS}.")
+    prefix = f"{groups.name} = " if getattr(groups, "name", None) else ""
+    return {f"{prefix}{short(name)}": np.flatnonzero(labels == name) for name in names}

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ._display import Display, of_stratum, unwrap_with
+from ._display import Display, literal, of_stratum, unwrap_with
 
 _CRITERIA = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC", "cv": "Held-out score"}
 # With more sizes, a label for each would not fit on the axis.
@@ -19,6 +19,8 @@ class CoefficientDisplay(Display):
     ----------
     table : DataFrame
         As from ``summary()``.
+    ratio : bool, default=False
+        Draw a forest plot: the ratios on a logarithmic axis, with their values beside it.
 
     Attributes
     ----------
@@ -30,8 +32,10 @@ class CoefficientDisplay(Display):
         The figure that holds them.
     """
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
+    def __init__(self, table: pd.DataFrame, *, ratio: bool = False) -> None:
+        if ratio and "exp_coef" not in table:
+            raise ValueError("These coefficients are differences, and have no ratios.")
+        self.table, self.ratio = table, ratio
 
     @classmethod
     def from_estimator(
@@ -40,6 +44,7 @@ class CoefficientDisplay(Display):
         *,
         level: float = 0.95,
         max_features: int = 30,
+        ratio: bool = False,
         ax: Any = None,
         **style: Any,
     ) -> Self:
@@ -53,6 +58,8 @@ class CoefficientDisplay(Display):
             The confidence level.
         max_features : int, default=30
             Of more coefficients than this, the largest that are not zero are drawn.
+        ratio : bool, default=False
+            Draw a forest plot: the ratios on a logarithmic axis, with their values beside it.
         ax : matplotlib Axes, optional
             Where to draw. By default on a new figure.
         **style : dict
@@ -70,17 +77,46 @@ class CoefficientDisplay(Display):
         if len(table) > max_features:
             size = table["coef"].abs()
             table = table[(size.rank(ascending=False, method="first") <= max_features) & (size > 0)]
-        return cls(table).plot(ax, **style)
+        return cls(table, ratio=ratio).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         table, rows = self.table, np.arange(len(self.table))
-        (self.points_,) = ax.plot(table["coef"], rows, **{"marker": "o", "linestyle": ""} | style)
-        ax.hlines(rows, table["lower"], table["upper"], color=self.points_.get_color())
-        ax.axvline(0, color="grey", linewidth=0.8, zorder=0)
+        columns = (
+            ["exp_coef", "exp_lower", "exp_upper"] if self.ratio else ["coef", "lower", "upper"]
+        )
+        estimate, *ends = values = table[columns].to_numpy().T
+        (self.points_,) = ax.plot(estimate, rows, **{"marker": "o", "linestyle": ""} | style)
+        # An interval without an end runs to the furthest of the others.
+        finite = np.append(
+            values[np.isfinite(values) & ((values > 0) | (not self.ratio))], 1.0 * self.ratio
+        )
+        ax.hlines(rows, *np.clip(ends, finite.min(), finite.max()), color=self.points_.get_color())
+        ax.axvline(1.0 * self.ratio, color="grey", linewidth=0.8, zorder=0)
         names = [": ".join(map(str, np.atleast_1d(name))) for name in table.index]
         names = [f"cause {name}" for name in names] if "cause" in table.index.names else names
-        ax.set_yticks(rows, names)
+        ax.set_yticks(rows, [*map(literal, names)])
         ax.set(xlabel="Coefficient", ylim=(max(len(rows), 1) - 0.5, -0.5))
+        if self.ratio:
+            self._as_forest(ax, values.T)
+
+    def _as_forest(self, ax: Any, values: Any) -> None:
+        from matplotlib.ticker import LogLocator
+
+        scale = self.table.attrs.get("scale", "")
+        name = scale.removeprefix("log ").capitalize() if scale.count("ratio") == 1 else "Ratio"
+        ax.set(xscale="log", xlabel=name)
+        decades = np.ptp(np.log10(ax.get_xlim()))
+        marks = (1, 1.5, 2, 3, 5, 7) if decades < 1.2 else (1, 2, 5) if decades < 3 else (1,)
+        ax.xaxis.set_major_locator(LogLocator(subs=marks))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
+        texts = [
+            f"{v:.2f}" + f" ({low:.2f} to {high:.2f})" * (not np.isnan(low))
+            for v, low, high in values
+        ]
+        beside = ax.secondary_yaxis("right")
+        beside.set_yticks(range(len(texts)), texts)
+        beside.tick_params(length=0)
 
 
 class SelectionPathDisplay(Display):

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..._core.curves import finite_log
 from ..._core.effects import AFT
+from ..._core.intervals import DIFFERENCE_STEP
 from ..._core.model import Baseline, Increments, Model
 from ..._core.terms import BLOCK_SIZE, Block
 from ..._typing import Array
@@ -61,6 +62,13 @@ class SmoothBaseline(Baseline):
         if self.hazard_scale is None:
             return inner
         return inner + np.log(self.hazard_scale) + np.maximum(-at.log_survival, 0.0)
+
+    def _inside(self) -> "SmoothBaseline":
+        return (
+            self._replace(weights=np.maximum(self.weights, DIFFERENCE_STEP))
+            if self.degree
+            else self
+        )
 
     def _locate(self, times: Array) -> Position:
         runs = np.array_split(finite_log(times).ravel(), 1 + times.size // BLOCK_SIZE)

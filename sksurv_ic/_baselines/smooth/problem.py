@@ -83,6 +83,9 @@ class SmoothProblem(Problem):
         keep = len(baseline.weights) * self.terms.size <= _MOST_CELLS_KEPT
         return Likelihood(self.terms, [FixedBasis(block, baseline, keep) for block in blocks])
 
+    def complete_likelihood(self, model: SmoothModel) -> Likelihood:
+        return full_likelihood(self.terms, model)
+
     def for_search(self, model: SmoothModel) -> Self:
         """A cheaper stand-in, whose rough fits on this model's pilot serve to compare degrees."""
         n_subjects, tables = self.sample.weight.sum(), None

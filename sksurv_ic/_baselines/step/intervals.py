@@ -4,22 +4,29 @@ Under interval censoring the curve converges as n^(-1/3) and not to a normal dis
 neither the delta method nor the ordinary bootstrap holds for it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from ..._core.covariance import sandwich_root
 from ..._core.curves import Conditional, conditional_hazard
-from ..._core.intervals import CurveIntervals, difference_deviations, spread_places
+from ..._core.intervals import (
+    DIFFERENCE_STEP,
+    CurveIntervals,
+    Moved,
+    difference_deviations,
+    spread_places,
+)
 from ..._core.model import Model
 from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
 from .curves import StepBaseline, Steps
-from .problem import StepProblem
+from .problem import CERTAIN_JUMP, StepFit, StepProblem
 from .visits import Visits, bends
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
@@ -80,6 +87,36 @@ class LikelihoodRatioIntervals(CurveIntervals):
             bounds.append(np.clip(survival + sign * margin, 0.0, 1.0))
         return bounds[0], bounds[1]
 
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        """A smooth function of the curve, such as its area, is normal though the curve is not."""
+        best = _baseline_fit(self.sample, self.fitted)
+        right, steps = best.problem.places.right, self.fitted.baseline.steps
+        sums = np.unique(
+            (curves.start < right) & (right <= times[:, None]) & (best.jumps > 0), axis=0
+        )
+        columns = np.array([best.solve(1.0 * each) for each in sums])
+        values, vectors = np.linalg.eigh(columns @ sums.T)
+        kept = values > 1e-12 * values.max(initial=0.0)
+        moves = (vectors[:, kept] / np.sqrt(values[kept])).T @ columns
+        if self.sample.robust and len(moves):
+            slopes = np.array([best.at.row_slopes(move, len(self.sample)) for move in moves])
+            moves = sandwich_root(slopes, self.sample).T @ moves
+        own = np.minimum(np.searchsorted(steps.right, right), len(steps.right) - 1)
+        changes = (np.bincount(own, move, len(steps.jumps)) for move in DIFFERENCE_STEP * moves)
+        others = [
+            self.fitted.with_baseline(steps=replace(steps, jumps=steps.jumps + c)) for c in changes
+        ]
+        return Moved(self.fitted, [*self.perturbed, *others], n_shared=len(self.perturbed))
+
+    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
+        """Each drop may come at its left end, and all that is left after the last visit."""
+        steps, last = self.fitted.baseline.steps, self._visits.times[-1]
+        early = np.append(np.maximum(steps.left, np.nextafter(curves.start, np.inf)), last)
+        early[:-1] = np.minimum(early[:-1], steps.right)
+        earliest = Steps(early, early, np.append(steps.jumps, CERTAIN_JUMP))
+        least = replace(curves, curves=self.fitted.with_baseline(steps=earliest))
+        return area(curves, X) - area.up_to(horizon, early, early, True)(least, X), 0.0
+
     @cached_property
     def _clumping(self) -> float:
         """Near 1 if the curve falls mostly in a few gaps between visits, as near a schedule.
@@ -134,6 +171,14 @@ class LikelihoodRatioIntervals(CurveIntervals):
         return increment
 
 
+def _baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
+    """With the coefficients held."""
+    steps, offset = fitted.baseline.steps, sample.X @ fitted.coef
+    complete = steps.jumps[-1:].sum() == np.inf
+    problem = StepProblem(sample.without_features(), fitted.effect, offset, complete)
+    return problem.fit(problem.jumps_near(steps))
+
+
 class _BoundSearch:
     """Move the baseline as far as the data allow, by adding a subject with a growing weight.
 
@@ -147,9 +192,8 @@ class _BoundSearch:
         self._sample, self._offset = sample.without_features(), sample.X @ fitted.coef
         self._steps = fitted.baseline.steps
         self._start, self._end, self._critical = span.start, span.end, critical
-        complete = self._steps.jumps[-1:].sum() == np.inf
-        problem = StepProblem(self._sample, fitted.effect, self._offset, complete)
-        self._right, self._best = problem.places.right, problem.fit(problem.jumps_near(self._steps))
+        self._best = _baseline_fit(sample, fitted)
+        self._right = self._best.problem.places.right
 
     def __call__(self, place: tuple[float, Array]) -> tuple[float, float]:
         """At a time, with a factor on the critical value of each bound."""

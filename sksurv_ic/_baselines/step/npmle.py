@@ -76,6 +76,9 @@ class NpmleResult(Result):
         problem = self.fit.problem.on(sample.without_features())
         return partial(_refit_baseline, problem, self.fitter.stopping, sample.X, self.fit.jumps)
 
+    def influence(self) -> list[tuple[Sample, Array]]:
+        return [(self.fit.problem.sample, self.fit.influence(self.sensitivity))]
+
     def pinned_maximum(self) -> PinnedMaximum:
         return self.fit.pinned_maximum(self.fitter.stopping)
 
@@ -183,8 +186,7 @@ def coefficient_root(fit: StepFit, sensitivity: Array) -> Array:
     sample, d = fit.problem.sample, len(fit.coef)
     if not sample.robust or not d:
         return symmetric_root(sensitivity[:d])
-    influence = [fit.at.row_slopes(each, len(sample)) for each in sensitivity.T]
-    return sandwich_root(np.array(influence), sample)
+    return sandwich_root(fit.influence(sensitivity), sample)
 
 
 def _sensitivity(fit: StepFit) -> Array:

@@ -60,6 +60,11 @@ class StepFit(Maximum):
             _pinned_maximum, self.problem, self.params, stopping, self.at.terms.precision
         )
 
+    def influence(self, sensitivity: Array) -> Array:
+        """Each row's weighted slope along these columns of the inverse information."""
+        n = len(self.problem.sample)
+        return np.reshape([self.at.row_slopes(each, n) for each in sensitivity.T], (-1, n))
+
     def solve(self, target: Array) -> Array:
         """The inverse information times a vector, with the jumps at zero held there."""
         moving = np.append(np.ones(len(self.coef), dtype=bool), self.jumps > 0)

@@ -83,6 +83,9 @@ class _BesideNpmle(CurveIntervals):
         below, above = np.minimum(free[0] - lower, 0.0), np.maximum(free[1] - upper, 0.0)
         return lower + self.share * below, upper + self.share * above
 
+    def groups(self, curves: Conditional, X: Array) -> Any:
+        return self.inner.groups(curves, X)
+
     @cached_property
     def _npmle(self) -> tuple[Curves, CurveIntervals, int]:
         feature = self._feature(self.sample.X)

@@ -71,6 +71,9 @@ class StepJoint:
             part.intervals(root, part.fit.problem.sample.informative()) for part in self.parts
         ]
 
+    def influence(self) -> list[tuple[Sample, Array]]:
+        return [(self.maximum.problem.sample, self.maximum.influence(self.sensitivity))]
+
     def pinned_maximum(self) -> PinnedMaximum:
         return self.maximum.pinned_maximum(self.parts[0].fitter.stopping)
 

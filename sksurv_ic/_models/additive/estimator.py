@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin, SieveResult
 from ..._baselines.strata_parameter import StratifiedEstimator
-from ..._core.mixins import SmoothCurvesMixin
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
 from ...exceptions import OutlierWarning, name_rows, warn
@@ -22,7 +21,7 @@ _NEARLY_BOUND = 0.25
 
 @dataclass(eq=False, repr=False)
 class AdditiveHazardsSurvival(
-    PiecesMixin, SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator
+    PiecesMixin, HazardIntervalMixin, StratifiedEstimator, RegressionEstimator
 ):
     """The model ``hazard(t | x) = baseline(t) + coef @ (x - reference)``.
 
@@ -52,6 +51,9 @@ class AdditiveHazardsSurvival(
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the search, the profile and the bootstrap. Results do not depend on it.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
@@ -142,17 +144,5 @@ class AdditiveHazardsSurvival(
                 OutlierWarning,
             )
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the hazard differences, with standard errors, intervals and p-values.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            A row per coefficient: coef, se, lower, upper, z and p_value.
-        """
-        return super().summary(level).drop(columns="exp_coef")
+    def _scale(self) -> str:
+        return "hazard difference"

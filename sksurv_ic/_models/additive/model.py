@@ -12,6 +12,7 @@ import numpy as np
 from ..._baselines.piecewise.baseline import Exposure, ExposureIncrements, exposures
 from ..._baselines.piecewise.pieces import Pieces
 from ..._core.effects import Effect
+from ..._core.intervals import DIFFERENCE_STEP
 from ..._core.loss import BEFORE, ETA, WITHIN, Derivatives
 from ..._core.model import Baseline, Increments
 from ..._core.sample import Sample
@@ -37,6 +38,9 @@ class AdditiveBaseline(Baseline):
     def _hazards(self, eta: Array | float) -> Array:
         """The hazard of a new row is cut at zero."""
         return self.unit * np.maximum(self.rates[None] + eta, 0.0)
+
+    def _inside(self) -> "AdditiveBaseline":
+        return self._replace(rates=self.rates + 5 * DIFFERENCE_STEP)
 
     def _prepare(self, block: Block) -> tuple[list[Exposure], Array]:
         spans = exposures(self.pieces, block)

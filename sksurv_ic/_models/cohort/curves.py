@@ -14,7 +14,7 @@ from ..._baselines.step.curves import SplineHazard
 from ..._core.bounds import wilson_bounds
 from ..._core.covariance import triangular_root
 from ..._core.curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves, row_slices
-from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
+from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, Moved
 from ..._core.sample import Sample, split_by, sum_by
 from ..._typing import Array
 from .covariate_sums import case_sums, cell_terms, covariate_sums
@@ -218,6 +218,17 @@ class IncidenceIntervals(CurveIntervals):
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         return np.array([-self._of_row(row, times).sum(axis=0) for row in X])
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        """Within a stretch, the jumps between two of the times move together."""
+        fitted, events, others = self.fitted, self.events, list(self.perturbed)
+        runs = self.stretch * (len(times) + 1) + np.searchsorted(np.sort(times), fitted.times)
+        for run in np.unique(runs[events > 0]):
+            own, stretch = runs == run, self.stretch == run // (len(times) + 1)
+            share = events[own].sum() / events[stretch].sum()
+            move = DIFFERENCE_STEP * (own - share * stretch) / np.sqrt(events[own].sum())
+            others.append(replace(fitted, jumps=fitted.jumps * np.exp(move)))
+        return Moved(fitted, others)  # type: ignore[arg-type]
 
     def incidence_bounds(
         self, X: Array, times: Array, level: float, band: bool

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from ..._core.bounds import widened
 from ..._core.coefficients import CoefficientEstimator
@@ -35,7 +34,8 @@ class SampledCohortSurvival(CoefficientEstimator):
     Frames may hold categories, which get a coefficient for each level but the first.
 
     Times are exact or right-censored, with or without entry times. Predictions for a row with NaN
-    average over the fitted distribution of the expensive covariates in its stratum.
+    average over the fitted distribution of the expensive covariates in its stratum. ``summary``
+    has a row per cause and feature.
 
     Parameters
     ----------
@@ -65,6 +65,9 @@ class SampledCohortSurvival(CoefficientEstimator):
         The number of resamples for ``variance="bootstrap"``.
     n_jobs : int, default=None
         Workers for the bootstrap.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     ties : {"auto", "breslow"}, default="auto"
         "auto" takes rounded times as the stretches that they stand for. "breslow" is the paper's
         form, which shrinks the coefficients if many events share a time.
@@ -191,7 +194,7 @@ class SampledCohortSurvival(CoefficientEstimator):
             centre[columns], spread[columns] = part.centre, part.spread
             matrices.append(np.eye(d)[:, columns] @ part.matrix)
         matrix, self._n_known = np.hstack(matrices), matrices[0].shape[1]
-        self._strata = self._fit_strata(sample, measured, (measured.X - centre) @ matrices[1])
+        self._donor_strata = self._fit_strata(sample, measured, (measured.X - centre) @ matrices[1])
         return Whitening(centre, matrix, np.count_nonzero(matrix, axis=1) == 0, spread)
 
     def _fit_strata(self, sample: Sample, measured: Sample, expensive: Array) -> Levels | Tree:
@@ -219,7 +222,7 @@ class SampledCohortSurvival(CoefficientEstimator):
     def _transform(self, X: Array) -> Array:
         Z = self._whitening.transform(np.nan_to_num(X))
         Z[~is_measured(X), self._n_known :] = np.nan
-        return np.column_stack([Z, self._strata(self._known(X))])
+        return np.column_stack([Z, self._donor_strata(self._known(X))])
 
     def _known(self, X: Array) -> Array:
         """The known columns, with the reference levels too, so that no level is special."""
@@ -357,21 +360,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         estimate = self._cohort.incidence(Z, times[None])
         return widened(estimate, bounds, correction.stretch(level, len(times) if band else 1))
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The coefficients by cause and feature, with standard errors, intervals and p-values.
-
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence level of the Wald intervals.
-
-        Returns
-        -------
-        table : DataFrame
-            Indexed by cause and feature, with the columns ``coef``, ``exp_coef``, ``se``,
-            ``lower``, ``upper``, ``z`` and ``p_value``.
-        """
-        check_is_fitted(self)
+    def _coefficients(self, level: float) -> pd.DataFrame:
         parts = zip(self.coef_, self.standard_errors_, strict=True)
         tables = [self._table(*part, level) for part in parts]
         return pd.concat(tables, keys=self.causes_, names=["cause"])

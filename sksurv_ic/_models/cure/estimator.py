@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.piecewise.sieve import PiecesMixin
-from ..._core.coefficients import CoefficientEstimator, coefficient_table
+from ..._core.coefficients import CoefficientEstimator
 from ..._core.inputs import check_choice, check_whole, read_columns, read_times
-from ..._core.mixins import SmoothCurvesMixin
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.sample import Sample
+from ..._core.summary import coefficient_table
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from ...exceptions import NoPlateauWarning, warn
@@ -20,7 +20,7 @@ from .fit import CureFitter, CureResult
 
 
 @dataclass(eq=False, repr=False)
-class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
+class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator):
     """A logistic model for who is susceptible, and proportional hazards for when.
 
     ``S(t | x) = 1 - pi + pi * S0(t) ** exp(coef @ (x - reference))``, where
@@ -29,7 +29,8 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     priors keep the incidence and the hazards finite.
 
     ``y`` may be doubly censored, or exact, left-, right- or interval-censored with or without
-    entry times. Predicted curves are the population's, in time since the origin.
+    entry times. Predicted curves are the population's, in time since the origin. ``summary``
+    has a row per part and feature.
 
     Parameters
     ----------
@@ -58,8 +59,13 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the search, the imputations and the variance. Results do not depend on it.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     selection : {"aic", "bic", "cv"}, default="aic"
         "cv" is the log-likelihood in 5-fold cross-validation, with clusters kept whole.
+    incidence_formula, latency_formula : str, optional
+        One part's own formula, in place of ``formula``. The default of both is every column.
 
     Attributes
     ----------
@@ -123,6 +129,8 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
     latency_features: Any = None
     _: KW_ONLY
     selection: str = "aic"
+    incidence_formula: str | None = None
+    latency_formula: str | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -131,12 +139,27 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         if self.method != "likelihood" and self.variance == "profile":
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 
+    def _formulas(self) -> dict[str, Any]:
+        given = vars(self._fitted)
+        own = {name: given[name] for name in ("latency_formula", "incidence_formula")}
+        if all(text is None for text in own.values()):
+            return super()._formulas()
+        if given["latency_features"] is not None or given["incidence_features"] is not None:
+            raise ValueError("Give each part's formula or each part's features, not both.")
+        shared = "." if given["formula"] is None else given["formula"]
+        return {name: shared if text is None else text for name, text in own.items()}
+
+    def _columns_of(self, part: str) -> Array:
+        if f"{part}_formula" in self._formulas():
+            return self._categories.parts[f"{part}_formula"]
+        name = f"{part}_features"
+        return np.sort(read_columns(self, getattr(self._fitted, name), name))
+
     def _whiten(self, sample: Sample) -> Whitening:
         """The latency's columns, one of zeros for the intercept, and the incidence's."""
         whole, matrices = Whitening.fit(sample.X, sample.weight), []
         redundant = np.zeros(sample.X.shape[1], dtype=bool)
-        for name in ("latency_features", "incidence_features"):
-            columns = np.sort(read_columns(self, getattr(self, name), name))
+        for columns in map(self._columns_of, ("latency", "incidence")):
             part = Whitening.fit(sample.X[:, columns], sample.weight)
             matrices.append(np.eye(len(redundant))[:, columns] @ part.matrix)
             redundant[columns] |= part.redundant
@@ -242,28 +265,17 @@ class MixtureCureSurvival(PiecesMixin, SmoothCurvesMixin, CoefficientEstimator):
         hazard = self._population.susceptible_hazard(Z, np.append(self.start_time_, times)[None])
         return np.exp(hazard[:, :1] - hazard[:, 1:])
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the coefficients, with standard errors, intervals and p-values.
+    def _scale(self) -> str:
+        return "log odds ratio of being susceptible (incidence) or log hazard ratio (latency)"
 
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence level.
-
-        Returns
-        -------
-        DataFrame
-            A row per part and feature: coef, exp_coef, se, lower, upper, z and p_value.
-        """
-        check_is_fitted(self)
+    def _coefficients(self, level: float) -> pd.DataFrame:
         timing = np.arange(self._whitening.matrix.shape[1]) < self._n_latency
         latency = self._table(self.coef_, self.standard_errors_, level, timing)
         coef, se = np.c_[[self.incidence_intercept_, self.incidence_intercept_standard_error_]]
         intercept = coefficient_table(["intercept"], coef, se, level, self._intercept_df)
         others = self._table(self.incidence_coef_, self.incidence_standard_errors_, level, ~timing)
         incidence = pd.concat([intercept, others])
-        chosen = self._fitted.incidence_features, self._fitted.latency_features
-        own, later = (np.sort(read_columns(self, features)) for features in chosen)
+        own, later = map(self._columns_of, ("incidence", "latency"))
         parts = {"incidence": incidence.iloc[[0, *1 + own]], "latency": latency.iloc[later]}
         table, tables = pd.concat(parts, names=["part"]), {"incidence": others, "latency": latency}
         table.attrs["profile"] = [

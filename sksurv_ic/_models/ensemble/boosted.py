@@ -71,6 +71,9 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         Stop once this many trees have not raised that score.
     n_jobs : int, default=None
         Threads for the trees. Results do not depend on it.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
 
     Attributes
     ----------
@@ -126,6 +129,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     validation_fraction: float = 0.2
     n_iter_no_change: int = 30
     n_jobs: int | None = None
+    formula: str | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -165,7 +169,9 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
 
         gains = sum((stage.gains for stage in self._stages), np.zeros(sample.X.shape[1]))
         total_gain = gains.sum() or 1.0
-        self.feature_importances_ = np.bincount(self._categories.source, gains) / total_gain
+        self.feature_importances_ = (
+            self._categories.by_input(np.bincount(self._categories.source, gains)) / total_gain
+        )
         self.degree_ = result.curves.baseline.degree
         self._report_maximum(result, sample)
         self.log_likelihood_ += (unit - 1) * result.fit.log_likelihood

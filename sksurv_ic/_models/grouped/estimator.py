@@ -13,6 +13,7 @@ from ..._core.coefficients import CoefficientEstimator
 from ..._core.inputs import check_choice, read_columns, read_times
 from ..._core.leverage import Correction
 from ..._core.sample import Sample
+from ..._core.summary import SCALES
 from ..._typing import Array
 from ...exceptions import first_few
 from ...target.columns import to_labels
@@ -34,7 +35,8 @@ class GroupedTimeSurvival(CoefficientEstimator):
 
     If ``y`` has a ``cluster``, each is a main unit with a normal effect. Predicted curves are then
     those of a new unit, with a constant hazard within each interval, and ``wald_test`` is an F
-    test, ``(statistic, df, unit_df, p_value)``.
+    test, ``(statistic, df, unit_df, p_value)``. The intervals and p-values in ``summary`` then come
+    from its further columns ``adjusted_se`` and ``df``, by Student's t.
 
     Parameters
     ----------
@@ -60,6 +62,9 @@ class GroupedTimeSurvival(CoefficientEstimator):
         The number of resamples.
     n_jobs : int, default=None
         Workers for the bootstrap.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
 
     Attributes
     ----------
@@ -243,23 +248,13 @@ class GroupedTimeSurvival(CoefficientEstimator):
             return super()._wald(contrast, deviation)
         return self._split_plot.test(contrast @ self._whitening.matrix * self._unit, deviation)
 
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the coefficients, with intervals and p-values that allow for few units.
+    def _scale(self) -> str:
+        return {"cloglog": SCALES["ph"], "logit": SCALES["po"]}.get(
+            self._fitted.link, "hazard difference"
+        )
 
-        Parameters
-        ----------
-        level : float, default=0.95
-            The confidence level of the intervals.
-
-        Returns
-        -------
-        DataFrame
-            By feature: ``coef``, ``exp_coef`` (except under "log"), ``se``, ``lower``, ``upper``,
-            ``z`` and ``p_value``. With units, the last four come from the further columns
-            ``adjusted_se`` and ``df``, by Student's t.
-        """
-        table = super().summary(level)
-        table = table.drop(columns="exp_coef") if self._fitted.link == "log" else table
+    def _coefficients(self, level: float) -> pd.DataFrame:
+        table = super()._coefficients(level)
         if not len(self._labels):
             return table
         matrix, plot = self._unit * self._whitening.matrix, self._split_plot

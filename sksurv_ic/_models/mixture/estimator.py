@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._core.curves import Conditional, Curves
 from ..._core.inputs import check_choice, check_level, check_whole
-from ..._core.iterative import IntervalEstimator
-from ..._core.mixins import NoFeaturesMixin, SmoothCurvesMixin
+from ..._core.interval_estimator import HazardIntervalMixin, IntervalEstimator
+from ..._core.mixins import NoFeaturesMixin
 from ..._core.recording import read_sample
 from ..._core.sample import Sample
 from ..._typing import Array
@@ -35,7 +35,7 @@ _FEWEST_EFFECTIVE_DRAWS = 400
 
 
 @dataclass(eq=False, repr=False)
-class GeneralizedExponentialMixture(NoFeaturesMixin, SmoothCurvesMixin, IntervalEstimator):
+class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, IntervalEstimator):
     """A Bayesian mixture of generalized exponential distributions. It ignores ``X``.
 
     The distribution function is ``F(t) = sum_c weight_c * (1 - exp(-rate_c * t)) ** shape_c``.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import digamma, logsumexp
 
 from ..._core.curves import Conditional, Curves, row_slices
-from ..._core.intervals import CurveIntervals
+from ..._core.intervals import CurveIntervals, Moved
 from ..._core.loss import log1mexp
 from ..._core.sample import Sample, split_by
 from ..._core.terms import likelihood_terms
@@ -18,6 +18,8 @@ from ..._typing import Array
 _PANEL, _NODES = 0.25, 5
 # Work arrays of this size stay in the processor's cache.
 _CELLS_AT_ONCE = 2**16
+# So many draws give a standard error to about 5%.
+_MOVED_DRAWS = 200
 
 
 class Components(NamedTuple):
@@ -152,6 +154,11 @@ class CredibleIntervals(CurveIntervals):
         survival = (weights * np.exp(log_probability(shapes, rates, ends))).sum(axis=1)
         conditional = survival[:, 1:] / np.maximum(survival[:, :1], 1e-300)
         return conditional.T - curves.survival(X[:1], times[None])[..., None]
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        picks = np.linspace(0, len(self.draws.weights) - 1, _MOVED_DRAWS).astype(int)
+        others = [MixtureCurves(Components(*(each[[k]] for each in self.draws))) for k in picks]
+        return Moved(curves.curves, others, np.sqrt(_MOVED_DRAWS))
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool

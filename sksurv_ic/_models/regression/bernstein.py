@@ -68,6 +68,9 @@ class BernsteinSurvival(PenalisedEstimator):
         Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
     n_jobs : int, optional
         Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.

@@ -9,7 +9,7 @@ import numpy as np
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.effects import EFFECTS, Effect
 from ..._core.fit import Problem
-from ..._core.mixins import SmoothCurvesMixin
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.model import Baseline, Model
 from ..._core.penalties import WEAK_COEF_PRIOR
 from ..._core.regression import RegressionEstimator
@@ -49,7 +49,7 @@ class BaselineFitter:
 
 
 @dataclass(eq=False, repr=False)
-class BaselineRegression(SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator):
+class BaselineRegression(HazardIntervalMixin, StratifiedEstimator, RegressionEstimator):
     """Proportional hazards or odds on any :class:`Baseline`. A subclass says where that starts.
 
     Parameters
@@ -69,6 +69,9 @@ class BaselineRegression(SmoothCurvesMixin, StratifiedEstimator, RegressionEstim
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile and the bootstrap.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
 

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.smooth.families import Family, Gamma, LogLogistic, LogNormal, Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
@@ -11,6 +13,7 @@ from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice
 from ..._core.result import ModelResult
 from ..._core.sample import Sample
+from ..._typing import Array
 from ...target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
 from .penalised import PenalisedEstimator
 
@@ -56,6 +59,9 @@ class ParametricSurvival(PenalisedEstimator):
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile and the bootstrap.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
@@ -122,24 +128,59 @@ class ParametricSurvival(PenalisedEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("distribution", self._distribution(), _FAMILIES)
-
-    def _distribution(self) -> str:
-        """Papers write "Weibull" and "log-normal"."""
-        return str(self.distribution).lower().replace("-", "").replace("_", "")
+        check_choice("distribution", _spelt(self.distribution), _FAMILIES)
 
     def _plain_fitter(self, sample: Sample) -> ParametricFitter:
-        name = self._distribution()
+        name = _spelt(self.distribution)
         held = frozenset(["log_slope"] * (name == "exponential"))
         return ParametricFitter(EFFECTS[self.model], _FAMILIES[name], self._stopping, held)
 
     def _report(self, result: ModelResult, sample: Sample) -> None:
-        baseline = result.curves.baseline
+        self.baseline_params_ = self._named(result.curves.baseline)
+        self._report_criteria(result.n_parameters, sample)
+
+    def _named(self, baseline: Any) -> dict[str, float]:
         log_scale, shape = baseline.origin + baseline.location / baseline.slope, baseline.slope
         scale = float(np.exp(np.clip(log_scale, -700, 700)))
-        self.baseline_params_ = {
+        return {
             "exponential": {"rate": 1 / scale},
             "lognormal": {"meanlog": float(log_scale), "sdlog": 1 / shape},
             "gamma": {"shape": shape**2, "scale": scale / shape**2},
-        }.get(self._distribution(), {"shape": shape, "scale": scale})
-        self._report_criteria(result.n_parameters, sample)
+        }.get(_spelt(self._fitted.distribution), {"shape": shape, "scale": scale})
+
+    def baseline_summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate ``baseline_params_`` with intervals, which are Wald's on the log scale.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``lower`` and ``upper`` by parameter, and under strata by stratum too.
+        """
+        check_is_fitted(self)
+        intervals, tables = self._intervals_at(level), []
+        strata = np.array(list(intervals.parts)) if self._strata else None
+        rows = np.tile(self.reference_, (1 if strata is None else len(strata), 1)), strata
+        critical = self._critical_values(rows, level)
+        for row, own, curves, _ in intervals.groups(self._curves, self._as_curves_take(*rows)):
+            estimate = pd.Series(self._named(curves.curves.baseline)).rename_axis("parameter")
+            errors = own.moved(curves, np.zeros(0)).errors(curves, self._as_row)[1][0]
+            logs, values = estimate.index != "meanlog", estimate.to_numpy()
+            moves = np.outer([-1, 1], critical[row] * errors / np.where(logs, estimate, 1.0))
+            lower, upper = np.where(logs, np.exp(np.minimum(moves, 300)) * values, moves + values)
+            tables.append(pd.DataFrame({"estimate": estimate, "lower": lower, "upper": upper}))
+        if strata is None:
+            return tables[0]
+        return pd.concat(tables, keys=self._strata.labels[np.sort(strata)])
+
+    def _as_row(self, curves: Any) -> Array:
+        return np.array([[*self._named(curves.curves.baseline).values()]])
+
+
+def _spelt(distribution: Any) -> str:
+    """Papers write "Weibull" and "log-normal"."""
+    return str(distribution).lower().replace("-", "").replace("_", "")

@@ -13,7 +13,7 @@ from ..._baselines.smooth.parametric import ParametricFitter
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.estimator import MAX_WIDE_FEATURES
 from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
-from ..._core.mixins import SmoothCurvesMixin
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.penalties import ElasticNet
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter, Result
@@ -37,7 +37,7 @@ class PenaltyPath(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class PenalisedEstimator(SmoothCurvesMixin, StratifiedEstimator, RegressionEstimator):
+class PenalisedEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEstimator):
     """A subclass gives its fitter without the penalty."""
 
     _: KW_ONLY

@@ -44,6 +44,9 @@ class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEs
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
         Workers for the profile, the bootstrap and the intervals.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.

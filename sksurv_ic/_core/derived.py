@@ -1,0 +1,95 @@
+"""What follows from any estimator's curves: restricted means and residuals."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import Array
+from .functionals import RestrictedMean
+from .inputs import check_choice, check_number, count_rows
+from .residuals import KINDS, Hazards
+from .strata import parts_of
+
+# The fitted attributes that hold times at which a curve can drop or bend sharply.
+_KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
+
+
+class DerivedMixin:
+    """For `SurvivalEstimator`."""
+
+    def predict_restricted_mean(self: Any, X: Any, horizon: float) -> Array:
+        """Predict the mean event time, capped at a horizon: the area under the survival curve.
+
+        It counts from time 0, for those who reach ``start_time_``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        horizon : float
+            In the unit of ``y``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The means.
+        """
+        Z = self._read_new(X)
+        return self._restricted_means(horizon)[0](self._curves, Z)[:, 0]
+
+    def _restricted_means(self: Any, horizon: float) -> tuple[RestrictedMean, RestrictedMean]:
+        """For the estimate, and for its error."""
+        check_number("horizon", horizon, 0, np.inf, "()")
+        own = [getattr(self, name, []) for name in _KINKS]
+        own = [
+            part for each in own for part in (each.values() if isinstance(each, dict) else [each])
+        ]
+        if self._strata:
+            own.append(self.strata_[["start_time", "cutoff"]])
+        if self._has_steps and not hasattr(self, "support_"):
+            own.append(self.unique_times_)
+        kinks, seen = np.hstack([np.ravel(each) for each in own]), self.unique_times_
+        exact = RestrictedMean.up_to(horizon, seen, kinks, self._has_steps)
+        return exact, RestrictedMean.roughly(horizon, seen)
+
+    def residuals(self: Any, X: Any, y: Any, kind: str = "martingale") -> Array:
+        """Compute a residual for each row, allowing for its censoring and truncation.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        kind : {"martingale", "deviance", "cox_snell", "dfbeta"}, default="martingale"
+            The first is observed minus expected events, so positive is earlier than predicted,
+            and the second is more symmetric. "cox_snell" is the expected events: the cumulative
+            hazard at the time, or its mean over the interval. These are for one subject of the
+            row. "dfbeta" refits these data, and is about what the whole row adds to ``coef_``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_coefficients) for "dfbeta"
+            They are 0 for a row that says nothing.
+        """
+        check_is_fitted(self)
+        check_choice("kind", kind, KINDS)
+        if kind == "dfbeta":
+            return self._dfbeta(X, y)
+        sample, values = (
+            self._transformed(self._read_sample(X, y, None, False)),
+            np.zeros(count_rows(y)),
+        )
+        if sample.windows is not None:
+            raise ValueError(
+                "Residuals need each subject's origin, so y must not be doubly censored."
+            )
+        for curves, rows in parts_of(self._curves, sample):
+            hazards = Hazards.of(curves.curves, rows)
+            own = hazards.deviance() if kind == "deviance" else hazards.martingale()
+            values[rows.row] = rows.event - own if kind == "cox_snell" else own
+        return values
+
+    def _dfbeta(self, X: Any, y: Any) -> Array:
+        raise ValueError(f"{type(self).__name__} has no dfbeta residuals.")

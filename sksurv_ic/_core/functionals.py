@@ -1,0 +1,162 @@
+"""Restricted means, quantiles and hazards, and their bounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri, roots_legendre
+
+from .._typing import Array
+from .bounds import wilson_bounds
+from .curves import Conditional, row_slices
+from .intervals import CurveIntervals, spread_places
+
+# Gauss's rule with so many nodes on so many panels is good to about 1e-6 of a smooth curve's mean.
+_NODES, _PANELS = 4, 10
+# An error needs only two digits, and the midpoints of so many panels.
+_ROUGH_PANELS = 24
+# Bounds are inverted on so many training times, and on as many doublings past either end.
+_GRID_TIMES, _DOUBLINGS = 32, 2.0 ** np.array([1 / 8, 1 / 2, 1, 2, 4, 8, 16])
+# Up to so many times, a step curve's bounds are found on either side of each.
+_MOST_STEPS = 50
+# A hazard's upper bound is at most this many times as far from it as Wald's.
+_MOST_SKEW = 5.0
+
+
+@dataclass(frozen=True)
+class RestrictedMean:
+    """The area under a curve up to a horizon, as the sum of its values at `times`, weighted."""
+
+    times: Array
+    weights: Array
+
+    @classmethod
+    def between(cls, edges: Array, n_nodes: int) -> Self:
+        nodes, weights = roots_legendre(n_nodes)
+        halves = np.diff(edges)[:, None] / 2
+        return cls((edges[:-1, None] + halves * (nodes + 1)).ravel(), (halves * weights).ravel())
+
+    @classmethod
+    def up_to(cls, horizon: float, seen: Array, kinks: Array, steps: bool) -> Self:
+        """For a curve that was `seen` at some times, and is smooth or flat between its `kinks`."""
+        edges = seen[:0] if steps else _panels(horizon, seen, _PANELS)
+        edges = np.union1d(edges, [0.0, *kinks[kinks < horizon], horizon])
+        return cls.between(edges, 1 if steps else _NODES)
+
+    @classmethod
+    def roughly(cls, horizon: float, seen: Array) -> Self:
+        return cls.between(_panels(horizon, seen, _ROUGH_PANELS // 2), 2)
+
+    def __call__(self, curves: Conditional, X: Array) -> Array:
+        """As a column."""
+        runs = row_slices(len(X), len(self.times))
+        return np.hstack(
+            [[], *(curves.survival(X[r], self.times[None]) @ self.weights for r in runs)]
+        )[:, None]
+
+
+def _panels(horizon: float, seen: Array, size: int) -> Array:
+    """Edges that follow the training times, with no long stretch between or after them."""
+    inside = seen[seen < horizon]
+    edges = np.union1d(inside[spread_places(len(inside), size - 2)], np.linspace(0, horizon, 4))
+    return np.union1d(edges, np.minimum(seen[-1] * _DOUBLINGS[1:], horizon))
+
+
+def mean_bounds(
+    intervals: CurveIntervals,
+    curves: Conditional,
+    X: Array,
+    exact: RestrictedMean,
+    rough: RestrictedMean,
+    level: float,
+) -> tuple[Array, Array]:
+    """As shares of the horizon. They add the area that the visits leave open."""
+    horizon, bounds = exact.weights.sum(), np.empty((2, len(X), 1))
+    for rows, own, part, Z in intervals.groups(curves, X):
+        moved, estimate = own.moved(part, rough.times), exact(part, Z) / horizon
+        centre = estimate if moved.fitted is part.curves else exact(moved.given(part), Z) / horizon
+        errors = moved.errors(part, lambda each, Z=Z: rough(each, Z) / horizon)[1]
+        lower, upper = wilson_bounds(
+            np.minimum(centre, 1.0), errors[..., None], rough.times, level, False
+        )
+        least, most = own.open_areas(part, Z, horizon, exact)
+        bounds[:, rows] = (
+            np.minimum(lower, estimate) - least / horizon,
+            np.maximum(upper, estimate) + most / horizon,
+        )
+    return np.clip(bounds[0], 0.0, 1.0), np.clip(bounds[1], 0.0, 1.0)
+
+
+def hazard_bounds(
+    intervals: CurveIntervals, curves: Conditional, X: Array, times: Array, critical: Array
+) -> tuple[Array, Array]:
+    """On the log scale, at each row's critical value. Outside the visits nothing is known."""
+    bounds = np.empty((2, len(X), len(times)))
+    for rows, own, part, Z in intervals.groups(curves, X):
+        moved = own.moved(part, times)
+
+        def hazard(each: Conditional, Z: Array = Z) -> Array:
+            return each.hazard(Z, times[None])
+
+        centre, estimate = hazard(moved.given(part)), hazard(part)
+        margin = critical[rows, None] * moved.errors(part, hazard)[1]
+        with np.errstate(all="ignore"):
+            factor = np.exp(np.where(margin == 0, 0.0, margin / centre))
+            lower, upper = centre / factor, np.fmin(centre * factor, centre + _MOST_SKEW * margin)
+        unknown = np.isnan(margin) | own.unseen(times) & part.holds(times)
+        bounds[0, rows] = np.where(unknown, 0.0, np.minimum(lower, estimate))
+        bounds[1, rows] = np.where(unknown, np.inf, np.maximum(upper, estimate))
+    return bounds[0], bounds[1]
+
+
+def quantile_bounds(
+    bounds_at: Callable[[Array], tuple[Array, Array]],
+    seen: Array,
+    start: float,
+    steps: bool,
+    shares: Array,
+) -> tuple[Array, Array]:
+    """Where the curves' own bounds first reach these shares (Brookmeyer and Crowley); else inf.
+
+    Between the times of a grid, they are straight lines in log time and log cumulative hazard.
+    """
+    seen = seen[seen > start]
+    grid = seen[spread_places(len(seen), _MOST_STEPS if steps else _GRID_TIMES)]
+    ends = grid if steps else grid[[0, -1]]
+    span = np.linspace(grid[0], grid[-1], 12)
+    before = start + (grid[0] - start) / _DOUBLINGS
+    grid = np.unique(
+        [
+            *grid,
+            *ends * (1 - 1e-12),
+            *ends * (1 + 1e-12),
+            *span[: 12 * (not steps)],
+            *before,
+            *grid[-1] * _DOUBLINGS,
+        ]
+    )
+    log_time, found = np.log(grid), []
+    with np.errstate(divide="ignore"):
+        targets = np.log(-np.log1p(-shares) * (1 - 1e-10))
+        for bound in bounds_at(grid):
+            levels = np.clip(np.log(-np.log(np.minimum(bound, 1.0))), -40, 7)
+            found.append(np.column_stack([_crossing(log_time, levels, t, start) for t in targets]))
+    return found[0], found[1]
+
+
+def _crossing(log_time: Array, levels: Array, target: float, start: float) -> Array:
+    reached, rows = levels >= target, np.arange(len(levels))
+    after = np.maximum(reached.argmax(axis=1), 1)
+    low, high = levels[rows, after - 1], levels[rows, after]
+    share = (
+        np.clip((target - low) / np.maximum(high - low, 1e-300), 0.0, 1.0)
+        if np.isfinite(target)
+        else 0.0
+    )
+    times = np.exp(log_time[after - 1] + share * np.diff(log_time)[after - 1])
+    return np.where(reached[:, 0], start, np.where(reached.any(axis=1), times, np.inf))
+
+
+def normal_critical(level: float) -> float:
+    return float(ndtri((1 + level) / 2))

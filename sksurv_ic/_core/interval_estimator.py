@@ -1,0 +1,196 @@
+"""The base of the estimators that give intervals."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._typing import Array
+from ..target.round_off import snap
+from .bounds import widened
+from .functionals import hazard_bounds, mean_bounds, normal_critical, quantile_bounds
+from .inputs import (
+    check_choice,
+    check_level,
+    read_shares,
+)
+from .iterative import IterativeEstimator
+from .leverage import Correction, Leverage
+from .mixins import SmoothCurvesMixin
+from .result import Fitter
+from .sample import Sample
+
+
+@dataclass(eq=False, repr=False)
+class IntervalEstimator(IterativeEstimator):
+    """The base of the models that give intervals. A subclass sets `_intervals` when it fits."""
+
+    _: KW_ONLY
+    variance: str | None = "auto"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
+
+    def _read_design(self, sample: Sample) -> None:
+        """Allow for the clusters and the sampling weights."""
+        if sample.robust and self.variance is not None:
+            sample.require_several_clusters()
+            self._leverage = Leverage.of(sample)
+
+    def _curve_correction(self, X: Array, stratum: Array | None) -> Correction | None:
+        return self._leverage and self._leverage.of_curves(X, stratum)
+
+    def _stratified(self, fitter: Fitter) -> Fitter:
+        return fitter
+
+    def _report_baselines(self, result: Any, sample: Sample) -> None:
+        self._report(result, sample)
+
+    def _report(self, result: Any, sample: Sample) -> None:
+        """Set the results that are particular to the model."""
+
+    def _check_inference(self) -> None:
+        """Refuse tests and intervals, if the settings make them invalid."""
+
+    def _report_criteria(self, n_parameters: float, sample: Sample, maximum: Any = None) -> None:
+        """`maximum` is the highest log-likelihood, if that is not `log_likelihood_`."""
+        deviance = -2 * (self.log_likelihood_ if maximum is None else maximum)
+        self.aic_ = float(2 * n_parameters + deviance)
+        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters + deviance)
+
+    def _report_path(self, path: pd.DataFrame) -> None:
+        factors, offset = {"log_likelihood": 1, "aic": -2, "bic": -2}, self._log_likelihood_offset
+        self.selection_path_ = path.assign(**{k: path[k] + v * offset for k, v in factors.items()})
+
+    def predict_survival_interval(
+        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
+    ) -> tuple[Array, Array]:
+        """Compute confidence bounds on the survival curves.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+        level : float, default=0.95
+            The confidence level.
+        band : bool, default=False
+            Make the bounds hold at all of a row's ``times`` together, not at each alone.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_times)
+            The bounds.
+        """
+        return self._survival_bounds(self._read_rows(X), level, band, self._read_times(times))
+
+    def predict_quantile_interval(
+        self, X: Any, q: Any = 0.5, *, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """Compute confidence bounds on quantiles: the times at which the curve's bounds reach them.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        q : float or array-like of shape (n_shares,), default=0.5
+            The share that has had the event, from 0 to 1.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_shares)
+            The bounds; inf where the curve's bound never gets so far.
+        """
+        rows, shares, times = self._read_rows(X), read_shares(q), self.unique_times_
+        bounds_at = partial(self._survival_bounds, rows, level, False)
+        found = quantile_bounds(bounds_at, times, self.start_time_, self._has_steps, shares.ravel())
+        lower, upper = snap(np.array(found), times).reshape(2, -1, *shares.shape)
+        estimate = self.predict_quantile(X, q)
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+
+    def predict_restricted_mean_interval(
+        self, X: Any, horizon: float, *, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """Compute confidence bounds on :meth:`predict_restricted_mean`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        horizon : float
+            In the unit of ``y``.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,)
+            The bounds.
+        """
+        rows, intervals = self._read_rows(X), self._intervals_at(level)
+        Z, (exact, rough) = self._as_curves_take(*rows), self._restricted_means(horizon)
+        bounds = mean_bounds(intervals, self._curves, Z, exact, rough, level)
+        if correction := self._curve_correction(*rows):
+            estimate = np.minimum(exact(self._curves, Z) / horizon, 1.0)
+            bounds = widened(estimate, bounds, correction.stretch(level, 1))
+        lower, upper = np.maximum(
+            horizon * np.array(bounds)[..., 0], min(self.start_time_, horizon)
+        )
+        return lower, upper
+
+    def _survival_bounds(self, rows: Any, level: float, band: bool, times: Array) -> Any:
+        Z, intervals = self._as_curves_take(*rows), self._intervals_at(level)
+        if not times.size:
+            return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
+        bounds = intervals.bounds(self._curves, Z, times, level, band)
+        if (correction := self._curve_correction(*rows)) is None:
+            return bounds
+        estimate = self._curves.survival(Z, times[None])
+        return widened(estimate, bounds, correction.stretch(level, len(times) if band else 1))
+
+    def _critical_values(self, rows: Any, level: float) -> Array:
+        """For each row's standard errors, with the correction for few clusters."""
+        correction = self._curve_correction(*rows)
+        return normal_critical(level) * (
+            correction.stretch(level, 1) if correction else np.ones(len(rows[0]))
+        )
+
+    def _intervals_at(self, level: float) -> Any:
+        check_level(level)
+        self._check_inference()
+        if self._intervals is None:
+            raise ValueError("Intervals need a variance, but the model was fitted with None.")
+        return self._intervals
+
+
+class HazardIntervalMixin(SmoothCurvesMixin):
+    """For an `IntervalEstimator` with a hazard."""
+
+    def predict_hazard_interval(
+        self: Any, X: Any, times: Any, *, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """Compute pointwise confidence bounds on the hazard.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_times)
+            The bounds. Outside the visits they are 0 and inf, unless the model is parametric.
+        """
+        rows, intervals = self._read_rows(X), self._intervals_at(level)
+        Z, times = self._as_curves_take(*rows), self._read_times(times)
+        return hazard_bounds(intervals, self._curves, Z, times, self._critical_values(rows, level))
