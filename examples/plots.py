@@ -1,4 +1,4 @@
-"""Every display, on the shipped data."""
+"""Displays of curves, coefficients, selection and calibration, on the shipped data."""
 
 import matplotlib.pyplot as plt
 import pandas as pd

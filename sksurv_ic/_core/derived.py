@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from .functionals import RestrictedMean
-from .inputs import check_choice, check_number, count_rows
+from .inputs import check_choice, check_number, count_rows, read_times
 from .residuals import KINDS, Hazards
 from .strata import parts_of
 
@@ -18,7 +18,7 @@ _KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
 class DerivedMixin:
     """For `SurvivalEstimator`."""
 
-    def predict_restricted_mean(self: Any, X: Any, horizon: float) -> Array:
+    def predict_restricted_mean(self: Any, X: Any, horizon: Any) -> Array:
         """Predict the mean event time, capped at a horizon: the area under the survival curve.
 
         It counts from time 0, for those who reach ``start_time_``.
@@ -27,16 +27,17 @@ class DerivedMixin:
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float
+        horizon : float or array-like of shape (n_horizons,)
             In the unit of ``y``.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_horizons)
             The means.
         """
         Z = self._read_new(X)
-        return self._restricted_means(horizon)[0](self._curves, Z)[:, 0]
+        means = [self._restricted_means(each)[0](self._curves, Z) for each in read_times(horizon)]
+        return np.hstack([Z[:, :0], *means]).reshape(len(Z), *np.shape(horizon))
 
     def _restricted_means(self: Any, horizon: float) -> tuple[RestrictedMean, RestrictedMean]:
         """For the estimate, and for its error."""

@@ -141,7 +141,8 @@ def quantile_bounds(
         targets = np.log(-np.log1p(-shares) * (1 - 1e-10))
         for bound in bounds_at(grid):
             levels = np.clip(np.log(-np.log(np.minimum(bound, 1.0))), -40, 7)
-            found.append(np.column_stack([_crossing(log_time, levels, t, start) for t in targets]))
+            times = [_crossing(log_time, levels, target, start) for target in targets]
+            found.append(np.reshape(times, (len(targets), len(levels))).T)
     return found[0], found[1]
 
 

@@ -15,6 +15,7 @@ from .inputs import (
     check_choice,
     check_level,
     read_shares,
+    read_times,
 )
 from .iterative import IterativeEstimator
 from .leverage import Correction, Leverage
@@ -110,12 +111,12 @@ class IntervalEstimator(IterativeEstimator):
         rows, shares, times = self._read_rows(X), read_shares(q), self.unique_times_
         bounds_at = partial(self._survival_bounds, rows, level, False)
         found = quantile_bounds(bounds_at, times, self.start_time_, self._has_steps, shares.ravel())
-        lower, upper = snap(np.array(found), times).reshape(2, -1, *shares.shape)
+        lower, upper = snap(np.array(found), times).reshape(2, len(rows[0]), *shares.shape)
         estimate = self.predict_quantile(X, q)
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     def predict_restricted_mean_interval(
-        self, X: Any, horizon: float, *, level: float = 0.95
+        self, X: Any, horizon: Any, *, level: float = 0.95
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on :meth:`predict_restricted_mean`.
 
@@ -123,26 +124,30 @@ class IntervalEstimator(IterativeEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float
+        horizon : float or array-like of shape (n_horizons,)
             In the unit of ``y``.
         level : float, default=0.95
             The confidence level.
 
         Returns
         -------
-        lower, upper : ndarray of shape (n_samples,)
+        lower, upper : ndarray of shape (n_samples,) or (n_samples, n_horizons)
             The bounds.
         """
-        rows, intervals = self._read_rows(X), self._intervals_at(level)
+        rows = self._read_rows(X)
+        bounds = [self._mean_bounds(rows, each, level) for each in read_times(horizon)]
+        joined = np.dstack([np.zeros((2, len(rows[0]), 0)), *bounds])
+        lower, upper = joined.reshape(2, len(rows[0]), *np.shape(horizon))
+        return lower, upper
+
+    def _mean_bounds(self, rows: Any, horizon: float, level: float) -> Array:
+        intervals = self._intervals_at(level)
         Z, (exact, rough) = self._as_curves_take(*rows), self._restricted_means(horizon)
         bounds = mean_bounds(intervals, self._curves, Z, exact, rough, level)
         if correction := self._curve_correction(*rows):
             estimate = np.minimum(exact(self._curves, Z) / horizon, 1.0)
             bounds = widened(estimate, bounds, correction.stretch(level, 1))
-        lower, upper = np.maximum(
-            horizon * np.array(bounds)[..., 0], min(self.start_time_, horizon)
-        )
-        return lower, upper
+        return np.maximum(horizon * np.array(bounds), min(self.start_time_, horizon))
 
     def _survival_bounds(self, rows: Any, level: float, band: bool, times: Array) -> Any:
         Z, intervals = self._as_curves_take(*rows), self._intervals_at(level)

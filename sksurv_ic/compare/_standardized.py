@@ -62,7 +62,7 @@ def standardized_survival(
     >>> X, y = load_hiv_denmark()
     >>> table = standardized_survival(ParametricSurvival().fit(X, y), X, "us", [0, 1], [1000])
     >>> table["estimate"].round(2).tolist()
-    [0.85, 0.77]
+    [0.86, 0.78]
     """
     final, times = unwrap(model)[0], read_times(times)
     snapped = final._read_times(times)

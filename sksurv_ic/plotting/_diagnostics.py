@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import _safe_indexing
 
 from .._core.categories import columns_of
 from .._core.inputs import check_choice, count_rows
@@ -158,14 +157,15 @@ class FitDisplay(TimeDisplay):
         """
         model, X = unwrap_with("unique_times_", "curves", estimator, X)
         y, drawn = read_target(y, TRUNCATED_FIELDS), []
-        if X is not None and count_rows(X) != len(y):
+        X = np.zeros((len(y), 0)) if X is None else X if hasattr(X, "shape") else np.array(X)
+        if count_rows(X) != len(y):
             raise ValueError(f"X has {count_rows(X)} rows but y has {len(y)}.")
         count, sampling = counts_and_weights(y, None)
         for name, rows in read_groups(groups, len(y)).items():
             seen = Turnbull(variance=None).fit(None, y[rows])
             some = rows[:: 1 + len(rows) // _MOST_ROWS]
             times = drawn_times(seen, None, steps=False)
-            own = np.zeros((len(some), 0)) if X is None else _safe_indexing(X, some)
+            own = X.iloc[some] if hasattr(X, "iloc") else X[some]
             curves = model.predict_survival_function(own, times=np.append(times, seen.cutoff_))
             mean = (count if sampling is None else count * sampling)[some] @ curves
             mean = mean[:-1] - mean[-1] * (seen.cutoff_ < np.inf)

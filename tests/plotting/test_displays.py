@@ -111,3 +111,35 @@ plotting.TurnbullDisplay.from_target(IntervalSurv.from_arrays([0], [1]))
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert run.stderr.splitlines()[-1].startswith("ImportError: Plots need matplotlib")
+
+
+def test_risks_with_the_numbers_at_risk():
+    y = IntervalSurv.from_arrays(
+        [1, 2, 3, 2], [2, 2, None, 4], entry=[0, 0, 0, 1.5], count=[1, 2, 3, 4]
+    )
+    model = fit(BernsteinSurvival())
+    display = plotting.SurvivalCurveDisplay.from_estimator(model, X[:1], times=[1, 2], risk=True)
+    assert_allclose(display.lines_[0].get_ydata(), 1 - display.survival[0])
+    table = display.add_at_risk(y, list("aabb"), times=[1, 2, 3]).at_risk_
+    assert table.to_numpy().tolist() == [[3, 2, 0], [3, 7, 3]]
+
+
+def test_a_forest_plot_shows_ratios_and_names_as_they_are():
+    model = fit(BernsteinSurvival("ph"), pd.DataFrame(X, columns=[r"$\nonsense{$", "_b"]))
+    display = plotting.CoefficientDisplay.from_estimator(model, ratio=True)
+    display.figure_.canvas.draw()  # math text would fail here
+    assert_allclose(display.points_.get_xdata(), np.exp(model.coef_))
+    assert (display.ax_.get_xscale(), display.ax_.get_xlabel()) == ("log", "Hazard ratio")
+    with pytest.raises(ValueError, match="no ratios"):
+        plotting.CoefficientDisplay.from_estimator(fit(AdditiveHazardsSurvival()), ratio=True)
+
+
+def test_residuals_and_fitted_curves():
+    model, groups = fit(BernsteinSurvival()), np.where(X[:, 0] > 0, "_high", "$low^$")
+    points = plotting.ResidualDisplay.from_estimator(model, X, y, feature=1).points_
+    assert_allclose(points.get_xydata().T, [X[:, 1], model.residuals(X, y)])
+    display = plotting.FitDisplay.from_estimator(model, X, y, groups)
+    display.figure_.canvas.draw()
+    times, mean = display.lines_[1].get_data()
+    assert_allclose(mean, model.predict_survival_function(X[X[:, 0] > 0], times=times).mean(axis=0))
+    assert len(display.ax_.get_legend().get_texts()) == 3
