@@ -1,4 +1,7 @@
-"""Milliseconds for what follows from a fit, beside the fit, at 1,000 and at 10,000 rows."""
+"""Milliseconds for what follows from a fit, beside the fit, at 1,000 and at 10,000 rows.
+
+Each call is the first after a fit.
+"""
 
 from functools import partial
 from timeit import repeat
@@ -33,7 +36,7 @@ if __name__ == "__main__":
             data = make_interval_censored(n, model="ph", random_state=0)
             model = cls("ph").fit(*data)
             table[cls.__name__, n] = {
-                name: 1000 * min(repeat(job, number=1, repeat=3))
+                name: 1000 * min(repeat(job, partial(model.fit, *data), number=1, repeat=3))
                 for name, job in jobs(model, *data).items()
                 if name != "hazard interval" or hasattr(model, "predict_hazard_interval")
             }

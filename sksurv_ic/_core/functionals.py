@@ -16,8 +16,8 @@ from .intervals import CurveIntervals, spread_places
 _NODES, _PANELS = 4, 10
 # An error needs only two digits, and the midpoints of so many panels.
 _ROUGH_PANELS = 24
-# Bounds are inverted on so many training times, and on as many doublings past either end.
-_GRID_TIMES, _DOUBLINGS = 32, 2.0 ** np.array([1 / 8, 1 / 2, 1, 2, 4, 8, 16])
+# Bounds are inverted on so many training times, and on these multiples past either end.
+_GRID_TIMES, _DOUBLINGS = 26, 2.0 ** np.array([1 / 8, 1 / 2, 1, 2, 4, 8, 16])
 # Up to so many times, a step curve's bounds are found on either side of each.
 _MOST_STEPS = 50
 # A hazard's upper bound is at most this many times as far from it as Wald's.
@@ -122,20 +122,12 @@ def quantile_bounds(
     Between the times of a grid, they are straight lines in log time and log cumulative hazard.
     """
     seen = seen[seen > start]
-    grid = seen[spread_places(len(seen), _MOST_STEPS if steps else _GRID_TIMES)]
-    ends = grid if steps else grid[[0, -1]]
-    span = np.linspace(grid[0], grid[-1], 12)
-    before = start + (grid[0] - start) / _DOUBLINGS
-    grid = np.unique(
-        [
-            *grid,
-            *ends * (1 - 1e-12),
-            *ends * (1 + 1e-12),
-            *span[: 12 * (not steps)],
-            *before,
-            *grid[-1] * _DOUBLINGS,
-        ]
-    )
+    each_step = steps and len(seen) <= _MOST_STEPS
+    grid = seen if each_step else seen[spread_places(len(seen), _GRID_TIMES)]
+    jumps = np.outer(grid if each_step else grid[[0, -1]], [1 - 1e-12, 1 + 1e-12]).ravel()
+    even = np.linspace(grid[0], grid[-1], 0 if steps else _GRID_TIMES // 3)
+    outside = start + (grid[0] - start) / _DOUBLINGS, grid[-1] * _DOUBLINGS
+    grid = np.unique(np.hstack([grid, jumps, even, *outside]))
     log_time, found = np.log(grid), []
     with np.errstate(divide="ignore"):
         targets = np.log(-np.log1p(-shares) * (1 - 1e-10))

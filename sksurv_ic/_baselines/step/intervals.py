@@ -4,7 +4,7 @@ Under interval censoring the curve converges as n^(-1/3) and not to a normal dis
 neither the delta method nor the ordinary bootstrap holds for it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +57,8 @@ class LikelihoodRatioIntervals(CurveIntervals):
     perturbed: list[Model[StepBaseline]]
     regularity: float
     n_jobs: int | None
+    # The last times' bounds, which serve any rows.
+    _kept: dict[Any, Array] = field(default_factory=dict, init=False)
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Only the part that comes from the coefficients."""
@@ -74,7 +76,10 @@ class LikelihoodRatioIntervals(CurveIntervals):
         )
         survival = curves.survival(X, times[None])
         own = super().bounds(curves, X, times, level, band)
-        bounds, baselines = [], self._baseline_bounds(times, curves, level, band)
+        if (baselines := self._kept.get(key := (times.tobytes(), *span, level, band))) is None:
+            self._kept.clear()
+            baselines = self._kept[key] = self._baseline_bounds(times, curves, level, band)
+        bounds = []
         for sign, other, increment in zip((-1, 1), own, baselines, strict=True):
             if cut:  # from the conditional baseline back to the baseline itself
                 with np.errstate(divide="ignore"):
