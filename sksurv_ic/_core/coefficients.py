@@ -261,7 +261,7 @@ class CoefficientEstimator(IntervalEstimator):
         table, scale = self._coefficients(level), self._scale()
         summary = Summary(with_ratios(table) if scale.startswith("log") else table)
         model = {"model": self._model_name(), "scale": scale, "level": level}
-        summary.attrs = table.attrs | model | self._subjects
+        summary.attrs = {"profile": []} | table.attrs | model | self._subjects
         return summary
 
     def _coefficients(self, level: float) -> pd.DataFrame:
