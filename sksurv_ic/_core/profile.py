@@ -62,7 +62,9 @@ class Profile:
     def _is_far_from_quadratic(self, contrast: Array) -> bool:
         if np.abs(self.X @ (self.root @ (contrast @ self.root))).max() <= _LEAST_REACH:
             return False
-        return any(abs(self._root(contrast, z) / _Z - 1) > _FAR for z in (-_Z, _Z))
+        ratios = np.array([self._root(contrast, z) / _Z for z in (-_Z, _Z)])
+        # To be steeper on both sides is no skew, but a form of baseline that is too stiff.
+        return bool(ratios.min() < 1 and np.abs(ratios - 1).max() > _FAR)
 
     def _bound(self, contrast: Array, z: float) -> float:
         near, far = 0.0, z

@@ -122,6 +122,18 @@ def test_one_event_among_the_exposed_gets_the_profile_interval(estimator, strata
     assert wald["upper"] - wald["coef"] == pytest.approx(1.959964 * wald["se"])
 
 
+@pytest.mark.parametrize("kind", ["ph", "po"])
+def test_a_skewed_feature_keeps_the_width_of_its_standard_error(kind):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        x, level = rng.lognormal(0, 1.5, 500), rng.exponential(size=500)
+        time = (np.expm1(level) if kind == "po" else level) * np.exp(-0.5 * x)
+        row = (
+            BernsteinSurvival(kind).fit(x[:, None], IntervalSurv.from_arrays(time, time)).summary()
+        )
+        assert ((row["upper"] - row["lower"]) / row["se"]).item() > 3.4
+
+
 def test_a_large_regular_fit_keeps_no_training_rows():
     X, y = make_interval_censored(20_000, coef=[0.1] * 10, random_state=0)
     assert len(pickle.dumps(BernsteinSurvival().fit(X, y))) < X.nbytes / 2

@@ -76,6 +76,8 @@ class BernsteinResult(ModelResult):
         problem, model = self.fit.problem, self.wider.model
         if model.baseline.degree == 0 or problem.with_pilot_free().held >= PILOT:
             return problem.with_pilot_free(), model
+        if "log_slope" not in problem.held:  # no weight reaches the rows far out in the tails
+            return problem, model
         # Pilot and weights together have saddles, so enough weights stand in for the pilot.
         return problem.holding(*PILOT), elevated(model, _FLEXIBLE_DEGREE)
 
