@@ -22,7 +22,7 @@ from .visits import Visits, bends
 # Bends are measured over so many stretches of visits, within these shares of all visits.
 _STRETCHES, _SHARES = 1.5, (0.001, 0.12)
 # With this share of the events timed from both sides, the search finds every bend.
-_ENOUGH_BRACKETED = 0.35
+_ENOUGH_BRACKETED = 0.25
 # The NPMLE counts for nothing up to the first, and in full from the second on. Such a bend parts
 # a burst from a smooth curve best, in simulations of current-status data.
 _BENDS = 0.03, 0.05
