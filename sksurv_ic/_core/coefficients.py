@@ -196,8 +196,9 @@ class CoefficientEstimator(IntervalEstimator):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
             wanted = self.variance != "hessian" and not sample.robust and root.any()
             if wanted and (maximum := result.pinned_maximum()):
+                ridge = vars(self).get("model") == "po" and sample.truncated
                 X = result.steepness(sample) * sample.X
-                self._profile = Profile.where_needed(maximum, result.coef, root, X)
+                self._profile = Profile.where_needed(maximum, result.coef, root, X, ridge)
         return root
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:

@@ -91,7 +91,7 @@ class ProportionalOdds(ProportionalHazards):
 
     def steepness(self, model: Any, sample: Sample) -> float:
         """Under truncation the odds outside the data move along with the coefficients."""
-        return _ALONG_A_RIDGE if sample.entry.min() > 0 or sample.cutoffs.max() < np.inf else 1.0
+        return _ALONG_A_RIDGE if sample.truncated else 1.0
 
     def derivatives(self, eta: Any, before: Array, log_within: Any, exact: bool) -> Derivatives:
         value, gradient, hessian = at = Derivatives.zeros(2 + (log_within is not None), len(before))

@@ -35,15 +35,16 @@ class Profile:
     coef: Array
     root: Array
     X: Array
+    on_a_ridge: bool
     _roots: dict[tuple[bytes, float], float] = field(default_factory=dict)
 
     @classmethod
     def where_needed(
-        cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array
+        cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array, on_a_ridge: bool
     ) -> Self | None:
         """`root` is that of the covariance, and `X` is scaled by the effect's steepness."""
         reach = np.einsum("ij,ij->i", X @ (root @ root.T), X).max()
-        return cls(maximum, coef, root, X) if reach > _LEAST_REACH**2 else None
+        return cls(maximum, coef, root, X, on_a_ridge) if reach > _LEAST_REACH**2 else None
 
     def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
         """The table of `contrasts @ coef`, with the rows that need it named in attrs["profile"]."""
@@ -63,8 +64,9 @@ class Profile:
         if np.abs(self.X @ (self.root @ (contrast @ self.root))).max() <= _LEAST_REACH:
             return False
         ratios = np.array([self._root(contrast, z) / _Z for z in (-_Z, _Z)])
-        # To be steeper on both sides is no skew, but a form of baseline that is too stiff.
-        return bool(ratios.min() < 1 and np.abs(ratios - 1).max() > _FAR)
+        # To be steeper on both sides is no skew, but a form of baseline that is too stiff. Only
+        # on a ridge can it be the standard error that is too large.
+        return bool((self.on_a_ridge or ratios.min() < 1) and np.abs(ratios - 1).max() > _FAR)
 
     def _bound(self, contrast: Array, z: float) -> float:
         near, far = 0.0, z

@@ -160,6 +160,11 @@ class Sample:
         return np.full(len(self), np.inf) if self.cutoff is None else self.cutoff
 
     @property
+    def truncated(self) -> bool:
+        """Whether some stretch of time, early or late, is seen by no row."""
+        return bool(self.entry.min() > 0 or self.cutoffs.max() < np.inf)
+
+    @property
     def last_seen(self) -> Array:
         """The right end of an event's interval, or the time of censoring."""
         return np.where(self.event, self.right, self.left)

@@ -156,8 +156,7 @@ class BernsteinFitter:
         if self.tau is None and further > chosen and not penalty:
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
-        truncated = sample.entry.min() > 0 or sample.cutoffs.max() < np.inf
-        caveat = weibull.caveat if self.tau is None and not truncated else ""
+        caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
