@@ -218,7 +218,6 @@ class CoefficientEstimator(IntervalEstimator):
 
     def _read_design(self, sample: Sample) -> None:
         fixed = vars(self).get("fixed_coef") is not None or vars(self).get("alpha")
-        self._correction = None
         super()._read_design(sample.without_features() if fixed else sample)
         if self._leverage is None or fixed:
             return

@@ -39,7 +39,7 @@ MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories", "_intervals", "_leverage", "_profile", "_strata")
+_STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
 
 
 class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):

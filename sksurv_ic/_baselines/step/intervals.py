@@ -104,8 +104,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
         kept = values > 1e-12 * values.max(initial=0.0)
         moves = (vectors[:, kept] / np.sqrt(values[kept])).T @ columns
         if self.sample.robust and len(moves):
-            slopes = np.array([best.at.row_slopes(move, len(self.sample)) for move in moves])
-            moves = sandwich_root(slopes, self.sample).T @ moves
+            moves = sandwich_root(best.influence(moves.T), self.sample).T @ moves
         own = np.minimum(np.searchsorted(steps.right, right), len(steps.right) - 1)
         changes = (np.bincount(own, move, len(steps.jumps)) for move in DIFFERENCE_STEP * moves)
         others = [

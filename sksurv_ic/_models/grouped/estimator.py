@@ -132,7 +132,6 @@ class GroupedTimeSurvival(CoefficientEstimator):
 
     def _read_design(self, sample: Sample) -> None:
         """Units have their own effects, and a single one is no error."""
-        self._correction = None
         if sample.cluster is None:
             super()._read_design(sample)
 
