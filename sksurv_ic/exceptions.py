@@ -12,6 +12,7 @@ from ._typing import Array
 __all__ = [
     "CollinearityWarning",
     "IdentifiabilityWarning",
+    "LeftOutWarning",
     "NoPlateauWarning",
     "OutlierWarning",
     "RoundingWarning",
@@ -38,6 +39,10 @@ class IdentifiabilityWarning(UserWarning):
 
 class NoPlateauWarning(IdentifiabilityWarning):
     """Follow-up is too short to show which subjects are cured."""
+
+
+class LeftOutWarning(UserWarning):
+    """Some subjects of a table were never seen at risk, so they have no row in ``y``."""
 
 
 class RoundingWarning(UserWarning):
@@ -75,6 +80,7 @@ def first_few(items: Sequence[Any] | Array) -> str:
 
 
 def name_rows(rows: Array) -> str:
+    rows = np.unique(rows)
     return f"{'row' if rows.size == 1 else 'rows'} {first_few(rows)}"
 
 

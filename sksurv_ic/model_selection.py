@@ -13,6 +13,8 @@ from .target.rules import named_columns
 class ClusterKFold(BaseCrossValidator):
     """K folds that keep each cluster whole. It reads ``cluster`` from ``y``, so needs no groups.
 
+    If ``y`` has episodes and no clusters, it keeps each subject whole.
+
     Parameters
     ----------
     n_splits : int, default=5
@@ -36,7 +38,7 @@ class ClusterKFold(BaseCrossValidator):
         X : array-like of shape (n_samples, n_features) or None
             The features.
         y : structured array or frame of shape (n_samples,)
-            The target, with a ``cluster`` field.
+            The target, with a ``cluster`` or a ``subject`` field.
         groups : object, optional
             Ignored.
 
@@ -46,9 +48,10 @@ class ClusterKFold(BaseCrossValidator):
             The positions of the training and of the test rows of each fold.
         """
         columns = named_columns(y)
-        if "cluster" not in columns:
+        name = "cluster" if "cluster" in columns else "subject"
+        if name not in columns:
             raise ValueError("y has no cluster field. Pass cluster= to IntervalSurv.")
-        labels = to_labels(columns["cluster"], "cluster")
+        labels = to_labels(columns[name], name)
         folds = GroupKFold(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
         return folds.split(labels if X is None else X, groups=labels)
 

@@ -54,7 +54,7 @@ class DenseJoint:
         for stage in [fitter] if (first := fitter.simplest()) is fitter else [first, fitter]:
             parts = [stage.holding(coef)(sample) for sample in samples]
             shrunk = "firth" in parts[0].fit.problem.priors
-            priors = {"firth": FirthPrior(rows.subject_weight)} if shrunk else {}
+            priors = {"firth": FirthPrior.of(rows)} if shrunk else {}
             starts = [(part.fit.problem, part.fit.model) for part in parts]
             if not separation.any():
                 starts, fit = _maximize_steadily(starts, priors, penalty)

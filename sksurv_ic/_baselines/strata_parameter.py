@@ -39,7 +39,8 @@ class StratifiedEstimator(IntervalEstimator):
         """Compute a risk score.
 
         It is the linear predictor from the reference row, negated for "aft", and zero without
-        features. Under strata it is minus the mean event time, capped at the last training time.
+        features. Under strata or ``time_varying`` it is minus the mean event time, capped at the
+        last training time.
 
         Parameters
         ----------
@@ -51,7 +52,7 @@ class StratifiedEstimator(IntervalEstimator):
         ndarray of shape (n_samples,)
             Higher is earlier.
         """
-        if not self._strata:
+        if not (self._strata or self._curves_can_cross()):
             return super().predict(X)  # type: ignore[safe-super]
         Z, times = self._read_new(X), self.unique_times_
         edges = np.union1d(
@@ -62,6 +63,10 @@ class StratifiedEstimator(IntervalEstimator):
         for run in row_slices(len(Z), len(edges)):
             means[order[run]] = self._curves.survival(Z[order[run]], middles) @ np.diff(edges)
         return -means
+
+    def _curves_can_cross(self) -> bool:
+        """Within a stratum."""
+        return False
 
     def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
         if reset and self.strata is not None and len(as_list(self.strata)):

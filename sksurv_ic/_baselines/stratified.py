@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from .._core.curves import Curves
+from .._core.frailty import Posterior
 from .._core.intervals import CurveIntervals
+from .._core.paths import row_log_likelihood
 from .._core.profile import PinnedMaximum
 from .._core.result import Result
 from .._core.sample import Sample
@@ -64,6 +66,9 @@ class StratifiedResult(Result):
     def influence(self) -> list[tuple[Sample, Array]]:
         return self.joint.influence()
 
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        return [each for part in self.parts.values() for each in part.frailties()]
+
     def pinned_maximum(self) -> PinnedMaximum:
         return self.joint.pinned_maximum()
 
@@ -100,11 +105,12 @@ class StratifiedFitter:
 
     def _fit_alone(self, rows: Sample, coef: Array) -> tuple[Result, float]:
         """A small stratum's baseline and its log-likelihood. It is too small for a sandwich."""
-        fitter, rows = self.fitter.holding(coef), replace(rows, cluster=None, sampling=None)
+        fitter = self.fitter.holding(coef)
+        rows = replace(rows, cluster=None, sampling=None) if rows.robust else rows
         if rows.event.any():
             return (part := fitter(rows)), part.fit.log_likelihood
         part = replace(fitter(_with_an_event(rows)), caveat=_NO_EVENT)
-        return part, rows.weight @ part.conditional(rows).row_log_likelihood(rows)
+        return part, float(rows.weight @ row_log_likelihood(part.conditional(rows), rows))
 
     def _caveats(self, parts: dict[int, Result], spans: Any) -> Iterator[str]:
         """The first few, each with all the strata that it is said of."""

@@ -1,7 +1,7 @@
 """The base of the models that have coefficients: their uncertainty, table and Wald test."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..exceptions import (
     name_rows,
     warn,
 )
-from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves
+from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves, View
 from .inference import ChiSquaredTest, HotellingTest, bootstrap, profile_root
 from .inputs import check_whole, feature_names, read_columns
 from .interval_estimator import IntervalEstimator
@@ -38,7 +38,7 @@ _AT_LIMIT = 1e-6
 # They must also undo a quarter of what their features were worth.
 _OVERTURNED = 10.0
 # The parameters that a summary names the model by.
-_DEFINING = ("model", "distribution", "link", "method", "strata")
+_DEFINING = ("model", "distribution", "link", "method", "strata", "time_varying")
 
 
 class Solved(NamedTuple):
@@ -70,7 +70,8 @@ class CoefficientEstimator(IntervalEstimator):
         """How to fit this sample, and its resamples."""
 
     def _whiten(self, sample: Sample) -> Whitening:
-        return Whitening.fit(within_strata(sample.X, sample), sample.weight)
+        rows = sample.by_episode()
+        return Whitening.fit(within_strata(rows.X, rows), rows.weight)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -80,7 +81,14 @@ class CoefficientEstimator(IntervalEstimator):
         return self._whitening.transform(X)
 
     def _whitened(self, sample: Sample) -> Sample:
-        return replace(sample, X=self._transform(sample.X))
+        return sample.with_features(self._transform(sample.features))
+
+    def _view(self) -> View | None:
+        """How users see the fitted model's curves, if not as they are."""
+        return None
+
+    def _report_design(self, sample: Sample) -> None:
+        """Allow for what the design costs, where only the fit can tell."""
 
     def _fit(self, sample: Sample) -> Curves:
         self._subjects = describe(sample)
@@ -90,9 +98,13 @@ class CoefficientEstimator(IntervalEstimator):
         self._warn_of_columns(result)
         self._report_maximum(result, sample)
         self._report_coefficients(result.coef, self._uncertainty(fitter, result, whitened))
+        self._report_design(sample)
         self._report_baselines(result, whitened)
-        self._report_importances(sample)
-        return result.curves
+        self._report_importances(sample.by_episode())
+        curves, view = Conditional(result.curves, self.start_time_, self._end), self._view()
+        if view and self._intervals:
+            self._intervals = self._intervals.through(view, curves)
+        return curves.viewed(view).curves
 
     def _solve(self, sample: Sample) -> Solved:
         self._whitening = self._whiten(sample)
@@ -104,34 +116,34 @@ class CoefficientEstimator(IntervalEstimator):
 
         It says nothing of the coefficients. One that overturns their fit is named.
         """
-        deviations = outlying_deviations(sample.X)
-        if (
-            deviations is None
-            or not sample.event[~(far := np.abs(deviations).sum(axis=1) > 0)].any()
-        ):
+        if (deviations := outlying_deviations(sample.features)) is None:
             return self._solve(sample)
+        far = np.bincount(owner := sample.path.owner, np.abs(deviations).sum(axis=1)) > 0
+        if not sample.event[~far].any():
+            return self._solve(sample)
+        deviations = deviations[far[owner]]
         others, rows = sample.take(~far), sample.take(far)
         if sample.stratum is not None and np.setdiff1d(sample.stratum, sample.stratum[~far]).size:
             return self._solve(sample)
 
         def scores(solved: Solved, rows: Sample) -> Array:
             curves = Conditional(solved.result.curves, float(sample.entry.min()))
-            return self._row_scores(curves, self._transformed(rows))
+            return self._row_scores(curves.viewed(self._view()), self._transformed(rows))
 
         first = self._solve(others)
         probes = as_early_as_can_be(rows, others) if self._has_steps else rows
         there = scores(first, probes)
-        further = scores(first, replace(probes, X=rows.X + deviations[far]))
+        further = scores(first, probes.with_features(rows.features + deviations))
         at_limit = (np.abs(further - there) < _AT_LIMIT) & (there > LOG_LIKELIHOOD_FLOOR / 2)
         self._report_left_out(first.result, rows.take(at_limit))
         if not self._has_steps:
             self._log_likelihood_offset += (rows.weight * (there + rows.log_resolution)) @ at_limit
         if at_limit.all():
             return first
-        columns = deviations[far][~at_limit].any(axis=0)
-        flattened = np.where(columns & ~np.isnan(others.X), self._whitening.centre, others.X)
+        columns = deviations[~at_limit[rows.path.owner]].any(axis=0)
+        flattened = np.where(columns & ~np.isnan(X := others.features), self._whitening.centre, X)
         alone = others.weight @ scores(first, others)
-        without = others.weight @ scores(first, replace(others, X=flattened))
+        without = others.weight @ scores(first, others.with_features(flattened))
         solved = self._solve(sample.take(~np.isin(sample.row, rows.row[at_limit])))
         if alone - others.weight @ scores(solved, others) > max(_OVERTURNED, (alone - without) / 4):
             warn(
@@ -187,7 +199,8 @@ class CoefficientEstimator(IntervalEstimator):
         if self.variance == "bootstrap":
             seeds = check_random_state(self.random_state).randint(2**31, size=self.n_bootstrap)
             fitter = result.for_resamples(fitter)
-            coefs, curves = bootstrap(fitter, sample, seeds, self.n_jobs, result.has_unit_effects)
+            as_units = result.has_unit_effects or bool(sample.frailty)
+            coefs, curves = bootstrap(fitter, sample, seeds, self.n_jobs, as_units)
             root = replicate_deviations(coefs)
             self._intervals = result.resampled_intervals(curves, sample)
         elif self.variance is not None:
@@ -197,7 +210,7 @@ class CoefficientEstimator(IntervalEstimator):
             wanted = self.variance != "hessian" and not sample.robust and root.any()
             if wanted and (maximum := result.pinned_maximum()):
                 ridge = vars(self).get("model") == "po" and sample.truncated
-                X = result.steepness(sample) * sample.X
+                X = result.steepness(sample) * sample.features
                 self._profile = Profile.where_needed(maximum, result.coef, root, X, ridge)
         return root
 

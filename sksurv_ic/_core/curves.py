@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
@@ -67,6 +68,13 @@ class Curves(ABC):
         """
         return self
 
+    def _viewed(self, view: "View", start: float) -> "Curves":
+        return view(self, start)
+
+
+# Makes the curves that users see from those of one stratum, which begin at some time.
+View = Callable[[Any, float], Curves]
+
 
 def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
     """Runs of rows that keep the work arrays small."""
@@ -107,6 +115,9 @@ class Conditional(Curves):
             if self.start
             else self.curves.smoothed()
         )
+
+    def viewed(self, view: View | None) -> Self:
+        return replace(self, curves=self.curves._viewed(view, self.start)) if view else self
 
     def holds(self, times: Array) -> Array:
         """The times at which the condition does not settle the curve."""

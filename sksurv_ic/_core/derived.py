@@ -6,10 +6,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
+from ..target.episodes import Subjects
 from .functionals import RestrictedMean
 from .inputs import check_choice, check_number, count_rows, read_times
+from .paths import numbered
 from .residuals import KINDS, Hazards
 from .strata import parts_of
+from .subjects import in_order_of_appearance
 
 # The fitted attributes that hold times at which a curve can drop or bend sharply.
 _KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
@@ -18,7 +21,7 @@ _KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
 class DerivedMixin:
     """For `SurvivalEstimator`."""
 
-    def predict_restricted_mean(self: Any, X: Any, horizon: Any) -> Array:
+    def predict_restricted_mean(self: Any, X: Any, horizon: Any, *, episodes: Any = None) -> Array:
         """Predict the mean event time, capped at a horizon: the area under the survival curve.
 
         It counts from time 0, for those who reach ``start_time_``.
@@ -29,14 +32,17 @@ class DerivedMixin:
             The features, as in :meth:`fit`.
         horizon : float or array-like of shape (n_horizons,)
             In the unit of ``y``.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_horizons)
             The means.
         """
-        Z = self._read_new(X)
-        means = [self._restricted_means(each)[0](self._curves, Z) for each in read_times(horizon)]
+        curves, Z, *_ = self._read_paths(X, episodes)
+        means = [self._restricted_means(each)[0](curves, Z) for each in read_times(horizon)]
         return np.hstack([Z[:, :0], *means]).reshape(len(Z), *np.shape(horizon))
 
     def _restricted_means(self: Any, horizon: float) -> tuple[RestrictedMean, RestrictedMean]:
@@ -72,21 +78,22 @@ class DerivedMixin:
         Returns
         -------
         ndarray of shape (n_samples,), or (n_samples, n_coefficients) for "dfbeta"
-            They are 0 for a row that says nothing.
+            They are 0 for a row that says nothing. With episodes there is one for each subject, in
+            order of first appearance.
         """
         check_is_fitted(self)
         check_choice("kind", kind, KINDS)
-        if kind == "dfbeta":
-            return self._dfbeta(X, y)
-        sample, values = (
-            self._transformed(self._read_sample(X, y, None, False)),
-            np.zeros(count_rows(y)),
-        )
+        values = self._dfbeta(X, y) if kind == "dfbeta" else self._residuals(X, y, kind)
+        subjects = "subject" in self._fields and Subjects.in_target(self._read_target(y))
+        return values[subjects.first[in_order_of_appearance(subjects)]] if subjects else values
+
+    def _residuals(self: Any, X: Any, y: Any, kind: str) -> Array:
+        sample, values = self._read_sample(X, y, None, False), np.zeros(count_rows(y))
         if sample.windows is not None:
             raise ValueError(
                 "Residuals need each subject's origin, so y must not be doubly censored."
             )
-        for curves, rows in parts_of(self._curves, sample):
+        for curves, rows in parts_of(*numbered(self._curves, self._transformed(sample))):
             hazards = Hazards.of(curves.curves, rows)
             own = hazards.deviance() if kind == "deviance" else hazards.martingale()
             values[rows.row] = rows.event - own if kind == "cox_snell" else own

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,10 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..exceptions import RoundingWarning, warn
+from ..target.episodes import Subjects
 from ..target.reordered import check_lined_up
 from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
 from .categories import Categories
-from .curves import Conditional, Curves, first_time_at
+from .curves import Conditional, Curves, View, first_time_at
 from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
@@ -28,8 +29,10 @@ from .inputs import (
     warn_of_survey_weights,
 )
 from .intervals import CurveIntervals
+from .paths import Along, row_log_likelihood
 from .recording import Recording, read_sample
 from .sample import Sample
+from .subjects import one_stratum, read_path, without_late_rows
 from .tasks import reporting
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
@@ -40,6 +43,19 @@ MAX_WIDE_FEATURES = 100_000
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
+
+
+class Paths(NamedTuple):
+    """The curves of new rows or paths and the `Z` that they take; the mean rows, and any view."""
+
+    curves: Conditional
+    Z: Array
+    rows: tuple[Array, Array | None]
+    view: View | None
+
+
+def _with_stratum(Z: Array, stratum: Array | None) -> Array:
+    return Z if stratum is None else np.column_stack([Z, stratum])
 
 
 class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
@@ -86,7 +102,8 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
 
     def _transformed(self, sample: Sample) -> Sample:
         """The rows as the curves take them."""
-        return replace(sample, X=self._as_curves_take(sample.X, sample.stratum))
+        sample = sample.with_features(self._transform(sample.features))
+        return replace(sample, X=_with_stratum(sample.X, sample.stratum))
 
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -120,7 +137,7 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Compute the mean log-likelihood per row, on the time scale of ``y``.
+        """Compute the mean log-likelihood per subject, on the time scale of ``y``.
 
         It is always finite: no row counts for less than -50 (for an exact time t, -50 - log t).
         A rounded time counts with the probability of its step, divided by the step.
@@ -147,7 +164,7 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         return float(np.average(values, weights=sample.weight))
 
     def predict_survival_function(
-        self, X: Any, return_array: bool = False, *, times: Any = None
+        self, X: Any, return_array: bool = False, *, times: Any = None, episodes: Any = None
     ) -> Array:
         """Predict the chance of no event by each time, given none by ``start_time_``.
 
@@ -159,16 +176,19 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
             Return the values at ``unique_times_``.
         times : array-like of shape (n_times,), optional
             Return the values at these times.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(X, return_array, times, "survival")
+        return self._predict_curves(X, return_array, times, episodes, "survival")
 
     def predict_cumulative_hazard_function(
-        self, X: Any, return_array: bool = False, *, times: Any = None
+        self, X: Any, return_array: bool = False, *, times: Any = None, episodes: Any = None
     ) -> Array:
         """Predict minus the log of :meth:`predict_survival_function`.
 
@@ -180,15 +200,18 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
             Return the values at ``unique_times_``.
         times : array-like of shape (n_times,), optional
             Return the values at these times.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(X, return_array, times, "cumulative_hazard")
+        return self._predict_curves(X, return_array, times, episodes, "cumulative_hazard")
 
-    def predict_quantile(self, X: Any, q: Any = 0.5) -> Array:
+    def predict_quantile(self, X: Any, q: Any = 0.5, *, episodes: Any = None) -> Array:
         """Predict the time by which a share ``q`` has had the event.
 
         Parameters
@@ -197,17 +220,20 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
             The features, as in :meth:`fit`.
         q : float or array-like of shape (n_shares,), default=0.5
             From 0 to 1.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_shares)
             The times; inf where the curve never gets so far.
         """
-        Z, shares = self._read_new(X), read_shares(q)
+        (curves, Z, *_), shares = self._read_paths(X, episodes), read_shares(q)
         # The margin lets a step that lands on q, up to rounding, count as reaching it.
         with np.errstate(divide="ignore"):
             levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
-        times = first_time_at(lambda times: self._curves.cumulative_hazard(Z, times), levels)
+        times = first_time_at(lambda times: curves.cumulative_hazard(Z, times), levels)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
     def _report_rounding(self, sample: Sample) -> None:
@@ -233,20 +259,22 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
             )
 
     def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
-        return curves.row_log_likelihood(sample)
+        return row_log_likelihood(curves, sample)
 
     def _read_times(self, times: Any) -> Array:
         return read_times(times, self.unique_times_)
 
-    def _predict_curves(self, X: Any, return_array: bool, times: Any, kind: str) -> Array:
+    def _predict_curves(
+        self, X: Any, return_array: bool, times: Any, episodes: Any, kind: str
+    ) -> Array:
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
-        Z = self._read_new(X)
+        curves, Z, *_ = self._read_paths(X, episodes)
         if times is not None or return_array:
             times = self.unique_times_ if times is None else self._read_times(times)
-            return getattr(self._curves, kind)(Z, times[None])
+            return getattr(curves, kind)(Z, times[None])
         functions = np.empty(len(Z), dtype=object)
-        functions[:] = [CurveFunction(self._recording, self._curves, kind, row[None]) for row in Z]
+        functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions
 
     def _read_new(self, X: Any) -> Array:
@@ -258,8 +286,21 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         return self._read_features(X, 1, reset=False), self._read_strata(X, reset=False)
 
     def _as_curves_take(self, X: Array, stratum: Array | None) -> Array:
-        Z = self._transform(X)
-        return Z if stratum is None else np.column_stack([Z, stratum])
+        return _with_stratum(self._transform(X), stratum)
+
+    def _read_paths(self, X: Any, episodes: Any) -> Paths:
+        rows = self._read_rows(X)
+        if episodes is None:
+            return Paths(self._curves, self._as_curves_take(*rows), rows, None)
+        if "subject" not in self._fields:
+            raise ValueError(f"{type(self).__name__} takes no episodes.")
+        path, stratum = read_path(episodes, *rows, self.unique_times_, self.start_time_)
+        rows = path.mean(), stratum
+        if len(path.X) == len(path.counts) and not path.start.any():
+            return Paths(self._curves, self._as_curves_take(*rows), rows, None)
+        view = Along(replace(path, X=self._transform(path.X)))
+        numbers = _with_stratum(np.arange(len(path.counts), dtype=float)[:, None], stratum)
+        return Paths(self._curves.viewed(view), numbers, rows, view)
 
     def _read_strata(self, X: Any, reset: bool) -> Array | None:
         """Each row's stratum, in a model that has any."""
@@ -304,6 +345,8 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
         target = self._read_target(y)
+        if subjects := Subjects.in_target(target):
+            X = without_late_rows(X, target, subjects)
         matrix = self._read_features(X, len(target), reset)
         if len(matrix) != len(target):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(target)}.")
@@ -313,11 +356,16 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         recording, for_steps = None if reset else self._recording, reset and self._has_steps
         if reset:
             refuse_unchecked_codes(y, target)
-            warn_of_survey_weights(weight, matrix, target)
+            first = subjects.first if subjects else slice(None)
+            warn_of_survey_weights(
+                weight if weight is None else weight[first], matrix[first], target[first]
+            )
         sample, recording = read_sample(matrix, target, weight, recording, for_steps)
         if reset:
             self._recording = recording
         stratum = self._read_strata(X, reset)
+        if subjects and stratum is not None:
+            one_stratum(subjects, stratum)
         return sample if stratum is None else replace(sample, stratum=stratum[sample.row])
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:

@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from .._typing import Array
 from .covariance import inverse_root, triangular_root
 from .curves import Curves
+from .episodes import enumerate_copies
 from .result import Fitter
-from .sample import Sample, enumerate_copies
+from .sample import Sample
 from .tasks import in_parallel
 
 
@@ -57,6 +59,22 @@ class HotellingTest(ChiSquaredTest):
         result = cls(test.statistic, test.df, float(p_value))
         result.unit_df = unit_df
         return result
+
+
+def tabulate_tests(
+    test: Callable[[Array], ChiSquaredTest], coding: Any, chosen: Array
+) -> pd.DataFrame:
+    """Test the mask of each term's `chosen` coefficients, and then all. NaN where that fails."""
+    masks = {
+        coding.names[j]: chosen & (coding.source == j) for j in np.unique(coding.source[chosen])
+    }
+    tests = []
+    for mask in [*masks.values(), chosen]:
+        try:
+            tests.append(test(mask))
+        except ValueError:  # no information, or too few clusters
+            tests.append(ChiSquaredTest(np.nan, mask.sum(), np.nan))
+    return pd.DataFrame(tests, pd.Index([*masks, "global"], name="feature"), ChiSquaredTest._fields)
 
 
 def profile_root(

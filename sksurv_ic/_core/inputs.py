@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from .._typing import Array
 from ..exceptions import WeightWarning, first_few, refuse_rows, warn
-from ..target.columns import to_frequencies
+from ..target.columns import to_frequencies, to_labels
 from ..target.round_off import snap
 from .categories import Categories, is_all_numbers
 from .formula import Formulas, input_names
@@ -98,6 +98,22 @@ def read_columns(
     if unknown := [each for each, own in zip(wanted, found, strict=True) if not own.size]:
         raise ValueError(f"{name} holds {first_few(unknown)}, but X has {first_few(names)}.")
     return np.array(list(dict.fromkeys(j for own in found for j in own)), dtype=int)
+
+
+def read_varying(estimator: Any, chosen: Any) -> Array:
+    """A mask of the coefficients that ``time_varying`` names; True is all."""
+    if chosen is None or isinstance(chosen, bool | np.bool_):
+        chosen = None if chosen else []
+    every = np.arange(len(feature_names(estimator)))
+    return np.isin(every, read_columns(estimator, chosen, "time_varying"))
+
+
+def read_cluster_effects(effects: pd.Series, cluster: Any, n_rows: int) -> Array:
+    """Each row's, from one label or a label for each."""
+    labels = to_labels(np.broadcast_to(np.asarray(cluster, dtype=object), n_rows), "cluster")
+    if (unknown := ~pd.Index(labels).isin(effects.index)).any():
+        raise ValueError(f"The fit saw no cluster {first_few(np.unique(labels[unknown]))}.")
+    return effects.loc[labels].to_numpy()
 
 
 def count_rows(X: Any) -> int:

@@ -10,6 +10,7 @@ import pandas as pd
 from .._typing import Array
 from ..target.round_off import snap
 from .bounds import widened
+from .estimator import Paths
 from .functionals import hazard_bounds, mean_bounds, normal_critical, quantile_bounds
 from .inputs import (
     check_choice,
@@ -67,7 +68,7 @@ class IntervalEstimator(IterativeEstimator):
         self.selection_path_ = path.assign(**{k: path[k] + v * offset for k, v in factors.items()})
 
     def predict_survival_interval(
-        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False
+        self, X: Any, times: Any, *, level: float = 0.95, band: bool = False, episodes: Any = None
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on the survival curves.
 
@@ -81,16 +82,20 @@ class IntervalEstimator(IterativeEstimator):
             The confidence level.
         band : bool, default=False
             Make the bounds hold at all of a row's ``times`` together, not at each alone.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         lower, upper : ndarray of shape (n_samples, n_times)
             The bounds.
         """
-        return self._survival_bounds(self._read_rows(X), level, band, self._read_times(times))
+        paths = self._read_paths(X, episodes)
+        return self._survival_bounds(paths, level, band, self._read_times(times))
 
     def predict_quantile_interval(
-        self, X: Any, q: Any = 0.5, *, level: float = 0.95
+        self, X: Any, q: Any = 0.5, *, level: float = 0.95, episodes: Any = None
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on quantiles: the times at which the curve's bounds reach them.
 
@@ -102,17 +107,20 @@ class IntervalEstimator(IterativeEstimator):
             The share that has had the event, from 0 to 1.
         level : float, default=0.95
             The confidence level.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_shares)
             The bounds; inf where the curve's bound never gets so far.
         """
-        rows, shares, times = self._read_rows(X), read_shares(q), self.unique_times_
-        bounds_at = partial(self._survival_bounds, rows, level, False)
+        paths, shares, times = self._read_paths(X, episodes), read_shares(q), self.unique_times_
+        bounds_at = partial(self._survival_bounds, paths, level, False)
         found = quantile_bounds(bounds_at, times, self.start_time_, self._has_steps, shares.ravel())
-        lower, upper = snap(np.array(found), times).reshape(2, len(rows[0]), *shares.shape)
-        estimate = self.predict_quantile(X, q)
+        lower, upper = snap(np.array(found), times).reshape(2, len(paths.Z), *shares.shape)
+        estimate = self.predict_quantile(X, q, episodes=episodes)
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     def predict_restricted_mean_interval(
@@ -149,14 +157,15 @@ class IntervalEstimator(IterativeEstimator):
             bounds = widened(estimate, bounds, correction.stretch(level, 1))
         return np.maximum(horizon * np.array(bounds), min(self.start_time_, horizon))
 
-    def _survival_bounds(self, rows: Any, level: float, band: bool, times: Array) -> Any:
-        Z, intervals = self._as_curves_take(*rows), self._intervals_at(level)
+    def _survival_bounds(self, paths: Paths, level: float, band: bool, times: Array) -> Any:
+        (curves, Z, rows, view), intervals = paths, self._intervals_at(level)
         if not times.size:
             return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
-        bounds = intervals.bounds(self._curves, Z, times, level, band)
+        intervals = intervals.through(view, self._curves) if view else intervals
+        bounds = intervals.bounds(curves, Z, times, level, band)
         if (correction := self._curve_correction(*rows)) is None:
             return bounds
-        estimate = self._curves.survival(Z, times[None])
+        estimate = curves.survival(Z, times[None])
         return widened(estimate, bounds, correction.stretch(level, len(times) if band else 1))
 
     def _critical_values(self, rows: Any, level: float) -> Array:

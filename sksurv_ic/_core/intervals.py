@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from .bounds import log_log_bounds, never_rising, wilson_bounds
 from .covariance import triangular_root
-from .curves import Conditional, Curves, row_slices
+from .curves import Conditional, Curves, View, row_slices
 from .likelihood import Likelihood
 from .model import Model
 from .sample import Sample
@@ -37,6 +37,10 @@ class Moved(NamedTuple):
 
     def given(self, curves: Conditional) -> Conditional:
         return replace(curves, curves=self.fitted)
+
+    def viewed(self, view: View, start: float) -> Self:
+        others = [view(each, start) for each in self.others]
+        return self._replace(fitted=view(self.fitted, start), others=others)
 
     def errors(
         self, curves: Conditional, function: Callable[[Conditional], Array], share: Any = None
@@ -68,6 +72,10 @@ class CurveIntervals:
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
         """Enough for any function of the curves at these times."""
+        raise NotImplementedError
+
+    def through(self, view: View, curves: Conditional) -> "CurveIntervals":
+        """The error of this view of the curves."""
         raise NotImplementedError
 
     def unseen(self, times: Array) -> Array:
@@ -153,6 +161,10 @@ class FlexibleIntervals(CurveIntervals):
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        moved = self.moved(curves, np.zeros(0)).viewed(view, curves.start)
+        return DifferenceIntervals(moved.fitted, self.seen, list(moved.others), moved.n_shared)
+
     def unseen(self, times: Array) -> Array:
         first, last = self.seen[:2] if self.seen else (-np.inf, np.inf)
         return (times < first) | (times > last)
@@ -230,6 +242,7 @@ class DifferenceIntervals(FlexibleIntervals):
     """The delta method by differences."""
 
     perturbed: list[Curves]
+    n_shared: int = 0
 
     @classmethod
     def of(cls, curves_at: Any, params: Array, root: Array, seen: Seen | None) -> Self:
@@ -237,7 +250,7 @@ class DifferenceIntervals(FlexibleIntervals):
         return cls(curves_at(params), seen, perturbed)
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
-        return Moved(self.flexible, self.perturbed)
+        return Moved(self.flexible, self.perturbed, n_shared=self.n_shared)
 
     def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         return difference_deviations(curves, self.perturbed, X, times, "cumulative_hazard")
@@ -266,6 +279,9 @@ class BootstrapIntervals(CurveIntervals):
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
         return Moved(curves.curves, self.replicates, np.sqrt(len(self.replicates)))
+
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        return BootstrapIntervals([view(each, curves.start) for each in self.replicates])
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         survival = [replace(curves, curves=c).survival(X, times[None]) for c in self.replicates]

@@ -5,6 +5,7 @@ in the linear predictor, and the sums here carry that to the coefficients and th
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .loss import BEFORE, Derivatives
 from .model import Increments, Model
 from .sample import sum_by
 from .solvers.newton import Evaluation
+from .sums import Outer
 from .terms import Block, Terms
 
 
@@ -65,6 +67,8 @@ class Likelihood:
         The omitted part of the Hessian has mean zero.
         """
         terms = self.terms
+        if terms.sums:
+            return self._split_with_sums(model)
         if terms.origins is None:
             return _chain_rule(model, ((part, part.block.weight) for part in self._parts(model)))
         parts, owner = list(self._parts(model)), terms.nodes.row
@@ -75,24 +79,71 @@ class Likelihood:
         hessian = mean.hessian + missing_information(nodes, terms.weight)
         return Evaluation(float(terms.weight @ values), mean.gradient, hessian), curvature
 
+    def _split_with_sums(self, model: Model[Any]) -> tuple[Evaluation, Array]:
+        parts = self._parts(model)
+        summed, outer, weight = self._outer(model, parts)
+        jacobian = np.zeros((len(outer.gradient), len(model.params)))
+        for part, (sums, matrix) in zip(summed, self.terms.summands, strict=True):
+            jacobian[sums] += matrix @ part.scores(model).T
+        values = []
+
+        def weighted() -> Iterator[tuple[_Part, Array]]:
+            for part in chain(summed, parts):
+                values.append(part.block.weight @ part.at.value)
+                yield part, weight[part.block.index]
+
+        at, curvature = _chain_rule(model, weighted())
+        if self.terms.sample.frailty:
+            sd = len(model.coef) - 1
+            jacobian[-1, sd], at.gradient[sd] = 1.0, outer.gradient[-1]
+        hessian = at.hessian + outer.gram(jacobian)
+        return Evaluation(outer.value + sum(values), at.gradient, hessian), curvature
+
+    def _outer(self, model: Model[Any], parts: Iterator[_Part]) -> tuple[list[_Part], Outer, Array]:
+        """The first parts, which are summed; the function of the sums; and the terms' weights."""
+        terms, sums = self.terms, self.terms.sums
+        assert sums is not None
+        summed = list(islice(parts, len(terms.summands)))
+        outer = sums.at(self._values(summed), model.coef)
+        return summed, outer, terms.weight + sums.multipliers(outer)
+
+    def outer(self, model: Model[Any]) -> Outer:
+        return self._outer(model, self._parts(model))[1]
+
+    def term_weights(self, model: Model[Any]) -> Array:
+        """The log-likelihood's slope in each term's value."""
+        return self._outer(model, self._parts(model))[2] if self.terms.sums else self.terms.weight
+
     def row_values(self, model: Model[Any]) -> Array:
         """The rows' log-likelihoods, without their weights."""
-        return self.terms.by_row(self._values(self._parts(model)))
+        terms, values = self.terms, self._values(self._parts(model))
+        return terms.by_row(values) + (
+            terms.sums.at(values, model.coef).by_row if terms.sums else 0
+        )
 
     def scores(self, model: Model[Any], group: Array) -> Array:
         """The weighted gradients (parameters, groups), summed over the rows of each group."""
-        terms, total = self.terms, np.zeros((len(model.params), group.max() + 1))
-        weight, group = terms.weight, group[terms.row]
+        terms = self.terms
+        owner = terms.row if terms.origins is None else terms.source
+        return self._scores(model, group[owner], group.max() + 1)
+
+    def feature_scores(self, model: Model[Any]) -> Array:
+        """The same for each row of the sample's `features`."""
+        return self._scores(model, self.terms.source, len(self.terms.sample.features))
+
+    def _scores(self, model: Model[Any], group: Array, size: int) -> Array:
+        terms, total = self.terms, np.zeros((len(model.params), size))
+        weight = self.term_weights(model)
         if terms.origins is not None:
             share = terms.origins.combine(self._values(self._parts(model)))[1]
-            weight, group = weight[terms.nodes.row] * share, group[terms.nodes.row]
+            weight = weight[terms.nodes.row] * share
         for part in self._parts(model):
             index = part.block.index
             sum_by(group[index], part.scores(model) * weight[index], out=total)
         return total
 
     def _values(self, parts: Iterable[_Part]) -> Array:
-        values = np.empty(self.terms.size)
+        values = np.zeros(self.terms.size)
         for block, at, _ in parts:
             values[block.index] = at.value
         return values

@@ -16,10 +16,10 @@ from .inputs import (
 class SmoothCurvesMixin:
     """For models with a hazard and a density."""
 
-    _predict_curves: Callable[[Any, bool, Any, str], Array]
+    _predict_curves: Callable[[Any, bool, Any, Any, str], Array]
 
     def predict_hazard_function(
-        self, X: Any, return_array: bool = False, *, times: Any = None
+        self, X: Any, return_array: bool = False, *, times: Any = None, episodes: Any = None
     ) -> Array:
         """Predict the hazard.
 
@@ -31,16 +31,19 @@ class SmoothCurvesMixin:
             Return the values at ``unique_times_``.
         times : array-like of shape (n_times,), optional
             Return the values at these times.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(X, return_array, times, "hazard")
+        return self._predict_curves(X, return_array, times, episodes, "hazard")
 
     def predict_density_function(
-        self, X: Any, return_array: bool = False, *, times: Any = None
+        self, X: Any, return_array: bool = False, *, times: Any = None, episodes: Any = None
     ) -> Array:
         """Predict the density of the event time.
 
@@ -52,13 +55,16 @@ class SmoothCurvesMixin:
             Return the values at ``unique_times_``.
         times : array-like of shape (n_times,), optional
             Return the values at these times.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            Each row of ``X`` then holds from its start to the subject's next. The result has a row
+            per subject, in order of first appearance, given no event by its first start.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(X, return_array, times, "density")
+        return self._predict_curves(X, return_array, times, episodes, "density")
 
 
 class NoFeaturesMixin:

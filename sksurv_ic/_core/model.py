@@ -48,7 +48,10 @@ class Increments:
 
     def scores(self, gradient: Array) -> Array:
         """The terms' gradients in the parameters, from those in the inner variables."""
-        return reduce(np.add, map(np.multiply, self.jacobians, gradient))
+        jacobians = self.jacobians
+        if self.coordinates is not None:
+            jacobians = [(own.T @ self.coordinates.T).T for own in jacobians]
+        return reduce(np.add, map(np.multiply, jacobians, gradient))
 
     def curvature(self, sums: Array, gradient: Array) -> Array | float:
         """The inner variables' own Hessians in the parameters, summed with these multipliers.

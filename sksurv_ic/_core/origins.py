@@ -9,7 +9,8 @@ from scipy.special import roots_legendre
 
 from .._typing import Array
 from ..target.round_off import NARROW
-from .sample import Sample, enumerate_copies
+from .episodes import enumerate_copies
+from .sample import Sample
 
 # A window that holds more of the origin's intervals gets this many point masses.
 _MOST_SEGMENTS = 16

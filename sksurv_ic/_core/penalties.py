@@ -63,16 +63,25 @@ class FirthPrior:
     """
 
     strength: float
+    # The last coefficient is then no feature's.
+    has_frailty: bool = False
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        return cls(sample.subject_weight, bool(sample.frailty))
+
+    def columns(self, model: Model[Any]) -> slice:
+        return slice(0, len(model.coef) - self.has_frailty)
 
     def precision(self, coef: Array) -> float:
         return self.strength * (len(coef) + 3) / 4 / (1 + _FLATTENING * float(coef @ coef))
 
     def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
-        coef, precision = model.coef, self.precision(model.coef)
+        precision = self.precision(coef := model.coef[own := self.columns(model)])
         growth = 1 + _FLATTENING * float(coef @ coef)
         curvature = np.eye(len(coef)) - 2 * _FLATTENING * np.outer(coef, coef) / growth
         cost = precision * growth * np.log(growth) / (2 * _FLATTENING)
-        return at.plus(-cost, -precision * coef, -precision * curvature, model.slices["coef"])
+        return at.plus(-cost, -precision * coef, -precision * curvature, own)
 
 
 @dataclass(frozen=True)

@@ -52,8 +52,8 @@ class Profile:
         for row, (name, contrast) in enumerate(zip(table.index, contrasts, strict=True)):
             coef, se = table[["coef", "se"]].iloc[row]
             if se > 0 and self._is_far_from_quadratic(contrast := contrast / se):
-                signed = np.sign(coef) * self._root(contrast, -coef / se)
-                ends = [coef + se * self._bound(contrast, side * z) for side in (-1, 1)]
+                signed = np.sign(coef) * self.root_at(contrast, -coef / se)
+                ends = [coef + se * self.bound(contrast, side * z) for side in (-1, 1)]
                 columns = table.columns.get_indexer(["lower", "upper", "z", "p_value"])
                 table.iloc[row, columns] = *ends, signed, 2 * ndtr(-abs(signed))
                 amended.append(name)
@@ -63,24 +63,25 @@ class Profile:
     def _is_far_from_quadratic(self, contrast: Array) -> bool:
         if np.abs(self.X @ (self.root @ (contrast @ self.root))).max() <= _LEAST_REACH:
             return False
-        ratios = np.array([self._root(contrast, z) / _Z for z in (-_Z, _Z)])
+        ratios = np.array([self.root_at(contrast, z) / _Z for z in (-_Z, _Z)])
         # To be steeper on both sides is no skew, but a form of baseline that is too stiff. Only
         # on a ridge can it be the standard error that is too large.
         return bool((self.on_a_ridge or ratios.min() < 1) and np.abs(ratios - 1).max() > _FAR)
 
-    def _bound(self, contrast: Array, z: float) -> float:
+    def bound(self, contrast: Array, z: float, limit: float = np.inf) -> float:
+        """The move, in standard errors and at most `limit`, at which the signed root is z."""
         near, far = 0.0, z
-        while self._root(contrast, far) < abs(z):
-            if abs(far) > _FURTHEST:
-                return z * np.inf
+        while self.root_at(contrast, far := np.clip(far, -limit, limit)) < abs(z):
+            if abs(far) >= min(limit, _FURTHEST):
+                return np.sign(z) * limit
             near, far = far, 2 * far
 
         def excess(move: float) -> float:
-            return (self._root(contrast, move) if move else 0.0) - abs(z)
+            return (self.root_at(contrast, move) if move else 0.0) - abs(z)
 
         return brentq(excess, near, far, xtol=_BOUND_ERROR)
 
-    def _root(self, contrast: Array, move: float) -> float:
+    def root_at(self, contrast: Array, move: float) -> float:
         """Of the likelihood ratio statistic, so many standard errors from the estimate."""
         if (key := (contrast.tobytes(), move)) not in self._roots:
             pin = Pin(contrast / _STIFFNESS, (contrast @ self.coef + move) / _STIFFNESS)

@@ -4,6 +4,7 @@ The alternative adds gamma·x·g(t) to a row's log cumulative hazard or log odds
 reference row's share with the event, as in Grambsch and Therneau's test on the Kaplan-Meier scale.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,10 @@ _BASELINE_DEGREE = 4
 _INSTANT = 1e-5
 
 
-def proportionality_tests(
-    parts: list[tuple[Conditional, Sample]], sample: Sample, spread: Array, subsets: list[Array]
-) -> list[ChiSquaredTest]:
-    """For each mask over the features. The `parts` are the strata, whose `row` is in `sample`."""
+def proportionality_test(
+    parts: list[tuple[Conditional, Sample]], sample: Sample, spread: Array
+) -> Callable[[Array], ChiSquaredTest]:
+    """Of any mask over the features. The `parts` are the strata, whose `row` is in `sample`."""
     d, X = len(spread), (sample.X - np.average(sample.X, 0, sample.weight)) / spread
     scores, information = np.zeros((2 * d, len(sample))), np.zeros((2 * d, 2 * d))
     for curves, rows in parts:
@@ -46,17 +47,16 @@ def proportionality_tests(
         root *= leverage.of_coefficients(np.eye(d)).factor[:, None] if leverage else 1.0
         information = root @ root.T
     known = np.diag(information) > floor
-    information, tests = np.where(np.outer(known, known), information, 0.0), []
-    for subset in subsets:
-        try:
-            total = np.where(known, scores.sum(axis=1), 0.0)[subset]
-            test = ChiSquaredTest.of_normal(total, information[np.ix_(subset, subset)])
-            if leverage:
-                test = HotellingTest.of_test(test, leverage.joint_df(np.eye(d)[subset & known]))
-        except ValueError:  # no information, or too few clusters
-            test = ChiSquaredTest(np.nan, subset.sum(), np.nan)
-        tests.append(test)
-    return tests
+    information = np.where(np.outer(known, known), information, 0.0)
+    total = np.where(known, scores.sum(axis=1), 0.0)
+
+    def test(subset: Array) -> ChiSquaredTest:
+        plain = ChiSquaredTest.of_normal(total[subset], information[np.ix_(subset, subset)])
+        if not leverage:
+            return plain
+        return HotellingTest.of_test(plain, leverage.joint_df(np.eye(d)[subset & known]))
+
+    return test
 
 
 def _beside_the_rest(scores: Array, information: Array, size: int) -> tuple[Array, Array]:

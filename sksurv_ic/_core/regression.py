@@ -9,11 +9,11 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
-from ..target.rules import TRUNCATED_FIELDS
+from ..target.rules import REGRESSION_FIELDS
 from .coefficients import CoefficientEstimator
-from .inference import ChiSquaredTest
+from .inference import ChiSquaredTest, tabulate_tests
 from .inputs import check_choice, count_rows, read_columns
-from .proportionality import proportionality_tests
+from .proportionality import proportionality_test
 from .sample import Sample
 from .strata import parts_of, within_strata
 from .whitening import Whitening
@@ -23,7 +23,7 @@ class RegressionEstimator(CoefficientEstimator):
     """`_models` lists the values of the parameter `model`, if there is one."""
 
     _models: ClassVar[tuple[str, ...]] = ()
-    _fields: ClassVar[tuple[str, ...]] = TRUNCATED_FIELDS
+    _fields: ClassVar[tuple[str, ...]] = REGRESSION_FIELDS
     _merges_rows = True
 
     def _check_parameters(self) -> None:
@@ -86,18 +86,18 @@ class RegressionEstimator(CoefficientEstimator):
         if getattr(model, "fixed_coef", None) is not None:
             raise ValueError("With fixed_coef there is no estimated coefficient to test.")
         tested = read_columns(model, features, coded=True)
-        sample, _, _, result = model._solve_beside_outliers(sample)
-        kept = np.delete(sample.X, tested, axis=1)
-        centre = np.delete(model._whitening.centre, tested)
-        whitening = Whitening.fit(within_strata(kept, sample), sample.weight, centre)
-        full, reduced = (
-            replace(sample, X=Z) for Z in (model._transform(sample.X), whitening.transform(kept))
-        )
-        df = full.X.shape[1] - reduced.X.shape[1]
-        if df == 0:
+        sample, _, full, result = model._solve_beside_outliers(sample)
+        rows = sample.by_episode()
+        kept, centre = np.delete(rows.X, tested, axis=1), np.delete(model._whitening.centre, tested)
+        Z = Whitening.fit(within_strata(kept, rows), rows.weight, centre).transform(kept)
+        # The parameters that are fitted as coefficients of no feature stay.
+        further = np.eye(len(result.coef))[:, ~model._whitening.matrix.any(axis=0)]
+        reduction = np.hstack([np.linalg.lstsq(model._transform(rows.X), Z)[0], further])
+        if (df := len(reduction) - reduction.shape[1]) == 0:
             raise ValueError("Those features add nothing to the others, so there is no test.")
         model._warn_of_columns(result)
-        start = np.linalg.lstsq(reduced.X, full.X @ result.coef)[0]
+        reduced = full.with_features(full.features @ reduction)
+        start = np.linalg.lstsq(reduction, result.coef)[0]
         gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
         return ChiSquaredTest.of(max(2 * gain, 0.0), df)
 
@@ -130,15 +130,16 @@ class RegressionEstimator(CoefficientEstimator):
             raise ValueError(
                 "The test needs each subject's origin, so y must not be doubly censored."
             )
+        if sample.episodes or self._view():
+            raise ValueError(
+                "This test takes no episodes, frailty or time_varying. Fit with time_varying=True, "
+                "and call constancy_test."
+            )
         place = replace(self._transformed(sample), row=np.arange(len(sample)))
         parts = parts_of(self._curves, place)
-        kept, source = ~self._whitening.redundant, self._categories.source
-        chosen = {self._categories.names[j]: kept & (source == j) for j in np.unique(source[kept])}
-        spread = np.where(kept, self._whitening.spread, np.inf)
-        tests = proportionality_tests(parts, sample, spread, [*chosen.values(), kept])
-        return pd.DataFrame(
-            tests, pd.Index([*chosen, "global"], name="feature"), ChiSquaredTest._fields
-        )
+        kept = ~self._whitening.redundant
+        test = proportionality_test(parts, sample, np.where(kept, self._whitening.spread, np.inf))
+        return tabulate_tests(test, self._categories, kept)
 
     def _dfbeta(self, X: Any, y: Any) -> Array:
         model = clone(self)

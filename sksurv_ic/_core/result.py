@@ -11,6 +11,7 @@ import numpy as np
 from .._typing import Array
 from .curves import Conditional, Curves
 from .fit import Fit, Problem
+from .frailty import Posterior
 from .intervals import BootstrapIntervals, CurveIntervals
 from .likelihood import Likelihood
 from .model import Model
@@ -66,6 +67,10 @@ class Result(ABC):
 
         Only models with one linear predictor have it.
         """
+        raise NotImplementedError
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        """The rows, in any parts, with the posterior of their clusters' frailties."""
         raise NotImplementedError
 
     def steepness(self, sample: Sample) -> float:
@@ -137,6 +142,9 @@ class ModelResult(Result):
     def influence(self) -> list[tuple[Sample, Array]]:
         covariance = self.fit.problem.information(self.fit).plain_covariance(len(self.coef))
         return [self.fit.problem.influence(self.fit.model, covariance)]
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        return [(self.fit.problem.sample, self.fit.likelihood.outer(self.fit.model).posterior)]
 
     def pinned_maximum(self) -> PinnedMaximum | None:
         problem, model = self.for_refits()

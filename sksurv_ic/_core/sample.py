@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
+from ..target.episodes import Subjects, rows_in_use
 from ..target.round_off import NARROW, merge_round_off
+from .episodes import Episodes
 
 # Smaller samples fit faster than they are sorted.
 _FEWEST_TO_MERGE = 5000
@@ -21,6 +23,8 @@ class Sample:
     (origin_left, origin_right, left, right), and the other times count from a typical origin.
     `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
     `weight` is the row's count of subjects times any `sampling` weight that each of them has.
+    With `episodes` a row is still one subject, and its X is the mean of theirs. Under a `frailty`
+    the clusters are part of the likelihood.
     """
 
     X: Array
@@ -37,14 +41,19 @@ class Sample:
     cutoff: Array | None = None
     stratum: Array | None = None
     sampling: Array | None = None
+    episodes: Episodes | None = None
+    frailty: Any = None
 
     @classmethod
     def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
         """The rows of a checked target that have a positive weight, with the times as recorded."""
         names = y.dtype.names or ()
+        subjects = Subjects.in_target(y)
+        if subjects and weight is not None:
+            subjects.constant(weight, "sample_weight", "A weight belongs to the whole subject.")
         weight, sampling = counts_and_weights(y, weight)
         entry = y["entry"] if "entry" in names else np.zeros(len(y))
-        own: dict[str, Array] = {
+        own: dict[str, Any] = {
             name: y[name] for name in ("cause", "component", "cutoff") if name in names
         }
         if "cluster" in names:
@@ -54,7 +63,15 @@ class Sample:
         sample = cls(X, y["left"], y["right"], entry, weight, np.arange(len(y)), **own)
         if "origin_left" in names:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
+        if subjects:
+            sample = sample._by_subject(y, subjects)
         return sample.take(sample.weight > 0)
+
+    def _by_subject(self, y: Array, subjects: Subjects) -> Self:
+        rows = subjects.order[rows_in_use(y, subjects)[subjects.order]]
+        path = Episodes.of(self.X[rows], y["start"][rows], y["stop"][rows], subjects.number[rows])
+        sample = replace(self, entry=subjects.entries(y)).take(subjects.first)
+        return sample if len(path.X) == len(sample) else sample.along(path.from_zero())
 
     @classmethod
     def censored(cls, X: Array, times: Array, entry: float = 0.0, cutoff: float = np.inf) -> Self:
@@ -64,8 +81,14 @@ class Sample:
 
     @classmethod
     def joined(cls, samples: Sequence["Sample"]) -> Self:
-        names = [name for name, column in vars(samples[0]).items() if column is not None]
-        return cls(**{name: np.concatenate([getattr(s, name) for s in samples]) for name in names})
+        first, paths = samples[0], None
+        if any(sample.episodes for sample in samples):
+            paths = Episodes.joined([sample.path for sample in samples])
+        columns = {n: np.concatenate([getattr(s, n) for s in samples]) for n in first._columns()}
+        return cls(**columns, episodes=paths, frailty=first.frailty)
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
 
     def __len__(self) -> int:
         return len(self.row)
@@ -111,14 +134,39 @@ class Sample:
 
     def take(self, index: Array | slice) -> Self:
         """The rows at `index`."""
-        columns = {name: column for name, column in vars(self).items() if column is not None}
         if isinstance(index, slice):
-            return type(self)(**{name: column[index] for name, column in columns.items()})
-        index = np.flatnonzero(index) if index.dtype == bool else index  # take is the fastest
-        return type(self)(**{name: column.take(index, axis=0) for name, column in columns.items()})
+            columns = {name: column[index] for name, column in self._columns().items()}
+        else:
+            index = np.flatnonzero(index) if index.dtype == bool else index  # take is the fastest
+            columns = {name: own.take(index, axis=0) for name, own in self._columns().items()}
+        episodes = self.episodes and self.episodes.take(np.arange(len(self))[index])
+        return type(self)(**columns, episodes=episodes, frailty=self.frailty)
+
+    @property
+    def path(self) -> Episodes:
+        return self.episodes or Episodes.constant(self.X)
+
+    @property
+    def features(self) -> Array:
+        """With a row for each episode."""
+        return self.episodes.X if self.episodes else self.X
+
+    def along(self, episodes: Episodes) -> Self:
+        return replace(self, X=episodes.mean(), episodes=episodes)
+
+    def with_features(self, X: Array) -> Self:
+        """In place of `features`."""
+        return self.along(replace(self.episodes, X=X)) if self.episodes else replace(self, X=X)
 
     def without_features(self) -> Self:
-        return replace(self, X=self.X[:, :0])
+        return replace(self.with_features(self.features[:, :0]), frailty=None)
+
+    def by_episode(self) -> Self:
+        """A row for each of the `features`, with its subject's times and a share of its weight."""
+        if (path := self.episodes) is None:
+            return self
+        subjects = replace(self, X=self.X[:, :0], weight=self.weight / path.counts, episodes=None)
+        return replace(subjects.take(path.owner), X=path.X)
 
     def weighted_by(self, factor: Array) -> Self:
         """The weights times `factor`, without the rows where that is 0."""
@@ -143,7 +191,7 @@ class Sample:
     def compacted(self) -> Self:
         """`merged`, if a look at some rows says that this at least halves a large sample."""
         n = len(self.row)
-        if n < _FEWEST_TO_MERGE:
+        if n < _FEWEST_TO_MERGE or self.episodes:
             return self
         # Where every row has a twin, a draw of 10·sqrt(n) holds about 50 pairs.
         some = self.take(np.random.default_rng(0).choice(n, int(10 * np.sqrt(n)), replace=False))
@@ -200,7 +248,7 @@ class Sample:
     @property
     def robust(self) -> bool:
         """Whether the variance is a sandwich, since the likelihood is not that of the sample."""
-        return self.cluster is not None or self.sampling is not None
+        return (self.cluster is not None and not self.frailty) or self.sampling is not None
 
     @property
     def unit(self) -> Array:
@@ -274,12 +322,6 @@ def split_by(key: Array, rows: Array) -> list[Array]:
     """These rows in groups that share a key, in the order of the keys."""
     rows = rows[np.argsort(key[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(key[rows])) + 1) if rows.size else []
-
-
-def enumerate_copies(counts: Array) -> tuple[Array, Array]:
-    """Each position repeated by its count, and the copies numbered from 0."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
 def sum_by(group: Array, values: Array, size: int = 0, out: Array | None = None) -> Array:

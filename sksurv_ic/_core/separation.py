@@ -22,7 +22,7 @@ def find_separation(sample: Sample, step: Any = None, root: Any = None, drift: A
     It shows in a Newton `step` from the maximum; as a direction that the covariance's `root` leaves
     open; or as a long `drift`, the part of the coefficients that the search did not settle.
     """
-    X = sample.X
+    X = sample.features
     for direction, limit in [(step, STILL_MOVING), (drift, _CERTAIN_RANGE)]:
         if direction is not None and np.ptp(X @ direction) > limit:
             return direction

@@ -12,7 +12,7 @@ from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..target.columns import as_labels, as_list, frame_columns
 from .categories import as_text
-from .curves import Curves
+from .curves import Curves, View
 from .inputs import is_whole
 from .intervals import CurveIntervals
 from .sample import Sample, number_rows, split_by, sum_by
@@ -124,6 +124,9 @@ class StratifiedCurves(Curves):
     def smoothed(self) -> Curves:
         return StratifiedCurves({number: part.smoothed() for number, part in self.parts.items()})
 
+    def _viewed(self, view: View, start: float) -> Curves:
+        return StratifiedCurves({number: part.viewed(view) for number, part in self.parts.items()})
+
     def _by_stratum(self, method: str, X: Array, times: Array) -> Array:
         result = np.empty((len(X), times.shape[1]))
         for number, rows in _groups(X):
@@ -140,6 +143,12 @@ class StratifiedIntervals(CurveIntervals):
         for number, rows in _groups(X):
             own = self.parts[number].groups(curves.curves.parts[number], X[rows, :-1])
             yield rows, *next(own)[1:]
+
+    def through(self, view: View, curves: Any) -> CurveIntervals:
+        spans = curves.curves.parts
+        return StratifiedIntervals(
+            {k: own.through(view, spans[k]) for k, own in self.parts.items()}
+        )
 
     def bounds(self, curves: Any, X: Array, times: Array, level: float, band: bool) -> Any:
         result = np.empty((2, len(X), len(times)))

@@ -34,6 +34,8 @@ class Summary(pd.DataFrame):
             lines[-1] += f", {said['n_clusters']:,} clusters"
         if "effective_size" in said:
             lines[-1] += f", weighted to an effective size of {said['effective_size']:,.0f}"
+        if "frailty" in said:
+            lines.append("A {} frailty with variance {:.3g}".format(*said["frailty"]))
         if said.get("profile"):
             lines.append(f"By the profile likelihood: {', '.join(map(str, said['profile']))}")
         return lines

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .._typing import Array
 from .origins import OriginQuadrature
 from .sample import Sample
+from .sums import Sums, signed_terms
 
 # The work arrays of this many terms stay in the processor's cache.
 BLOCK_SIZE = 8192
@@ -62,15 +64,23 @@ class Block:
 class Terms:
     """A sample's terms. With unknown `origins`, each is a sum over `nodes`; else it is its own.
 
-    Without `left_apart`, left-censored terms are intervals from 0.
+    Without `left_apart`, left-censored terms are intervals from 0. Under episodes or a frailty,
+    the likelihood also has a function of some `sums` of the terms.
     """
 
     def __init__(self, sample: Sample, left_apart: bool = True, quadrature: Any = None) -> None:
-        terms = likelihood_terms(sample)
+        self.sums = None
+        if sample.episodes or sample.frailty:
+            terms, signs, source = signed_terms(sample, sample.pointlike)
+            self.sums = Sums.where_needed(sample, terms.row, signs)
+        else:
+            source = (terms := likelihood_terms(sample)).row
         self.sample, self.row, self.weight = sample, terms.row, terms.weight
         self.left_apart = left_apart
         self.origins = None if terms.windows is None else (quadrature or OriginQuadrature.of)(terms)
         self.nodes = self.origins.nodes if self.origins else terms
+        # The row of the sample's `features` behind each node.
+        self.source = source[self.nodes.row] if self.origins else source
 
     @property
     def size(self) -> int:
@@ -82,13 +92,27 @@ class Terms:
         exact, event = nodes.pointlike, nodes.event
         left = event & (nodes.left == 0) & self.left_apart
         kinds = {"right": ~event, "left": left, "interval": event & ~left & ~exact, "exact": exact}
-        for kind, mask in kinds.items():
+        masks = list(kinds.items())
+        if self.sums:  # apart, since only these must be kept until the sums are known
+            masks[:1] = [("right", ~event & own) for own in (self.sums.summed, ~self.sums.summed)]
+        for kind, mask in masks:
             chosen = np.flatnonzero(mask)
             for start in range(0, len(chosen), BLOCK_SIZE):
                 i = chosen[start : start + BLOCK_SIZE]
                 X = np.ascontiguousarray(nodes.X[i].T)
                 blocks.append(Block(kind, i, X, nodes.weight[i], nodes.left[i], nodes.right[i]))
         return blocks
+
+    @cached_property
+    def summands(self) -> list[tuple[Array, Any]]:
+        """For the first blocks: the sums that each enters, and its part of their matrix."""
+        assert self.sums is not None
+        matrix, summed, found = self.sums.matrix.tocsc(), self.sums.summed, []
+        for block in takewhile(lambda block: summed[block.index[0]], self.blocks):
+            part = matrix[:, block.index].tocsr()
+            sums = np.flatnonzero(np.diff(part.indptr))
+            found.append((sums, part[sums]))
+        return found
 
     def by_row(self, values: Array) -> Array:
         """The rows' log-likelihoods from the nodes', without their weights."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import orth
 
 from .._typing import Array
 
@@ -65,6 +66,15 @@ class Whitening:
     def onto(self, coef: Array) -> Self:
         """One column, the linear predictor of known coefficients."""
         return replace(self, matrix=coef[:, None], redundant=np.zeros(len(coef), dtype=bool))
+
+    def padded(self, n_columns: int) -> Self:
+        """With further columns of zeros, for parameters that are fitted as coefficients."""
+        return replace(self, matrix=np.pad(self.matrix, [(0, 0), (0, n_columns)]))
+
+    def directions(self, chosen: Array) -> Array:
+        """Orthonormal columns, such that Z times them spans the `chosen` features."""
+        own = np.linalg.pinv(self.matrix * self.spread[:, None])[:, chosen & ~self.redundant]
+        return orth(own) if own.size else own[:, :0]
 
     @property
     def units(self) -> Array:

@@ -10,7 +10,7 @@ from .._core.effects import PH
 from .._core.interval_estimator import IntervalEstimator
 from .._core.mixins import NoFeaturesMixin
 from .._core.sample import Sample
-from ..target.rules import TRUNCATED_FIELDS
+from ..target.rules import REGRESSION_FIELDS
 
 
 @dataclass(eq=False, repr=False)
@@ -77,7 +77,7 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
     _: KW_ONLY
     n_jobs: int | None = None
 
-    _fields = TRUNCATED_FIELDS
+    _fields = REGRESSION_FIELDS
 
     def _fit(self, sample: Sample) -> Curves:
         self._read_design(sample)

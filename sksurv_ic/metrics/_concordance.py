@@ -10,7 +10,7 @@ from .._core.sample import counts_and_weights
 from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
-from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, read_target
+from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, named_columns, read_target
 
 
 def concordance_index(
@@ -47,6 +47,11 @@ def concordance_index(
     >>> concordance_index(IntervalSurv.from_arrays([0, 1, 3], [2, 3, 4]), [9, 1, 5])
     0.5
     """
+    if "subject" in named_columns(y):
+        raise ValueError(
+            "The concordance compares subjects by one risk score each, so it takes no episodes. "
+            "Use the estimator's score, the log-likelihood."
+        )
     y = read_target(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS, "cause", "component"))
     names = y.dtype.names or ()
     risk = to_numbers(risk, "risk")

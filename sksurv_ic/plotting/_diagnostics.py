@@ -92,7 +92,11 @@ class ResidualDisplay(Display):
         else:
             values, name = to_numbers(columns_of(X)[feature], "feature"), f"Column {feature}"
         label = f"{'Cox-Snell' if kind == 'cox_snell' else kind.title()} residual"
-        return cls(values, model.residuals(rows, y, kind), name, label).plot(ax, **style)
+        if len(residuals := model.residuals(rows, y, kind)) < len(values):
+            raise ValueError(
+                "With episodes a subject has one residual, but many values to draw it at."
+            )
+        return cls(values, residuals, name, label).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:
         own = {"marker": ".", "linestyle": "", "alpha": 0.3} | style

@@ -7,7 +7,8 @@ import pandas as pd
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .columns import as_columns, as_list, column_of, look_up, look_up_time, to_labels, to_numbers
+from .columns import as_columns, column_of, look_up, look_up_time, to_labels, to_numbers
+from .episode_tables import episodes_of_visits, pack_episodes, pack_start_stop
 from .life_table import count_outcomes
 from .reordered import mark_if_reordered
 from .rules import build_target, competing_risks, read_field
@@ -26,6 +27,7 @@ from .tables import (
 from .time_scale import Times, TimeScale
 from .visits import (
     constant_within,
+    features_at,
     first_visits,
     number_subjects,
     read_results,
@@ -259,6 +261,73 @@ class IntervalSurv:
         return pack(scale, Times(left, left), right, fields | columns)
 
     @staticmethod
+    def from_episodes(
+        subject: Any,
+        start: Any,
+        left: Any,
+        right: Any,
+        data: Any = None,
+        **options: Unpack[Options],
+    ) -> Array:
+        """Build ``y`` for features that change over time, with a row for each row of ``X``.
+
+        Parameters
+        ----------
+        subject, start : array-like of shape (n_episodes,), or column names of ``data``
+            The row of ``X`` holds from ``start`` to the subject's next start, and the last for
+            ever. The first start is the entry. The rows may come in any order.
+        left, right : array-like of shape (n_episodes,), or column names of ``data``
+            The subject's interval, the same in each of its rows. Features may change inside it.
+        data : pandas or polars frame, optional
+            The table in which column names are looked up.
+        **options : dict
+            As in :meth:`from_dataframe`, but for ``cutoff``. Each is constant within a subject.
+
+        Returns
+        -------
+        y : structured ndarray of shape (n_episodes,)
+            With ``subject``, ``start``, ``stop``, ``left``, ``right``, the optional fields, and the
+            subject's number of rows, ``n_episodes``, by which a missing row shows.
+
+        Examples
+        --------
+        >>> IntervalSurv.from_episodes("Ann", [0, 2], 1, 3)[["start", "stop"]].tolist()
+        [(0.0, 2.0), (2.0, inf)]
+        """
+        given = {"left": left, "right": right, "subject": subject, "start": start}
+        return pack_episodes(*read_arguments(options, data, **given))
+
+    @staticmethod
+    def from_start_stop(
+        subject: Any,
+        start: Any,
+        stop: Any,
+        event: Any,
+        data: Any = None,
+        **options: Unpack[Options],
+    ) -> Array:
+        """Build ``y`` from a counting-process table of exact times, as R's survival takes it.
+
+        Parameters
+        ----------
+        subject, start, stop : array-like of shape (n_episodes,), or column names of ``data``
+            The row of ``X`` holds in (start, stop]. In a gap the subject is not at risk.
+        event : array-like of shape (n_episodes,), or a column name of ``data``
+            Whether the event came at ``stop``. A subject has at most one.
+        data : pandas or polars frame, optional
+            The table in which column names are looked up.
+        **options : dict
+            As in :meth:`from_episodes`.
+
+        Returns
+        -------
+        y : structured ndarray of shape (n_episodes,)
+            As from :meth:`from_episodes`.
+        """
+        given = {"subject": subject, "start": start, "stop": stop, "event": event}
+        return pack_start_stop(*read_arguments(options, data, **given))
+
+    @staticmethod
     def from_life_table(
         time: Any,
         alive: Any,
@@ -328,6 +397,7 @@ class IntervalSurv:
         data: Any = None,
         *,
         features: Any = None,
+        time_varying: bool = False,
         unknown: Any = None,
         reversal: str = "error",
         return_subjects: bool = False,
@@ -351,6 +421,10 @@ class IntervalSurv:
             The table in which column names are looked up.
         features : list of column names or, without ``data``, a table of visits, optional
             Each subject gets the values of its first visit, since later ones leak the outcome.
+        time_varying : bool, default=False
+            Give a row to each visit before the outcome, as in :meth:`from_episodes`: its features
+            hold until the next. The first visit is then the entry, so a subject who is positive
+            there is left out, with a warning.
         unknown : value or list of values, optional
             Results that say nothing, such as "indeterminate" or 9. They are missed visits.
         reversal : {"error", "first_positive", "last_negative"}, default="error"
@@ -363,12 +437,12 @@ class IntervalSurv:
 
         Returns
         -------
-        X : frame or ndarray of shape (n_subjects, n_features)
+        X : frame or ndarray of shape (n_subjects or n_episodes, n_features)
             The features. Only with ``features``.
-        y : structured ndarray of shape (n_subjects,)
+        y : structured ndarray of shape (n_subjects or n_episodes,)
             Each subject's interval.
-        subjects : ndarray of shape (n_subjects,)
-            The subjects' labels. Only with ``return_subjects``.
+        subjects : ndarray of shape (n_subjects or n_episodes,)
+            The label of each row's subject. Only with ``return_subjects``.
         """
         scale, columns = read_arguments(options, data, subject=subject, time=time, event=event)
         number, subjects = number_subjects(columns.pop("subject"))
@@ -381,12 +455,14 @@ class IntervalSurv:
             for name, column in columns.items()
         }
         y = summarise_visits(visits.reset_index(names="row"), subjects, reversal, others)
+        if time_varying and features is None:
+            raise ValueError("time_varying=True needs features, so that X and y line up.")
         if features is not None:
-            if data is not None:
-                features = data[[column_of(data, name).name for name in as_list(features)]]
-            table = features if hasattr(features, "shape") else np.array(features)
-            X = first_visits(table, number, subjects, times.earliest)
-            return (X, y, subjects) if return_subjects else (X, y)
+            rows = first_visits(number, times.earliest)
+            if time_varying:
+                rows, y = episodes_of_visits(y, number, subjects, times.earliest)
+            X = features_at(features, data, rows, subjects[number])
+            return (X, y, subjects[number[rows]]) if return_subjects else (X, y)
         return (y, subjects) if return_subjects else mark_if_reordered(y, number, subjects, data)
 
     @staticmethod

@@ -20,6 +20,7 @@ from .columns import (
     to_labels,
     to_numbers,
 )
+from .episodes import EPISODE_FIELDS, check_episodes, check_outcomes
 from .round_off import NARROW, merge_round_off
 from .time_scale import TimeScale
 
@@ -28,8 +29,12 @@ OPTIONAL_TIMES = ("entry", "cutoff")
 USUAL_FIELDS = ("entry", "cluster", "count", "weight")
 TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
 WINDOW_FIELDS = ("origin_left", "origin_right")
+REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS)
 _TAKEN_BY = {
-    "cutoff": "Turnbull and the Bernstein, parametric, semiparametric and additive estimators",
+    **dict.fromkeys(
+        ["cutoff", "subject"],
+        "Turnbull and the Bernstein, parametric, semiparametric and additive estimators",
+    ),
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "SampledCohortSurvival",
@@ -37,7 +42,7 @@ _TAKEN_BY = {
 }
 ROUNDINGS = ("up", "nearest", "down")
 _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
-_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES)
+_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES, "start", "stop")
 # A finished y has no origin or unit, so its times must be numbers.
 _NUMBERS = TimeScale()
 # Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
@@ -57,7 +62,12 @@ def build_target(columns: dict[str, Any]) -> Array:
     fields = {name: read_field(name, values) for name, values in columns.items()}
     check_same_length(fields)
     fields |= merge_round_off({name: fields[name] for name in _TIME_FIELDS if name in fields})
-    fields["left"], fields["right"] = _close_ends(fields)
+    if fields.keys() & set(EPISODE_FIELDS):
+        subjects = check_episodes(fields)
+        fields["left"], fields["right"] = _close_ends(fields | {"entry": subjects.entries(fields)})
+        check_outcomes(subjects, fields)
+    else:
+        fields["left"], fields["right"] = _close_ends(fields)
     if "cutoff" in fields:
         fields["right"] = _cut_right(fields)
     if fields.keys() & set(WINDOW_FIELDS):
@@ -73,9 +83,9 @@ def build_target(columns: dict[str, Any]) -> Array:
 
 def read_field(name: str, values: Any, scale: TimeScale = _NUMBERS) -> Array:
     """One checked field. Any name without a rule of its own is a time on `scale`."""
-    if name == "cluster":
+    if name in ("cluster", "subject"):
         return to_labels(values, name)
-    if name in ("count", "weight", "resolution"):
+    if name in ("count", "weight", "resolution", "n_episodes"):
         return to_frequencies(values, name)
     if name == "cause":
         causes = to_frequencies(values, name)

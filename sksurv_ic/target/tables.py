@@ -110,13 +110,17 @@ def pack_kinds(
 
 def pack_events(scale: TimeScale, columns: dict[str, Any], kind: str) -> Array:
     """``y`` from the columns time and event. Events are of this `kind`, the rest right-censored."""
-    time, flags = scale.times(columns.pop("time"), "time"), columns.pop("event")
+    time, event = scale.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
+    kinds = np.where(event, KINDS.index(kind), KINDS.index("right"))
+    return pack_kinds(scale, time, kinds, columns)
+
+
+def read_events(flags: Any) -> Array:
     if infer_dtype(as_series(flags, "event")) != "string":  # words explain themselves
         refuse_inverted_flag(getattr(flags, "name", None))
     event = to_flags(flags, "event")
     refuse_rows(np.isnan(event), "event is missing")
-    kinds = np.where(event == 1, KINDS.index(kind), KINDS.index("right"))
-    return pack_kinds(scale, time, kinds, columns)
+    return event == 1
 
 
 def read_status(values: Any, codes: Any) -> Array:

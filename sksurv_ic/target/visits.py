@@ -10,6 +10,7 @@ from ..exceptions import first_few, name_rows
 from .columns import (
     as_labels,
     as_list,
+    column_of,
     frame_columns,
     map_distinct,
     plain_series,
@@ -92,13 +93,20 @@ def constant_within(values: Array, name: str, subject: Array, subjects: Array) -
     return grouped.first().to_numpy()
 
 
-def first_visits(table: Any, subject: Array, subjects: Array, time: Array) -> Any:
-    """The row of each subject's earliest visit. A pandas frame gets the subjects as its index."""
-    if len(table) != len(subject):
-        raise ValueError(f"features has {len(table)} rows but there are {len(subject)} visits.")
+def first_visits(subject: Array, time: Array) -> Array:
+    """The row of each subject's earliest visit."""
     order = np.lexsort([time, subject])
-    rows = order[np.unique(subject[order], return_index=True)[1]]
-    return table.iloc[rows].set_axis(subjects) if hasattr(table, "iloc") else table[rows]
+    return order[np.unique(subject[order], return_index=True)[1]]
+
+
+def features_at(features: Any, data: Any, rows: Array, subjects: Array) -> Any:
+    """These rows of the visits' features. A pandas frame gets their `subjects` as its index."""
+    if data is not None:
+        features = data[[column_of(data, name).name for name in as_list(features)]]
+    table = features if hasattr(features, "shape") else np.array(features)
+    if len(table) != len(subjects):
+        raise ValueError(f"features has {len(table)} rows but there are {len(subjects)} visits.")
+    return table.iloc[rows].set_axis(subjects[rows]) if hasattr(table, "iloc") else table[rows]
 
 
 def visit_columns(table: Any, name: str) -> list[Any]:

@@ -5,7 +5,6 @@ on at most four of them, so its cost does not grow with the number of pieces.
 """
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -66,10 +65,6 @@ class ExposureIncrements(Increments):
         for i, span in enumerate(self._spans):
             if hessian[i, i].any():
                 half += span.half_gram(hessian[i, i])
-
-    def scores(self, gradient: Array) -> Array:
-        pairs = zip(self._spans, gradient, strict=False)
-        return reduce(np.add, ((s.transposed @ self.coordinates.T).T * own for s, own in pairs))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ..._core.folds import make_folds
 from ..._core.inputs import check_choice, read_sizes
 from ..._core.intervals import CurveIntervals, DeltaIntervals, Seen
 from ..._core.model import Model
+from ..._core.paths import row_log_likelihood
 from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
@@ -162,7 +163,7 @@ class _Grow:
 def _held_out(problem: PiecesProblem, steps: list[Candidate], fold: tuple[Sample, Sample]) -> Array:
     grow, test = _Grow(problem.on(fold[0]), QuantileKnots(fold[0]), None), fold[1]
     curves = (Conditional(grow(step, step.size).model, 0.0) for step in steps)
-    return np.array([test.weight @ each.row_log_likelihood(test) for each in curves])
+    return np.array([test.weight @ row_log_likelihood(each, test) for each in curves])
 
 
 class PiecesMixin:

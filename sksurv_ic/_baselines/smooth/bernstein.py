@@ -167,7 +167,7 @@ class BernsteinFitter:
         """The problem of the chosen degree, and the pilots to search from."""
         problem, sample = weibull.fit.problem, weibull.fit.problem.sample
         if self.reduce_bias:
-            problem = problem.with_priors(firth=FirthPrior(sample.subject_weight))
+            problem = problem.with_priors(firth=FirthPrior.of(sample))
         if self.tau is not None:
             problem = problem if weibull.separation.any() else problem.with_priors(coef=None)
             return problem.holding(*PILOT), [uniform_model(weibull.fit.model, sample, self.tau)]

@@ -53,6 +53,8 @@ def _pilot_models(weibull: Fit) -> list[SmoothModel]:
     if model.effect == AFT or start == 0:
         return [_centred(model, sample, 0.0, 0.0)]
     before = _weibull_hazard(model, start).item()
+    if sample.frailty and sample.frailty.joint_entry:
+        return [_centred(model, sample, before, before)]
     if model.effect == PH or len(model.coef) == 0:
         lead = min(before, _LEAD_IN * _typical_hazard(model, sample, before))
         return [_centred(model, sample, before, lead)]
@@ -94,8 +96,8 @@ def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothMod
     """
     origin = np.log(tau)
     if weibull.effect == AFT:
-        last = np.log(sample.last_seen)
-        furthest = (last - sample.X @ weibull.coef).max()
+        last = np.log(np.minimum(sample.last_seen[sample.path.owner], sample.path.stop))
+        furthest = (last - sample.features @ weibull.coef).max()
         origin += furthest - last.max() if furthest >= origin else 0.0
     return replace(weibull, baseline=SmoothBaseline(Uniform(), origin, 0.0, 0.0, np.ones(1)))
 

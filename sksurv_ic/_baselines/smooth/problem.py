@@ -116,13 +116,13 @@ class SmoothProblem(Problem):
         likelihood, unit = full_likelihood(self.terms, model), np.eye(len(model.params))
         at, curvature = likelihood.split(model)
         if self.pilot and model.effect != AFT:
-            own = self._tail_curvature(model)
+            own = self._tail_curvature(model, likelihood)
             at, curvature = at.plus(0.0, 0.0, own), curvature - own
         at = self.penalised(at, model)
         if "firth" in self.priors and not self.sample.robust:
             # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
-            precision = self.priors["firth"].precision(model.coef)
-            at.with_normal_prior(0 * model.coef, precision, model.slices["coef"])
+            coef = model.coef[own := self.priors["firth"].columns(model)]
+            at.with_normal_prior(0 * coef, self.priors["firth"].precision(coef), own)
         by_weight, pilot = unit[:, model.slices["weights"]], unit[:, model.positions(self.pilot)]
         contrasts = by_weight[:, weights > 0] @ null_space(np.ones((1, np.count_nonzero(weights))))
         maximised = np.hstack([unit[:, self.free(model)], contrasts]), 0.0
@@ -139,12 +139,13 @@ class SmoothProblem(Problem):
             [maximised, (pilot, _PILOT_PRECISION), (zeros, precision)],
         )
 
-    def _tail_curvature(self, model: SmoothModel) -> Array:
+    def _tail_curvature(self, model: SmoothModel, likelihood: Likelihood) -> Array:
         """Of the terms so far out in the pilot's tails that no weight can stand in for its slope.
 
         A skewed feature puts a few there, each too weighty for its curvature to average out.
         """
-        terms = likelihood_terms(self.sample)
+        terms = self.terms.nodes if self.terms.origins is None else likelihood_terms(self.sample)
+        terms = replace(terms, weight=likelihood.term_weights(model))
         at = model.baseline.basis(np.log(terms.last_seen)).at
         far = terms.take(np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL)
         if len(far) == 0:

@@ -2,6 +2,7 @@
 
 One runs from a left end or cutoff to the very next right end or entry time. Moving a jump across
 one of the first two to the right, or one of the others to the left, never lowers the likelihood.
+Where features change, one episode ends as if censored and the next enters.
 """
 
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from ..._core.episodes import Episodes
 from ..._core.sample import Sample
 from ..._core.solvers.chain import covering_sums
 from ..._typing import Array
@@ -24,7 +26,7 @@ class Innermost:
 
     So a row's event lies in one of the intervals `low` to `high - 1`. For a right-censored row
     `high` equals `low`, and without a cutoff `cut` is -1. With late entry the first interval is
-    (0, the earliest entry].
+    (0, the earliest entry]. The `episodes` have such numbers as their times too.
     """
 
     left: Array
@@ -33,6 +35,7 @@ class Innermost:
     low: Array
     high: Array
     cut: Array
+    episodes: Episodes | None = None
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -44,31 +47,46 @@ class Innermost:
             np.where(exact, _EXACT_LEFT, _OPEN),
             np.full(event.sum(), _CLOSE),
             np.where(at_entry, _EARLY_ENTRY, _CLOSE),
-            np.full(truncated.sum() + 1, _OPEN),
+            np.full(truncated.sum(), _OPEN),
         ]
-        times, rank = np.unique(np.concatenate([*ends, [0.0]]), return_inverse=True)
-        key = 4 * rank + np.concatenate(kinds)
+        if path := sample.episodes:
+            ends += [path.start[path.start > 0], path.stop[path.stop < np.inf]]
+            kinds += [np.full(len(ends[-2]), _CLOSE), np.full(len(ends[-1]), _OPEN)]
+        times, rank = np.unique(np.concatenate([[0.0], *ends]), return_inverse=True)
+        key = 4 * rank + np.concatenate([[_OPEN], *kinds])
         used = np.zeros(4 * len(times), dtype=bool)
         used[key] = True
         keys = np.flatnonzero(used)
         turn = np.flatnonzero((keys[:-1] % 2 == 1) & (keys[1:] % 2 == 0))
         closes = np.zeros(len(used), dtype=bool)
         closes[keys[turn + 1]] = True
-        low, *others = np.split(np.cumsum(closes)[key[:-1]], np.cumsum([*map(len, ends[:-1])]))
+        low, *others = np.split(np.cumsum(closes)[key[1:]], np.cumsum([*map(len, ends[:-1])]))
         high, entered, cut = low.copy(), np.zeros(n, dtype=int), np.full(n, -1)
-        high[event], entered[late], cut[truncated] = others
-        return cls(times[keys[turn] // 4], times[keys[turn + 1] // 4], entered, low, high, cut)
+        high[event], entered[late], cut[truncated] = others[:3]
+        if path:
+            start, stop = np.zeros(len(path.X), dtype=int), np.full(len(path.X), len(turn))
+            start[path.start > 0], stop[path.stop < np.inf] = others[3:]
+            path = replace(path, start=start, stop=stop)
+        rows = entered, low, high, cut, path
+        return cls(times[keys[turn] // 4], times[keys[turn + 1] // 4], *rows)
 
     def __len__(self) -> int:
         return len(self.left)
 
     def as_sample(self, sample: Sample) -> Sample:
-        """The rows without features, and with the numbers of the levels as their times."""
+        """The rows with the numbers of the levels as their times."""
         right, cutoff = np.where(
             [self.low < self.high, self.cut >= 0], [self.high, self.cut], np.inf
         )
-        rows = sample.X[:, :0], self.low, right, self.entered, sample.weight, sample.row
-        return Sample(*rows, cutoff=cutoff)
+        times = {"left": self.low, "right": right, "entry": self.entered, "cutoff": cutoff}
+        return replace(sample, **times, cell=None, episodes=self.episodes)
+
+    def survivors(self, weight: Array | None = None) -> Array:
+        """For each interval, the rows (or their weight) that are seen to outlive it."""
+        if (path := self.episodes) is None:
+            return self.covering(self.entered, self.low, weight)
+        low, high = np.clip([path.start, path.stop], self.entered[path.owner], self.low[path.owner])
+        return self.covering(low, high, None if weight is None else weight[path.owner])
 
     def covering(self, low: Array, high: Array, weight: Array | None = None) -> Array:
         """For each interval, the rows (or their weight) that have it from `low` to `high - 1`."""
@@ -107,7 +125,9 @@ class Innermost:
         """The same rows, among the `kept` intervals alone."""
         level = np.concatenate([[0], np.cumsum(kept), [-1]])
         rows = level[self.entered], level[self.low], level[self.high], level[self.cut]
-        return type(self)(self.left[kept], self.right[kept], *rows)
+        path = self.episodes
+        path = path and replace(path, start=level[path.start], stop=level[path.stop])
+        return type(self)(self.left[kept], self.right[kept], *rows, path)
 
     def piercing(self) -> Array:
         """A mask of the fewest intervals, each as late as it can be, that give every event one."""

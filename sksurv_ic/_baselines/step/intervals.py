@@ -5,14 +5,15 @@ neither the delta method nor the ordinary bootstrap holds for it.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from ..._core.covariance import sandwich_root
-from ..._core.curves import Conditional, conditional_hazard
+from ..._core.curves import Conditional, View, conditional_hazard
+from ..._core.frailty import on_predictor
 from ..._core.intervals import (
     DIFFERENCE_STEP,
     CurveIntervals,
@@ -25,6 +26,7 @@ from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
+from .carried import carried_bounds
 from .curves import StepBaseline, Steps
 from .problem import CERTAIN_JUMP, StepFit, StepProblem
 from .visits import Visits, bends
@@ -49,7 +51,8 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
     `perturbed` holds the fit with the coefficients moved a little, one direction at a time.
     `regularity` runs from 0 (inspections at continuous times) to 1 (exact times, or a few fixed
-    inspection times), where the likelihood ratio is chi-squared.
+    inspection times), where the likelihood ratio is chi-squared. Users see the curves through any
+    `views`, one after another.
     """
 
     sample: Sample
@@ -57,43 +60,67 @@ class LikelihoodRatioIntervals(CurveIntervals):
     perturbed: list[Model[StepBaseline]]
     regularity: float
     n_jobs: int | None
+    views: tuple[View, ...] = ()
     # The last times' bounds, which serve any rows.
-    _kept: dict[Any, Array] = field(default_factory=dict, init=False)
+    _kept: dict[Any, Array] = field(default_factory=dict)
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Only the part that comes from the coefficients."""
-        return difference_deviations(curves, self.perturbed, X, times)
+        perturbed = [self._viewed(each, curves.start) for each in self.perturbed]
+        return difference_deviations(curves, perturbed, X, times)
+
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        return replace(self, views=(*self.views, view))
+
+    def _viewed(self, curves: Any, start: float) -> Any:
+        for view in self.views:
+            curves = view(curves, start)
+        return curves
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
-        effect, eta = self.fitted.effect, self.fitted.predictor(X)
-        span, cut = np.array([curves.start, curves.end]), curves.end < np.inf
-        before, last = self.fitted.baseline.cumulative_hazard(span)
-        at_start, at_end = (
-            effect.transform(before, eta),
-            effect.transform(last, eta) if cut else None,
+        survival, own = (
+            curves.survival(X, times[None]),
+            super().bounds(curves, X, times, level, band),
         )
-        survival = curves.survival(X, times[None])
-        own = super().bounds(curves, X, times, level, band)
-        if (baselines := self._kept.get(key := (times.tobytes(), *span, level, band))) is None:
+        key = times.tobytes(), curves.start, curves.end, level, band
+        if (baselines := self._kept.get(key)) is None:
             self._kept.clear()
             baselines = self._kept[key] = self._baseline_bounds(times, curves, level, band)
-        bounds = []
-        for sign, other, increment in zip((-1, 1), own, baselines, strict=True):
-            if cut:  # from the conditional baseline back to the baseline itself
-                with np.errstate(divide="ignore"):
-                    increment = -np.log1p(-np.expm1(-increment) * np.expm1(before - last))
-            bound = np.exp(
-                -conditional_hazard(at_start, effect.transform(before + increment, eta), at_end)
-            )
-            bound = np.where(times < curves.end, bound, 0.0) if cut else bound
-            margin = np.hypot(np.maximum(sign * (bound - survival), 0.0), other - survival)
-            bounds.append(np.clip(survival + sign * margin, 0.0, 1.0))
-        return bounds[0], bounds[1]
+        if self.views:
+            plain = self._moved(curves, self._telling_times(times))
+            viewed = plain.viewed(self._viewed, curves.start)
+            hazards = carried_bounds(curves, X, times, baselines, plain, viewed)
+        else:
+            hazards = np.array([self._transformed(curves, X, times, each) for each in baselines])
+        signs = np.array([-1, 1])[:, None, None]
+        held = np.maximum(signs * (np.exp(-hazards) - survival), 0.0)
+        lower, upper = np.clip(survival + signs * np.hypot(held, own - survival), 0.0, 1.0)
+        return lower, upper
+
+    def _transformed(self, curves: Conditional, X: Array, times: Array, increment: Array) -> Array:
+        """The rows' cumulative hazards, from that of the conditional baseline."""
+        transform = partial(self.fitted.effect.transform, eta=self.fitted.predictor(X))
+        before, last = self.fitted.baseline.cumulative_hazard(np.array([curves.start, curves.end]))
+        if curves.end == np.inf:
+            return transform(before + increment) - transform(before)
+        with np.errstate(divide="ignore"):
+            increment = -np.log1p(-np.expm1(-increment) * np.expm1(before - last))
+        hazard = conditional_hazard(*map(transform, (before, before + increment, last)))
+        return np.where(times < curves.end, hazard, np.inf)
+
+    def _telling_times(self, times: Array) -> Array:
+        """A view weighs the jumps unequally, so it needs the errors of some of their sums too."""
+        both = np.unique(times), self.fitted.baseline.steps.right
+        return np.hstack([own[spread_places(len(own), _MOST_TIMES)] for own in both])
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
         """A smooth function of the curve, such as its area, is normal though the curve is not."""
+        times = self._telling_times(times) if self.views else times
+        return self._moved(curves, times).viewed(self._viewed, curves.start)
+
+    def _moved(self, curves: Conditional, times: Array) -> Moved:
         best = _baseline_fit(self.sample, self.fitted)
         right, steps = best.problem.places.right, self.fitted.baseline.steps
         sums = np.unique(
@@ -118,7 +145,9 @@ class LikelihoodRatioIntervals(CurveIntervals):
         early = np.append(np.maximum(steps.left, np.nextafter(curves.start, np.inf)), last)
         early[:-1] = np.minimum(early[:-1], steps.right)
         earliest = Steps(early, early, np.append(steps.jumps, CERTAIN_JUMP))
-        least = replace(curves, curves=self.fitted.with_baseline(steps=earliest))
+        least = replace(
+            curves, curves=self._viewed(self.fitted.with_baseline(steps=earliest), curves.start)
+        )
         return area(curves, X) - area.up_to(horizon, early, early, True)(least, X), 0.0
 
     @cached_property
@@ -177,9 +206,9 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
 def _baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
     """With the coefficients held."""
-    steps, offset = fitted.baseline.steps, sample.X @ fitted.coef
+    steps = fitted.baseline.steps
     complete = steps.jumps[-1:].sum() == np.inf
-    problem = StepProblem(sample.without_features(), fitted.effect, offset, complete)
+    problem = StepProblem(sample, fitted.effect, complete).holding(fitted.coef)
     return problem.fit(problem.jumps_near(steps))
 
 
@@ -193,7 +222,7 @@ class _BoundSearch:
     def __init__(
         self, sample: Sample, fitted: Model[StepBaseline], span: Conditional, critical: float
     ) -> None:
-        self._sample, self._offset = sample.without_features(), sample.X @ fitted.coef
+        self._sample, self._coef = on_predictor(sample, fitted.coef)
         self._steps = fitted.baseline.steps
         self._start, self._end, self._critical = span.start, span.end, critical
         self._best = _baseline_fit(sample, fitted)
@@ -226,12 +255,11 @@ class _BoundSearch:
         sample, n = self._sample, len(self._sample)
         stopping = Stopping(tol=_DEVIANCE_ERROR * critical / (sample.weight.sum() + 1))
         left, right = (self._start, time) if early else (time, self._end)
-        added = {"left": left, "right": right, "entry": self._start, "weight": 1.0, "row": n}
-        columns = {name: np.append(getattr(sample, name), value) for name, value in added.items()}
-        augmented = Sample(
-            np.zeros((n + 1, 0)), **columns, cutoff=np.append(sample.cutoffs, self._end)
-        )
-        problem = self._best.problem.on(augmented, np.append(self._offset, 0.0))
+        added = Sample.censored(0 * sample.X[:1], np.array([left]), self._start, self._end)
+        added = replace(added, right=np.array([right]), cluster=np.array([-1]))
+        own = replace(sample, cutoff=sample.cutoffs, cluster=sample.unit, cell=None, sampling=None)
+        augmented = Sample.joined([own, added])
+        problem = self._best.problem.on(augmented).holding(self._coef)
         params, terms = problem.jumps_near(self._steps), problem.likelihood
 
         survival = np.clip(np.exp(-self._hazard(self._steps, time)), 0.02, 0.98)

@@ -56,7 +56,7 @@ def turnbull_trusted_from(sample: Sample) -> float:
         return trusted_from(fit_turnbull(pool_early_entries(sample)))
     places = Innermost.of(sample)
     events = np.bincount(places.low, sample.weight * sample.event, len(places) + 1)[:-1]
-    survivors = places.covering(places.entered, places.low, sample.weight)
+    survivors = places.survivors(sample.weight)
     return _end_of_thin_fall(sample, places, np.log1p(events / np.maximum(survivors, 1e-17)))
 
 
@@ -80,7 +80,7 @@ def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
 def _end_of_thin_fall(sample: Sample, places: Innermost, jumps: Array) -> float:
     if (start := float(sample.entry.min())) == sample.entry.max():
         return start
-    survivors = places.covering(places.entered, places.low, sample.weight)
+    survivors = places.survivors(sample.weight)
     thin = survivors < min(_THIN_SURVIVORS, survivors.max() / 4)
     thin[survivors.argmax() :] = False
     jumps = np.where(places.right > start, jumps, 0.0)

@@ -4,7 +4,7 @@ An exact time is the interval that holds just its jump. The parameters are the c
 the jumps. There may be as many of those as rows, so the Hessian is kept as a `ChainInformation`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,8 +17,10 @@ from ..._core.penalties import Pin
 from ..._core.sample import Sample
 from ..._core.solvers.chain import ChainInformation, Chains
 from ..._core.solvers.newton import Evaluation
+from ..._core.sums import Sums, signed_terms
 from ..._core.terms import BLOCK_SIZE, likelihood_terms
 from ..._typing import Array
+from .coupling import with_sums
 from .innermost import Innermost
 
 
@@ -27,33 +29,57 @@ class StepLikelihood:
     """The terms, with the `n_events` that have a right end first.
 
     `row` is the term's place in the sample, and `ends` (terms, 2) the levels that it lies between.
-    `offset` adds to the linear predictor. `precision` is that of a prior on each coefficient.
+    Coefficients that are `held` give the linear predictor's `offset`, and are no parameters.
+    `precision` is that of a prior on each coefficient.
     A jump is `needed` if it is the only one in some event's interval.
     """
 
     effect: Effect
     X: Array
-    offset: Array
     weight: Array
     row: Array
     ends: Array
     n_events: int
     needed: Array
     chains: Chains
+    sums: Sums | None
+    offset: Array | float = 0.0
+    held: Array | None = None
     precision: float = 0.0
     pin: Pin | None = None
 
     @classmethod
-    def of(cls, effect: Effect, sample: Sample, offset: Array, places: Innermost) -> Self:
-        terms = likelihood_terms(places.as_sample(sample))
-        event, informative = terms.event, (places.high > places.entered)[terms.row]
+    def of(cls, effect: Effect, sample: Sample, places: Innermost) -> Self:
+        levels, signs = places.as_sample(sample), None
+        if sample.episodes or sample.frailty:
+            terms, signs, _ = signed_terms(levels, np.zeros(len(sample), dtype=bool))
+        else:
+            terms = likelihood_terms(levels)
+        event, informative = (
+            terms.event,
+            (places.high > places.entered)[terms.row] | bool(sample.frailty),
+        )
         order = np.append(np.flatnonzero(event), np.flatnonzero(informative & ~event))
         row = terms.row[order]
-        ends = np.column_stack([terms.left[order], terms.last_seen[order].astype(int)])
+        ends = np.column_stack([terms.left[order], terms.last_seen[order]]).astype(int)
         needed = np.bincount(places.low[places.high == places.low + 1], minlength=len(places)) > 0
-        X, weight = sample.X.take(row, axis=0), terms.weight[order]
+        X, weight = terms.X.take(order, axis=0), terms.weight[order]
         chains = Chains(np.array([0, len(places)]))
-        return cls(effect, X, offset[row], weight, row, ends, event.sum(), needed, chains)
+        sums = None if signs is None else Sums.where_needed(sample, row, signs[:, order])
+        return cls(effect, X, weight, row, ends, event.sum(), needed, chains, sums)
+
+    @cached_property
+    def reach(self) -> Array:
+        """The lowest and the highest level of each interval that is a sum."""
+        assert self.sums is not None
+        own = self.sums.matrix[: len(self.sums.rows)]
+        levels, firsts = self.ends[own.indices, 0], own.indptr[:-1]
+        from_zero = np.add.reduceat(own.data, firsts) != 0
+        low, high = (each.reduceat(levels, firsts) for each in (np.minimum, np.maximum))
+        return np.array([low * ~from_zero, high])
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, X=self.X[:, :0], offset=self.X @ coef, held=coef)
 
     def __call__(self, params: Array) -> "StepPoint":
         return StepPoint(self, params)
@@ -80,13 +106,31 @@ class StepPoint:
                 run = slice(start, min(start + BLOCK_SIZE, last))
                 self._fill(run, eta[run], before[run], within[run])
         self.log_likelihood = float(terms.weight @ self._values)
+        if terms.sums and not self._add_sums(terms.sums):
+            self.log_likelihood = -np.inf
+            return
         prior = terms.pin.at(self._coef) if terms.pin else Evaluation.zeros(d)
         self._prior = prior.with_normal_prior(self._coef, terms.precision)
         self.value = self.log_likelihood + self._prior.value
 
+    def _add_sums(self, sums: Sums) -> bool:
+        """The terms' weights are known only now. Says whether every interval has some hazard."""
+        terms, last = self.terms, self._levels[self.terms.reach]
+        if not (last[0] < last[1]).all():
+            return False
+        self.outer = sums.at(self._values, self._coef if terms.held is None else terms.held)
+        self.log_likelihood += self.outer.value
+        self._unweighted = self._eta_slope.copy(), self._slope[:, 0].copy()
+        weight = terms.weight + sums.multipliers(self.outer)
+        for own in (self._eta_slope, self._eta_curvature, self._by_end.swapaxes(1, 2)):
+            own *= weight
+        self._edge *= weight[: terms.n_events]
+        return True
+
     def _fill(self, run: slice, eta: Array, before: Array, within: Array) -> None:
         """Carry the derivatives from (before, log within) to the levels at the two ends."""
-        log_within, weight = np.log(within) if within.size else None, self.terms.weight[run]
+        log_within = np.log(within) if within.size else None
+        weight = 1.0 if self.terms.sums else self.terms.weight[run]
         value, gradient, hessian = self.terms.effect.derivatives(eta, before, log_within, False)
         self._values[run], self._eta_slope[run] = value, weight * gradient[ETA]
         self._eta_curvature[run] = weight * hessian[ETA, ETA]
@@ -97,10 +141,16 @@ class StepPoint:
             at_right = parts[WITHIN] * scale if within.size else 0.0
             store[run, 0], store[run, 1] = parts[BEFORE] * weight - at_right, at_right
 
+    @property
+    def _fits_frailty(self) -> bool:
+        return bool(self.terms.sums and self.terms.sums.frailty and self.terms.held is None)
+
     @cached_property
     def gradient(self) -> Array:
         by_level = np.bincount(self.terms.ends.ravel(), self._slope.ravel(), len(self._levels))
         by_coef = self._eta_slope @ self.terms.X + self._prior.gradient
+        if self._fits_frailty:
+            by_coef[-1] += self.outer.gradient[-1]
         return np.concatenate([by_coef, self.terms.chains.tail_sums(by_level)])
 
     def information(self, working: Array) -> ChainInformation:
@@ -115,11 +165,24 @@ class StepPoint:
             cross = -(sparse.csc_array(by_term, shape=(size, len(X))) @ X)
         diagonal = -np.bincount(ends.ravel(), self._curvature.ravel(), size)
         low, high = ends[:n_events].T
-        return ChainInformation(chains, corner, cross, diagonal, low, high, self._edge).compacted()
+        chain = ChainInformation(chains, corner, cross, diagonal, low, high, self._edge)
+        if (sums := self.terms.sums) is None:
+            return chain.compacted()
+        (by_eta, by_level), firsts = self._unweighted, np.arange(len(X) + 1)
+        by_coef = sums.matrix @ (X * by_eta[:, None])
+        if self._fits_frailty:
+            by_coef[-1, -1] = 1.0
+        slopes = (
+            by_coef,
+            sums.matrix @ sparse.csr_array((by_level, ends[:, 0], firsts), (len(X), size)),
+        )
+        reach, levels = level[self.terms.reach], self._levels[np.append(True, working)]
+        return with_sums(chain, self.outer, slopes, reach, levels)
 
     def row_values(self, n_rows: int) -> Array:
         """The rows' log-likelihoods, without their weights."""
-        return np.bincount(self.terms.row, np.sign(self.terms.weight) * self._values, n_rows)
+        values = np.bincount(self.terms.row, np.sign(self.terms.weight) * self._values, n_rows)
+        return values + self.outer.by_row if self.terms.sums else values
 
     def row_slopes(self, direction: Array, n_rows: int) -> Array:
         """The slopes of the rows' weighted log-likelihoods along a direction."""

@@ -10,6 +10,7 @@ import numpy as np
 from ..._core.covariance import sandwich_root, symmetric_root
 from ..._core.curves import Curves
 from ..._core.effects import PH, Effect
+from ..._core.frailty import Posterior
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
 from ..._core.model import Model
 from ..._core.penalties import COEF_PRIOR_SD
@@ -73,11 +74,14 @@ class NpmleResult(Result):
         return self.uncertainty(sample)[1]
 
     def profile(self, sample: Sample) -> Callable[[Array], Array]:
-        problem = self.fit.problem.on(sample.without_features())
-        return partial(_refit_baseline, problem, self.fitter.stopping, sample.X, self.fit.jumps)
+        problem = self.fit.problem.on(sample)
+        return partial(_refit_baseline, problem, self.fitter.stopping, self.fit.jumps)
 
     def influence(self) -> list[tuple[Sample, Array]]:
         return [(self.fit.problem.sample, self.fit.influence(self.sensitivity))]
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        return [(self.fit.problem.sample, self.fit.at.outer.posterior)]
 
     def pinned_maximum(self) -> PinnedMaximum:
         return self.fit.pinned_maximum(self.fitter.stopping)
@@ -100,11 +104,8 @@ class NpmleResult(Result):
         return min(max(*shares, _THIN_START * thin_start), 1.0)
 
 
-def _refit_baseline(
-    problem: StepProblem, stopping: Stopping, X: Array, start: Array, coef: Array
-) -> Array:
-    fit = problem.fit(start, stopping, offset=(X @ coef)[problem.likelihood.row])
-    return fit.at.row_values(len(X))
+def _refit_baseline(problem: StepProblem, stopping: Stopping, start: Array, coef: Array) -> Array:
+    return problem.holding(coef).fit(start, stopping).at.row_values(len(problem.sample))
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class NpmleFitter:
 
     def __call__(self, sample: Sample) -> NpmleResult:
         def problem(effect: Effect, complete: bool) -> StepProblem:
-            return StepProblem(sample, effect, None, complete)
+            return StepProblem(sample, effect, complete)
 
         return self.finish(*self.maximize(problem, [sample]))
 
@@ -162,7 +163,7 @@ def _steady_start(fit: StepFit, stopping: Stopping) -> StepFit:
     sample = fit.problem.sample
     if not sample.event.any() or (pooled := pool_early_entries(sample)) is sample:
         return fit
-    held = fit.problem.on(pooled.without_features(), pooled.X @ fit.coef)
+    held = fit.problem.on(pooled).holding(fit.coef)
     other = held.fit(held.jumps_near(fit.steps), stopping)
     span = (sample.entry.min(), np.median(fit.steps.right))
     survival, steadier = (np.exp(-each.steps.between(*span)) for each in (fit, other))

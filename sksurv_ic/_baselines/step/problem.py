@@ -1,9 +1,10 @@
 """Fit a step model: the nonparametric maximum-likelihood estimate (NPMLE)."""
 
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import LinAlgError
@@ -41,7 +42,7 @@ class StepFit(Maximum):
 
     @property
     def coef(self) -> Array:
-        return self.params[: self.problem.sample.X.shape[1]]
+        return self.params[: self.problem.likelihood.X.shape[1]]
 
     @property
     def jumps(self) -> Array:
@@ -92,18 +93,13 @@ class StepProblem:
     Under PO the later ones are left out, since odds have no ratio after a certain event.
     """
 
-    def __init__(
-        self, sample: Sample, effect: Effect = PH, offset: Any = None, complete: bool = True
-    ) -> None:
+    def __init__(self, sample: Sample, effect: Effect = PH, complete: bool = True) -> None:
         self.sample, self.effect, self.complete = sample, effect, complete
         self.everywhere = everywhere = Innermost.of(sample)
         useful = everywhere.covering(everywhere.low, everywhere.high) > 0
         if complete and (everywhere.cut >= 0).all():
             everywhere = everywhere.completed(later_rows=effect != PO)
-        bounded = (
-            everywhere.covering(everywhere.entered, everywhere.low)
-            + everywhere.known_to_be_earlier()
-        ) > 0
+        bounded = everywhere.survivors() + everywhere.known_to_be_earlier() > 0
         if effect == PO:  # later entrants feel every jump before them, not only those they survive
             last = max([everywhere.low.max(), *np.flatnonzero(bounded)[-1:] + 1])
             bounded, useful[:] = np.arange(len(everywhere)) < last, True
@@ -118,23 +114,28 @@ class StepProblem:
             np.where(settled, -1, everywhere.cut),
         )
         self.places = replace(everywhere, high=high, cut=cut).keeping(self._finite)
-        offset = np.zeros(len(sample)) if offset is None else offset
-        self.likelihood = StepLikelihood.of(effect, sample, offset, self.places)
+        self.likelihood = StepLikelihood.of(effect, sample, self.places)
+
+    def holding(self, coef: Array) -> Self:
+        """The problem of the baseline alone."""
+        problem = copy(self)
+        problem.likelihood = self.likelihood.holding(coef)
+        return problem
 
     def fit(
         self, start: Array | None = None, stopping: Stopping | None = None, **changes: Any
     ) -> StepFit:
         """Maximise the likelihood, with any `changes` to its fields."""
-        d, likelihood = self.sample.X.shape[1], replace(self.likelihood, **changes)
+        d, likelihood = self.likelihood.X.shape[1], replace(self.likelihood, **changes)
         start = np.concatenate([np.zeros(d), self._cold_jumps()]) if start is None else start
         stopping = (stopping or Stopping()).for_total(self.sample.weight.sum())
         rule = SupportReduction(d, likelihood.needed)
         params, at, step, converged, n_iter = maximize(likelihood, start, rule, stopping)
         return StepFit(at.log_likelihood, converged, n_iter, self, params, at, step)
 
-    def on(self, sample: Sample, offset: Array | None = None) -> "StepProblem":
+    def on(self, sample: Sample) -> "StepProblem":
         """The same problem with other data."""
-        return StepProblem(sample, self.effect, offset, self.complete)
+        return StepProblem(sample, self.effect, self.complete)
 
     def every_jump(self, jumps: Array) -> Array:
         """These finite jumps and the infinite ones, with a value for each innermost interval."""

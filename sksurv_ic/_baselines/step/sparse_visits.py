@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.curves import Conditional, Curves
+from ..._core.curves import Conditional, Curves, View
 from ..._core.effects import PH, PO
 from ..._core.intervals import CurveIntervals
 from ..._core.model import Model
@@ -78,7 +78,9 @@ class _BesideNpmle(CurveIntervals):
     ) -> tuple[Array, Array]:
         lower, upper = self.inner.bounds(curves, X, times, level, band)
         steps, intervals, n_features = self._npmle
-        feature = self._feature(X)[:, :n_features]
+        feature = np.pad(
+            self._feature(X)[:, :n_features], [(0, 0), (0, int(bool(self.sample.frailty)))]
+        )
         free = intervals.bounds(replace(curves, curves=steps), feature, times, level, band)
         below, above = np.minimum(free[0] - lower, 0.0), np.maximum(free[1] - upper, 0.0)
         return lower + self.share * below, upper + self.share * above
@@ -86,12 +88,16 @@ class _BesideNpmle(CurveIntervals):
     def groups(self, curves: Conditional, X: Array) -> Any:
         return self.inner.groups(curves, X)
 
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        return _AsWideAs(self.inner.through(view, curves), self, curves)
+
     @cached_property
     def _npmle(self) -> tuple[Curves, CurveIntervals, int]:
-        feature = self._feature(self.sample.X)
-        sample = replace(self.sample, X=feature[:, : int(np.ptp(feature) > 1e-3)])
+        sample, feature = self.sample, self._feature(self.sample.features)
+        feature = feature[:, : int(np.ptp(feature) > 1e-3)]
+        sample = sample.with_features(np.pad(feature, [(0, 0), (0, int(bool(sample.frailty)))]))
         result = NpmleFitter(PO if self.model.effect == PO else PH, Stopping(), None)(sample)
-        return result.curves, result.uncertainty(sample)[1], sample.X.shape[1]
+        return result.curves, result.uncertainty(sample)[1], feature.shape[1]
 
     def _feature(self, X: Array) -> Array:
         if self.model.effect in (PH, PO):
@@ -101,3 +107,29 @@ class _BesideNpmle(CurveIntervals):
         hazards = self.model.cumulative_hazard(np.vstack([self.centre, X]), time)
         logs = np.log(np.clip(hazards, 1e-6, 1e6))
         return logs[1:] - logs[0]
+
+
+@dataclass(frozen=True)
+class _AsWideAs(CurveIntervals):
+    """The `inner` bounds on a view, widened on the log-log scale as those of the `plain` curves."""
+
+    inner: CurveIntervals
+    wide: _BesideNpmle
+    plain: Conditional
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        own, how = self.inner.bounds(curves, X, times, level, band), (times, level, band)
+        wide, narrow = (
+            each.bounds(self.plain, self.wide.centre, *how) for each in (self.wide, self.wide.inner)
+        )
+        with np.errstate(all="ignore"):
+            lower, upper = np.power(own, np.abs(np.log(wide) / np.log(narrow)))
+        return np.fmin(lower, own[0]), np.fmax(upper, own[1])
+
+    def groups(self, curves: Conditional, X: Array) -> Any:
+        return self.inner.groups(curves, X)
+
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        return replace(self, inner=self.inner.through(view, curves))

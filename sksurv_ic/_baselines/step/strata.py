@@ -11,6 +11,7 @@ from ..._core.intervals import CurveIntervals
 from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
 from ..._core.solvers.chain import Chains
+from ..._core.sums import Sums, no_signs
 from ..._typing import Array
 from .likelihood import StepLikelihood
 from .npmle import NpmleFitter, NpmleResult, coefficient_root
@@ -29,19 +30,24 @@ class StratifiedStepProblem(StepProblem):
             np.hstack([np.arange(len(t.row)) >= t.n_events for t in terms]), kind="stable"
         )
         columns: dict[str, Any] = {
-            name: [getattr(own, name) for own in terms] for name in ("X", "offset", "weight")
+            name: [getattr(own, name) for own in terms] for name in ("X", "weight")
         }
         columns["row"] = [own.row + before for own, before in zip(terms, rows, strict=False)]
         columns["ends"] = [
             t.ends + first * (t.ends > 0) for t, first in zip(terms, self.firsts, strict=False)
         ]
         columns = {name: np.concatenate(own).take(order, axis=0) for name, own in columns.items()}
+        sums = None
+        if any(own.sums for own in terms):
+            signs = [t.sums.signs if t.sums else no_signs(len(t.row)) for t in terms]
+            sums = Sums(self.sample, columns["row"], np.hstack(signs)[:, order])
         self.likelihood = StepLikelihood(
             terms[0].effect,
             **columns,
             n_events=sum(own.n_events for own in terms),
             needed=np.hstack([own.needed for own in terms]),
             chains=Chains(self.firsts),
+            sums=sums,
         )
 
     def on_each(self, samples: list[Sample]) -> Self:
@@ -86,9 +92,7 @@ class StepJoint:
 class StratifiableNpmleFitter(NpmleFitter):
     def fit_strata(self, samples: list[Sample]) -> StepJoint:
         def problem(effect: Effect, complete: bool) -> StratifiedStepProblem:
-            return StratifiedStepProblem(
-                [StepProblem(own, effect, None, complete) for own in samples]
-            )
+            return StratifiedStepProblem([StepProblem(own, effect, complete) for own in samples])
 
         fit, separation, caveat, sensitivity = self.maximize(problem, samples)
         joint: Any = fit.problem

@@ -117,8 +117,8 @@ class ChainInformation:
         apart = low < high
         cross = np.add.reduceat(self.cross * (level > 0)[:, None], starts)
         diagonal = np.add.reduceat(self.diagonal * (level > 0), starts)
-        edges = low[apart], high[apart], self.curvature[apart]
-        return type(self)(chains, self.corner, cross, diagonal, *edges)
+        edges = {"low": low[apart], "high": high[apart], "curvature": self.curvature[apart]}
+        return replace(self, chains=chains, cross=cross, diagonal=diagonal, **edges)
 
     def damped(self, amount: float) -> Self:
         """More curved in every direction, and positive definite for a large enough amount."""
@@ -128,9 +128,11 @@ class ChainInformation:
 
     def with_curvature(self, more: Array) -> Self:
         """With this much more curvature in each jump."""
-        low = np.append(self.low, self.chains.below)
-        high = np.append(self.high, np.arange(self.n_jumps) + 1)
-        return replace(self, low=low, high=high, curvature=np.append(self.curvature, more))
+        return self.with_edges(self.chains.below, np.arange(self.n_jumps) + 1, more)
+
+    def with_edges(self, low: Array, high: Array, curvature: Array) -> Self:
+        low, high = np.append(self.low, low), np.append(self.high, high)
+        return replace(self, low=low, high=high, curvature=np.append(self.curvature, curvature))
 
     @cached_property
     def jump_curvature(self) -> Array:
@@ -189,17 +191,26 @@ class ChainInformation:
     @cached_property
     def _banded_inverse(self) -> Operator | None:
         """None if the band has too many cells."""
-        size, low, high, curvature = self.n_jumps + 1, self.low, self.high, self.curvature
-        offset = (high - low) * (low > 0)
-        width, affordable = offset.max(initial=0) + 1, _MOST_DENSE_CELLS_PER_EDGE * len(curvature)
+        size, affordable = self.n_jumps + 1, _MOST_DENSE_CELLS_PER_EDGE * len(self.curvature)
+        width = self._offset.max(initial=0) + 1
         if size * width > min(max(affordable, _ALWAYS_DENSE_LEVELS**2), _MOST_DENSE_LEVELS**2):
             return None
-        band = np.bincount(low * width + offset, -curvature, size * width).reshape(size, width).T
-        band = band.astype(float, copy=False)
+        return self._inverse(self._band(width)[:, 1:], self.cross)
+
+    @cached_property
+    def _offset(self) -> Array:
+        """Each edge's distance from the diagonal. Level 0 is fixed, so its edges have none."""
+        return (self.high - self.low) * (self.low > 0)
+
+    def _band(self, width: int) -> Array:
+        """The lower band of the levels' matrix."""
+        size, low, high, curvature = self.n_jumps + 1, self.low, self.high, self.curvature
+        band = np.bincount(low * width + self._offset, -curvature, size * width)
+        band = band.reshape(size, width).T.astype(float, copy=False)
         band[0] = (
             self.diagonal + np.bincount(low, curvature, size) + np.bincount(high, curvature, size)
         )
-        return self._inverse(band[:, 1:], self.cross)
+        return band
 
     def _inverse(self, band: Array, cross: Array) -> Operator:
         """From the levels' lower band and their cross terms, by the Schur complement."""

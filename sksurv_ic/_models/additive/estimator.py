@@ -117,6 +117,7 @@ class AdditiveHazardsSurvival(
     def _report(self, result: SieveResult, sample: Sample) -> None:
         self.baseline_hazards_ = self._unit * result.curves.baseline.rates
         self._report_pieces(result, sample)
+        sample = sample.by_episode()
         eta = sample.X @ result.coef
         lowest = eta <= eta.min() * (1 - 1e-9)
         binds = result.curves.baseline.rates.min() + eta.min() < -_NEARLY_BOUND * eta.min()
@@ -129,6 +130,7 @@ class AdditiveHazardsSurvival(
             )
 
     def _report_left_out(self, result: Any, rows: Sample) -> None:
+        rows = rows.by_episode()
         parts = (
             [result] * len(rows)
             if rows.stratum is None

@@ -44,7 +44,9 @@ class AdditiveProblem(PiecesProblem):
         return [Model(AdditiveHazards(), coef, AdditiveBaseline(pieces, rates, self.unit))]
 
     def rule(self, model: Model[Any]) -> DenseNewton:
-        return NonNegativeHazards(self.free(model), [(self.sample.X, model.positions({"rates"}))])
+        return NonNegativeHazards(
+            self.free(model), [(self.sample.features, model.positions({"rates"}))]
+        )
 
     def information(self, fit: Fit) -> Information:
         """The Hessian knows nothing of the bound at zero, and lets neighbouring rates swing freely.

@@ -70,7 +70,7 @@ class _AdditiveIncrements(ExposureIncrements):
 class AdditiveHazards(Effect):
     def steepness(self, model: Any, sample: Sample) -> float:
         """The inverse of the lowest row's mean hazard, in a unit that is the mean of all."""
-        return 1 / max(1 + (sample.X @ model.coef).min(), 1e-6)
+        return 1 / max(1 + (sample.features @ model.coef).min(), 1e-6)
 
     def cumulative_hazard(self, baseline: AdditiveBaseline, eta: Array, times: Array) -> Array:
         return baseline.cumulative_hazard(times, eta)

@@ -8,9 +8,10 @@ from numpy.random import Generator
 
 from ..._baselines.step.curves import drops
 from ..._baselines.step.problem import fit_turnbull
+from ..._core.episodes import enumerate_copies
 from ..._core.likelihood import Likelihood
 from ..._core.origins import OriginDistribution
-from ..._core.sample import Sample, enumerate_copies
+from ..._core.sample import Sample
 from ..._core.terms import Terms
 from ..._typing import Array
 

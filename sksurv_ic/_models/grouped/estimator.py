@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.linalg import orth
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.coefficients import CoefficientEstimator
-from ..._core.inputs import check_choice, read_columns, read_times
+from ..._core.inputs import check_choice, read_cluster_effects, read_times, read_varying
 from ..._core.leverage import Correction
 from ..._core.sample import Sample
 from ..._core.summary import SCALES
 from ..._typing import Array
-from ...exceptions import first_few
-from ...target.columns import to_labels
 from .fit import GroupedFitter, GroupedResult
 from .life_table import grid_edges
 from .split_plot import FTest
@@ -156,18 +153,9 @@ class GroupedTimeSurvival(CoefficientEstimator):
     def _fitter(self, sample: Sample) -> GroupedFitter:
         edges, overhang = grid_edges(sample, self.grid)
         self._n_intervals = len(edges) - 1 - overhang
-        varying, least_squares = self._varying_directions(), self.method == "least_squares"
+        varying = self._whitening.directions(read_varying(self, self.time_varying))
+        least_squares = self.method == "least_squares"
         return GroupedFitter(self.link, edges, varying, least_squares, self._stopping)
-
-    def _varying_directions(self) -> Array:
-        """The directions that give the time-varying features back from the whitened ones."""
-        whitening, chosen = self._whitening, self.time_varying
-        if chosen is None or isinstance(chosen, bool | np.bool_):
-            chosen = None if chosen else []
-        inverse = np.linalg.pinv(whitening.matrix * whitening.spread[:, None])
-        columns = np.isin(np.arange(inverse.shape[1]), read_columns(self, chosen, "time_varying"))
-        varying = inverse[:, columns & ~whitening.redundant]
-        return orth(varying) if varying.size else varying[:, :0]
 
     def _report_maximum(self, result: Any, sample: Sample) -> None:
         super()._report_maximum(result, sample)
@@ -220,11 +208,7 @@ class GroupedTimeSurvival(CoefficientEstimator):
             The chance of no event by each time, at the unit's posterior mean effect.
         """
         Z = self._read_new(X)
-        labels = to_labels(np.broadcast_to(np.asarray(cluster, dtype=object), len(Z)), "cluster")
-        unknown = ~pd.Index(labels).isin(self.cluster_effects_.index)
-        if unknown.any():
-            raise ValueError(f"The fit saw no cluster {first_few(np.unique(labels[unknown]))}.")
-        effects = self.cluster_effects_.loc[labels].to_numpy() / self._unit
+        effects = read_cluster_effects(self.cluster_effects_, cluster, len(Z)) / self._unit
         return np.exp(-self._grouped.given(Z, read_times(times)[None], effects)[0])
 
     def split_plot_table(self) -> pd.DataFrame:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..._core.sample import Sample, enumerate_copies, number_rows
+from ..._core.episodes import enumerate_copies
+from ..._core.sample import Sample, number_rows
 from ..._typing import Array
 from ...target.columns import to_numbers
 from ...target.round_off import snap

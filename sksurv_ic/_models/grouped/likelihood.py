@@ -13,9 +13,9 @@ from scipy.special import expit, logsumexp, roots_hermitenorm
 
 from ..._baselines.piecewise.pieces import Pieces
 from ..._core.curves import Curves, row_slices
+from ..._core.episodes import enumerate_copies
 from ..._core.latent import missing_information
 from ..._core.loss import event_term
-from ..._core.sample import enumerate_copies
 from ..._core.solvers.newton import Evaluation
 from ..._typing import Array
 from .life_table import LifeTable

@@ -14,6 +14,7 @@ from ..._core.inputs import check_choice, read_per_feature, read_sizes
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ...exceptions import refuse_rows
+from .frailty import FrailtyEstimator
 from .penalised import PenalisedEstimator
 
 # Each Newton step factors a matrix of weights by weights.
@@ -21,7 +22,7 @@ MAX_DEGREE = 512
 
 
 @dataclass(eq=False, repr=False)
-class BernsteinSurvival(PenalisedEstimator):
+class BernsteinSurvival(FrailtyEstimator, PenalisedEstimator):
     """Survival regression with a smooth baseline that adapts to the data.
 
     The baseline is built on ``G(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution
@@ -81,6 +82,18 @@ class BernsteinSurvival(PenalisedEstimator):
         ``covariance_``, ``aic_`` or ``bic_``.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
+    time_varying : True, or list of names or positions, optional
+        Under "ph", the features whose log hazard ratio is a smooth function of time. ``coef_`` is
+        then its mean over the events; see ``effect_over_time`` and ``constancy_test``.
+    time_varying_df : int, default=4
+        The parameters of each such function, a natural cubic spline. 2 is a straight line.
+    frailty : {"normal", "gamma"}, optional
+        Under "ph", a random factor on the hazards of each ``cluster`` in ``y``: the exponential of
+        a normal effect, or gamma with mean 1. Coefficients then compare subjects of one cluster,
+        and curves are for a new cluster.
+    frailty_entry : {"cluster", "subject"}, optional
+        Needed for a frailty with late entry: whether whole clusters had to be free of the event to
+        be seen (twin pairs), or their members entered one by one (herds, centres).
     bias_reduction : "auto" or bool, default="auto"
         Whether a Firth-type prior takes out the coefficients' small-sample bias away from zero.
         "auto" uses it unless ``tau`` is set. It never applies under "aft", which has
@@ -102,6 +115,10 @@ class BernsteinSurvival(PenalisedEstimator):
         The row whose curve is the baseline.
     log_likelihood_, aic_, bic_ : float
         The log-likelihood without any prior, and the information criteria.
+    frailty_variance_ : float
+        With ``frailty``: the variance of the normal effect, or of the gamma factor.
+    cluster_effects_ : Series
+        With ``frailty``: the posterior mean of the log of each cluster's factor.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)

@@ -14,7 +14,8 @@ from ..._core.inputs import check_choice
 from ..._core.result import ModelResult
 from ..._core.sample import Sample
 from ..._typing import Array
-from ...target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
+from ...target.rules import REGRESSION_FIELDS, WINDOW_FIELDS
+from .frailty import FrailtyEstimator
 from .penalised import PenalisedEstimator
 
 _FAMILIES: dict[str, Family] = {
@@ -27,7 +28,7 @@ _FAMILIES: dict[str, Family] = {
 
 
 @dataclass(eq=False, repr=False)
-class ParametricSurvival(PenalisedEstimator):
+class ParametricSurvival(FrailtyEstimator, PenalisedEstimator):
     """Survival regression with a baseline from a standard family.
 
     With ``eta = coef @ (x - reference)``:
@@ -72,6 +73,18 @@ class ParametricSurvival(PenalisedEstimator):
         ``covariance_``, ``aic_`` or ``bic_``.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
+    time_varying : True, or list of names or positions, optional
+        Under "ph", the features whose log hazard ratio is a smooth function of time. ``coef_`` is
+        then its mean over the events; see ``effect_over_time`` and ``constancy_test``.
+    time_varying_df : int, default=4
+        The parameters of each such function, a natural cubic spline. 2 is a straight line.
+    frailty : {"normal", "gamma"}, optional
+        Under "ph", a random factor on the hazards of each ``cluster`` in ``y``: the exponential of
+        a normal effect, or gamma with mean 1. Coefficients then compare subjects of one cluster,
+        and curves are for a new cluster.
+    frailty_entry : {"cluster", "subject"}, optional
+        Needed for a frailty with late entry: whether whole clusters had to be free of the event to
+        be seen (twin pairs), or their members entered one by one (herds, centres).
     reference : array-like of shape (n_features,) or dict, optional
         The row whose curve is the baseline. By default the weighted mean. It changes the fit
         where other rows leave the family, as under "ph" with a log-normal baseline.
@@ -89,6 +102,10 @@ class ParametricSurvival(PenalisedEstimator):
         The row whose curve is the baseline.
     log_likelihood_, aic_, bic_ : float
         The log-likelihood without any prior, and the information criteria.
+    frailty_variance_ : float
+        With ``frailty``: the variance of the normal effect, or of the gamma factor.
+    cluster_effects_ : Series
+        With ``frailty``: the posterior mean of the log of each cluster's factor.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -119,7 +136,7 @@ class ParametricSurvival(PenalisedEstimator):
     """
 
     _models = ("aft", "ph", "po")
-    _fields = (*TRUNCATED_FIELDS, *WINDOW_FIELDS)
+    _fields = (*REGRESSION_FIELDS, *WINDOW_FIELDS)
 
     model: str = "aft"
     distribution: str = "weibull"

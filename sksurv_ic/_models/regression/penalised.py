@@ -65,7 +65,8 @@ class PenalisedEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEst
         if self.alpha:  # the penalty is on the user's coefficients, and must stay a plain sum
             whiten = Whitening.scaling if self.l1_ratio else Whitening.rotation
         reference = read_per_feature(self, "reference", vars(self)["reference"])
-        return whiten(within_strata(sample.X, sample), sample.weight, reference)
+        rows = sample.by_episode()
+        return whiten(within_strata(rows.X, rows), rows.weight, reference)
 
     def _fitter(self, sample: Sample) -> Fitter:
         if not self.alpha:

@@ -9,10 +9,13 @@ from ..._core.effects import EFFECTS
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter
 from ..._core.sample import Sample
+from .frailty import FrailtyEstimator
 
 
 @dataclass(eq=False, repr=False)
-class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEstimator):
+class SemiparametricSurvival(
+    StepResultsMixin, FrailtyEstimator, StratifiedEstimator, RegressionEstimator
+):
     """Proportional hazards or odds with the maximum-likelihood step function as the baseline.
 
     With ``eta = coef @ (x - reference)``:
@@ -50,6 +53,18 @@ class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEs
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
+    time_varying : True, or list of names or positions, optional
+        Under "ph", the features whose log hazard ratio is a smooth function of time. ``coef_`` is
+        then its mean over the events; see ``effect_over_time`` and ``constancy_test``.
+    time_varying_df : int, default=4
+        The parameters of each such function, a natural cubic spline. 2 is a straight line.
+    frailty : {"normal", "gamma"}, optional
+        Under "ph", a random factor on the hazards of each ``cluster`` in ``y``: the exponential of
+        a normal effect, or gamma with mean 1. Coefficients then compare subjects of one cluster,
+        and curves are for a new cluster.
+    frailty_entry : {"cluster", "subject"}, optional
+        Needed for a frailty with late entry: whether whole clusters had to be free of the event to
+        be seen (twin pairs), or their members entered one by one (herds, centres).
 
     Attributes
     ----------
@@ -67,6 +82,10 @@ class SemiparametricSurvival(StepResultsMixin, StratifiedEstimator, RegressionEs
         The end of any steep fall that rests on few subjects; else the earliest entry.
     log_likelihood_ : float
         An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    frailty_variance_ : float
+        With ``frailty``: the variance of the normal effect, or of the gamma factor.
+    cluster_effects_ : Series
+        With ``frailty``: the posterior mean of the log of each cluster's factor.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)

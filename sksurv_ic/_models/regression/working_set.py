@@ -50,7 +50,7 @@ class PenalisedFitter:
         """Add columns until no other one would leave zero. The curves take all columns."""
         while True:
             start = self.start and self.start.with_coef(self.start.coef[working])
-            part = replace(sample, X=sample.X[:, working])
+            part = sample.with_features(sample.features[:, working])
             penalty = self.penalty.of_columns(working)
             result = finish(parametric := self.fitter.begin(part, penalty, start))
             self.start = _on_all_columns(parametric.curves, working)
@@ -73,12 +73,12 @@ class PenalisedFitter:
 def coefficient_slopes(sample: Sample, model: SmoothModel) -> Array:
     """The log-likelihood's slope in each coefficient, without forming a Hessian."""
     # The slope in a column of ones is the row's slope in its linear predictor.
-    terms = Terms(replace(sample, X=np.column_stack([np.ones(len(sample)), sample.X @ model.coef])))
+    X = sample.features
+    terms = Terms(sample.with_features(np.column_stack([np.ones(len(X)), X @ model.coef])))
     model = model.with_coef(np.array([0.0, 1.0]))
     with np.errstate(all="ignore"):
         likelihood = SmoothProblem(terms, Stopping(), PILOT).likelihood(model)
-        by_row = likelihood.scores(model, np.arange(len(sample)))
-    return by_row[0] @ sample.X
+        return likelihood.feature_scores(model)[0] @ X
 
 
 def _on_all_columns(model: SmoothModel, working: Array) -> SmoothModel:

@@ -1,0 +1,176 @@
+"""Likelihoods in which hazards are summed before the censored term takes them.
+
+That is so where features change inside (left, right], and in a cluster with a frailty. Each summand
+is an ordinary right-censored term, whose value is minus a cumulative hazard. So any baseline and
+effect serve, and only the outer function of the sums is here.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from .frailty import STARTING_SD, Clusters, Posterior, variance_of
+from .loss import event_term
+from .sample import Sample
+
+# A term has a sign in each: the hazard that its subject survived, that within its interval, that
+# before its entry, the count of exact times, and the log-likelihood itself.
+_BEFORE, _WITHIN, _ENTRY, _EXACT, _PLAIN = range(5)
+
+
+def signed_terms(sample: Sample, exact: Array) -> tuple[Sample, Array, Array]:
+    """The terms, weighted by what they add of themselves; their signs (sums, terms) and episodes.
+
+    An event keeps its ordinary term wherever it can. A cluster of -1 has no frailty.
+    """
+    path, frailty = sample.path, sample.frailty
+    owner, right = path.owner, sample.right[path.owner]
+    entry, left, last = sample.entry[owner], sample.left[owner], sample.last_seen[owner]
+    frail = np.full(len(owner), bool(frailty)) & (sample.unit[owner] >= 0)
+    final = (path.start < right) & (right <= path.stop) & (right < np.inf)
+    ordinary = final & (exact[owner] | (~frail & (path.start <= left)))
+    start, stop = (np.clip(end, entry, last) for end in (path.start, path.stop))
+    times = [start, middle := np.clip(left, start, stop), stop, left]
+    if frailty and frailty.joint_entry:
+        times += [np.minimum(end, entry) for end in (path.start, path.stop)]
+    signs = np.zeros((_PLAIN + 1, len(times), len(owner)), dtype=np.int8)
+    inside = 1 * ((middle < stop) & ~ordinary & ~exact[owner])
+    signs[_BEFORE, :2], signs[_WITHIN, 1:3] = [[-1], [1]], [-inside, inside]
+    signs[_PLAIN, 1], signs[_PLAIN, 3], signs[_EXACT, 3] = -1 * ordinary, ordinary, ordinary & frail
+    signs[_ENTRY, 4::2], signs[_ENTRY, 5::2] = -1 * frail, frail
+    signs[_PLAIN] += signs[_BEFORE] * ~frail
+    signs[_BEFORE] *= frail
+    signs[:, 0] += signs[:, 1] * (middle == start)
+    signs[:, 1] *= middle != start
+    at = np.array(times)
+    kind, episode = np.nonzero(signs.any(axis=0) & ((at > 0) | (np.arange(len(at)) == 3)[:, None]))
+    signs, row = signs[:, kind, episode], owner[episode]
+    ends = at[kind, episode], np.where(kind == 3, right[episode], np.inf), np.zeros(len(row))
+    weight = signs[_PLAIN] * sample.weight[row]
+    return Sample(path.X.take(episode, axis=0), *ends, weight, row), signs[:_PLAIN], episode
+
+
+def no_signs(n_terms: int) -> Array:
+    return np.zeros((_PLAIN, n_terms), dtype=np.int8)
+
+
+@dataclass(frozen=True)
+class Outer:
+    """The outer function's value, and its derivatives in the sums and then any frailty's sd.
+
+    The Hessian is `diagonal` plus roots.T @ diag(signs) @ roots. `by_row` has no weights.
+    """
+
+    value: float
+    by_row: Array
+    within: Array
+    gradient: Array
+    diagonal: Array
+    roots: Any = None
+    signs: Any = None
+    posterior: Any = None
+
+    def times(self, matrix: Array) -> Array:
+        """The Hessian times a matrix."""
+        product = self.diagonal[:, None] * matrix
+        if self.roots is not None:
+            product += self.roots.T @ (self.signs[:, None] * (self.roots @ matrix))
+        return product
+
+    def gram(self, jacobian: Any) -> Any:
+        """J.T @ Hessian @ J, for a dense or a sparse J."""
+        total = jacobian.T @ (jacobian * self.diagonal[:, None])
+        if self.roots is None:
+            return total
+        scores = self.roots @ jacobian
+        return total + scores.T @ (scores * self.signs[:, None])
+
+
+class Sums:
+    """`matrix` turns the terms' values into the hazards within the intervals of some `rows`.
+
+    Under a frailty there follow each cluster's survived hazard, with joint entry its hazard before
+    entry, and an empty row for the sd.
+    """
+
+    def __init__(self, sample: Sample, row: Array, signs: Array) -> None:
+        self.sample, self.frailty, self.signs = sample, sample.frailty, signs
+        has_interval = np.bincount(row, signs[_WITHIN] != 0, len(sample)) > 0
+        self.rows = np.flatnonzero(has_interval)
+        parts = [_summing((np.cumsum(has_interval) - 1)[row], signs[_WITHIN], len(self.rows))]
+        if self.frailty:
+            self.size, weight = sample.unit.max() + 1, sample.weight[row]
+            cluster, entries = sample.unit[row], [signs[_ENTRY]] * self.frailty.joint_entry
+            for own in [signs[_BEFORE] + signs[_ENTRY], *entries]:
+                parts.append(_summing(cluster, weight * own, self.size))
+            parts.append(sparse.csr_array((1, len(row))))
+            exact = np.bincount(np.maximum(cluster, 0), weight * signs[_EXACT], self.size)
+            self._sign = np.repeat([1.0, -1.0][: 1 + len(entries)], self.size)
+            exact = np.pad(exact, (0, self.size * len(entries)))
+            self._clusters = Clusters(exact, sample.unit[self.rows], sample.weight[self.rows])
+        self.matrix = sparse.vstack(parts, format="csr")
+
+    @classmethod
+    def where_needed(cls, sample: Sample, row: Array, signs: Array) -> "Sums | None":
+        return cls(sample, row, signs) if sample.frailty or signs.any() else None
+
+    @cached_property
+    def summed(self) -> Array:
+        """A mask of the terms that enter some sum."""
+        return np.count_nonzero(self.signs[:_EXACT], axis=0) > 0
+
+    def at(self, values: Array, coef: Array) -> Outer:
+        """From the terms' values."""
+        sums, n = self.matrix @ values, len(self.rows)
+        if self.frailty:
+            return self._over_frailty(sums[:n], np.maximum(sums[n:-1], 0.0), coef)
+        value, slope, curvature = event_term(sums)
+        by_row, weight = (
+            np.bincount(self.rows, value, len(self.sample)),
+            self.sample.weight[self.rows],
+        )
+        return Outer(float(weight @ value), by_row, sums, weight * slope, weight * curvature)
+
+    def multipliers(self, outer: Outer) -> Array:
+        """The outer function's slope in each term's value."""
+        return outer.gradient @ self.matrix
+
+    def _over_frailty(self, within: Array, before: Array, coef: Array) -> Outer:
+        """By Louis's formula: the nodes' mean Hessian, and the covariance of their gradients."""
+        clusters, sign, variance = self._clusters, self._sign, variance_of(coef)
+        found = Posterior.of(self.frailty, variance, clusters, before, within)
+        a, sd, (n_groups, n_nodes) = 1 / variance, STARTING_SD + coef[-1], found.b.shape
+        a_slope, a_curvature = -2 * sd * a**2, (8 * sd**2 * a - 2) * a**2
+        (_, c_slope, c_curvature), factor = self.frailty.c(a), clusters.count / within
+        group = np.concatenate([clusters.cluster, np.arange(n_groups), np.arange(n_groups)])
+        by_a, share = c_slope - self.frailty.q(found.b), found.share[group]
+        scores = np.vstack([found.slope * factor[:, None], -np.exp(found.b), a_slope * by_a])
+        mean = np.einsum("ij,ij->i", scores, share)
+        scores -= mean[:, None]
+        scores *= np.sqrt(share)
+        mean *= sign[group]
+        second = np.einsum("ij,ij->i", found.curvature - found.slope, share[: len(within)])
+        own = sign @ (a_curvature * found.mean(by_a) + a_slope**2 * c_curvature)
+        diagonal = np.concatenate([second * factor / within, np.zeros(n_groups), [own]])
+        places = (n_nodes * group[:, None] + np.arange(n_nodes)).ravel()
+        firsts = np.append(n_nodes * np.arange(len(diagonal)), scores.size)
+        roots = sparse.csc_array((scores.ravel(), places, firsts), (found.b.size, len(diagonal)))
+        gradient = np.append(mean[:-n_groups], mean[-n_groups:].sum())
+        values = (sign * found.values).reshape(-1, self.size).sum(axis=0)
+        ending = within, gradient, diagonal, roots, np.repeat(sign, n_nodes), found
+        return Outer(float(values.sum()), self._dealt_out(values), *ending)
+
+    def _dealt_out(self, values: Array) -> Array:
+        """The clusters' values, in equal shares for their subjects."""
+        cluster = self.sample.unit + 1
+        return np.append(0.0, values)[cluster] / np.bincount(cluster, self.sample.weight)[cluster]
+
+
+def _summing(group: Array, factor: Array, size: int) -> Any:
+    """The matrix that sums the terms' hazards by group, with these factors."""
+    terms = np.flatnonzero(factor)
+    return sparse.csr_array((-1.0 * factor[terms], (group[terms], terms)), (size, len(factor)))
