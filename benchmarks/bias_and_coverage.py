@@ -2,6 +2,7 @@
 
 from simulation import main
 from studies import (
+    changing,
     cohort,
     derived,
     intervals,
@@ -23,6 +24,7 @@ if __name__ == "__main__":
         ordinary,
         outbreak,
         strata,
+        changing,
         cohort,
         split_plot,
         mixture,

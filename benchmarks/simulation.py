@@ -82,7 +82,8 @@ def summarise(study: Study, runs: int) -> dict[str, Any]:
         error = values.pop("error")
         summary["bias/sd"] = f"{np.abs(error.mean(axis=0) / error.std(axis=0)).max():.2f}"
         summary["sd"] = f"{error.std(axis=0).mean():.3g}"
-    summary |= {key: f"{values.pop(key).mean():.4g}" for key in [*values] if "width" in key}
+    means = [key for key in values if "width" in key or key.startswith("mean")]
+    summary |= {key: f"{values.pop(key).mean():.4g}" for key in means}
     return summary | {key: percent(hits) for key, hits in values.items()}
 
 

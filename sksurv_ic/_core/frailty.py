@@ -25,7 +25,7 @@ LEAST_VARIANCE = 1e-7
 # From this precision on, the gamma function cancels digits that Stirling's series keeps.
 _STIRLING_FROM = 50.0
 # The nodes that integrate a posterior of up to this standard deviation to about 1e-6.
-_SPREADS, _NODES = (0.15, 0.35, 0.6, 0.9, 1.3, 2.0), (6, 8, 12, 16, 24, 36, 60)
+_SPREADS, _NODES = (0.15, 0.35, 0.75, 1.1, 1.5, 2.2), (6, 8, 12, 16, 24, 36, 60)
 # The logs of the cumulative hazards at which a new cluster's curve is tabulated.
 _LOG_HAZARDS = np.linspace(-30, 30, 601)
 
@@ -124,8 +124,11 @@ class Posterior(NamedTuple):
         """`before` is the hazard that each cluster survived, and `within` that of each interval."""
         a, log_within = 1 / variance, np.log(within)
         mode, curvature = _mode(frailty, a, clusters, before, log_within)
-        n_nodes = n_nodes or _NODES[np.searchsorted(_SPREADS, np.nanmin(curvature) ** -0.5)]
-        skew = 1.0 if frailty.gamma else np.exp(mode) * before / curvature
+        hazard = np.exp(mode) * before
+        # Where all events came before the first visit, the right tail is far wider than the mode.
+        spread = np.sqrt(curvature) / (hazard + a * frailty.q_slopes(mode)[1])
+        n_nodes = n_nodes or _NODES[np.searchsorted(_SPREADS, np.mean(spread**8) ** (1 / 8))]
+        skew = 1.0 if frailty.gamma else hazard / curvature
         offset, log_weight = _nodes(curvature**-0.5, skew, n_nodes)
         b = mode[:, None] + offset
         event, *slopes = log_event_term(b[clusters.cluster] + log_within[:, None], False)

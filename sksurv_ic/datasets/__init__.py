@@ -1,5 +1,6 @@
 """Real data (``load_*``) and simulators with known truth (``make_*``)."""
 
+from ._changing import make_changing_effect, make_episodes, make_frailty
 from ._cohort import CompetingTruth, make_competing_risks
 from ._designs import make_mixture, make_split_plot
 from ._real import (
@@ -23,8 +24,11 @@ __all__ = [
     "load_mgus",
     "load_wilms_tumour",
     "make_additive_hazards",
+    "make_changing_effect",
     "make_competing_risks",
     "make_cure",
+    "make_episodes",
+    "make_frailty",
     "make_interval_censored",
     "make_mixture",
     "make_nonlinear",

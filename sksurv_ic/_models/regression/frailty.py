@@ -47,7 +47,7 @@ class FrailtyEstimator(TimeVaryingEstimator):
             return sample
         self._require_plain_hazards("frailty", sample)
         _check_clusters(sample)
-        if (late := sample.entry.max() > 0) and not self.frailty_entry:
+        if (late := bool(sample.entry.max() > 0)) and not self.frailty_entry:
             raise ValueError(
                 "Under a frailty, late entry has two meanings, and the data do not say which. Pass "
                 "frailty_entry='cluster' if whole clusters had to be free of the event to be seen "
