@@ -18,7 +18,7 @@ from .solvers.newton import Evaluation, Stopping, maximize
 from .terms import Terms
 
 # Per subject. A fit to this tolerance has a good likelihood, though its parameters are less so.
-_ROUGH_TOLERANCE = 2e-6
+ROUGH_TOLERANCE = 2e-6
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Problem:
         ending = found.at.value - log_prior, found.converged, found.n_iter
         return Fit(*ending, self, model, found.at, likelihood)
 
-    def rough(self, start: Model[Any], tol: float = _ROUGH_TOLERANCE) -> Fit:
+    def rough(self, start: Model[Any], tol: float = ROUGH_TOLERANCE) -> Fit:
         """A fit that stops a step or two sooner."""
         return self.maximize(start, tol, trust_last=True)
 

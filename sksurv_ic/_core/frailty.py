@@ -15,7 +15,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import digamma, gammaln, polygamma, roots_hermitenorm
 
 from .._typing import Array
-from .loss import log_event_term
+from .loss import event_term, log_event_term
 from .sample import Sample
 
 # The standard deviation is this plus the coefficient: a search from 0 could never leave 0.
@@ -25,7 +25,9 @@ LEAST_VARIANCE = 1e-7
 # From this precision on, the gamma function cancels digits that Stirling's series keeps.
 _STIRLING_FROM = 50.0
 # The nodes that integrate a posterior of up to this standard deviation to about 1e-6.
-_SPREADS, _NODES = (0.15, 0.35, 0.75, 1.1, 1.5, 2.2), (6, 8, 12, 16, 24, 36, 60)
+_SPREADS, _NODES = (0.15, 0.35, 0.85, 1.3, 1.8, 2.5), (6, 8, 12, 16, 24, 36, 60)
+# Nodes further out have no share, and their squares would leave the range of a float.
+_LARGEST_EFFECT = 150.0
 # The logs of the cumulative hazards at which a new cluster's curve is tabulated.
 _LOG_HAZARDS = np.linspace(-30, 30, 601)
 
@@ -85,7 +87,7 @@ def _survivors(variance: float) -> tuple[Any, Any]:
     hazard, none = np.exp(_LOG_HAZARDS), np.zeros(0)
     clusters = Clusters(0 * hazard, none.astype(int), none)
     found = Posterior.of(Frailty(False), variance, clusters, hazard, none, _NODES[-1])
-    mean = found.mean(np.exp(found.b))
+    mean = found.mean(found.u)
     growth = CubicSpline(_LOG_HAZARDS, mean * hazard).antiderivative()
     return CubicSpline(_LOG_HAZARDS, np.log(mean)), growth
 
@@ -100,12 +102,13 @@ class Clusters:
 
 
 class Posterior(NamedTuple):
-    """The nodes `b` (clusters, nodes) and their shares, and each cluster's log-likelihood.
+    """The nodes `b` (clusters, nodes), their frailties `u` and shares, and the log-likelihoods.
 
-    `slope` and `curvature` are those of the intervals' terms in their log hazard, at each node.
+    `slope` and `curvature` are those of the intervals' terms in their hazard, at each node.
     """
 
     b: Array
+    u: Array
     share: Array
     values: Array
     slope: Array
@@ -127,17 +130,22 @@ class Posterior(NamedTuple):
         hazard = np.exp(mode) * before
         # Where all events came before the first visit, the right tail is far wider than the mode.
         spread = np.sqrt(curvature) / (hazard + a * frailty.q_slopes(mode)[1])
-        n_nodes = n_nodes or _NODES[np.searchsorted(_SPREADS, np.mean(spread**8) ** (1 / 8))]
+        n_nodes = n_nodes or _NODES[np.searchsorted(_SPREADS, np.mean(spread**4) ** (1 / 4))]
         skew = 1.0 if frailty.gamma else hazard / curvature
         offset, log_weight = _nodes(curvature**-0.5, skew, n_nodes)
         b = mode[:, None] + offset
-        event, *slopes = log_event_term(b[clusters.cluster] + log_within[:, None], False)
+        u = np.exp(np.clip(b, -_LARGEST_EFFECT, _LARGEST_EFFECT))
+        own = u.take(clusters.cluster, axis=0)
+        event, slope, second = event_term(own * within[:, None])
+        slope *= own
+        second *= np.square(own, out=own)
         logs = log_weight + clusters.totals @ event - a * frailty.q(b)
-        logs += clusters.exact[:, None] * b - before[:, None] * np.exp(b)
+        logs += clusters.exact[:, None] * b - before[:, None] * u
         largest = logs[:, n_nodes // 2]
         share = np.exp(logs - largest[:, None])
         total = share @ np.ones(n_nodes)
-        return cls(b, share / total[:, None], largest + np.log(total) + frailty.c(a)[0], *slopes)
+        values = largest + np.log(total) + frailty.c(a)[0]
+        return cls(b, u, share / total[:, None], values, slope, second)
 
     def mean(self, values: Array) -> Array:
         return np.einsum("ij,ij->i", self.share, values)

@@ -5,9 +5,9 @@ is an ordinary right-censored term, whose value is minus a cumulative hazard. So
 effect serve, and only the outer function of the sums is here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,8 @@ from .sample import Sample
 # A term has a sign in each: the hazard that its subject survived, that within its interval, that
 # before its entry, the count of exact times, and the log-likelihood itself.
 _BEFORE, _WITHIN, _ENTRY, _EXACT, _PLAIN = range(5)
+# Below this many entries, the whole covariance costs less than the further steps without it.
+_FEWEST_TO_TRUNCATE = 20_000
 
 
 def signed_terms(sample: Sample, exact: Array) -> tuple[Sample, Array, Array]:
@@ -80,6 +82,25 @@ class Outer:
         if self.roots is not None:
             product += self.roots.T @ (self.signs[:, None] * (self.roots @ matrix))
         return product
+
+    def roughly(self) -> Self:
+        """With only the part of each cluster's covariance that is linear in exp(b) and b."""
+        if (found := self.posterior) is None or self.roots.nnz < _FEWEST_TO_TRUNCATE:
+            return self
+        basis, (n_groups, n_nodes) = [np.sqrt(found.share)], found.b.shape
+        for values in (found.u, found.b):
+            own = basis[0] * values
+            for other in basis:
+                own -= other * np.vecdot(own, other)[:, None]
+            basis.append(own / np.sqrt(np.vecdot(own, own))[:, None])
+        scores, group = (
+            self.roots.data.reshape(-1, n_nodes),
+            self.roots.indices[::n_nodes] // n_nodes,
+        )
+        scores = np.column_stack([np.vecdot(scores, own.take(group, axis=0)) for own in basis[1:]])
+        return replace(
+            self, roots=_roots(scores, group, n_groups), signs=self.signs[::n_nodes].repeat(2)
+        )
 
     def gram(self, jacobian: Any) -> Any:
         """J.T @ Hessian @ J, for a dense or a sparse J."""
@@ -145,20 +166,18 @@ class Sums:
         found = Posterior.of(self.frailty, variance, clusters, before, within)
         a, sd, (n_groups, n_nodes) = 1 / variance, STARTING_SD + coef[-1], found.b.shape
         a_slope, a_curvature = -2 * sd * a**2, (8 * sd**2 * a - 2) * a**2
-        (_, c_slope, c_curvature), factor = self.frailty.c(a), clusters.count / within
+        _, c_slope, c_curvature = self.frailty.c(a)
         group = np.concatenate([clusters.cluster, np.arange(n_groups), np.arange(n_groups)])
         by_a, share = c_slope - self.frailty.q(found.b), found.share[group]
-        scores = np.vstack([found.slope * factor[:, None], -np.exp(found.b), a_slope * by_a])
+        scores = np.vstack([found.slope * clusters.count[:, None], -found.u, a_slope * by_a])
         mean = np.einsum("ij,ij->i", scores, share)
         scores -= mean[:, None]
         scores *= np.sqrt(share)
         mean *= sign[group]
-        second = np.einsum("ij,ij->i", found.curvature - found.slope, share[: len(within)])
+        second = np.einsum("ij,ij->i", found.curvature, share[: len(within)])
         own = sign @ (a_curvature * found.mean(by_a) + a_slope**2 * c_curvature)
-        diagonal = np.concatenate([second * factor / within, np.zeros(n_groups), [own]])
-        places = (n_nodes * group[:, None] + np.arange(n_nodes)).ravel()
-        firsts = np.append(n_nodes * np.arange(len(diagonal)), scores.size)
-        roots = sparse.csc_array((scores.ravel(), places, firsts), (found.b.size, len(diagonal)))
+        diagonal = np.concatenate([second * clusters.count, np.zeros(n_groups), [own]])
+        roots = _roots(scores, group, n_groups)
         gradient = np.append(mean[:-n_groups], mean[-n_groups:].sum())
         values = (sign * found.values).reshape(-1, self.size).sum(axis=0)
         ending = within, gradient, diagonal, roots, np.repeat(sign, n_nodes), found
@@ -168,6 +187,14 @@ class Sums:
         """The clusters' values, in equal shares for their subjects."""
         cluster = self.sample.unit + 1
         return np.append(0.0, values)[cluster] / np.bincount(cluster, self.sample.weight)[cluster]
+
+
+def _roots(scores: Array, group: Array, n_groups: int) -> Any:
+    """A column for each row of scores, in its group's rows. The last ones, the sd's, share one."""
+    size = scores.shape[1]
+    places = (size * group[:, None] + np.arange(size)).ravel()
+    firsts = np.append(size * np.arange(len(group) - n_groups + 1), scores.size)
+    return sparse.csc_array((scores.ravel(), places, firsts), (size * n_groups, len(firsts) - 1))
 
 
 def _summing(group: Array, factor: Array, size: int) -> Any:

@@ -144,6 +144,8 @@ def _fit(problem: SmoothProblem, start: SmoothModel, steepest: float = np.inf) -
     """
     log_slope = start.slices["log_slope"].start
     maximize = partial(problem.maximize, hopeless=lambda params: params[log_slope] > steepest)
+    if problem.sample.frailty:  # steps without it cost far less
+        start = problem.on(replace(problem.sample, frailty=None)).rough(start).model
     fit = maximize(start)
     if start.effect == PH and start.baseline.family == Weibull():
         last = np.array([max(block.log_ends.max() for block in problem.terms.blocks)])

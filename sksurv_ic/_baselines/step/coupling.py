@@ -16,11 +16,17 @@ _MOST_DENSE_LEVELS = 600
 
 
 def with_sums(
-    chain: ChainInformation, outer: Outer, slopes: tuple[Any, Any], reach: Array, levels: Array
+    chain: ChainInformation,
+    outer: Outer,
+    slopes: tuple[Any, Any],
+    reach: Array,
+    levels: Array,
+    rough: bool,
 ) -> CoupledInformation:
     """`slopes` are the sums' in the coefficients and in the `levels`, with a row for each sum.
 
-    The first sums are intervals, which `reach` from one level to another.
+    The first sums are intervals, which `reach` from one level to another. For a step of
+    the search it may be `rough`, and then errs towards more information.
     """
     (by_coef, by_level), (low, high), size = slopes, reach, len(levels)
     curved = outer.times(by_coef)
@@ -29,6 +35,7 @@ def with_sums(
     curvature = -outer.diagonal[: len(low)] * (outer.within / (levels[high] - levels[low])) ** 2
     unit = sparse.eye_array(size, format="csr")
     edges = unit[high] - unit[low]
+    outer = outer.roughly() if rough else outer
     rest: Any
     if size <= _MOST_DENSE_LEVELS:
         rest = -(outer.gram(by_level) + edges.T @ (edges * curvature[:, None])).toarray()

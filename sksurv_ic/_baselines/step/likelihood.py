@@ -153,7 +153,7 @@ class StepPoint:
             by_coef[-1] += self.outer.gradient[-1]
         return np.concatenate([by_coef, self.terms.chains.tail_sums(by_level)])
 
-    def information(self, working: Array) -> ChainInformation:
+    def information(self, working: Array, rough: bool = False) -> ChainInformation:
         """Minus the Hessian in the coefficients and the `working` jumps."""
         X, n_events = self.terms.X, self.terms.n_events
         chains, level = self.terms.chains.keeping(working)
@@ -177,7 +177,7 @@ class StepPoint:
             sums.matrix @ sparse.csr_array((by_level, ends[:, 0], firsts), (len(X), size)),
         )
         reach, levels = level[self.terms.reach], self._levels[np.append(True, working)]
-        return with_sums(chain, self.outer, slopes, reach, levels)
+        return with_sums(chain, self.outer, slopes, reach, levels, rough)
 
     def row_values(self, n_rows: int) -> Array:
         """The rows' log-likelihoods, without their weights."""

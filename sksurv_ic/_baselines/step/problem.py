@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import LinAlgError
 
 from ..._core.effects import PH, PO, Effect
-from ..._core.fit import Maximum
+from ..._core.fit import ROUGH_TOLERANCE, Maximum
 from ..._core.penalties import Pin
 from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
@@ -127,6 +127,10 @@ class StepProblem:
     ) -> StepFit:
         """Maximise the likelihood, with any `changes` to its fields."""
         d, likelihood = self.likelihood.X.shape[1], replace(self.likelihood, **changes)
+        if start is None and self.sample.frailty:  # steps without it cost far less
+            start = (
+                self.without_frailty().fit(None, Stopping(tol=ROUGH_TOLERANCE), **changes).params
+            )
         start = np.concatenate([np.zeros(d), self._cold_jumps()]) if start is None else start
         stopping = (stopping or Stopping()).for_total(self.sample.weight.sum())
         rule = SupportReduction(d, likelihood.needed)
@@ -136,6 +140,9 @@ class StepProblem:
     def on(self, sample: Sample) -> "StepProblem":
         """The same problem with other data."""
         return StepProblem(sample, self.effect, self.complete)
+
+    def without_frailty(self) -> "StepProblem":
+        return self.on(replace(self.sample, frailty=None))
 
     def every_jump(self, jumps: Array) -> Array:
         """These finite jumps and the infinite ones, with a value for each innermost interval."""

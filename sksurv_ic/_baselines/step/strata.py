@@ -53,6 +53,9 @@ class StratifiedStepProblem(StepProblem):
     def on_each(self, samples: list[Sample]) -> Self:
         return type(self)([part.on(rows) for part, rows in zip(self.parts, samples, strict=True)])
 
+    def without_frailty(self) -> Self:
+        return type(self)([part.without_frailty() for part in self.parts])
+
     def _cold_jumps(self) -> Array:
         return np.hstack([part._cold_jumps() for part in self.parts])
 

@@ -34,8 +34,8 @@ class Point(Protocol):
     @property
     def gradient(self) -> Array: ...
 
-    def information(self, working: Array) -> ChainInformation:
-        """Minus the Hessian in the coefficients and the `working` jumps."""
+    def information(self, working: Array, rough: bool) -> ChainInformation:
+        """Minus the Hessian in the coefficients and the `working` jumps, or `rough`ly that."""
 
 
 class SupportReduction(StepRule):
@@ -54,7 +54,7 @@ class SupportReduction(StepRule):
         d, step = len(self.free), np.zeros_like(params)
         working = _working_set(params[d:], at.gradient[d:])
         moving = np.append(np.ones(d, dtype=bool), working)
-        information = information_in_logs(at, params[d:], working)
+        information = information_in_logs(at, params[d:], working, rough=True)
         room = np.where(self._in_logs, np.inf, params)[moving]
         step[moving] = _step(
             information, at.gradient[moving], room, DAMPING[damping:_USELESS_DAMPING]
@@ -68,12 +68,14 @@ class SupportReduction(StepRule):
         return moved
 
 
-def information_in_logs(at: Point, jumps: Array, working: Array) -> ChainInformation:
+def information_in_logs(
+    at: Point, jumps: Array, working: Array, rough: bool = False
+) -> ChainInformation:
     """The information, with the curvature that the log scale adds to a `needed` jump.
 
     That is nothing at the maximum, but a jump that makes its row certain has no other.
     """
-    information, needed = at.information(working), at.needed
+    information, needed = at.information(working, rough), at.needed
     if not needed.any():
         return information
     slope = np.minimum(at.gradient[-len(jumps) :], 0.0)
