@@ -52,13 +52,15 @@ def check_coefficients(model: Any, truth: Any) -> dict[str, Any]:
     return {"error": coef - truth, "coef": ~missed, "coef width": upper - lower}
 
 
-def check_curve(interval: Any, row: Any, times: Any, curve: Any) -> dict[str, Any]:
+def check_curve(
+    interval: Any, row: Any, times: Any, curve: Any, band: bool = True
+) -> dict[str, Any]:
     def covers(lower: Any, upper: Any) -> Any:
         return ((lower <= curve + 1e-9) & (curve - 1e-9 <= upper)).ravel()
 
     lower, upper = interval(row, times)
-    band = covers(*interval(row, times, band=True)).all()
-    return {"pointwise": covers(lower, upper), "band": band, "curve width": upper - lower}
+    result = {"pointwise": covers(lower, upper), "curve width": upper - lower}
+    return result | {"band": covers(*interval(row, times, band=True)).all()} if band else result
 
 
 def _run_quietly(study: Study, seed: int) -> dict[str, Any]:

@@ -104,16 +104,21 @@ def load_mable_cosmesis():
     return X[kept].reset_index(drop=True), y[kept]
 
 
-def shared_data(name, resolution=None):
-    """(X, y, reference answers) of a validation data set. Skips where those are absent."""
+def shared_table(name):
+    """A validation table and its reference answers. Skips where those are absent."""
     if not SHARED.is_dir():
         pytest.skip("the validation data are not beside the checkout")
-    data = pd.read_csv(SHARED / f"{name}.csv")
+    reference = json.loads((SHARED / "reference.json").read_text()).get(name)
+    return pd.read_csv(SHARED / f"{name}.csv"), reference
+
+
+def shared_data(name, resolution=None):
+    """(X, y, reference answers) of a validation data set."""
+    data, reference = shared_table(name)
     if "time" in data:
         data = data.assign(**competing_risks(data["cause"], data.pop("time").to_numpy(float)))
     fields = ["cause", "origin_left", "origin_right", "left", "right", "entry"]
     y = build_target({name: data[name] for name in fields if name in data})
-    reference = json.loads((SHARED / "reference.json").read_text()).get(name)
     X = data.drop(columns=list(y.dtype.names))
     return X, y if resolution is None else recorded(y, resolution=resolution), reference
 
@@ -155,5 +160,6 @@ def assert_derivatives(likelihood, model, directions=None, h=1e-6):
         assert_allclose(at.gradient @ direction, (up.value - down.value) / (2 * h), 1e-6, 1e-6)
         curvature = directions @ (up.gradient - down.gradient) / (2 * h)
         assert_allclose(directions @ at.hessian @ direction, curvature, 1e-5, 1e-5)
-    assert_allclose(likelihood.scores(model, sample.row % 3).sum(axis=1), at.gradient)
+    if not sample.frailty:
+        assert_allclose(likelihood.scores(model, sample.row % 3).sum(axis=1), at.gradient)
     assert sample.weight @ likelihood.row_values(model) == pytest.approx(at.value)

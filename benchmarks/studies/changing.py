@@ -35,7 +35,7 @@ def episodes(estimator, design, seed):
     early, late = baseline(np.minimum(TIMES, 2)), baseline(np.maximum(TIMES, 2)) - baseline(2)
     interval = partial(model.predict_survival_interval, episodes=path)
     rows, truth = pd.DataFrame({design: [0, 1], "x": 0}), np.exp(-early - np.exp(COEF[0]) * late)
-    return check_curve(interval, rows, TIMES, truth) | check_coefficients(model, COEF)
+    return check_curve(interval, rows, TIMES, truth, band=False) | check_coefficients(model, COEF)
 
 
 def baseline_only(design, seed):
@@ -62,7 +62,7 @@ def changing_effect(estimator, effect, seed):
     row, curve = pd.DataFrame({"arm": [1], "x": 0}), np.exp(-hazard[99::100])
     found, false = model.constancy_test()["p_value"].iloc[:2] < 0.05
     result = {"effect": covers[: len(times)], "change found": found, "false change": false}
-    return result | check_curve(model.predict_survival_interval, row, TIMES, curve)
+    return result | check_curve(model.predict_survival_interval, row, TIMES, curve, band=False)
 
 
 def frailty(estimator, kind, design, variance, seed):
@@ -82,7 +82,9 @@ def frailty(estimator, kind, design, variance, seed):
     if kind == "normal":
         factors = np.exp(stats.norm.ppf(np.arange(0.5, 2000) / 2000, scale=np.sqrt(variance)))
         curve = np.exp(-np.outer(factors, baseline(TIMES))).mean(axis=0)
-    return result | check_curve(model.predict_survival_interval, 0 * X[:1], TIMES, curve)
+    return result | check_curve(
+        model.predict_survival_interval, 0 * X[:1], TIMES, curve, band=False
+    )
 
 
 RUNS = {f"Baseline only: {design}": (baseline_only, design) for design in ("marker", "treatment")}

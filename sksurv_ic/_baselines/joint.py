@@ -37,7 +37,7 @@ class DenseJoint:
 
     @property
     def coef(self) -> Array:
-        return self.maximum.fits[0].model.coef
+        return self.parts[0].coef
 
     @classmethod
     def of(cls, fitter: Any, samples: list[Sample]) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils import RegressorTags, Tags
+from sklearn.utils import RegressorTags, Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
@@ -32,7 +32,7 @@ from .intervals import CurveIntervals
 from .paths import Along, row_log_likelihood
 from .recording import Recording, read_sample
 from .sample import Sample
-from .subjects import one_stratum, read_path, without_late_rows
+from .subjects import changes, one_stratum, read_path, without_late_rows
 from .tasks import reporting
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
@@ -345,11 +345,9 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
         target = self._read_target(y)
-        if subjects := Subjects.in_target(target):
-            X = without_late_rows(X, target, subjects)
-        matrix = self._read_features(X, len(target), reset)
-        if len(matrix) != len(target):
-            raise ValueError(f"X has {len(matrix)} rows but y has {len(target)}.")
+        subjects = Subjects.in_target(target)
+        X = without_late_rows(X, target, subjects) if subjects else X
+        matrix = self._read_beside(X, target, subjects, reset)
         if matrix.size:
             check_lined_up(X, matrix, y)
         weight = read_weights(sample_weight, len(target))
@@ -367,6 +365,15 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         if subjects and stratum is not None:
             one_stratum(subjects, stratum)
         return sample if stratum is None else replace(sample, stratum=stratum[sample.row])
+
+    def _read_beside(self, X: Any, y: Array, subjects: Subjects | None, reset: bool) -> Array:
+        """The features of the rows of y."""
+        if len(matrix := self._read_features(X, len(y), reset)) != len(y):
+            raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}.")
+        if subjects and reset and self._formulas():  # a spline's knots must not depend on the cuts
+            self._read_features(_safe_indexing(X, changes(matrix, y, subjects)), 0, reset=True)
+            return self._read_features(X, len(y), reset=False)
+        return matrix
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         # What comes after the fit reads these, so that set_params cannot change it.

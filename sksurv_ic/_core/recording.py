@@ -115,7 +115,7 @@ class Recording:
         refuse_before_entry(np.bincount(sample.row[rows], (time < entry) & (high <= entry)) > 0)
         high = np.where(high <= entry, time + ahead, high)
         cells = np.zeros((2, len(rows)))
-        cells[:, rows] = np.maximum(low, entry), high
+        cells[:, rows] = np.maximum(low, sample.resumed[rows]), high
         return cells[0], cells[1]
 
     def _with_cutoffs(self, read: Sample, recorded: Sample, y: Array) -> Sample:

@@ -213,6 +213,14 @@ class Sample:
         return bool(self.entry.min() > 0 or self.cutoffs.max() < np.inf)
 
     @property
+    def resumed(self) -> Array:
+        """The entry, or the end of a subject's last gap."""
+        if (path := self.episodes) is None:
+            return self.entry
+        after_gap = path.start * (path.start > np.roll(path.stop, 1))
+        return np.maximum(self.entry, np.maximum.reduceat(after_gap, path.first))
+
+    @property
     def last_seen(self) -> Array:
         """The right end of an event's interval, or the time of censoring."""
         return np.where(self.event, self.right, self.left)

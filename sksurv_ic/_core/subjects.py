@@ -30,6 +30,13 @@ def without_late_rows(X: Any, y: Array, subjects: Subjects) -> Any:
     return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 
 
+def changes(X: Array, y: Array, subjects: Subjects) -> Array:
+    """The rows in use that begin a subject or change its features."""
+    rows = subjects.order[rows_in_use(y, subjects)[subjects.order]]
+    both = np.column_stack([subjects.number[rows], X[rows]])
+    return rows[np.diff(both, axis=0, prepend=-1).any(axis=1)]
+
+
 def one_stratum(subjects: Subjects, stratum: Array) -> Array:
     return subjects.constant(stratum, "The level of strata", _ONE_STRATUM)
 

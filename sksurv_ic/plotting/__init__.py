@@ -3,12 +3,14 @@
 from ._checks import CalibrationDisplay, ProportionalityDisplay
 from ._curves import CumulativeIncidenceDisplay, SurvivalCurveDisplay, TurnbullDisplay
 from ._diagnostics import FitDisplay, ResidualDisplay
+from ._effects import EffectOverTimeDisplay
 from ._fit import CoefficientDisplay, SelectionPathDisplay
 
 __all__ = [
     "CalibrationDisplay",
     "CoefficientDisplay",
     "CumulativeIncidenceDisplay",
+    "EffectOverTimeDisplay",
     "FitDisplay",
     "ProportionalityDisplay",
     "ResidualDisplay",

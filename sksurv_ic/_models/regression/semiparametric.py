@@ -56,7 +56,7 @@ class SemiparametricSurvival(
     time_varying : True, or list of names or positions, optional
         Under "ph", the features whose log hazard ratio is a smooth function of time. ``coef_`` is
         then its mean over the events; see ``effect_over_time`` and ``constancy_test``.
-    time_varying_df : int, default=4
+    time_varying_df : int, default=5
         The parameters of each such function, a natural cubic spline. 2 is a straight line.
     frailty : {"normal", "gamma"}, optional
         Under "ph", a random factor on the hazards of each ``cluster`` in ``y``: the exponential of

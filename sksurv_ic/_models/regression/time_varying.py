@@ -30,7 +30,7 @@ class TimeVaryingEstimator(RegressionEstimator):
 
     _: KW_ONLY
     time_varying: Any = None
-    time_varying_df: int = 4
+    time_varying_df: int = 5
 
     _basis = None
 
