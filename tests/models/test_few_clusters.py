@@ -12,7 +12,7 @@ from sksurv_ic.compare import logrank_test
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import IdentifiabilityWarning
 
-robust = estimators_with("wald_test", without=["predict_cluster_survival"], among=all_estimators)
+robust = estimators_with("wald_test", without=["split_plot_table"], among=all_estimators)
 CLUSTER = np.arange(300) // 30
 Y = recorded(make_interval_censored(300, baseline="weibull", random_state=0)[1], cluster=CLUSTER)
 

@@ -55,7 +55,7 @@ def test_the_variance_methods_agree(estimator):
 
 
 # Where a cluster has an effect of its own, exact copies say that its variance is infinite.
-@estimators_with("wald_test", without=["predict_cluster_survival"], among=all_estimators)
+@estimators_with("wald_test", without=["split_plot_table"], among=all_estimators)
 @pytest.mark.parametrize("variance", ["auto", "profile", "bootstrap"])
 def test_copies_within_a_cluster_add_no_information(estimator, variance):
     X, y = simulate_for(estimator, 300, random_state=2)
