@@ -12,6 +12,8 @@ from ._models.cure.estimator import MixtureCureSurvival
 from ._models.ensemble.boosted import BoostedSurvival
 from ._models.grouped.estimator import GroupedTimeSurvival
 from ._models.mixture.estimator import GeneralizedExponentialMixture
+from ._models.multistate.competing_risks import CompetingRisksSurvival
+from ._models.multistate.illness_death import IllnessDeathSurvival
 from ._models.regression.bernstein import BernsteinSurvival
 from ._models.regression.parametric import ParametricSurvival
 from ._models.regression.semiparametric import SemiparametricSurvival
@@ -24,8 +26,10 @@ __all__ = [
     "AdditiveHazardsSurvival",
     "BernsteinSurvival",
     "BoostedSurvival",
+    "CompetingRisksSurvival",
     "GeneralizedExponentialMixture",
     "GroupedTimeSurvival",
+    "IllnessDeathSurvival",
     "IntervalSurv",
     "MixtureCureSurvival",
     "ParametricSurvival",

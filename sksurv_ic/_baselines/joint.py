@@ -170,7 +170,7 @@ def _maximize(
     strata = [
         (p, m, p.likelihood(m), at) for p, m, at in zip(problems, models, places, strict=True)
     ]
-    start = np.zeros(places[-1][-1] + 1)
+    start = np.zeros(np.hstack(places).max(initial=-1) + 1)
     for _, model, _, place in strata:
         start[place] = model.params
 

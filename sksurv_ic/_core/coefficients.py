@@ -38,7 +38,7 @@ _AT_LIMIT = 1e-6
 # They must also undo a quarter of what their features were worth.
 _OVERTURNED = 10.0
 # The parameters that a summary names the model by.
-_DEFINING = ("model", "distribution", "link", "method", "strata", "time_varying")
+_DEFINING = ("model", "baseline", "distribution", "link", "method", "strata", "time_varying")
 
 
 class Solved(NamedTuple):

@@ -70,7 +70,7 @@ class Information:
         cls, parts: list["Information"], places: list[Array], shared: int, clustered: bool
     ) -> Self:
         """Of several problems with parameters at these places. The first ones are `shared`."""
-        size = places[-1][-1] + 1
+        size = np.hstack(places).max(initial=-1) + 1
         matrices = np.zeros((3, size, size))
         for part, place in zip(parts, places, strict=True):
             for total, own in zip(matrices, (part.matrix, part.curvature, part.ridge), strict=True):

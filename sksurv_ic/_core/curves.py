@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -143,17 +142,23 @@ class Conditional(Curves):
         A rounded time has its cell's probability over its width, which tends to the density.
         """
         terms = Terms(sample, quadrature=getattr(self.curves, "quadrature", None))
-        early, point = (sample.entry < self.start).any(), sample.pointlike
-        log_probability = partial(_log_probability, (self if early else self.curves).smoothed())
-        floor = np.full(len(sample), LOG_LIKELIHOOD_FLOOR)
-        width = (sample.right - sample.left)[point]
+        curves = (self if (sample.entry < self.start).any() else self.curves).smoothed()
         with np.errstate(divide="ignore", invalid="ignore"):
             # Entries come last, and need no second end.
             cuts = sorted({*range(0, terms.size, _CELLS_AT_ONCE // 2), len(sample), terms.size})
-            parts = (terms.nodes.take(slice(*run)) for run in pairwise(cuts))
-            values = terms.by_row(np.concatenate([[], *map(log_probability, parts)]))
-            floor[point] += np.log(np.where(width > 0, width, 1.0) / sample.right[point])
-        return np.where((floor < values) & (values < np.inf), values, floor) - sample.log_resolution
+            parts = (
+                log_probability(curves, terms.nodes.take(slice(*run))) for run in pairwise(cuts)
+            )
+            return floored(terms.by_row(np.concatenate([[], *parts])), sample)
+
+
+def floored(values: Array, sample: Sample) -> Array:
+    """The rows' log-likelihoods as the score counts them."""
+    floor, point = np.full(len(sample), LOG_LIKELIHOOD_FLOOR), sample.pointlike
+    width = (sample.right - sample.left)[point]
+    with np.errstate(divide="ignore"):
+        floor[point] += np.log(np.where(width > 0, width, 1.0) / sample.right[point])
+    return np.where((floor < values) & (values < np.inf), values, floor) - sample.log_resolution
 
 
 @dataclass(frozen=True)
@@ -172,7 +177,7 @@ class _CarriedBack(Curves):
         return self.curves.log_hazard(X, np.maximum(times, self.start))
 
 
-def _log_probability(curves: Curves, terms: Sample) -> Array:
+def log_probability(curves: Curves, terms: Sample) -> Array:
     if not terms.event.any():
         return -curves.cumulative_hazard(terms.X, terms.left[:, None])[:, 0]
     ends, point = np.column_stack([terms.left, terms.last_seen]), terms.pointlike

@@ -1,5 +1,6 @@
 """What follows from any estimator's curves: restricted means and residuals."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -45,19 +46,18 @@ class DerivedMixin:
         means = [self._restricted_means(each)[0](curves, Z) for each in read_times(horizon)]
         return np.hstack([Z[:, :0], *means]).reshape(len(Z), *np.shape(horizon))
 
-    def _restricted_means(self: Any, horizon: float) -> tuple[RestrictedMean, RestrictedMean]:
-        """For the estimate, and for its error."""
+    def _restricted_means(
+        self: Any, horizon: float, *kinks: float
+    ) -> tuple[RestrictedMean, RestrictedMean]:
+        """For the estimate, and for its error, of curves with any further `kinks`."""
         check_number("horizon", horizon, 0, np.inf, "()")
-        own = [getattr(self, name, []) for name in _KINKS]
-        own = [
-            part for each in own for part in (each.values() if isinstance(each, dict) else [each])
-        ]
+        own = [kinks, *_leaves([getattr(self, name, []) for name in _KINKS])]
         if self._strata:
             own.append(self.strata_[["start_time", "cutoff"]])
         if self._has_steps and not hasattr(self, "support_"):
             own.append(self.unique_times_)
-        kinks, seen = np.hstack([np.ravel(each) for each in own]), self.unique_times_
-        exact = RestrictedMean.up_to(horizon, seen, kinks, self._has_steps)
+        edges, seen = np.hstack([np.ravel(each) for each in own]), self.unique_times_
+        exact = RestrictedMean.up_to(horizon, seen, edges, self._has_steps)
         return exact, RestrictedMean.roughly(horizon, seen)
 
     def residuals(self: Any, X: Any, y: Any, kind: str = "martingale") -> Array:
@@ -101,3 +101,9 @@ class DerivedMixin:
 
     def _dfbeta(self, X: Any, y: Any) -> Array:
         raise ValueError(f"{type(self).__name__} has no dfbeta residuals.")
+
+
+def _leaves(values: Any) -> Iterator[Any]:
+    """Of attributes that may be dicts by stratum and by cause."""
+    for each in values:
+        yield from _leaves(each.values()) if isinstance(each, dict) else [each]

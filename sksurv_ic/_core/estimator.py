@@ -131,7 +131,7 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         sample = self._read_training_sample(X, y, sample_weight)
         self.start_time_, self._end = float(sample.entry.min()), np.inf
         self.unique_times_ = self._recording.times
-        self._report_rounding(sample)
+        self._report_rounding(sample, self._recording)
         with reporting(self, X, y):
             self._curves = Conditional(self._fit(sample), self.start_time_, self._end)
         return self
@@ -236,19 +236,19 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         times = first_time_at(lambda times: curves.cumulative_hazard(Z, times), levels)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
-    def _report_rounding(self, sample: Sample) -> None:
+    def _report_rounding(self, sample: Sample, recording: Recording) -> None:
         self.resolution_, self.rounding_, self._log_likelihood_offset = 0.0, None, 0.0
         if not sample.rounded.any():
             return
         exact = sample.take(sample.rounded | sample.pointlike)
-        self.resolution_ = self._recording.resolution(exact)
-        self.rounding_ = self._recording.rounding
+        self.resolution_ = recording.resolution(exact)
+        self.rounding_ = recording.rounding
         if self._has_steps:
             return
         self._log_likelihood_offset = -float(sample.weight @ sample.log_resolution)
         steps = np.exp(exact.log_resolution) * exact.rounded
         coarse = exact.weight @ (steps >= _COARSE_ROUNDING * exact.right * (1 - 1e-9))
-        if not self._recording.stated and coarse > sample.weight @ sample.event / 2:
+        if not recording.stated and coarse > sample.weight @ sample.event / 2:
             reading = "(t - step, t]" if self.rounding_ == "up" else "(t, t + step]"
             warn(
                 f"The exact times are tied in steps of about {self.resolution_:g}, so each was "
@@ -379,7 +379,7 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         # What comes after the fit reads these, so that set_params cannot change it.
         self._fitted = SimpleNamespace(**self.get_params(deep=False))
         sample = self._read_sample(X, y, sample_weight, reset=True)
-        if not sample.event.any():
+        if not sample.any_event.any():
             raise ValueError(
                 "y has no event: every row with a positive weight is right-censored or says "
                 "nothing, so there is no curve to estimate."

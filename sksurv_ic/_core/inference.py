@@ -125,7 +125,7 @@ def bootstrap(
 
 def _refit(fitter: Fitter, sample: Sample, as_units: bool, seed: int) -> tuple[Array, Curves]:
     rng, weight = np.random.default_rng(seed), np.zeros_like(sample.weight)
-    while not weight[sample.event].any():
+    while not weight[sample.any_event].any():
         if sample.cluster is None:
             count, total = sample.count, sample.count.sum()
             weight = rng.multinomial(max(round(total), 1), count / total) * (sample.weight / count)

@@ -18,6 +18,8 @@ from .categories import Categories, is_all_numbers
 from .formula import Formulas, input_names
 from .sample import counts_and_weights, number_rows
 
+# Each cause has a model of its own, so more than this are likely another column by mistake.
+MAX_CAUSES = 20
 # Whole weights of this median, in this many rows, are looked at more closely.
 _SURVEY_WEIGHT, _SURVEY_ROWS = 10, 50
 

@@ -162,7 +162,9 @@ class FlexibleIntervals(CurveIntervals):
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
-        moved = self.moved(curves, np.zeros(0)).viewed(view, curves.start)
+        return self._around(self.moved(curves, np.zeros(0)).viewed(view, curves.start))
+
+    def _around(self, moved: Moved) -> CurveIntervals:
         return DifferenceIntervals(moved.fitted, self.seen, list(moved.others), moved.n_shared)
 
     def unseen(self, times: Array) -> Array:
@@ -219,6 +221,10 @@ class DeltaIntervals(FlexibleIntervals):
     flexible: Model[Any]
     root: Array
     likelihood: Callable[[Terms, Any], Likelihood] = Likelihood.of
+
+    def by_differences(self) -> CurveIntervals:
+        """For a model whose curves are no terms of a likelihood."""
+        return self._around(self.moved(Conditional(self.flexible, 0.0), np.zeros(0)))
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
         model, d = (

@@ -5,6 +5,7 @@ in the linear predictor, and the sums here carry that to the coefficients and th
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -14,13 +15,13 @@ from .._typing import Array
 from .latent import missing_information
 from .loss import BEFORE, Derivatives
 from .model import Increments, Model
-from .sample import sum_by
+from .sample import Sample, sum_by
 from .solvers.newton import Evaluation
 from .sums import Outer
-from .terms import Block, Terms
+from .terms import Block, Terms, likelihood_terms
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """A block, its terms' derivatives in the inner variables, and the increments behind those."""
 
     block: Block
@@ -70,36 +71,36 @@ class Likelihood:
         if terms.sums:
             return self._split_with_sums(model)
         if terms.origins is None:
-            return _chain_rule(model, ((part, part.block.weight) for part in self._parts(model)))
-        parts, owner = list(self._parts(model)), terms.nodes.row
+            return chain_rule(model, ((part, part.block.weight) for part in self.parts(model)))
+        parts, owner = list(self.parts(model)), terms.nodes.row
         values, share = terms.origins.combine(self._values(parts))
         posterior = terms.weight[owner] * share
-        mean, curvature = _chain_rule(model, ((p, posterior[p.block.index]) for p in parts))
+        mean, curvature = chain_rule(model, ((p, posterior[p.block.index]) for p in parts))
         nodes = ((p.scores(model), share[p.block.index], owner[p.block.index]) for p in parts)
         hessian = mean.hessian + missing_information(nodes, terms.weight)
         return Evaluation(float(terms.weight @ values), mean.gradient, hessian), curvature
 
     def _split_with_sums(self, model: Model[Any]) -> tuple[Evaluation, Array]:
-        parts = self._parts(model)
+        parts = self.parts(model)
         summed, outer, weight = self._outer(model, parts)
         jacobian = np.zeros((len(outer.gradient), len(model.params)))
         for part, (sums, matrix) in zip(summed, self.terms.summands, strict=True):
             jacobian[sums] += matrix @ part.scores(model).T
         values = []
 
-        def weighted() -> Iterator[tuple[_Part, Array]]:
+        def weighted() -> Iterator[tuple[Part, Array]]:
             for part in chain(summed, parts):
                 values.append(part.block.weight @ part.at.value)
                 yield part, weight[part.block.index]
 
-        at, curvature = _chain_rule(model, weighted())
+        at, curvature = chain_rule(model, weighted())
         if self.terms.sample.frailty:
             sd = len(model.coef) - 1
             jacobian[-1, sd], at.gradient[sd] = 1.0, outer.gradient[-1]
         hessian = at.hessian + outer.gram(jacobian)
         return Evaluation(outer.value + sum(values), at.gradient, hessian), curvature
 
-    def _outer(self, model: Model[Any], parts: Iterator[_Part]) -> tuple[list[_Part], Outer, Array]:
+    def _outer(self, model: Model[Any], parts: Iterator[Part]) -> tuple[list[Part], Outer, Array]:
         """The first parts, which are summed; the function of the sums; and the terms' weights."""
         terms, sums = self.terms, self.terms.sums
         assert sums is not None
@@ -108,15 +109,21 @@ class Likelihood:
         return summed, outer, terms.weight + sums.multipliers(outer)
 
     def outer(self, model: Model[Any]) -> Outer:
-        return self._outer(model, self._parts(model))[1]
+        return self._outer(model, self.parts(model))[1]
 
     def term_weights(self, model: Model[Any]) -> Array:
         """The log-likelihood's slope in each term's value."""
-        return self._outer(model, self._parts(model))[2] if self.terms.sums else self.terms.weight
+        return self._outer(model, self.parts(model))[2] if self.terms.sums else self.terms.weight
+
+    def weighted_terms(self, model: Model[Any]) -> Sample:
+        """The terms, with those slopes as their weights."""
+        terms = self.terms
+        rows = terms.nodes if terms.origins is None else likelihood_terms(terms.sample)
+        return replace(rows, weight=self.term_weights(model))
 
     def row_values(self, model: Model[Any]) -> Array:
         """The rows' log-likelihoods, without their weights."""
-        terms, values = self.terms, self._values(self._parts(model))
+        terms, values = self.terms, self._values(self.parts(model))
         return terms.by_row(values) + (
             terms.sums.at(values, model.coef).by_row if terms.sums else 0
         )
@@ -135,20 +142,20 @@ class Likelihood:
         terms, total = self.terms, np.zeros((len(model.params), size))
         weight = self.term_weights(model)
         if terms.origins is not None:
-            share = terms.origins.combine(self._values(self._parts(model)))[1]
+            share = terms.origins.combine(self._values(self.parts(model)))[1]
             weight = weight[terms.nodes.row] * share
-        for part in self._parts(model):
+        for part in self.parts(model):
             index = part.block.index
             sum_by(group[index], part.scores(model) * weight[index], out=total)
         return total
 
-    def _values(self, parts: Iterable[_Part]) -> Array:
+    def _values(self, parts: Iterable[Part]) -> Array:
         values = np.zeros(self.terms.size)
         for block, at, _ in parts:
             values[block.index] = at.value
         return values
 
-    def _parts(self, model: Model[Any]) -> Iterator[_Part]:
+    def parts(self, model: Model[Any]) -> Iterator[Part]:
         for block, prepared in zip(self.terms.blocks, self._prepared, strict=True):
             eta, exact = model.effect.predictor(model.coef, block.X), block.kind == "exact"
             increments = model.baseline._increments(prepared, model.effect, eta)
@@ -156,12 +163,10 @@ class Likelihood:
             increments.pull_back(at)
             if exact:
                 at.value[:] += block.log_width
-            yield _Part(block, at, increments)
+            yield Part(block, at, increments)
 
 
-def _chain_rule(
-    model: Model[Any], parts: Iterable[tuple[_Part, Array]]
-) -> tuple[Evaluation, Array]:
+def chain_rule(model: Model[Any], parts: Iterable[tuple[Part, Array]]) -> tuple[Evaluation, Array]:
     """The sums over the terms, with the weight that comes with each part."""
     columns = model.effect.columns if len(model.coef) else {}
     d, size, value = len(model.coef) * bool(columns), len(model.params), 0.0

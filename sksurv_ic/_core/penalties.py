@@ -41,14 +41,15 @@ WEAK_COEF_PRIOR = NormalPrior("coef", COEF_PRIOR_SD**-2)
 
 @dataclass(frozen=True)
 class Pin:
-    """-(direction @ coef - value)² / 2. A long direction holds that combination in place."""
+    """-(direction @ coef - value)² / 2. A long direction, or rows of them, holds that in place."""
 
     direction: Array
     value: float
 
     def at(self, coef: Array) -> Evaluation:
-        miss, own = self.direction @ coef - self.value, self.direction
-        return Evaluation(-(miss**2) / 2, -miss * own, -np.outer(own, own))
+        own = np.atleast_2d(self.direction)
+        miss = own @ coef - self.value
+        return Evaluation(-(miss @ miss) / 2, -miss @ own, -own.T @ own)
 
     def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
         return at.plus(*self.at(model.coef), model.slices["coef"])

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..target.rules import REGRESSION_FIELDS
-from .coefficients import CoefficientEstimator
+from .coefficients import CoefficientEstimator, Solved
 from .inference import ChiSquaredTest, tabulate_tests
 from .inputs import check_choice, count_rows, read_columns
 from .proportionality import proportionality_test
@@ -86,20 +86,29 @@ class RegressionEstimator(CoefficientEstimator):
         if getattr(model, "fixed_coef", None) is not None:
             raise ValueError("With fixed_coef there is no estimated coefficient to test.")
         tested = read_columns(model, features, coded=True)
-        sample, _, full, result = model._solve_beside_outliers(sample)
-        rows = sample.by_episode()
-        kept, centre = np.delete(rows.X, tested, axis=1), np.delete(model._whitening.centre, tested)
+        solved = model._solve_beside_outliers(sample)
+        model._warn_of_columns(solved.result)
+        gain, df = model._gain_by(tested, solved)
+        if df == 0:
+            raise ValueError("Those features add nothing to the others, so there is no test.")
+        return ChiSquaredTest.of(max(2 * gain, 0.0), df)
+
+    def _gain_by(self, tested: Array, solved: Solved) -> tuple[float, int]:
+        """What these columns add to the maximum, and to the number of parameters."""
+        rows, (_, _, full, result) = solved.sample.by_episode(), solved
+        kept, centre = np.delete(rows.X, tested, axis=1), np.delete(self._whitening.centre, tested)
         Z = Whitening.fit(within_strata(kept, rows), rows.weight, centre).transform(kept)
         # The parameters that are fitted as coefficients of no feature stay.
-        further = np.eye(len(result.coef))[:, ~model._whitening.matrix.any(axis=0)]
-        reduction = np.hstack([np.linalg.lstsq(model._transform(rows.X), Z)[0], further])
-        if (df := len(reduction) - reduction.shape[1]) == 0:
-            raise ValueError("Those features add nothing to the others, so there is no test.")
-        model._warn_of_columns(result)
+        further = np.eye(len(result.coef))[:, ~self._whitening.matrix.any(axis=0)]
+        reduction = np.hstack([np.linalg.lstsq(self._transform(rows.X), Z)[0], further])
         reduced = full.with_features(full.features @ reduction)
         start = np.linalg.lstsq(reduction, result.coef)[0]
         gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
-        return ChiSquaredTest.of(max(2 * gain, 0.0), df)
+        return gain, len(reduction) - reduction.shape[1]
+
+    def _contrasts(self) -> Array:
+        """The matrix that makes the user's coefficients from the fitter's."""
+        return self._unit * self._whitening.matrix
 
     def proportionality_test(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """Test that each feature's hazard ratio, or odds ratio, is the same at all times.
@@ -146,10 +155,8 @@ class RegressionEstimator(CoefficientEstimator):
         model._merges_rows = False
         sample = model._read_training_sample(X, y, None)
         model._check_inference()
-        result, values = (
-            model._solve_beside_outliers(sample).result,
-            np.zeros((count_rows(y), len(model.coef_names_))),
-        )
+        result = model._solve_beside_outliers(sample).result
+        values = np.zeros((count_rows(y), len(contrasts := model._contrasts())))
         for rows, influence in result.influence():
-            values[rows.row] = model._unit * (model._whitening.matrix @ influence).T
+            values[rows.row] = (contrasts @ influence).T
         return values

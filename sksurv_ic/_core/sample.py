@@ -23,6 +23,7 @@ class Sample:
     (origin_left, origin_right, left, right), and the other times count from a typical origin.
     `cell` holds the two ends of what each rounded time stands for, and zeros for other rows.
     `weight` is the row's count of subjects times any `sampling` weight that each of them has.
+    In an illness-death model the event is the illness, and `death` holds the two ends of that.
     With `episodes` a row is still one subject, and its X is the mean of theirs. Under a `frailty`
     the clusters are part of the likelihood.
     """
@@ -41,6 +42,7 @@ class Sample:
     cutoff: Array | None = None
     stratum: Array | None = None
     sampling: Array | None = None
+    death: Array | None = None
     episodes: Episodes | None = None
     frailty: Any = None
 
@@ -58,6 +60,8 @@ class Sample:
         }
         if "cluster" in names:
             own["cluster"] = np.unique(y["cluster"], return_inverse=True)[1]
+        if "dead" in names:
+            own["death"] = np.column_stack([y["time"], np.where(y["dead"], y["time"], np.inf)])
         if sampling is not None:
             weight, own["sampling"] = weight * sampling, sampling
         sample = cls(X, y["left"], y["right"], entry, weight, np.arange(len(y)), **own)
@@ -99,6 +103,8 @@ class Sample:
         if self.windows is not None and self.cutoff is not None:
             early = self.windows[:, 2] > self.windows[:, 0]
         says_something = early | (self.right < self.cutoffs)
+        if self.death is not None:
+            says_something |= (self.death[:, 0] > self.entry) | self.any_event
         sample = self if says_something.all() else self.take(says_something)
         if sample.cluster is None:
             return sample
@@ -183,6 +189,7 @@ class Sample:
             self.cutoff,
             self.stratum,
             self.sampling,
+            self.death,
         )
         parts = [self.left, self.right, self.entry, *(v for v in labels if v is not None), self.X]
         first, number = number_rows(*parts)
@@ -201,6 +208,11 @@ class Sample:
     def event(self) -> Array:
         """Rows whose event is known to have happened."""
         return np.isfinite(self.right)
+
+    @property
+    def any_event(self) -> Array:
+        """Rows with the event, or with a death."""
+        return self.event if self.death is None else self.event | (self.death[:, 1] < np.inf)
 
     @property
     def cutoffs(self) -> Array:
@@ -239,7 +251,11 @@ class Sample:
     def log_resolution(self) -> Array:
         """What a rounded time's log probability has over its log density; else 0."""
         width = 1.0 if self.cell is None else self.cell[:, 1] - self.cell[:, 0]
-        return np.log(np.where(self.rounded, width, 1.0))
+        width = np.where(self.rounded, width, 1.0)
+        if self.death is not None:
+            own = self.death[:, 1] - self.death[:, 0]
+            width *= np.where((own > 0) & (own < np.inf), own, 1.0)
+        return np.log(width)
 
     @property
     def count(self) -> Array:
@@ -290,7 +306,9 @@ class Sample:
 
     def unique_times(self) -> Array:
         """The sorted ends that are positive and finite."""
-        ends = np.concatenate([self.left, self.right])
+        ends = np.concatenate(
+            [self.left, self.right, [] if self.death is None else self.death[:, 0]]
+        )
         return np.unique(ends[(ends > 0) & (ends < np.inf)])
 
 

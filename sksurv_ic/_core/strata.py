@@ -98,6 +98,13 @@ def parts_of(curves: Any, sample: Sample) -> list[tuple[Any, Sample]]:
     return [(curves.curves.parts[number], own) for number, own in rows.items()]
 
 
+def groups_of(curves: Any, X: Array) -> Iterator[tuple[Any, Any, Array]]:
+    """For each stratum among the rows: their places, its conditional curves, and their X."""
+    if not isinstance(curves.curves, StratifiedCurves):
+        return iter([(slice(None), curves, X)])
+    return ((rows, curves.curves.parts[number], X[rows, :-1]) for number, rows in _groups(X))
+
+
 def within_strata(X: Array, sample: Sample) -> Array:
     """X as it would be if every stratum had the overall mean. Only that informs coefficients."""
     if sample.stratum is None or not X.size:

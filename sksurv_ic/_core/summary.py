@@ -30,6 +30,8 @@ class Summary(pd.DataFrame):
             f"{said['model']}; coef is a {said['scale']}; {100 * said['level']:g}% intervals",
             f"{said['n_subjects']:,.10g} subjects, {said['n_events']:,.10g} events ({kinds})",
         ]
+        if "n_deaths" in said:
+            lines[-1] += f", {said['n_deaths']:,.10g} deaths"
         if "n_clusters" in said:
             lines[-1] += f", {said['n_clusters']:,} clusters"
         if "effective_size" in said:
@@ -60,6 +62,8 @@ def describe(sample: Sample) -> dict[str, Any]:
         "n_events": sum(counts.values()),
     }
     facts["censoring"] = counts | {"right-censored": float(sample.count @ ~event)}
+    if sample.death is not None:
+        facts["n_deaths"] = float(sample.count @ (sample.death[:, 1] < np.inf))
     if sample.cluster is not None:
         facts["n_clusters"] = int(sample.cluster.max()) + 1
     if sample.sampling is not None:

@@ -21,6 +21,7 @@ from .tables import (
     pack_intervals,
     pack_kinds,
     read_arguments,
+    read_events,
     read_options,
     read_status,
 )
@@ -84,6 +85,9 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,), optional
             A sampling weight, such as a survey's. Its scale changes nothing, and it makes
             standard errors robust.
+        cause : array-like of shape (n_samples,), optional
+            Which of several competing events it was, from 1. It is 0 or missing for a
+            right-censored row, and -1 for an event of unknown cause.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like of shape (n_samples,), default="auto"
@@ -244,7 +248,7 @@ class IntervalSurv:
         Parameters
         ----------
         cause : array-like of shape (n_samples,)
-            The cause of the event from 1, or 0 for right-censored.
+            The cause of the event from 1, 0 for right-censored, or -1 for unknown.
         time : array-like of shape (n_samples,)
             When the event came, or else when follow-up ended.
         **options : dict
@@ -259,6 +263,40 @@ class IntervalSurv:
         fields = competing_risks(columns.pop("cause"), scale.instants(columns.pop("time"), "time"))
         left, right = fields.pop("left"), fields.pop("right")
         return pack(scale, Times(left, left), right, fields | columns)
+
+    @staticmethod
+    def from_illness_death(
+        left: Any, right: Any, time: Any, dead: Any, data: Any = None, **options: Unpack[Options]
+    ) -> Array:
+        """Build ``y`` for an illness that is seen at visits, in subjects who may die between them.
+
+        Parameters
+        ----------
+        left, right : array-like of shape (n_samples,), or column names of ``data``
+            The last visit without the illness, and the first with it. ``right`` is infinite or
+            missing if it was never seen.
+        time, dead : array-like of shape (n_samples,), or column names of ``data``
+            The time of death or else of the last news, and whether it was death.
+        data : pandas or polars frame, optional
+            The table in which column names are looked up.
+        **options : dict
+            As in :meth:`from_dataframe`.
+
+        Returns
+        -------
+        y : structured ndarray of shape (n_samples,)
+            With ``left``, ``right``, ``time``, ``dead`` and the optional fields that were given.
+
+        Examples
+        --------
+        >>> IntervalSurv.from_illness_death([70, 72], [74, None], [80, 73], [False, True]).tolist()
+        [(70.0, 74.0, 80.0, False), (72.0, inf, 73.0, True)]
+        """
+        given = {"left": left, "right": right, "time": time, "dead": dead}
+        scale, columns = read_arguments(options, data, **given)
+        columns["time"] = scale.instants(columns["time"], "time")
+        scale.refuse_codes(time=columns["time"])
+        return pack_intervals(scale, columns | {"dead": read_events(columns["dead"], "dead")})
 
     @staticmethod
     def from_episodes(

@@ -28,6 +28,7 @@ from .time_scale import TimeScale
 OPTIONAL_TIMES = ("entry", "cutoff")
 USUAL_FIELDS = ("entry", "cluster", "count", "weight")
 TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
+DEATH_FIELDS = ("time", "dead")
 WINDOW_FIELDS = ("origin_left", "origin_right")
 REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS)
 _TAKEN_BY = {
@@ -37,17 +38,19 @@ _TAKEN_BY = {
     ),
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
-    "cause": "SampledCohortSurvival",
+    "cause": "CompetingRisksSurvival and, for exact times, SampledCohortSurvival",
+    "dead": "IllnessDeathSurvival",
     "component": "GeneralizedExponentialMixture",
 }
 ROUNDINGS = ("up", "nearest", "down")
 _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
-_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES, "start", "stop")
+_TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES, "start", "stop", "time")
 # A finished y has no origin or unit, so its times must be numbers.
 _NUMBERS = TimeScale()
 # Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
 _MEANS_NO_EVENT = re.compile(r"(?<!un)(?<!not.)(?<!non.)censor(ed|ing)|alive|survived|survivor")
 NEVER_ADVICE = "Give the last time without the event, and no code for never such as 9999-12-31."
+_CAUSES = "Number the causes from 1. Use 0 for censored, and -1 for an event of unknown cause."
 _HOW_TO_BUILD = (
     "Build y with IntervalSurv.from_arrays(left, right) or, for right-censored data, "
     "IntervalSurv.from_right_censored(time, event)."
@@ -73,8 +76,9 @@ def build_target(columns: dict[str, Any]) -> Array:
     if fields.keys() & set(WINDOW_FIELDS):
         fields["origin_left"], fields["origin_right"] = _close_window(fields)
     if "cause" in fields:
-        disagree = (fields["cause"] == 0) != np.isinf(fields["right"])
-        refuse_rows(disagree, "cause disagrees with right", "It is 0 if and only if right is open.")
+        fields["cause"] = _check_causes(fields["cause"], np.isinf(fields["right"]))
+    if fields.keys() & set(DEATH_FIELDS):
+        _check_deaths(fields)
     y = np.empty(len(fields["left"]), [(name, field.dtype) for name, field in fields.items()])
     for name, field in fields.items():
         y[name] = field
@@ -88,9 +92,14 @@ def read_field(name: str, values: Any, scale: TimeScale = _NUMBERS) -> Array:
     if name in ("count", "weight", "resolution", "n_episodes"):
         return to_frequencies(values, name)
     if name == "cause":
-        causes = to_frequencies(values, name)
-        refuse_rows(causes % 1 != 0, "cause is not a whole number", "Use 0 for censored.", causes)
-        return causes.astype(np.int64)
+        causes = to_numbers(values, name)
+        bad = ~np.isnan(causes) & ((causes < -1) | (causes != np.clip(causes, -1, 2**53).round()))
+        refuse_rows(bad, "cause is not a whole number from -1", _CAUSES, causes)
+        return causes
+    if name == "dead":
+        flags = to_flags(values, name)
+        refuse_rows(np.isnan(flags), "dead is missing")
+        return flags == 1
     if name == "component":
         labels = np.nan_to_num(to_numbers(values, name), nan=-1, posinf=-2, neginf=-2)
         bad = (labels < -1) | (labels % 1 != 0)
@@ -133,6 +142,27 @@ def _close_ends(fields: dict[str, Array]) -> tuple[Array, Array]:
     early = np.where(open_left, (right <= entry) & (entry > 0), left < entry)
     refuse_before_entry(early & ~lowered)
     return np.where(open_left, entry, left), right
+
+
+def _check_causes(cause: Array, censored: Array) -> Array:
+    """A censored row may leave its cause empty."""
+    refuse_rows(np.isnan(cause) & ~censored, "An event's cause is missing", _CAUSES)
+    cause = np.nan_to_num(cause).astype(np.int64)
+    advice = f"It is 0 if and only if right is open. {_CAUSES}"
+    refuse_rows((cause == 0) != censored, "cause disagrees with right", advice)
+    return cause
+
+
+def _check_deaths(fields: dict[str, Array]) -> None:
+    if not fields.keys() >= set(DEATH_FIELDS) or "cause" in fields:
+        raise ValueError("An illness-death y has time and dead, and no cause.")
+    time, right = fields["time"], fields["right"]
+    refuse_rows(~np.isfinite(time), "time is missing or infinite", "Give the last news.")
+    refuse_rows(
+        time < np.where(right < np.inf, right, fields["left"]),
+        "The death or last news comes before the illness, the last healthy visit or the entry",
+        "time is that of death or, for the living, the last at which they were known to be alive.",
+    )
 
 
 def _cut_right(fields: dict[str, Array]) -> Array:
@@ -216,17 +246,21 @@ def require_exact_times(y: Array) -> Array:
     refuse_rows(
         np.isfinite(y["right"]) & (y["right"] - y["left"] > NARROW * y["left"]),
         "The event is interval-censored",
-        "Only exact and right-censored times will do here.",
+        "Only exact and right-censored times will do here. For competing risks between visits, see "
+        "CompetingRisksSurvival.",
     )
+    if "cause" in (y.dtype.names or ()):
+        refuse_rows(y["cause"] < 0, "The cause is unknown", "See CompetingRisksSurvival.")
     return y
 
 
 def competing_risks(cause: Any, time: Array) -> dict[str, Array]:
     """The fields left, right and cause."""
     cause = read_field("cause", cause)
+    refuse_rows(np.isnan(cause), "cause is missing", _CAUSES)
     check_same_length({"cause": cause, "time": time})
     refuse_rows(~np.isfinite(time), "time is missing or infinite", NEVER_ADVICE)
-    return {"left": time, "right": np.where(cause > 0, time, np.inf), "cause": cause}
+    return {"left": time, "right": np.where(cause != 0, time, np.inf), "cause": cause}
 
 
 def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Array]:

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     cluster: Any
     count: Any
     weight: Any
+    cause: Any
     component: Any
     resolution: Any
     rounding: str | None
@@ -115,11 +116,11 @@ def pack_events(scale: TimeScale, columns: dict[str, Any], kind: str) -> Array:
     return pack_kinds(scale, time, kinds, columns)
 
 
-def read_events(flags: Any) -> Array:
-    if infer_dtype(as_series(flags, "event")) != "string":  # words explain themselves
+def read_events(flags: Any, name: str = "event") -> Array:
+    if infer_dtype(as_series(flags, name)) != "string":  # words explain themselves
         refuse_inverted_flag(getattr(flags, "name", None))
-    event = to_flags(flags, "event")
-    refuse_rows(np.isnan(event), "event is missing")
+    event = to_flags(flags, name)
+    refuse_rows(np.isnan(event), f"{name} is missing")
     return event == 1
 
 

@@ -19,6 +19,8 @@ from .parametric import ParametricFitter, can_place_every_time
 from .pilots import choose_pilots, count_refinements, refined_pilot, uniform_model
 from .problem import WEIGHT_PRECISION, SmoothProblem
 
+# Each Newton step factors a matrix of weights by weights.
+MAX_DEGREE = 512
 # The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((0, 1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64), (90,))
 # Without a pilot, no refinement can stand in for the highest degrees.

@@ -78,7 +78,7 @@ class ParametricFitter:
 
         Passing a `separation`, found by a more flexible model, asks for the prior at once.
         """
-        d, cold = sample.X.shape[1], self._starting_model(sample)
+        d, cold = sample.X.shape[1], self.starting_model(sample)
         held = self.held if self.fixed is None else self.held | {"coef"}
         problem = SmoothProblem(Terms(sample), self.stopping, held, penalty=penalty)
         if penalty:  # it keeps the coefficients finite, so only the shape can run off
@@ -89,25 +89,25 @@ class ParametricFitter:
                 null = self(sample.without_features()).fit.model.with_coef(np.zeros(d))
                 fit = problem.holding("log_slope").maximize(null)
                 return ModelResult.of(fit, separation, caveat=_COLLAPSED)
-            if not _diagnose(problem.holding("coef"), fit, cold)[1]:
+            if not diagnose(problem.holding("coef"), fit, cold)[1]:
                 return ModelResult.of(fit, separation, end=np.inf)
         elif separation is None:
             probe = self.simplest().family if d and self.fixed is None else self.family
             fit = _fit(problem, cold.with_baseline(family=probe))
-            separation, undetermined = _diagnose(problem, fit, cold)
+            separation, undetermined = diagnose(problem, fit, cold)
             if probe != self.family and not separation.any():
                 fit = problem.maximize(cold if undetermined else cold.with_coef(fit.model.coef))
-                separation, undetermined = _diagnose(problem, fit, cold)
+                separation, undetermined = diagnose(problem, fit, cold)
             if not undetermined:
                 return ModelResult.of(fit, separation, end=np.inf)
-        fit = _fit(problem.with_priors(**_weak_priors(cold, bool(penalty))), cold)
+        fit = _fit(problem.with_priors(**weak_priors(cold, bool(penalty))), cold)
         caveat = _UNDETERMINED_SHAPE if sample.cutoffs.max() == np.inf else _NO_FINITE_SCALE
         return ModelResult.of(fit, separation, caveat=caveat * (not separation.any()))
 
     def finish(self, parametric: ModelResult) -> ModelResult:
         return parametric
 
-    def _starting_model(self, sample: Sample) -> SmoothModel:
+    def starting_model(self, sample: Sample) -> SmoothModel:
         """Degree 0, placed by the moments of the log times."""
         typical = sample.typical_times
         log_time, share = np.log(typical), sample.weight / sample.weight.sum()
@@ -127,7 +127,7 @@ def can_place_every_time(sample: Sample, effect: Effect) -> bool:
     return effect == AFT and sample.X.shape[1] >= _MANY_COLUMNS * sample.weight[sample.event].sum()
 
 
-def _weak_priors(cold: SmoothModel, penalised: bool) -> dict[str, Prior | None]:
+def weak_priors(cold: SmoothModel, penalised: bool) -> dict[str, Prior | None]:
     unit = cold.baseline.slope if cold.effect == AFT else 1.0
     return {
         "coef": None if penalised else NormalPrior("coef", (unit / COEF_PRIOR_SD) ** 2),
@@ -154,7 +154,7 @@ def _fit(problem: SmoothProblem, start: SmoothModel, steepest: float = np.inf) -
     return fit
 
 
-def _diagnose(problem: SmoothProblem, fit: Fit, cold: SmoothModel) -> tuple[Array, bool]:
+def diagnose(problem: SmoothProblem, fit: Fit, cold: SmoothModel) -> tuple[Array, bool]:
     """Any separation, and whether anything at all is undetermined."""
     model, free, sample = fit.model, problem.free(fit.model), problem.sample
     information, step = -fit.at.hessian[np.ix_(free, free)], np.zeros(len(model.params))

@@ -13,7 +13,7 @@ from ..._core.intervals import CurveIntervals, DeltaIntervals, Seen
 from ..._core.likelihood import Likelihood
 from ..._core.sample import sum_by
 from ..._core.solvers.newton import Evaluation
-from ..._core.terms import Terms, likelihood_terms
+from ..._core.terms import Terms
 from ..._typing import Array
 from ..step.sparse_visits import beside_npmle
 from .baseline import PILOT, SmoothModel, pilot_of
@@ -113,7 +113,7 @@ class SmoothProblem(Problem):
         model, weights = fit.model, fit.model.baseline.weights
         if self.pilot and len(weights) == 1:
             return self.with_pilot_free().information(fit)
-        likelihood, unit = full_likelihood(self.terms, model), np.eye(len(model.params))
+        likelihood, unit = self.complete_likelihood(model), np.eye(len(model.params))
         at, curvature = likelihood.split(model)
         if self.pilot and model.effect != AFT:
             own = self._tail_curvature(model, likelihood)
@@ -144,8 +144,7 @@ class SmoothProblem(Problem):
 
         A skewed feature puts a few there, each too weighty for its curvature to average out.
         """
-        terms = self.terms.nodes if self.terms.origins is None else likelihood_terms(self.sample)
-        terms = replace(terms, weight=likelihood.term_weights(model))
+        terms = likelihood.weighted_terms(model)
         at = model.baseline.basis(np.log(terms.last_seen)).at
         far = terms.take(np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL)
         if len(far) == 0:

@@ -28,14 +28,22 @@ def with_sums(
     The first sums are intervals, which `reach` from one level to another. For a step of
     the search it may be `rough`, and then errs towards more information.
     """
-    (by_coef, by_level), (low, high), size = slopes, reach, len(levels)
+    (by_coef, by_level), (low, high) = slopes, reach
     curved = outer.times(by_coef)
     corner, cross = chain.corner - by_coef.T @ curved, chain.cross - by_level.T @ curved
     # An edge stands in for each interval, as if its hazard were in proportion to the baseline's.
     curvature = -outer.diagonal[: len(low)] * (outer.within / (levels[high] - levels[low])) ** 2
+    chain, outer = replace(chain, corner=corner, cross=cross), outer.roughly() if rough else outer
+    return coupled(chain, outer, by_level, (low, high, curvature))
+
+
+def coupled(
+    chain: ChainInformation, outer: Outer, by_level: Any, stand_ins: Any
+) -> CoupledInformation:
+    """With the sums' curvature among the levels, for which some edges are `stand_ins`."""
+    (low, high, curvature), size = stand_ins, chain.n_jumps + 1
     unit = sparse.eye_array(size, format="csr")
     edges = unit[high] - unit[low]
-    outer = outer.roughly() if rough else outer
     rest: Any
     if size <= _MOST_DENSE_LEVELS:
         rest = -(outer.gram(by_level) + edges.T @ (edges * curvature[:, None])).toarray()
@@ -46,5 +54,5 @@ def with_sums(
             return -whole - (curvature * (edges @ vector.ravel())) @ edges
 
         rest = LinearOperator((size, size), times, dtype=float)
-    joined = replace(chain, corner=corner, cross=cross).with_edges(low, high, curvature).compacted()
+    joined = chain.with_edges(low, high, curvature).compacted()
     return CoupledInformation(**vars(joined), rest=rest)

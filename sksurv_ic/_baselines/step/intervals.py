@@ -4,6 +4,7 @@ Under interval censoring the curve converges as n^(-1/3) and not to a normal dis
 neither the delta method nor the ordinary bootstrap holds for it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -33,7 +34,7 @@ from .visits import Visits, bends
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
 # share of the chi-squared ones.
-_CUBE_ROOT_SHARE = 0.59
+CUBE_ROOT_SHARE = 0.59
 # Up to this many gaps that count for each jump, the likelihood ratio is chi-squared.
 _GAPS_PER_JUMP = 1.3
 # A corner begins and is complete at these differences between the drops on its two sides. The
@@ -194,7 +195,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
         ranks, first = np.unique(rank, return_index=True)
         ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
         level = level ** (1 / len(ranks)) if band else level
-        share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
+        share = CUBE_ROOT_SHARE + (1 - CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
         search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
         corners = [(time, self._corner(time)) for time in times[first]]
         found = in_parallel("intervals", search, corners, self.n_jobs)
@@ -264,19 +265,35 @@ class _BoundSearch:
 
         survival = np.clip(np.exp(-self._hazard(self._steps, time)), 0.02, 0.98)
         odds = (1 - survival) / survival if early else survival / (1 - survival)
-        log_weight = np.log(critical * odds * sample.weight.sum() / 4) / 2
-        search = _RootOnLogScale()
-        for _ in range(_MAX_REFITS):
-            weight = terms.weight * np.where(terms.row == n, np.exp(log_weight), 1.0)
-            fit = problem.fit(params, stopping, weight=weight)
-            params, increment = fit.params, self._hazard(fit.steps, time)
-            kept = sample.weight @ fit.at.row_values(n + 1)[:n]
-            excess = np.log(max(2 * (self._best.at.value - kept) / critical, 1e-6))
-            at_limit = increment > 20 if early else increment < 1e-9
-            if abs(excess) < _DEVIANCE_ERROR or (at_limit and excess < 0):
-                break
-            log_weight = search.next(log_weight, excess)
-        return increment
+
+        def refit(added: float) -> tuple[float, float]:
+            nonlocal params
+            fit = problem.fit(
+                params, stopping, weight=terms.weight * np.where(terms.row == n, added, 1.0)
+            )
+            params, kept = fit.params, sample.weight @ fit.at.row_values(n + 1)[:n]
+            return 2 * (self._best.at.value - kept), self._hazard(fit.steps, time)
+
+        return weight_search(
+            refit, np.sqrt(critical * odds * sample.weight.sum() / 4), critical, early
+        )
+
+
+def weight_search(
+    refit: Callable[[float], tuple[float, float]], weight: float, critical: float, early: bool
+) -> float:
+    """The cumulative hazard at which the deviance is `critical`; `refit` gives both from a weight."""
+    search, log_weight = _RootOnLogScale(), np.log(weight)
+    for _ in range(_MAX_REFITS):
+        deviance, hazard = refit(np.exp(log_weight))
+        excess, at_limit = (
+            np.log(max(deviance / critical, 1e-6)),
+            hazard > 20 if early else hazard < 1e-9,
+        )
+        if abs(excess) < _DEVIANCE_ERROR or (at_limit and excess < 0):
+            break
+        log_weight = search.next(log_weight, excess)
+    return hazard
 
 
 class _RootOnLogScale:

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 
 from ..._core.bounds import widened
 from ..._core.coefficients import CoefficientEstimator
-from ..._core.inputs import check_choice, check_number, is_whole, read_columns
+from ..._core.inputs import MAX_CAUSES, check_choice, check_number, is_whole, read_columns
 from ..._core.sample import Sample, number_rows
 from ..._core.whitening import Whitening
 from ..._typing import Array
@@ -20,9 +20,6 @@ from .designs import CaseCohort, Design, NestedCaseControl
 from .fit import CohortFitter, CohortResult
 from .likelihood import is_measured
 from .strata import Levels, Tree
-
-# Each cause has a Cox model of its own, so more than this are likely another column by mistake.
-MAX_CAUSES = 20
 
 
 @dataclass(eq=False, repr=False)

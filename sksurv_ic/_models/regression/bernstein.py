@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
+from ..._baselines.smooth.bernstein import MAX_DEGREE, BernsteinFitter, BernsteinResult
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.effects import EFFECTS
@@ -16,9 +16,6 @@ from ..._core.whitening import Whitening
 from ...exceptions import refuse_rows
 from .frailty import FrailtyEstimator
 from .penalised import PenalisedEstimator
-
-# Each Newton step factors a matrix of weights by weights.
-MAX_DEGREE = 512
 
 
 @dataclass(eq=False, repr=False)

@@ -1,0 +1,141 @@
+"""Competing risks, for times that may be known only to an interval."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._core.inputs import MAX_CAUSES
+from ..._core.result import Fitter
+from ..._core.sample import Sample
+from ...target.rules import USUAL_FIELDS
+from .estimator import MultistateEstimator
+from .npmle import MassFitter
+
+
+@dataclass(eq=False, repr=False)
+class CompetingRisksSurvival(MultistateEstimator):
+    """Cause-specific proportional hazards, for exact, interval-censored and current-status rows.
+
+    Cause k has the hazard ``baseline_k(t) * exp(coef[k] @ (x - reference))``. An event of that
+    cause in (left, right] has the probability of coming first, by that cause, somewhere in there.
+    The ``cause`` in ``y`` may be -1 for unknown. The survival curves, hazards and quantiles are
+    those of the first event of any cause.
+
+    Parameters
+    ----------
+    baseline : {"bernstein", "weibull", "step"}, default="bernstein"
+        The form of each cause's baseline. "step" is the NPMLE, and takes no features.
+    degree : "auto", int or list of int, default="auto"
+        The degree of each Bernstein baseline, or the candidates for it. Each is chosen in turn, as
+        in :class:`BernsteinSurvival`; "auto" goes up to 90.
+    max_iter : int, default=200
+        The most Newton steps in one search.
+    tol : float, default=1e-10
+        A search ends once a step promises less log-likelihood per subject than this.
+    random_state : int, RandomState or None
+        Seeds the bootstrap. Nothing else is random.
+    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+        "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
+        would mislead. None skips the work. Clusters or sampling weights make each method robust.
+    n_bootstrap : int, default=200
+        Resamples for ``variance="bootstrap"``.
+    n_jobs : int, optional
+        Workers for the profile, the bootstrap and step intervals. Results do not depend on it.
+    formula : str, optional
+        The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
+        columns of ``X`` are then ignored.
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get baselines of their own.
+        Each attribute that describes those is then a dict by stratum.
+    bias_reduction : bool, default=True
+        Whether, with Bernstein baselines, a Firth-type prior takes out the coefficients'
+        small-sample bias away from zero.
+    n_nodes : int, default=5
+        The nodes in each panel of the quadrature over unseen times. Panels are halved as needed.
+
+    Attributes
+    ----------
+    causes_ : ndarray of shape (n_causes,)
+        The causes that ``y`` has.
+    coef_, standard_errors_ : ndarray of shape (n_causes, n_features)
+        Log cause-specific hazard ratios.
+    support_ : dict
+        With steps: for each cause, the intervals (left, right] in which its incidence rises.
+    covariance_ : ndarray
+        Of ``coef_.ravel()``.
+    degree_ : dict
+        With Bernstein baselines, the degree of each.
+    baseline_params_ : DataFrame
+        With Weibull baselines, the ``shape`` and ``scale`` of each at ``reference_``.
+    reference_ : ndarray of shape (n_features,)
+        The weighted mean of the features, whose hazards are the baselines.
+    log_likelihood_, aic_, bic_ : float
+        The log-likelihood without any prior and, unless it has steps, the information criteria.
+    coef_names_ : ndarray
+        The coefficients' names. A category has one for each level but the first.
+    feature_importances_ : ndarray of shape (n_columns,)
+        Each column's share in the spread of the linear predictors.
+    resolution_ : float
+        The step in which exact times were recorded; 0 if they were taken as truly exact.
+    rounding_ : {"up", "nearest", "down", None}
+        Which way they were taken to be rounded.
+    converged_ : bool
+        Whether the search reached the maximum.
+    n_iter_ : int
+        The Newton steps of the last joint search.
+    start_time_ : float
+        The earliest entry. Predictions are for those who reach it without an event.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
+    unique_times_ : ndarray
+        The finite, positive times in ``y``.
+
+    Examples
+    --------
+    >>> from sksurv_ic import CompetingRisksSurvival, IntervalSurv
+    >>> y = IntervalSurv.from_arrays([0, 1, 1, 2], [1, 2, 2, None], cause=[1, 1, 2, 0])
+    >>> model = CompetingRisksSurvival("step").fit(None, y)
+    >>> model.predict_cumulative_incidence(None, [1, 2]).round(2).tolist()
+    [[[0.25, 0.5], [0.0, 0.25]]]
+    """
+
+    _fields = (*USUAL_FIELDS, "cause")
+    _baselines = ("bernstein", "weibull", "step")
+
+    @property
+    def _has_steps(self) -> bool:  # type: ignore[override]
+        return self._fitted.baseline == "step"
+
+    def _transitions(self) -> pd.Index:
+        return pd.Index(self.causes_, name="cause")
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
+        """The causes are numbered from 1. One that the fit never saw comes after them."""
+        sample = super()._read_sample(X, y, sample_weight, reset)
+        cause = sample.event.astype(int) if sample.cause is None else sample.cause
+        if reset:
+            self.causes_ = np.unique(cause[cause > 0])
+            if len(self.causes_) > MAX_CAUSES:
+                raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
+            if cause.any() and not len(self.causes_):
+                raise ValueError("No event has a known cause. Leave cause out of y.")
+        number = pd.Index(self.causes_).get_indexer(cause) % (len(self.causes_) + 1) + 1
+        return replace(sample, cause=np.where(cause > 0, number, cause))
+
+    def _fitter(self, sample: Sample) -> Fitter:
+        if not self._has_steps:
+            return super()._fitter(sample)
+        if sample.X.shape[1]:
+            raise ValueError(
+                "baseline='step' takes no features. Pass X=None, give groups as strata=, or use "
+                "baseline='bernstein'."
+            )
+        return MassFitter(self._states, self._stopping, self.n_jobs)
+
+    def _report(self, result: Any, sample: Sample) -> None:
+        if not self._has_steps:
+            return super()._report(result, sample)
+        own = (np.column_stack([each.left, each.right]) for each in result.curves.masses)
+        self.support_ = dict(zip(self.causes_.tolist(), own, strict=True))

@@ -1,0 +1,218 @@
+"""What the competing-risks and the illness-death estimators share."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate, pairwise, starmap
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from ..._baselines.smooth.bernstein import MAX_DEGREE
+from ..._baselines.strata_parameter import StratifiedEstimator
+from ..._core.coefficients import Solved
+from ..._core.curves import Conditional
+from ..._core.estimator import Paths
+from ..._core.inputs import check_choice, check_number, check_whole, feature_names, read_sizes
+from ..._core.interval_estimator import HazardIntervalMixin
+from ..._core.penalties import Pin
+from ..._core.regression import RegressionEstimator
+from ..._core.result import Fitter
+from ..._core.sample import Sample
+from ..._core.strata import groups_of, parts_of, within_strata
+from ..._core.whitening import Whitening
+from ..._typing import Array
+from .fit import StateFitter
+from .model import States
+from .probabilities import Chances, Incidence, chances, guide_times
+from .routes import row_log_likelihood
+
+MAX_NODES = 40
+# A tested coefficient gives way by the square of this share of its standard error, or less.
+_STIFFNESS = 1e-3
+
+
+@dataclass(eq=False, repr=False)
+class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEstimator):
+    """The whitened columns are those of one transition after another's."""
+
+    baseline: str = "bernstein"
+    degree: Any = "auto"
+    _: KW_ONLY
+    bias_reduction: bool = True
+    n_nodes: int = 5
+
+    _baselines: ClassVar[tuple[str, ...]] = ("bernstein", "weibull")
+
+    @abstractmethod
+    def _transitions(self) -> pd.Index:
+        """Their labels."""
+
+    def _columns_of(self, transition: Any) -> Array:
+        """The features that act on it."""
+        return np.arange(len(feature_names(self)))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("baseline", self.baseline, self._baselines)
+        check_whole("n_nodes", self.n_nodes, 2, MAX_NODES)
+        if not isinstance(self.bias_reduction, bool | np.bool_):
+            raise ValueError(f"bias_reduction must be a bool; got {self.bias_reduction!r}.")
+
+    def _whiten(self, sample: Sample) -> Whitening:
+        """A transition that never happens gets no column."""
+        labels, X = self._transitions(), within_strata(sample.X, sample)
+        names = tuple(f"{labels.name} {label!r}" for label in labels.tolist())
+        states = States(names, (slice(0),) * len(names), sample.death is not None)
+        matrices, redundant = [], np.zeros(X.shape[1], dtype=bool)
+        for label, rows in zip(labels, states.alone(sample), strict=True):
+            columns = self._columns_of(label) if rows.event.any() else np.zeros(0, dtype=int)
+            part = Whitening.fit(X[:, columns], sample.weight)
+            matrices.append(np.eye(len(redundant))[:, columns] @ part.matrix)
+            redundant[columns] |= part.redundant
+        ends = accumulate((each.shape[1] for each in matrices), initial=0)
+        self._states = replace(states, columns=tuple(starmap(slice, pairwise(ends))))
+        return replace(
+            Whitening.fit(X, sample.weight), matrix=np.hstack(matrices), redundant=redundant
+        )
+
+    def _fitter(self, sample: Sample) -> Fitter:
+        degrees, smooth = (
+            read_sizes("degree", self.degree, 0, MAX_DEGREE),
+            self.baseline == "bernstein",
+        )
+        each = dict.fromkeys(range(len(self._states.names) * smooth), degrees)
+        return StateFitter(
+            self._states, each, smooth and self.bias_reduction, self.n_nodes, self._stopping
+        )
+
+    def _contrasts(self) -> Array:
+        return block_diag(*(self._whitening.matrix[:, own] for own in self._states.columns))
+
+    def _report_coefficients(self, coef: Array, root: Array) -> None:
+        self.covariance_, errors = self._covariance(self._contrasts() @ root)
+        self.coef_ = (self._contrasts() @ coef).reshape(len(self._states.names), -1)
+        self.standard_errors_ = errors.reshape(self.coef_.shape)
+
+    def _report(self, result: Any, sample: Sample) -> None:
+        parts, labels = result.curves.baseline.parts, self._transitions()
+        if result.paths or self.baseline == "bernstein":
+            self.degree_ = {labels.tolist()[k]: part.degree for k, part in parts.items()}
+        else:
+            own = [
+                (p.slope, np.exp(min(p.origin + p.location / p.slope, 700))) for p in parts.values()
+            ]
+            self.baseline_params_ = pd.DataFrame(own, labels[list(parts)], ["shape", "scale"])
+        self._report_criteria(result.n_parameters, sample)
+
+    def _coefficients(self, level: float) -> pd.DataFrame:
+        tables, every = {}, np.arange(self._whitening.matrix.shape[1])
+        for k, label in enumerate(labels := self._transitions()):
+            own = np.isin(every, every[self._states.columns[k]])
+            table = self._table(self.coef_[k], self.standard_errors_[k], level, own)
+            tables[label] = table.iloc[self._columns_of(label)]
+        table = pd.concat(tables, names=[labels.name])
+        table.attrs["profile"] = [
+            (k, name) for k in tables for name in tables[k].attrs.get("profile", ())
+        ]
+        return table
+
+    def _gain_by(self, tested: Array, solved: Solved) -> tuple[float, int]:
+        """On every transition at once."""
+        rows = self._contrasts().reshape(len(self._states.names), len(self._whitening.matrix), -1)
+        rows = rows[:, tested].reshape(-1, rows.shape[2])
+        directions = np.linalg.qr(rows[rows.any(axis=1)].T)[0].T
+        pin = Pin(directions * np.sqrt(solved.sample.weight.sum()) / _STIFFNESS, 0.0)
+        maximum: Any = solved.result.pinned_maximum()
+        return maximum(None) - maximum(pin), len(directions)
+
+    def _curves_can_cross(self) -> bool:
+        return True
+
+    def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
+        values = np.empty(len(sample))
+        for own, rows in parts_of(curves, replace(sample, row=np.arange(len(sample)))):
+            transitions = own.curves.transitions
+            if (rows.entry < own.start).any():
+                transitions = {
+                    k: Conditional(m, own.start).smoothed() for k, m in transitions.items()
+                }
+            values[rows.row] = row_log_likelihood(
+                rows, self._states, transitions, self._fitted.n_nodes
+            )
+        return values
+
+    def _read_start(self, start: Any) -> float:
+        if start is not None:
+            check_number("start", start, self.start_time_, np.inf, "[)")
+        return float(self._read_times(start or self.start_time_)[0])
+
+    def _chances(self, curves: Conditional, Z: Array, times: Array, start: float) -> Chances:
+        """Of one stratum."""
+        return chances(
+            curves.curves, Z, times, max(start, curves.start), guide_times(self.unique_times_)
+        )
+
+    def _by_stratum(self, X: Any, function: Any) -> Array:
+        """A function of each stratum's curves and rows, with a first axis for those."""
+        Z = self._read_new(X)
+        found = [(rows, function(curves, own)) for rows, curves, own in groups_of(self._curves, Z)]
+        result = np.empty((len(Z), *found[0][1].shape[1:]))
+        for rows, own in found:
+            result[rows] = own
+        return result
+
+    def predict_cumulative_incidence(self, X: Any, times: Any, *, start: Any = None) -> Array:
+        """Predict the chance that each kind of event has come first by each time.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+        start : float, optional
+            For those who are free of any event at this time. By default ``start_time_``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_causes, n_times)
+            In the order of ``causes_``. With the survival from ``start``, the causes sum to 1.
+        """
+
+        def incidence(curves: Conditional, Z: Array) -> Array:
+            return self._chances(curves, Z, self._read_times(times), self._read_start(start)).exits
+
+        return self._by_stratum(X, incidence)
+
+    def predict_cumulative_incidence_interval(
+        self, X: Any, times: Any, *, start: Any = None, level: float = 0.95, band: bool = False
+    ) -> tuple[Array, Array]:
+        """Compute confidence bounds on :meth:`predict_cumulative_incidence`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,)
+            In the unit of ``y``.
+        start : float, optional
+            For those who are free of any event at this time. By default ``start_time_``.
+        level : float, default=0.95
+            The confidence level.
+        band : bool, default=False
+            Make the bounds hold at all ``times`` of one row and cause together.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_causes, n_times)
+            The bounds.
+        """
+        rows, times, start = self._read_rows(X), self._read_times(times), self._read_start(start)
+        Z, guide, bounds = self._as_curves_take(*rows), guide_times(self.unique_times_), []
+        for k in range(self._states.n_exits):
+            paths = Paths(self._curves.viewed(view := Incidence(k, start, guide)), Z, rows, view)
+            bounds.append(self._survival_bounds(paths, level, band, times))
+        upper, lower = np.moveaxis(1 - np.array(bounds), 0, 2) * (times > start)
+        return lower, upper

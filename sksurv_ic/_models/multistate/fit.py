@@ -1,0 +1,211 @@
+"""Fit Weibull baselines to all transitions, and then choose Bernstein ones for each in turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..._baselines.joint import DenseJoint
+from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
+from ..._baselines.smooth.families import Weibull
+from ..._baselines.smooth.parametric import ParametricFitter, diagnose, weak_priors
+from ..._core.effects import PH
+from ..._core.fit import Fit
+from ..._core.penalties import FirthPrior
+from ..._core.result import Fitter, ModelResult
+from ..._core.sample import Sample, weighted_quantile
+from ..._core.solvers.newton import Stopping
+from ..._typing import Array
+from .likelihood import StateTerms
+from .model import StateModel, States
+from .problem import StateProblem, TransitionProblem
+from .routes import Routes
+
+# Nodes that suit a Weibull would let a polynomial gain by spiking on them. Panels that end at these
+# quantiles of the events follow any degree of the first so many candidates: up to 90.
+_KNOT_SHARES, _MOST_CANDIDATES = np.sin(np.arange(1, 6) * np.pi / 12) ** 2, 14
+# With fewer events, a Weibull's shape can be anything by chance.
+_FEWEST_EVENTS = 5
+_NO_EVENTS = "No row shows the transition {}, so its hazard is taken as zero."
+_UNDETERMINED = "The data do not determine the hazard of {}. A weak prior settles it."
+
+
+@dataclass(frozen=True)
+class StateResult(ModelResult):
+    """By transition: the `paths` of any search, and the forms and models that carry intervals."""
+
+    paths: dict[int, Any]
+    wider: dict[int, tuple[Any, Any]]
+    baseline_cost: float
+
+    @property
+    def n_baseline(self) -> float:
+        return self.baseline_cost
+
+    def for_refits(self) -> tuple[Any, Any]:
+        problem, model = self.fit.problem, self.curves
+        parts = {k: own.with_coef(model.parts[k].coef) for k, (_, own) in self.wider.items()}
+        return problem.with_forms({k: v[0] for k, v in self.wider.items()}), model.with_parts(parts)
+
+    def flexible(self) -> Fit:
+        problem, model = self.for_refits()
+        return problem.rough(model) if self.wider else self.fit
+
+    def for_resamples(self, fitter: Any) -> Fitter:
+        """Repeated rows would look like sharp features, so resamples keep the degrees."""
+        chosen = {k: [part.degree] for k, part in self.curves.baseline.parts.items()}
+        return replace(fitter, degrees=fitter.degrees | chosen) if self.paths else fitter
+
+
+@dataclass(frozen=True)
+class StateFitter:
+    """`degrees` has each transition's candidates, or None for a search. It is empty for Weibulls."""
+
+    states: States
+    degrees: Mapping[int, Sequence[int] | None]
+    reduce_bias: bool
+    n_nodes: int
+    stopping: Stopping
+    fixed: Array | None = None
+
+    def holding(self, coef: Array) -> Self:
+        return replace(self, fixed=coef)
+
+    def simplest(self) -> Self:
+        """A copy even of a Weibull fitter, so that the nodes are placed for good coefficients."""
+        return replace(self, degrees={}, reduce_bias=False)
+
+    def fit_strata(self, samples: list[Sample]) -> DenseJoint:
+        return DenseJoint.of(self, samples)
+
+    def __call__(self, sample: Sample) -> StateResult:
+        alone = {k: rows for k, rows in enumerate(self.states.alone(sample)) if rows.event.any()}
+        place = _Placer(Routes.of(sample, self.states), alone, self.n_nodes, bool(self.degrees))
+        fit, separation, undetermined = self._weibulls(sample, place)
+        cost = sum(len(part.params) - len(part.coef) - 1 for part in fit.model.parts.values())  # type: ignore[attr-defined]
+        found: dict[int, BernsteinResult] = {}
+        if self.degrees:
+            fit, found = self._bernsteins(fit, place)
+            cost = sum(own.n_baseline for own in found.values())
+        flexible = {k: own.flexible() for k, own in found.items()}
+        wider = {
+            k: (replace(_free_at_zero(own), terms=None), own.model)
+            for k, own in flexible.items()
+            if own.model.baseline.degree > found[k].curves.baseline.degree
+        }
+        names = self.states.names
+        missing = [name for k, name in enumerate(names) if k not in alone]
+        caveats = [_NO_EVENTS.format(", ".join(missing))] * bool(missing)
+        caveats += [_UNDETERMINED.format(names[k]) for k in undetermined]
+        paths = {k: own.path for k, own in found.items()}
+        return StateResult.of(fit, separation, paths, wider, cost, caveat=" ".join(caveats))
+
+    def _weibulls(self, sample: Sample, place: "_Placer") -> tuple[Fit, Array, list[int]]:
+        """From each transition's fit alone; with any separation, and the undetermined ones."""
+        coef, columns = (
+            np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed,
+            self.states.columns,
+        )
+        starts, colds, forms, separation, undetermined = {}, {}, {}, 0 * coef, set()
+        for k, rows in place.alone.items():
+            rows, fitter = replace(rows, cluster=None).informative(), self._weibull(k)
+            start, colds[k] = fitter(rows), fitter.starting_model(rows)
+            starts[k], priors, separation[columns[k]] = (
+                start.curves,
+                start.fit.problem.priors,
+                start.separation,
+            )
+            if rows.weight @ rows.event < _FEWEST_EVENTS * rows.subject_weight:
+                priors = {**priors, "log_slope": weak_priors(colds[k], False)["log_slope"]}
+            forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
+            undetermined |= {k} if start.caveat else set()
+        model, held = (
+            StateModel.of(self.states, coef, starts),
+            frozenset(["coef"] * (self.fixed is not None)),
+        )
+        problem = StateProblem(place(model), self.stopping, held).with_forms(forms)
+        while True:
+            fit = place.again(problem.rough(model))
+            loose = {}
+            for k, own in _diagnoses(fit, colds).items():
+                if own[1] and "location" not in problem.forms[k].priors:
+                    loose[k] = problem.forms[k].with_priors(
+                        **weak_priors(colds[k], self.fixed is not None)
+                    )
+                    separation[columns[k]] = own[0]
+            if not loose:
+                return (
+                    fit,
+                    separation,
+                    sorted(k for k in undetermined if not separation[columns[k]].any()),
+                )
+            problem, undetermined = problem.with_forms(loose), undetermined | loose.keys()
+
+    def _weibull(self, k: int) -> ParametricFitter:
+        fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
+        return ParametricFitter(PH, Weibull(), self.stopping, fixed=fixed)
+
+    def _bernsteins(self, fit: Fit, place: "_Placer") -> tuple[Fit, dict[int, BernsteinResult]]:
+        problem, model, found = fit.problem, fit.model, {}
+        model: Any
+        for k in list(model.parts):
+            pilot = problem.alone(k, model).maximize(model.parts[k])
+            own = {
+                "reduce_bias": self.reduce_bias,
+                "most_candidates": None if self.degrees[k] else _MOST_CANDIDATES,
+            }
+            fitter = BernsteinFitter(self._weibull(k), self.degrees[k], **own)
+            found[k] = fitter.finish(ModelResult.of(pilot, 0 * pilot.model.coef))
+            problem = problem.with_forms({k: _free_at_zero(found[k].fit)})
+            model = model.with_parts({k: found[k].curves})
+        problem = problem.with_priors(
+            firth=FirthPrior.of(problem.sample) if self.reduce_bias else None
+        )
+        return place.again(problem.rough(model)), found
+
+
+def _free_at_zero(fit: Fit) -> Any:
+    """At degree 0 the pilot is the baseline, and must follow the other transitions."""
+    return fit.problem if fit.model.baseline.degree else fit.problem.with_pilot_free()
+
+
+def _diagnoses(fit: Any, colds: dict[int, Any]) -> dict[int, tuple[Array, bool]]:
+    """Of each transition, with the others free to make up for it."""
+    problem, model, found = fit.problem, fit.model, {}
+    free, (value, gradient, hessian) = problem.free(model), fit.at
+    for k, place in model.places.items():
+        rest = np.setdiff1d(free, place)
+        taken = np.linalg.lstsq(hessian[np.ix_(rest, rest)], hessian[np.ix_(rest, place)], 1e-10)[0]
+        own = (
+            gradient[place] - gradient[rest] @ taken,
+            hessian[np.ix_(place, place)] - hessian[np.ix_(place, rest)] @ taken,
+        )
+        part = replace(fit, model=model.parts[k], at=type(fit.at)(value, *own))
+        found[k] = diagnose(problem.part(k), part, colds[k])
+    return found
+
+
+@dataclass(frozen=True)
+class _Placer:
+    """Makes the terms, with nodes that suit a model."""
+
+    routes: Routes
+    alone: dict[int, Sample]
+    n_nodes: int
+    with_knots: bool
+
+    def __call__(self, model: Any) -> StateTerms:
+        sample, knots = self.routes.sample, np.zeros(0)
+        if self.with_knots and self.alone:
+            rows = Sample.joined(
+                [own.without_features().take(own.event) for own in self.alone.values()]
+            )
+            knots = np.unique(weighted_quantile(rows.typical_times, _KNOT_SHARES, rows.weight))
+        nodes = self.routes.nodes(model.transitions, self.n_nodes, knots)
+        return StateTerms.of(sample, self.routes.states, nodes, self.alone)
+
+    def again(self, rough: Fit) -> Fit:
+        """To the maximum, on nodes that suit a fit which is nearly there."""
+        fit = replace(rough.problem, terms=self(rough.model)).maximize(rough.model)
+        return replace(fit, n_iter=fit.n_iter + rough.n_iter)

@@ -1,0 +1,227 @@
+"""Step curves for competing risks without features, and their likelihood-ratio intervals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import stats
+from scipy.special import logsumexp
+
+from ..._baselines.step.curves import Steps
+from ..._baselines.step.intervals import CUBE_ROOT_SHARE, weight_search
+from ..._baselines.step.late_entry import curve_start, turnbull_trusted_from
+from ..._baselines.step.smoothing import smooth_jumps
+from ..._core.covariance import sandwich_root
+from ..._core.curves import Conditional, Curves, View
+from ..._core.effects import PH
+from ..._core.fit import Maximum
+from ..._core.intervals import CurveIntervals, Moved, spread_places
+from ..._core.model import Model
+from ..._core.result import Result
+from ..._core.sample import Sample
+from ..._core.solvers.newton import Stopping
+from ..._core.tasks import in_parallel
+from ..._typing import Array
+from .masses import MassProblem
+from .model import States
+from .probabilities import Chances, Incidence
+
+# Each takes some ten refits. Further times are interpolated.
+_MOST_TIMES = 25
+
+
+@dataclass(frozen=True)
+class StepIncidences(Curves):
+    """Each cause's `masses` and expected `events`, and the mass `beyond`. `span` is the follow-up."""
+
+    effect: States
+    masses: list[Steps]
+    events: list[Array]
+    beyond: float
+    span: tuple[float, float]
+
+    @classmethod
+    def of(cls, problem: MassProblem, states: States, at: Any) -> Self:
+        sample, runs = problem.sample, problem.chains.firsts[1:-1]
+        *masses, beyond = np.split(at.masses / at.masses.sum(), runs)
+        events = np.split(at.expected(sample.event), runs)
+        own = [
+            Steps(p.left[m > 0], p.right[m > 0], m[m > 0])
+            for p, m in zip(problem.places, masses, strict=True)
+        ]
+        counts = [e[m > 0] for e, m in zip(events, masses, strict=False)]
+        return cls(states, own, counts, beyond.item(), (sample.entry.min(), sample.left.max()))
+
+    def _to_come(self, times: Array) -> Array:
+        """Each cause's mass after the times."""
+        tails = [
+            np.cumulative_sum(own.jumps[::-1], include_initial=True)[::-1] for own in self.masses
+        ]
+        return np.array(
+            [
+                t[np.searchsorted(own.right, times, "right")]
+                for t, own in zip(tails, self.masses, strict=True)
+            ]
+        )
+
+    def chances(self, n_rows: int, times: Array, start: float) -> Chances:
+        to_come = self._to_come(np.append(start, np.maximum(times, start)))
+        left = to_come.sum(axis=0) + self.beyond
+        exits = (to_come[:, :1] - to_come[:, 1:]) / (left[0] or 1.0)
+        first = left[1:] / left[0] if left[0] else np.ones(len(times))
+        return Chances(*(np.repeat(own[None], n_rows, 0) for own in (first, exits[0], exits)))
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return -np.log(self._to_come(times).sum(axis=0) + self.beyond) + np.zeros((len(X), 1))
+
+    def log_hazard(self, X: Array, times: Array) -> Array:
+        return logsumexp([own.log_hazard(X, times) for own in self.transitions.values()], axis=0)
+
+    @cached_property
+    def transitions(self) -> dict[int, Any]:
+        """Smooth hazards, as for any step model's score."""
+        found = {}
+        for k, (own, events) in enumerate(zip(self.masses, self.events, strict=True)):
+            if len(own.jumps):
+                left = self._to_come(own.right).sum(axis=0) + self.beyond + own.jumps / 2
+                hazard = smooth_jumps(
+                    replace(own, jumps=own.jumps / left), events + 1e-9, *self.span
+                )
+                found[k] = Model(PH, np.zeros(0), hazard)
+        return found
+
+
+@dataclass(frozen=True)
+class MassResult(Result):
+    fitter: "MassFitter"
+    sample: Sample
+    regularity: float
+
+    def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
+        return np.zeros((0, 1)), MassIntervals(self)
+
+    def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
+        return MassIntervals(self)
+
+
+@dataclass(frozen=True)
+class MassFitter:
+    states: States
+    stopping: Stopping
+    n_jobs: int | None
+
+    def __call__(self, sample: Sample) -> MassResult:
+        problem, none = MassProblem.of(sample, len(self.states.names)), np.zeros(0)
+        found = problem.fit(self.stopping)
+        curves = StepIncidences.of(problem, self.states, found.at)
+        start, caveat = curve_start(sample, turnbull_trusted_from(sample))
+        fit = Maximum(found.at.log_likelihood, found.converged, found.n_iter)
+        regularity = float(np.mean(np.append(found.params[:-1] > 0, True)))
+        return MassResult(
+            none, curves, fit, none, self, sample, regularity, caveat=caveat, start=start
+        )
+
+    def fit_strata(self, samples: list[Sample]) -> "_Apart":
+        return _Apart([self(sample) for sample in samples])
+
+
+@dataclass(frozen=True)
+class _Apart:
+    """Strata that share nothing, in the form of a joint fit."""
+
+    parts: list[MassResult]
+    coef = separation = np.zeros(0)
+    caveat = ""
+
+    @property
+    def maximum(self) -> Maximum:
+        values, converged, steps = zip(
+            *(vars(part.fit).values() for part in self.parts), strict=True
+        )
+        return Maximum(sum(values), all(converged), max(steps))
+
+    def uncertainty(self) -> tuple[Array, list[CurveIntervals]]:
+        return np.zeros((0, 1)), [MassIntervals(part) for part in self.parts]
+
+
+@dataclass(frozen=True)
+class MassIntervals(CurveIntervals):
+    """For one less the incidence that the `view` gives, or else for the survival."""
+
+    result: MassResult
+    view: Incidence | None = None
+
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
+        assert isinstance(view, Incidence)
+        return replace(self, view=view)
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        raise ValueError(
+            "Step incidences have intervals only for curves. Use baseline='bernstein'."
+        )
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        result, start = self.result, max(curves.start, self.view.start if self.view else 0.0)
+        ends, bounds = result.sample.unique_times(), np.ones((2, len(times)))
+        if (later := np.minimum(times[times > start], 2 * ends.max(initial=start))).size:
+            # Times that no end separates have the same bounds.
+            rank = np.searchsorted(ends, later) + np.searchsorted(ends, later, side="right")
+            ranks, first = np.unique(rank, return_index=True)
+            ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
+            critical = stats.chi2.ppf(level ** (1 / len(ranks)) if band else level, 1)
+            critical *= CUBE_ROOT_SHARE + (1 - CUBE_ROOT_SHARE) * result.regularity
+            places = [(start, time, critical) for time in later[first]]
+            found = in_parallel("intervals", self._at, places, result.fitter.n_jobs)
+            bounds[:, times > start] = [
+                np.interp(rank, ranks, side) for side in np.transpose(found)
+            ]
+        estimate = curves.survival(X, times[None])
+        return np.minimum(bounds[0], estimate), np.maximum(bounds[1], estimate)
+
+    def _at(self, place: tuple[float, float, float]) -> tuple[float, float]:
+        """By adding a subject who has the event by then, or one who has not, with a growing weight."""
+        (start, time, critical), sample, best = place, self.result.sample, self.result.fit
+        cause, n = self.view.exit + 1 if self.view else -1, len(sample)
+        added = Sample.censored(np.zeros((2, 0)), np.full(2, start), start)
+        added = replace(
+            added, right=np.array([time, np.inf]), cause=np.array([cause, 0]), cutoff=None
+        )
+        both = Sample.joined([added, sample]).take(np.r_[2 : n + 2, 0, 1])
+        problem = MassProblem.of(both, len(self.result.curves.masses)).with_complement()
+        critical *= _design_effect(
+            sample, (sample.right <= time) & ((sample.cause == cause) | (cause < 0))
+        )
+
+        def bound(side: Array) -> float:
+            masses = None
+
+            def refit(weight: float) -> tuple[float, float]:
+                nonlocal masses
+                masses = problem.fit(
+                    Stopping(tol=1e-3 / n), np.r_[sample.weight, weight * side], masses
+                ).params
+                kept = problem.likelihood(np.r_[sample.weight, 0, 0])(masses).log_likelihood
+                event, none = (problem.matrix @ problem.chains.levels(masses))[n : n + 2]
+                return 2 * (best.log_likelihood - kept), -np.log(max(none / (event + none), 1e-300))
+
+            return np.exp(
+                -weight_search(
+                    refit, np.sqrt(critical * sample.weight.sum()) / 2, critical, side[0]
+                )
+            )
+
+        return bound(np.array([1, 0])), bound(np.array([0, 1]))
+
+
+def _design_effect(sample: Sample, has_event: Array) -> float:
+    """That of the share of the rows who have the event."""
+    slopes = sample.weight * (has_event - np.average(has_event, weights=sample.weight))
+    if not sample.robust or not slopes.any():
+        return 1.0
+    return max(
+        sandwich_root(slopes[None], sample).item() ** 2 / (slopes**2 @ (1 / sample.weight)), 0.5
+    )
