@@ -12,6 +12,7 @@ from studies import (
     sampling,
     sparse,
     split_plot,
+    states,
     strata,
 )
 
@@ -25,6 +26,7 @@ if __name__ == "__main__":
         outbreak,
         strata,
         changing,
+        states,
         cohort,
         split_plot,
         mixture,

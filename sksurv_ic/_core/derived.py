@@ -51,7 +51,7 @@ class DerivedMixin:
     ) -> tuple[RestrictedMean, RestrictedMean]:
         """For the estimate, and for its error, of curves with any further `kinks`."""
         check_number("horizon", horizon, 0, np.inf, "()")
-        own = [kinks, *_leaves([getattr(self, name, []) for name in _KINKS])]
+        own = [kinks, *leaves([getattr(self, name, []) for name in _KINKS])]
         if self._strata:
             own.append(self.strata_[["start_time", "cutoff"]])
         if self._has_steps and not hasattr(self, "support_"):
@@ -103,7 +103,7 @@ class DerivedMixin:
         raise ValueError(f"{type(self).__name__} has no dfbeta residuals.")
 
 
-def _leaves(values: Any) -> Iterator[Any]:
+def leaves(values: Any) -> Iterator[Any]:
     """Of attributes that may be dicts by stratum and by cause."""
     for each in values:
-        yield from _leaves(each.values()) if isinstance(each, dict) else [each]
+        yield from leaves(each.values()) if isinstance(each, dict) else [each]

@@ -1,6 +1,6 @@
 """Strata: the levels of some columns of X, each with a baseline of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -98,11 +98,13 @@ def parts_of(curves: Any, sample: Sample) -> list[tuple[Any, Sample]]:
     return [(curves.curves.parts[number], own) for number, own in rows.items()]
 
 
-def groups_of(curves: Any, X: Array) -> Iterator[tuple[Any, Any, Array]]:
-    """For each stratum among the rows: their places, its conditional curves, and their X."""
+def by_stratum(function: Callable[[Any, Array], Array], curves: Any, X: Array) -> Array:
+    """A function of each stratum's conditional curves and rows, with a first axis for those."""
     if not isinstance(curves.curves, StratifiedCurves):
-        return iter([(slice(None), curves, X)])
-    return ((rows, curves.curves.parts[number], X[rows, :-1]) for number, rows in _groups(X))
+        return function(curves, X)
+    rows, parts = [own for _, own in _groups(X)], curves.curves.parts
+    found = np.concatenate([function(parts[int(X[own[0], -1])], X[own, :-1]) for own in rows])
+    return found[np.argsort(np.hstack(rows))]
 
 
 def within_strata(X: Array, sample: Sample) -> Array:

@@ -1,4 +1,4 @@
-"""Curves and restricted means that are averaged over the other features."""
+"""Curves, restricted means and incidences that are averaged over the other features."""
 
 from collections.abc import Callable
 from functools import partial
@@ -121,6 +121,58 @@ def standardized_restricted_mean(
 
     quantity = _Quantity(np.array([float(horizon)]), rough.times, exact, rough, bounds)
     return _standardized(model, X, feature, values, quantity, level, sample_weight)
+
+
+def standardized_incidence(
+    model: Any,
+    X: Any,
+    feature: Any,
+    values: Any,
+    times: Any,
+    *,
+    level: float = 0.95,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """Compute each cause's mean incidence over ``X``, with one feature set to each of some values.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted competing-risks or illness-death estimator, pipeline or search.
+    X : array-like or frame of shape (n_samples, n_features)
+        The population, as ``model`` takes it.
+    feature : str or int
+        A column's name or position. It may be a stratum.
+    values : list
+        What to set it to. The first is the one to compare with.
+    times : array-like of shape (n_times,)
+        In the unit of ``y``.
+    level : float, default=0.95
+        The confidence level.
+    sample_weight : array-like of shape (n_samples,), optional
+        Each row's weight in the mean.
+
+    Returns
+    -------
+    DataFrame
+        As from :func:`standardized_survival`, with a row per value, ``cause`` and time.
+    """
+    final, times = unwrap(model)[0], read_times(times)
+    if not hasattr(final, "causes_"):
+        raise ValueError(f"{type(final).__name__} has no causes. Use standardized_survival.")
+    snapped, causes = final._read_times(times), np.repeat(final.causes_, len(times))
+
+    def incidence(curves: Conditional, Z: Array) -> Array:
+        return final._incidence(curves, Z, snapped).reshape(len(Z), -1)
+
+    def bounds(rows: Any) -> Any:
+        own = final.predict_cumulative_incidence_interval(rows, times, level=level)
+        return [side.reshape(len(side), -1) for side in own]
+
+    quantity = _Quantity(np.resize(times, len(causes)), snapped, incidence, incidence, bounds)
+    table = _standardized(model, X, feature, values, quantity, level, sample_weight)
+    table.insert(1, "cause", np.resize(causes, len(table)))
+    return table
 
 
 class _Quantity(NamedTuple):

@@ -12,10 +12,12 @@ from ._real import (
     load_wilms_tumour,
 )
 from ._simulated import make_additive_hazards, make_cure, make_interval_censored, make_nonlinear
+from ._states import StateTruth, make_competing_visits, make_illness_death
 from ._truth import Truth
 
 __all__ = [
     "CompetingTruth",
+    "StateTruth",
     "Truth",
     "load_breast_cosmesis",
     "load_channing_house",
@@ -26,9 +28,11 @@ __all__ = [
     "make_additive_hazards",
     "make_changing_effect",
     "make_competing_risks",
+    "make_competing_visits",
     "make_cure",
     "make_episodes",
     "make_frailty",
+    "make_illness_death",
     "make_interval_censored",
     "make_mixture",
     "make_nonlinear",

@@ -53,7 +53,7 @@ def make_episodes(
     """
     check_choice("design", design, ["marker", "treatment"])
     rng = check_random_state(random_state)
-    visits, x = _visits(n_samples, n_visits, rng), rng.standard_normal((n_samples, 1))
+    visits, x = draw_visits(n_samples, n_visits, rng), rng.standard_normal((n_samples, 1))
     changes, values = rng.uniform(0, n_visits, (n_samples, 1)), np.tile([0.0, 1.0], (n_samples, 1))
     if design == "marker":
         changes, values = visits[:, :-1], 0.7 * rng.standard_normal(visits.shape).cumsum(axis=1)
@@ -94,7 +94,7 @@ def make_changing_effect(
         The target.
     """
     rng = check_random_state(random_state)
-    visits, (arm, x) = _visits(n_samples, n_visits, rng), rng.standard_normal((2, n_samples, 1))
+    visits, (arm, x) = draw_visits(n_samples, n_visits, rng), rng.standard_normal((2, n_samples, 1))
     starts, arm = np.arange(0, visits.max(), _TICK)[None], 1.0 * (arm > 0)
     middles = starts + _TICK / 2
     eta = arm * (effect(middles) if effect else np.maximum(1 - middles / 5, 0)) - 0.5 * x
@@ -147,11 +147,11 @@ def make_frailty(
         factor = rng.gamma(1 / variance, variance, n_clusters)
     X = pd.DataFrame({"arm": cluster % 2.0, "x": rng.standard_normal(len(cluster))})
     ratios = (factor[cluster] * np.exp(X.to_numpy() @ coef))[:, None]
-    ends = _intervals(np.zeros((1, 1)), ratios, _visits(len(X), n_visits, rng), rng)
+    ends = _intervals(np.zeros((1, 1)), ratios, draw_visits(len(X), n_visits, rng), rng)
     return X, IntervalSurv.from_arrays(*ends, cluster=cluster)
 
 
-def _visits(n_samples: int, n_visits: int, rng: Any) -> Array:
+def draw_visits(n_samples: int, n_visits: int, rng: Any) -> Array:
     return rng.uniform(0.5, 1.5, (n_samples, n_visits)).cumsum(axis=1)
 
 
@@ -162,5 +162,10 @@ def _intervals(starts: Array, ratios: Array, visits: Array, rng: Any) -> tuple[A
     piece = (reached < total).sum(axis=1, keepdims=True) - 1
     with np.errstate(divide="ignore", over="ignore"):
         level = np.take_along_axis(levels + (total - reached) / ratios, piece, axis=1)
-    passed = (visits / _SCALE) ** _SHAPE >= level
+    return between_visits(_SCALE * level ** (1 / _SHAPE), visits)
+
+
+def between_visits(time: Array, visits: Array) -> tuple[Array, Array]:
+    """The last visit before each time in a column, and the first after it."""
+    passed = visits >= time
     return np.where(passed, 0, visits).max(axis=1), np.where(passed, visits, np.inf).min(axis=1)

@@ -5,6 +5,7 @@ from ._curves import CumulativeIncidenceDisplay, SurvivalCurveDisplay, TurnbullD
 from ._diagnostics import FitDisplay, ResidualDisplay
 from ._effects import EffectOverTimeDisplay
 from ._fit import CoefficientDisplay, SelectionPathDisplay
+from ._states import StateProbabilityDisplay
 
 __all__ = [
     "CalibrationDisplay",
@@ -15,6 +16,7 @@ __all__ = [
     "ProportionalityDisplay",
     "ResidualDisplay",
     "SelectionPathDisplay",
+    "StateProbabilityDisplay",
     "SurvivalCurveDisplay",
     "TurnbullDisplay",
 ]

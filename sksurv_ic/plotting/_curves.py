@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.derived import leaves
 from .._core.inputs import read_times
 from .._models.turnbull import Turnbull
 from .._typing import Array
@@ -308,9 +309,10 @@ class CumulativeIncidenceDisplay(TimeDisplay):
         """
         model, rows = unwrap_with("causes_", "cumulative incidence", estimator, X)
         labels = _row_labels(X, labels)
-        times = drawn_times(model, times, steps=True)
+        times = drawn_times(model, times, model._has_steps)
+        style = style if model._has_steps else {"drawstyle": "default"} | style
         bounds = _bounds(model, "predict_cumulative_incidence_interval", rows, times, level, band)
-        causes = [f"Cause {cause}" for cause in model.causes_] if causes is None else causes
+        causes = [*map(cause_name, model.causes_)] if causes is None else causes
         incidence = model.predict_cumulative_incidence(rows, times)
         return cls(times, incidence, *bounds, causes=causes, labels=labels).plot(ax, **style)
 
@@ -334,8 +336,17 @@ def _curve(
     if display.lower is not None and display.upper is not None:
         bounds = [1 - side[at] if risk else side[at] for side in (display.lower, display.upper)]
         shade = {"color": line.get_color(), "alpha": 0.18, "linewidth": 0}
-        ax.fill_between(display.times, *bounds, step="post" if steps else None, **shade)
+        ax.fill_between(
+            display.times,
+            *bounds,
+            step="post" if line.get_drawstyle() != "default" else None,
+            **shade,
+        )
     return line
+
+
+def cause_name(cause: Any) -> str:
+    return cause.capitalize() if isinstance(cause, str) else f"Cause {cause}"
 
 
 def _bounds(model: Any, method: str, X: Any, times: Array, level: float | None, band: bool) -> Any:
@@ -351,7 +362,7 @@ def drawn_times(model: Any, times: Any, steps: bool) -> Array:
         return np.sort(read_times(times))
     times = np.linspace(model.start_time_, model.unique_times_[-1], _N_TIMES)
     support = getattr(model, "support_", model.unique_times_[:, None])
-    drops = np.vstack([*support.values()] if isinstance(support, dict) else [support])[:, -1]
+    drops = np.vstack([*leaves([support])])[:, -1]
     return np.union1d(times, drops) if steps and len(drops) <= _N_TIMES else times
 
 

@@ -307,6 +307,9 @@ class SampledCohortSurvival(CoefficientEstimator):
         first, number = number_rows(Z)
         return -self._cohort.restricted_mean(Z[first], self.unique_times_[-1])[number]
 
+    def _incidence(self, curves: Any, Z: Array, times: Array) -> Array:
+        return curves.curves.incidence(Z, times[None])
+
     def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:
         """The chance of each cause by each time, given no event by ``start_time_``.
 

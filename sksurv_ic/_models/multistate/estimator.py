@@ -20,7 +20,7 @@ from ..._core.penalties import Pin
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter
 from ..._core.sample import Sample
-from ..._core.strata import groups_of, parts_of, within_strata
+from ..._core.strata import by_stratum, parts_of, within_strata
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from .fit import StateFitter
@@ -154,14 +154,9 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
             curves.curves, Z, times, max(start, curves.start), guide_times(self.unique_times_)
         )
 
-    def _by_stratum(self, X: Any, function: Any) -> Array:
-        """A function of each stratum's curves and rows, with a first axis for those."""
-        Z = self._read_new(X)
-        found = [(rows, function(curves, own)) for rows, curves, own in groups_of(self._curves, Z)]
-        result = np.empty((len(Z), *found[0][1].shape[1:]))
-        for rows, own in found:
-            result[rows] = own
-        return result
+    def _incidence(self, curves: Conditional, Z: Array, times: Array, start: Any = None) -> Array:
+        since = self._read_start(start)
+        return by_stratum(lambda own, Z: self._chances(own, Z, times, since).exits, curves, Z)
 
     def predict_cumulative_incidence(self, X: Any, times: Any, *, start: Any = None) -> Array:
         """Predict the chance that each kind of event has come first by each time.
@@ -180,11 +175,8 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
         ndarray of shape (n_samples, n_causes, n_times)
             In the order of ``causes_``. With the survival from ``start``, the causes sum to 1.
         """
-
-        def incidence(curves: Conditional, Z: Array) -> Array:
-            return self._chances(curves, Z, self._read_times(times), self._read_start(start)).exits
-
-        return self._by_stratum(X, incidence)
+        Z = self._read_new(X)
+        return self._incidence(self._curves, Z, self._read_times(times), start)
 
     def predict_cumulative_incidence_interval(
         self, X: Any, times: Any, *, start: Any = None, level: float = 0.95, band: bool = False

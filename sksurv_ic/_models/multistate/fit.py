@@ -27,7 +27,7 @@ from .routes import Routes
 _KNOT_SHARES, _MOST_CANDIDATES = np.sin(np.arange(1, 6) * np.pi / 12) ** 2, 14
 # With fewer events, a Weibull's shape can be anything by chance.
 _FEWEST_EVENTS = 5
-_NO_EVENTS = "No row shows the transition {}, so its hazard is taken as zero."
+_NO_EVENTS = "No row shows {}, so its hazard is taken as zero."
 _UNDETERMINED = "The data do not determine the hazard of {}. A weak prior settles it."
 
 

@@ -13,6 +13,7 @@ from ..._core.curves import Conditional
 from ..._core.inputs import read_columns, read_times
 from ..._core.recording import Recording
 from ..._core.sample import Sample
+from ..._core.strata import by_stratum
 from ..._typing import Array
 from ...target.rules import DEATH_FIELDS, USUAL_FIELDS
 from .estimator import MultistateEstimator
@@ -184,6 +185,10 @@ class IllnessDeathSurvival(MultistateEstimator):
         return (
             self._states_at(mean.times[later], start, curves, Z) @ weights[:, None] / weights.sum()
         )
+
+    def _by_stratum(self, X: Any, function: Any) -> Array:
+        Z = self._read_new(X)
+        return by_stratum(function, self._curves, Z)
 
     def _bounds_on(self, X: Any, shares: Any, level: float) -> tuple[Array, Array]:
         """By the delta method, for a function of the curves and rows with values in [0, 1]."""
