@@ -137,8 +137,8 @@ def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_fac
         atol=tolerance,
     )
     # A hazard difference is per unit of time, and a mean time is in that unit.
-    powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1, "SampledCohortSurvival": -1}
-    power = powers.get(type(one).__name__, 0)
+    powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1}
+    power = -1 if hasattr(one, "causes_") else powers.get(type(one).__name__, 0)
     assert_allclose(
         other.predict(other_X) * time_factor**power, one.predict(X), atol=10 * tolerance
     )

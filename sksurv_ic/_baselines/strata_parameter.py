@@ -59,7 +59,7 @@ class StratifiedEstimator(IntervalEstimator):
             times[:: -(-len(times) // _MEAN_TIMES)], np.linspace(0, times[-1], _MEAN_TIMES)
         )
         middles, means = (edges[None, 1:] + edges[:-1]) / 2, np.empty(len(Z))
-        order = np.argsort(Z[:, -1], kind="stable")
+        order = np.argsort(Z[:, -1], kind="stable") if self._strata else np.arange(len(Z))
         for run in row_slices(len(Z), len(edges)):
             means[order[run]] = self._curves.survival(Z[order[run]], middles) @ np.diff(edges)
         return -means

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
-from sklearn.utils import RegressorTags, Tags, _safe_indexing
+from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
@@ -32,7 +32,7 @@ from .intervals import CurveIntervals
 from .paths import Along, row_log_likelihood
 from .recording import Recording, read_sample
 from .sample import Sample
-from .subjects import changes, one_stratum, read_path, without_late_rows
+from .subjects import changes, one_stratum, read_path, take_rows, without_late_rows
 from .tasks import reporting
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
@@ -371,7 +371,7 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         if len(matrix := self._read_features(X, len(y), reset)) != len(y):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}.")
         if subjects and reset and self._formulas():  # a spline's knots must not depend on the cuts
-            self._read_features(_safe_indexing(X, changes(matrix, y, subjects)), 0, reset=True)
+            self._read_features(take_rows(X, changes(matrix, y, subjects)), 0, reset=True)
             return self._read_features(X, len(y), reset=False)
         return matrix
 

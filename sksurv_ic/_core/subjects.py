@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from .._typing import Array
 from ..target.columns import as_columns, to_labels, to_numbers
@@ -27,7 +26,13 @@ def without_late_rows(X: Any, y: Array, subjects: Subjects) -> Any:
     if X is None or used.all() or count_rows(X) != len(y):
         return X
     rows = np.where(used, np.arange(len(y)), subjects.first[subjects.number])
-    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+    return take_rows(X, rows)
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    if not hasattr(X, "shape"):
+        return [X[row] for row in rows]
+    return getattr(X, "iloc", X.tocsr() if sparse.issparse(X) else X)[rows]
 
 
 def changes(X: Array, y: Array, subjects: Subjects) -> Array:

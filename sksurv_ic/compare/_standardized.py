@@ -163,7 +163,7 @@ def standardized_incidence(
     snapped, causes = final._read_times(times), np.repeat(final.causes_, len(times))
 
     def incidence(curves: Conditional, Z: Array) -> Array:
-        return final._incidence(curves, Z, snapped).reshape(len(Z), -1)
+        return final._incidences(curves, Z, snapped).reshape(len(Z), -1)
 
     def bounds(rows: Any) -> Any:
         own = final.predict_cumulative_incidence_interval(rows, times, level=level)

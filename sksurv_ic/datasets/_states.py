@@ -75,7 +75,7 @@ class StateTruth:
         return np.stack([healthy, ill, 1 - healthy - ill], axis=1)
 
     def _flows(self, X: Any, start: float, time: float) -> tuple[Array, Array]:
-        """What leaves by each exit in each stretch, and the chance that the ill outlive the rest."""
+        """What leaves by each exit in each stretch, and the ill's chance to outlive the rest."""
         grid = np.linspace(start, max(time, start), _STRETCHES + 1)
         levels = np.array([-own.logsf(grid) for own in _BASELINES[: len(self.coef)]])
         steps = self._ratios(X)[..., None] * np.diff(levels)

@@ -269,7 +269,7 @@ def test_bad_targets_are_refused(estimator, target, message):
 def test_causes_are_refused_unless_they_can_be_predicted(estimator):
     estimator, y = adapt(estimator)
     target = pd.DataFrame(y).assign(cause=np.isfinite(RIGHT) * (1 + np.arange(len(y)) % 2))
-    if hasattr(estimator, "predict_cumulative_incidence"):
+    if "cause" in estimator._fields:
         assert fit(estimator, X, target).predict_cumulative_incidence(X, TIMES).shape[1] == 2
     else:
         with pytest.raises(ValueError, match=r"honoured here: \['cause'\]"):

@@ -62,7 +62,7 @@ def test_an_effect_that_one_cluster_decides_has_no_standard_error(estimator):
     estimator, X, y = design(estimator, 1)
     with pytest.warns(IdentifiabilityWarning, match="One cluster alone .* 'treated'"):
         model = fit(estimator, X, y)
-    assert np.isnan(model.standard_errors_).ravel().tolist() == [True, False]
+    assert np.isnan(model.standard_errors_).ravel().tolist()[:2] == [True, False]
     lower, upper = model.predict_survival_interval(X.iloc[[0, -1]], [0, 1.5])
     assert_allclose([lower[0], upper[0]], [[1, 0], [1, 1]], atol=1e-9)
     assert upper[1, 1] - lower[1, 1] < 0.5

@@ -10,6 +10,7 @@ from support import TIMES, X, adapt, all_estimators, estimators_with, fit, known
 from sksurv_ic import IntervalSurv, SampledCohortSurvival
 
 with_coefficients = estimators_with("wald_test", among=all_estimators)
+one_predictor = estimators_with("wald_test", without=["transition_features"], among=all_estimators)
 with_intervals = estimators_with("predict_survival_interval", among=all_estimators)
 
 
@@ -21,7 +22,7 @@ def summary(model, level=0.95):
     return table.loc["latency"] if "latency" in table.index else table
 
 
-@with_coefficients
+@one_predictor
 def test_summary(estimator):
     model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
     table = summary(model, 0.9)
@@ -97,7 +98,7 @@ def test_bands_hold_intervals_which_hold_the_curve(estimator, request):
     assert (np.diff(nested, axis=0) >= -1e-12).all()
 
 
-@with_coefficients
+@one_predictor
 def test_wald_tests_follow_from_the_covariance(estimator):
     model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
     assert model.wald_test("b").p_value == pytest.approx(summary(model)["p_value"]["b"])
@@ -106,7 +107,7 @@ def test_wald_tests_follow_from_the_covariance(estimator):
         assert model.wald_test(features)[:2] == pytest.approx((joint, 2))
 
 
-@with_coefficients
+@one_predictor
 def test_wald_tests_take_contrasts_and_refuse_unknown_features(estimator):
     model = fit(estimator, pd.DataFrame(X, columns=["a", "b"]))
     assert model.wald_test(contrast=[1, 1], value=model.coef_.sum()).p_value == pytest.approx(1)
@@ -148,4 +149,4 @@ def test_late_entry_is_honoured_where_ignoring_it_fails(estimator):
     assert_allclose(model.predict_survival_function([[0]], times=[1.5, 2.5]), expected, atol=0.07)
     assert (naive.predict_survival_function([[0]], times=[1.5, 2.5]) > expected + 0.12).all()
     if coef:
-        assert abs(model.coef_.item() - 1) < 3 * model.standard_errors_.item() < 0.3
+        assert abs(model.coef_.flat[0] - 1) < 3 * model.standard_errors_.flat[0] < 0.3

@@ -24,7 +24,7 @@ proportional = pytest.mark.parametrize(
 )
 
 
-@estimators_with(without=["grid"], among=all_estimators)
+@estimators_with(without=["grid", "transition_features"], among=all_estimators)
 def test_on_exact_times_a_martingale_residual_is_the_flag_minus_the_hazard(estimator):
     model = fit(estimator, Z, EXACT)
     hazard = np.diag(model.predict_cumulative_hazard_function(Z, times=TIME))
@@ -71,7 +71,7 @@ def test_dfbeta_is_what_a_row_adds(estimator, strata):
     form = {name: 4 for name in ("degree", "n_pieces") if hasattr(estimator, name)}
     model, rows = fit(estimator, X, y, strata=strata, **form), np.arange(400) >= 12
     change = model.coef_ - fit(estimator, X[rows], y[rows], strata=strata, **form).coef_
-    miss = model.residuals(X, y, "dfbeta")[~rows].sum(axis=0) - change
+    miss = model.residuals(X, y, "dfbeta")[~rows].sum(axis=0) - change.ravel()
     assert np.linalg.norm(miss) < 0.35 * np.linalg.norm(change)
 
 

@@ -78,8 +78,10 @@ def test_whole_years_are_fitted_as_intervals_and_do_not_beat_the_truth(estimator
     twin = fit(twin, X, IntervalSurv.from_arrays(time - event, np.where(event, time, inf)))
     assert_allclose(curves(model, X), curves(twin, X), atol=1e-4)
     if hasattr(model, "wald_test"):
-        assert_allclose(np.ravel(model.coef_), twin.coef_, atol=1e-4)
-        assert_allclose(np.ravel(model.standard_errors_), twin.standard_errors_, rtol=1e-3)
+        assert_allclose(np.ravel(model.coef_), np.ravel(twin.coef_), atol=1e-4)
+        assert_allclose(
+            np.ravel(model.standard_errors_), np.ravel(twin.standard_errors_), rtol=1e-3
+        )
     X, time, event = whole_years(2000, last, seed=1)
     best = np.log(truth(X, time - event, last) - event * truth(X, time, last))
     new = Surv.from_arrays(event, time)

@@ -176,6 +176,10 @@ def test_the_likelihood_ratio_test_is_near_wald_s(estimator):
 )
 def test_each_field_of_y(estimator, field):
     X, y = sites(**field)
+    if "cutoff" in field and "cutoff" not in estimator._fields:
+        with pytest.raises(ValueError, match="For cutoff, see"):
+            fit(estimator, X, y)
+        return
     assert_usable(fit(estimator, X, y), X, y)
 
 
@@ -264,7 +268,11 @@ def test_any_container(estimator, convert, strata):
 def test_a_feature_that_is_constant_within_strata_is_collinear(estimator):
     with pytest.warns(CollinearityWarning, match="size"):
         model = fit(estimator, X.assign(size=X["site"].map({"a": 0.1, "b": 7.0, "c": 2.2})), y)
-    assert_allclose(model.coef_, [*fit(estimator, X, y).coef_, 0], atol=1e-6)
+    assert_allclose(
+        model.coef_,
+        np.insert(plain := fit(estimator, X, y).coef_, plain.shape[-1], 0, axis=-1),
+        atol=1e-6,
+    )
 
 
 @pytest.mark.parametrize("estimator", [SemiparametricSurvival(), BernsteinSurvival()], ids=repr)

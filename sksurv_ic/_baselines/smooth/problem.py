@@ -127,6 +127,8 @@ class SmoothProblem(Problem):
         contrasts = by_weight[:, weights > 0] @ null_space(np.ones((1, np.count_nonzero(weights))))
         maximised = np.hstack([unit[:, self.free(model)], contrasts]), 0.0
         ridge = self.priors["weights"].precision if "weights" in self.priors else 0.0
+        # A sandwich would square a curvature that is next to nothing by chance.
+        ridge = max(ridge, _PILOT_PRECISION * self.sample.robust)
         zeros = by_weight[:, weights == 0] - (by_weight @ weights)[:, None]
         # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
         precision = (at.gradient @ zeros) ** 2 + max(len(weights), WEIGHT_PRECISION)

@@ -282,7 +282,7 @@ class _BoundSearch:
 def weight_search(
     refit: Callable[[float], tuple[float, float]], weight: float, critical: float, early: bool
 ) -> float:
-    """The cumulative hazard at which the deviance is `critical`; `refit` gives both from a weight."""
+    """The cumulative hazard at the `critical` deviance. `refit` gives both from a weight."""
     search, log_weight = _RootOnLogScale(), np.log(weight)
     for _ in range(_MAX_REFITS):
         deviance, hazard = refit(np.exp(log_weight))

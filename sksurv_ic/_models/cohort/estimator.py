@@ -307,7 +307,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         first, number = number_rows(Z)
         return -self._cohort.restricted_mean(Z[first], self.unique_times_[-1])[number]
 
-    def _incidence(self, curves: Any, Z: Array, times: Array) -> Array:
+    def _incidences(self, curves: Any, Z: Array, times: Array) -> Array:
         return curves.curves.incidence(Z, times[None])
 
     def predict_cumulative_incidence(self, X: Any, times: Any) -> Array:

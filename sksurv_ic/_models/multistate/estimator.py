@@ -154,7 +154,7 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
             curves.curves, Z, times, max(start, curves.start), guide_times(self.unique_times_)
         )
 
-    def _incidence(self, curves: Conditional, Z: Array, times: Array, start: Any = None) -> Array:
+    def _incidences(self, curves: Conditional, Z: Array, times: Array, start: Any = None) -> Array:
         since = self._read_start(start)
         return by_stratum(lambda own, Z: self._chances(own, Z, times, since).exits, curves, Z)
 
@@ -176,7 +176,7 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
             In the order of ``causes_``. With the survival from ``start``, the causes sum to 1.
         """
         Z = self._read_new(X)
-        return self._incidence(self._curves, Z, self._read_times(times), start)
+        return self._incidences(self._curves, Z, self._read_times(times), start)
 
     def predict_cumulative_incidence_interval(
         self, X: Any, times: Any, *, start: Any = None, level: float = 0.95, band: bool = False

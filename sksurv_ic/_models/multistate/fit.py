@@ -60,7 +60,7 @@ class StateResult(ModelResult):
 
 @dataclass(frozen=True)
 class StateFitter:
-    """`degrees` has each transition's candidates, or None for a search. It is empty for Weibulls."""
+    """`degrees` has each transition's candidates, or None to search. Weibulls have none."""
 
     states: States
     degrees: Mapping[int, Sequence[int] | None]
@@ -208,4 +208,6 @@ class _Placer:
     def again(self, rough: Fit) -> Fit:
         """To the maximum, on nodes that suit a fit which is nearly there."""
         fit = replace(rough.problem, terms=self(rough.model)).maximize(rough.model)
-        return replace(fit, n_iter=fit.n_iter + rough.n_iter)
+        return replace(
+            fit, converged=fit.converged and rough.converged, n_iter=fit.n_iter + rough.n_iter
+        )

@@ -1,8 +1,8 @@
-"""The NPMLE of competing risks: a mass on each cause's innermost intervals, and one beyond them all.
+"""The NPMLE of competing risks: a mass on each cause's innermost intervals, and one beyond them.
 
-It is that of Hudgens, Satten and Longini, "Nonparametric maximum likelihood estimation for competing
-risks survival data subject to interval censoring and truncation". Every probability is a signed sum
-of the masses' running sums. A Poisson likelihood for their total keeps that at 1.
+It is that of Hudgens, Satten and Longini, "Nonparametric maximum likelihood estimation for
+competing risks survival data subject to interval censoring and truncation". Every probability is a
+signed sum of the masses' running sums. A Poisson likelihood for their total keeps that at 1.
 """
 
 from dataclasses import dataclass, replace

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from ..._baselines.step.curves import Steps
 from ..._baselines.step.intervals import CUBE_ROOT_SHARE, weight_search
-from ..._baselines.step.late_entry import curve_start, turnbull_trusted_from
+from ..._baselines.step.late_entry import curve_start, pool_early_entries, turnbull_trusted_from
 from ..._baselines.step.smoothing import smooth_jumps
 from ..._core.covariance import sandwich_root
 from ..._core.curves import Conditional, Curves, View
@@ -33,7 +33,7 @@ _MOST_TIMES = 25
 
 @dataclass(frozen=True)
 class StepIncidences(Curves):
-    """Each cause's `masses` and expected `events`, and the mass `beyond`. `span` is the follow-up."""
+    """Each cause's `masses` and expected `events`, the mass `beyond`, and the `span` seen."""
 
     effect: States
     masses: list[Steps]
@@ -95,8 +95,12 @@ class StepIncidences(Curves):
 
 @dataclass(frozen=True)
 class MassResult(Result):
+    """With the `sample` behind the curves, its `highest` log-likelihood, and the share of its
+    places that have a mass."""
+
     fitter: "MassFitter"
     sample: Sample
+    highest: float
     regularity: float
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
@@ -113,15 +117,17 @@ class MassFitter:
     n_jobs: int | None
 
     def __call__(self, sample: Sample) -> MassResult:
-        problem, none = MassProblem.of(sample, len(self.states.names)), np.zeros(0)
-        found = problem.fit(self.stopping)
-        curves = StepIncidences.of(problem, self.states, found.at)
+        """The curves come from the fit with the earliest entries pooled, as Turnbull's may."""
+        n_causes, none, pooled = len(self.states.names), np.zeros(0), pool_early_entries(sample)
+        problem = MassProblem.of(pooled, n_causes)
+        drawn = found = problem.fit(self.stopping)
+        if pooled is not sample:
+            found = MassProblem.of(sample, n_causes).fit(self.stopping)
+        curves = StepIncidences.of(problem, self.states, drawn.at)
+        fit = Maximum(found.at.log_likelihood, drawn.converged, drawn.n_iter)
         start, caveat = curve_start(sample, turnbull_trusted_from(sample))
-        fit = Maximum(found.at.log_likelihood, found.converged, found.n_iter)
-        regularity = float(np.mean(np.append(found.params[:-1] > 0, True)))
-        return MassResult(
-            none, curves, fit, none, self, sample, regularity, caveat=caveat, start=start
-        )
+        own = self, pooled, drawn.at.log_likelihood, np.mean(np.append(drawn.params[:-1] > 0, True))
+        return MassResult(none, curves, fit, none, *own, caveat=caveat, start=start)
 
     def fit_strata(self, samples: list[Sample]) -> "_Apart":
         return _Apart([self(sample) for sample in samples])
@@ -183,8 +189,8 @@ class MassIntervals(CurveIntervals):
         return np.minimum(bounds[0], estimate), np.maximum(bounds[1], estimate)
 
     def _at(self, place: tuple[float, float, float]) -> tuple[float, float]:
-        """By adding a subject who has the event by then, or one who has not, with a growing weight."""
-        (start, time, critical), sample, best = place, self.result.sample, self.result.fit
+        """By adding a subject with the event by then, or one without, with a growing weight."""
+        (start, time, critical), sample, best = place, self.result.sample, self.result.highest
         cause, n = self.view.exit + 1 if self.view else -1, len(sample)
         added = Sample.censored(np.zeros((2, 0)), np.full(2, start), start)
         added = replace(
@@ -206,7 +212,7 @@ class MassIntervals(CurveIntervals):
                 ).params
                 kept = problem.likelihood(np.r_[sample.weight, 0, 0])(masses).log_likelihood
                 event, none = (problem.matrix @ problem.chains.levels(masses))[n : n + 2]
-                return 2 * (best.log_likelihood - kept), -np.log(max(none / (event + none), 1e-300))
+                return 2 * (best - kept), -np.log(max(none / (event + none), 1e-300))
 
             return np.exp(
                 -weight_search(

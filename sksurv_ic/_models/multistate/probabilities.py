@@ -22,7 +22,7 @@ _EARLY, _LATE = 4.0 ** -np.arange(1, 40), 2.0 ** np.r_[0.125, 0.25, 0.5, 0.75, 1
 
 
 class Chances(NamedTuple):
-    """Of being in the first state and of being ill (rows, times), and of having left by each exit."""
+    """Of being in the first state and ill (rows, times), and of having left by each exit."""
 
     first: Array
     ill: Array

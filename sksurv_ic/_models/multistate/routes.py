@@ -6,12 +6,13 @@ sum of ordinary terms, one or two for each transition.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import roots_legendre
 
-from ..._core.curves import floored, log_probability, row_slices
+from ..._core.curves import first_time_at, floored, log_probability, row_slices
 from ..._core.episodes import enumerate_copies
 from ..._core.sample import Sample
 from ..._typing import Array
@@ -22,7 +23,9 @@ from .model import DEATH, DEATH_AFTER_ILLNESS, ILLNESS, States
 _STAYS = -1
 # A panel is halved until that changes its route's probability by less than this share.
 _ERROR = 1e-6
-# Only a hazard ratio of millions needs more halvings.
+# The cumulative hazard past which a route's remainder is lost in round-off.
+_NOTHING_LEFT = 60.0
+# Only a hazard of millions after the illness needs more halvings.
 _MOST_HALVINGS = 24
 # From time 0, u runs as such a power of the nodes that the cumulative hazard starts as this one.
 _STARTING_POWER = 3.0
@@ -72,7 +75,7 @@ class Nodes(NamedTuple):
 
 @dataclass(frozen=True)
 class Routes:
-    """The first state is left in (low, high] by a `transition`, or at that time if they are equal."""
+    """The first state is left by a `transition` in (low, high], or at `low` if they are equal."""
 
     sample: Sample
     states: States
@@ -132,10 +135,29 @@ class Routes:
         nodes = Nodes(*map(np.hstack, zip(*found, strict=True)))
         return nodes.take(np.argsort(nodes.owner, kind="stable"))
 
+    def _reached(self, routes: Array, transitions: dict[int, Any]) -> Array:
+        """The routes' ends, or any earlier time past which a huge hazard leaves nothing."""
+        X, low, high = self.sample.X[self.owner[routes] // 2], self.low[routes], self.high[routes]
+        exits = [own for k, own in transitions.items() if k < self.states.n_exits]
+        later = [own for k, own in transitions.items() if k >= self.states.n_exits]
+
+        def gained(curves: list[Any], rows: Any, times: Array) -> Array:
+            ends = np.column_stack([low[rows], times])
+            return sum(
+                (np.diff(own.cumulative_hazard(X[rows], ends))[:, 0] for own in curves), 0 * times
+            )
+
+        level = _NOTHING_LEFT + gained(later, slice(None), high)
+        if (far := gained(exits, slice(None), high) > level).any():
+            end = first_time_at(partial(gained, exits, far), level[far])
+            high[far] = np.clip(end, low[far] * (1 + NARROW) + 1e-200, high[far])
+        return high
+
     def _adapted(
         self, routes: Array, transitions: dict[int, Any], n_nodes: int, knots: Array, power: float
     ) -> Nodes:
-        low, width = self.low[routes], (self.high - self.low)[routes]
+        low, high = self.low[routes], self._reached(routes, transitions)
+        width = high - low
         powers, (standard, weights) = np.where(low == 0, power, 1.0), roots_legendre(n_nodes)
 
         def nodes(route: Array, start: Array, end: Array) -> Nodes:
@@ -151,7 +173,7 @@ class Routes:
             return np.logaddexp.reduce(values.reshape(-1, n_nodes), axis=1)
 
         first = np.searchsorted(knots, low, "right")
-        route, number = enumerate_copies(np.searchsorted(knots, self.high[routes]) - first + 1)
+        route, number = enumerate_copies(np.searchsorted(knots, high) - first + 1)
         inner = np.append(knots, np.inf)[first[route] + number]
         end = np.minimum((inner - low[route]) / width[route], 1.0) ** (1 / powers[route])
         start = np.where(number == 0, 0.0, np.roll(end, 1))
