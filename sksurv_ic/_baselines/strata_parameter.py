@@ -107,8 +107,10 @@ class StratifiedEstimator(IntervalEstimator):
         """Neyman and Scott's bias, as a share of the coefficients. The rule fits simulations."""
         if getattr(self, "fixed_coef", None) is not None:
             return 0.0
-        events = np.bincount(sample.stratum, sample.weight * sample.event) / sample.subject_weight
-        power = 0.28 * self._has_steps * np.mean((sample.left < sample.right)[sample.event])
+        events = (
+            np.bincount(sample.stratum, sample.weight * sample.any_event) / sample.subject_weight
+        )
+        power = 0.28 * self._has_steps * np.mean((sample.left < sample.right)[sample.any_event])
         return 1.25 * np.sum(events[events > 0] ** power) / events.sum()
 
     def _stratified(self, fitter: Fitter) -> Fitter:

@@ -14,6 +14,7 @@ from .reordered import mark_if_reordered
 from .rules import build_target, competing_risks, read_field
 from .tables import (
     KINDS,
+    CauseOptions,
     Options,
     convert_times,
     pack,
@@ -53,7 +54,7 @@ class IntervalSurv:
     """
 
     @staticmethod
-    def from_arrays(left: Any, right: Any, **options: Unpack[Options]) -> Array:
+    def from_arrays(left: Any, right: Any, **options: Unpack[CauseOptions]) -> Array:
         """Build ``y`` from the two ends of each interval.
 
         Parameters
@@ -108,7 +109,7 @@ class IntervalSurv:
         return pack_intervals(*read_arguments(options, left=left, right=right))
 
     @staticmethod
-    def from_dataframe(left: Any, right: Any, data: Any, **options: Unpack[Options]) -> Array:
+    def from_dataframe(left: Any, right: Any, data: Any, **options: Unpack[CauseOptions]) -> Array:
         """Build ``y`` from the named columns of a pandas or polars frame.
 
         Parameters
@@ -154,7 +155,12 @@ class IntervalSurv:
 
     @staticmethod
     def from_status(
-        time: Any, status: Any, time2: Any = None, *, codes: Any = None, **options: Unpack[Options]
+        time: Any,
+        status: Any,
+        time2: Any = None,
+        *,
+        codes: Any = None,
+        **options: Unpack[CauseOptions],
     ) -> Array:
         """Build ``y`` from a time and a column that says how it is censored.
 
@@ -192,7 +198,7 @@ class IntervalSurv:
         return pack_kinds(scale, time, kind, columns, time2)
 
     @staticmethod
-    def from_current_status(time: Any, event: Any, **options: Unpack[Options]) -> Array:
+    def from_current_status(time: Any, event: Any, **options: Unpack[CauseOptions]) -> Array:
         """Build ``y`` from one inspection per subject.
 
         Parameters
@@ -439,7 +445,7 @@ class IntervalSurv:
         unknown: Any = None,
         reversal: str = "error",
         return_subjects: bool = False,
-        **options: Unpack[Options],
+        **options: Unpack[CauseOptions],
     ) -> Any:
         """Build ``y``, and with ``features`` also ``X``, from a table with one row per visit.
 
@@ -511,7 +517,7 @@ class IntervalSurv:
         *,
         unknown: Any = None,
         reversal: str = "error",
-        **options: Unpack[Options],
+        **options: Unpack[CauseOptions],
     ) -> Array:
         """Build ``y`` from a table with a row per subject and a column per visit.
 

@@ -45,7 +45,6 @@ class Options(TypedDict, total=False):
     cluster: Any
     count: Any
     weight: Any
-    cause: Any
     component: Any
     resolution: Any
     rounding: str | None
@@ -54,13 +53,19 @@ class Options(TypedDict, total=False):
     never: Any
 
 
+class CauseOptions(Options, total=False):
+    """For the builders that take a cause as an option."""
+
+    cause: Any
+
+
 def read_options(options: Mapping[str, Any], data: Any) -> tuple[TimeScale, dict[str, Any]]:
     """The time scale, and the optional fields that were given or named in `data`."""
-    if unknown := options.keys() - Options.__optional_keys__:
+    if unknown := options.keys() - CauseOptions.__optional_keys__:
         raise TypeError(
-            f"Unknown keywords {sorted(unknown)}; there are {[*Options.__annotations__]}."
+            f"Unknown keywords {sorted(unknown)}; there are {[*CauseOptions.__annotations__]}."
         )
-    fields = {key: options[key] for key in Options.__annotations__ if key in options}
+    fields = {key: options[key] for key in CauseOptions.__annotations__ if key in options}
     origin, never = look_up_time(data, fields.pop("origin", None)), fields.pop("never", "auto")
     scale = TimeScale(origin, fields.pop("unit", None), never)
     fields = {name: value for name, value in fields.items() if value is not None}

@@ -7,6 +7,7 @@ import numpy as np
 from ..._core.curves import finite_log
 from ..._core.effects import AFT, PH, PO
 from ..._core.fit import Fit
+from ..._core.loss import bounded_exp
 from ..._core.penalties import MadeUpSubject
 from ..._core.sample import Sample
 from ..._typing import Array
@@ -86,6 +87,13 @@ def _centred(model: SmoothModel, sample: Sample, before: float, lead: float) -> 
     """The pilot in which the cumulative hazard at the first entry is `lead`, not `before`."""
     scale = lead + _typical_hazard(model, sample, before)
     return model.with_baseline(family=WeibullPilot(scale, lead - before), hazard_scale=scale)
+
+
+def pilot_times(model: SmoothModel, sample: Sample, shares: Array) -> Array:
+    """About the times at which a pilot from this Weibull model has these values of u."""
+    baseline, before = model.baseline, _weibull_hazard(model, np.array([sample.entry.min()])).item()
+    z = np.log(before + _typical_hazard(model, sample, before) * shares / (1 - shares))
+    return bounded_exp(baseline.origin + (z + baseline.location) / baseline.slope)
 
 
 def uniform_model(weibull: SmoothModel, sample: Sample, tau: float) -> SmoothModel:

@@ -97,7 +97,7 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
 
     def _report(self, result: Any, sample: Sample) -> None:
         parts, labels = result.curves.baseline.parts, self._transitions()
-        if result.paths or self.baseline == "bernstein":
+        if self.baseline == "bernstein":
             self.degree_ = {labels.tolist()[k]: part.degree for k, part in parts.items()}
         else:
             own = [
@@ -120,8 +120,8 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
 
     def _gain_by(self, tested: Array, solved: Solved) -> tuple[float, int]:
         """On every transition at once."""
-        rows = self._contrasts().reshape(len(self._states.names), len(self._whitening.matrix), -1)
-        rows = rows[:, tested].reshape(-1, rows.shape[2])
+        every = self._contrasts()
+        rows = every[np.isin(np.arange(len(every)) % len(self._whitening.matrix), tested)]
         directions = np.linalg.qr(rows[rows.any(axis=1)].T)[0].T
         pin = Pin(directions * np.sqrt(solved.sample.weight.sum()) / _STIFFNESS, 0.0)
         maximum: Any = solved.result.pinned_maximum()

@@ -10,11 +10,13 @@ from ..._baselines.joint import DenseJoint
 from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter, diagnose, weak_priors
+from ..._baselines.smooth.pilots import pilot_times
+from ..._baselines.smooth.problem import SlopePrior
 from ..._core.effects import PH
 from ..._core.fit import Fit
 from ..._core.penalties import FirthPrior
 from ..._core.result import Fitter, ModelResult
-from ..._core.sample import Sample, weighted_quantile
+from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .likelihood import StateTerms
@@ -23,8 +25,10 @@ from .problem import StateProblem, TransitionProblem
 from .routes import Routes
 
 # Nodes that suit a Weibull would let a polynomial gain by spiking on them. Panels that end at these
-# quantiles of the events follow any degree of the first so many candidates: up to 90.
-_KNOT_SHARES, _MOST_CANDIDATES = np.sin(np.arange(1, 6) * np.pi / 12) ** 2, 14
+# places in its range follow any degree of the first so many candidates: up to 90.
+_PANEL_ENDS, _MOST_CANDIDATES = np.sin(np.arange(1, 6) * np.pi / 12) ** 2, 14
+# Nodes are placed anew, up to so often, until the maximum moves less than this per 1,000 subjects.
+_SETTLED, _MOST_PLACINGS = 0.01, 8
 # With fewer events, a Weibull's shape can be anything by chance.
 _FEWEST_EVENTS = 5
 _NO_EVENTS = "No row shows {}, so its hazard is taken as zero."
@@ -83,16 +87,15 @@ class StateFitter:
         alone = {k: rows for k, rows in enumerate(self.states.alone(sample)) if rows.event.any()}
         place = _Placer(Routes.of(sample, self.states), alone, self.n_nodes, bool(self.degrees))
         fit, separation, undetermined = self._weibulls(sample, place)
-        cost = sum(len(part.params) - len(part.coef) - 1 for part in fit.model.parts.values())  # type: ignore[attr-defined]
         found: dict[int, BernsteinResult] = {}
+        cost = 2.0 * len(alone)
         if self.degrees:
             fit, found = self._bernsteins(fit, place)
             cost = sum(own.n_baseline for own in found.values())
-        flexible = {k: own.flexible() for k, own in found.items()}
         wider = {
-            k: (replace(_free_at_zero(own), terms=None), own.model)
-            for k, own in flexible.items()
-            if own.model.baseline.degree > found[k].curves.baseline.degree
+            k: (replace(_free_at_zero(wide), terms=None), wide.model)
+            for k, own in found.items()
+            if (wide := own.flexible()).model.baseline.degree > own.curves.baseline.degree
         }
         names = self.states.names
         missing = [name for k, name in enumerate(names) if k not in alone]
@@ -102,60 +105,53 @@ class StateFitter:
         return StateResult.of(fit, separation, paths, wider, cost, caveat=" ".join(caveats))
 
     def _weibulls(self, sample: Sample, place: "_Placer") -> tuple[Fit, Array, list[int]]:
-        """From each transition's fit alone; with any separation, and the undetermined ones."""
-        coef, columns = (
-            np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed,
-            self.states.columns,
-        )
-        starts, colds, forms, separation, undetermined = {}, {}, {}, 0 * coef, set()
-        for k, rows in place.alone.items():
-            rows, fitter = replace(rows, cluster=None).informative(), self._weibull(k)
-            start, colds[k] = fitter(rows), fitter.starting_model(rows)
-            starts[k], priors, separation[columns[k]] = (
-                start.curves,
-                start.fit.problem.priors,
-                start.separation,
-            )
-            if rows.weight @ rows.event < _FEWEST_EVENTS * rows.subject_weight:
-                priors = {**priors, "log_slope": weak_priors(colds[k], False)["log_slope"]}
-            forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
-            undetermined |= {k} if start.caveat else set()
-        model, held = (
-            StateModel.of(self.states, coef, starts),
-            frozenset(["coef"] * (self.fixed is not None)),
-        )
-        problem = StateProblem(place(model), self.stopping, held).with_forms(forms)
+        """With any separation, and the transitions that are undetermined in another way."""
+        problem, model, colds = self._start(sample, place)
+        separation = np.zeros(len(model.coef))
+        steadied: dict[int, Array] = {}
         while True:
             fit = place.again(problem.rough(model))
-            loose = {}
-            for k, own in _diagnoses(fit, colds).items():
-                if own[1] and "location" not in problem.forms[k].priors:
-                    loose[k] = problem.forms[k].with_priors(
-                        **weak_priors(colds[k], self.fixed is not None)
-                    )
-                    separation[columns[k]] = own[0]
-            if not loose:
-                return (
-                    fit,
-                    separation,
-                    sorted(k for k in undetermined if not separation[columns[k]].any()),
-                )
-            problem, undetermined = problem.with_forms(loose), undetermined | loose.keys()
+            found = {k: own for k, (own, loose) in _diagnoses(fit, colds).items() if loose}
+            if not (new := found.keys() - steadied.keys()):
+                return fit, separation, [k for k in sorted(steadied) if not steadied[k].any()]
+            for k in new:
+                separation[self.states.columns[k]] = steadied[k] = found[k]
+                priors = weak_priors(colds[k], self.fixed is not None)
+                problem = problem.with_forms({k: problem.forms[k].with_priors(**priors)})
+
+    def _start(self, sample: Sample, place: "_Placer") -> tuple[StateProblem, StateModel, Any]:
+        """From each transition's fit alone. Also the cold models, on which weak priors centre."""
+        starts, colds, forms = {}, {}, {}
+        for k, rows in place.alone.items():
+            rows, fitter = replace(rows, cluster=None).informative(), self._weibull(k)
+            starts[k], colds[k] = (start := fitter(rows)).curves, fitter.starting_model(rows)
+            few = rows.weight @ rows.event < _FEWEST_EVENTS * rows.subject_weight
+            priors = {"log_slope": SlopePrior(colds[k].baseline.log_slope)} if few else {}
+            forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
+        coef = np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed
+        model, held = StateModel.of(self.states, coef, starts), ["coef"] * (self.fixed is not None)
+        return (
+            StateProblem(place(model), self.stopping).holding(*held).with_forms(forms),
+            model,
+            colds,
+        )
 
     def _weibull(self, k: int) -> ParametricFitter:
         fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
         return ParametricFitter(PH, Weibull(), self.stopping, fixed=fixed)
 
     def _bernsteins(self, fit: Fit, place: "_Placer") -> tuple[Fit, dict[int, BernsteinResult]]:
-        problem, model, found = fit.problem, fit.model, {}
-        model: Any
+        model: Any = fit.model
+        problem, found = fit.problem, {}
         for k in list(model.parts):
             pilot = problem.alone(k, model).maximize(model.parts[k])
-            own = {
-                "reduce_bias": self.reduce_bias,
-                "most_candidates": None if self.degrees[k] else _MOST_CANDIDATES,
-            }
-            fitter = BernsteinFitter(self._weibull(k), self.degrees[k], **own)
+            most = None if self.degrees[k] else _MOST_CANDIDATES
+            fitter = BernsteinFitter(
+                self._weibull(k),
+                self.degrees[k],
+                reduce_bias=self.reduce_bias,
+                most_candidates=most,
+            )
             found[k] = fitter.finish(ModelResult.of(pilot, 0 * pilot.model.coef))
             problem = problem.with_forms({k: _free_at_zero(found[k].fit)})
             model = model.with_parts({k: found[k].curves})
@@ -196,18 +192,22 @@ class _Placer:
     with_knots: bool
 
     def __call__(self, model: Any) -> StateTerms:
-        sample, knots = self.routes.sample, np.zeros(0)
-        if self.with_knots and self.alone:
-            rows = Sample.joined(
-                [own.without_features().take(own.event) for own in self.alone.values()]
-            )
-            knots = np.unique(weighted_quantile(rows.typical_times, _KNOT_SHARES, rows.weight))
+        knots = {
+            k: pilot_times(model.parts[k], rows, _PANEL_ENDS)
+            for k, rows in self.alone.items()
+            if self.with_knots
+        }
         nodes = self.routes.nodes(model.transitions, self.n_nodes, knots)
-        return StateTerms.of(sample, self.routes.states, nodes, self.alone)
+        return StateTerms.of(self.routes.sample, self.routes.states, nodes, self.alone)
 
-    def again(self, rough: Fit) -> Fit:
-        """To the maximum, on nodes that suit a fit which is nearly there."""
-        fit = replace(rough.problem, terms=self(rough.model)).maximize(rough.model)
-        return replace(
-            fit, converged=fit.converged and rough.converged, n_iter=fit.n_iter + rough.n_iter
-        )
+    def again(self, fit: Fit) -> Fit:
+        """From a rough fit to the maximum, on nodes that suit it."""
+        n_iter, converged = fit.n_iter, fit.converged
+        for _ in range(_MOST_PLACINGS):
+            last, fit = fit, replace(fit.problem, terms=self(fit.model)).maximize(fit.model)
+            n_iter += fit.n_iter
+            if settled := abs(fit.log_likelihood - last.log_likelihood) < _SETTLED * (
+                1 + fit.problem.sample.weight.sum() / 1000
+            ):
+                break
+        return replace(fit, converged=converged and fit.converged and settled, n_iter=n_iter)

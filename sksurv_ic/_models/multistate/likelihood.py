@@ -164,7 +164,8 @@ class StateLikelihood:
             for block, at, _ in (part for own in parts for part in own):
                 logs[block.index] += block.weight * at.value
             weight = run.sign * self.terms.sample.weight[run.row]
-            yield _Summed(run, parts, logs, *run.combine(logs), weight)
+            values, share = run.combine(logs)
+            yield _Summed(run, parts, logs, values, share, weight)
 
 
 def _pieces(model: Any) -> list[tuple[Any, Array]]:

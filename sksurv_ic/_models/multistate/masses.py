@@ -133,13 +133,7 @@ class MassPoint:
         # For the other rows, an edge to the mass beyond stands in.
         high = np.where(high > 0, high, level[-1])
         kept = (high > 0) & (curvature > 0)
-        chain = ChainInformation(
-            chains,
-            np.zeros((0, 0)),
-            np.zeros((size, 0)),
-            np.zeros(size),
-            *np.zeros((2, 0), dtype=int),
-            none,
-        )
+        empty = np.zeros((0, 0)), np.zeros((size, 0)), np.zeros(size), low[:0], high[:0], none
+        chain = ChainInformation(chains, *empty)
         outer = Outer(self.value, none, none, none, -curvature)
         return coupled(chain, outer, by_level, (low[kept], high[kept], curvature[kept]))

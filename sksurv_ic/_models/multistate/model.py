@@ -41,7 +41,7 @@ class States:
         """For each transition, ordinary rows that are about right: unseen times are guessed."""
         guessed = sample.between(sample.event, sample.typical_times, np.inf)
         if sample.death is None:
-            causes = (sample.cause == k + 1 for k in range(len(self.names)))
+            causes = (np.asarray(sample.cause) == k + 1 for k in range(len(self.names)))
             rows = [guessed.between(own, sample.left, sample.right) for own in causes]
         else:
             ill, (alive, dead) = sample.event, sample.death.T

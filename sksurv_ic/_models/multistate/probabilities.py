@@ -61,7 +61,7 @@ def _at_edges(model: StateModel, X: Array, edges: Array) -> Chances:
     nodes = np.exp(ends[:-1, None] + np.diff(ends)[:, None] * (standard + 1) / 2)
     shape, flat, n_exits = (len(X), *nodes.shape), nodes.reshape(1, -1), model.effect.n_exits
     total = model.cumulative_hazard(X, edges[None])
-    total = np.maximum.accumulate(total - total[:, :1], axis=1)
+    total = np.maximum.accumulate((total - total[:, :1] * (edges[0] > 0)) * (edges > 0), axis=1)
     survived = np.log(weights * nodes) - _since_first(
         model.cumulative_hazard(X, flat).reshape(shape)
     )

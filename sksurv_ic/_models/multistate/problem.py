@@ -93,7 +93,7 @@ class StateProblem(Problem):
             np.eye(len(coef))[:, model.positions({"coef"} - self.held)],
             np.zeros((len(coef), 0)),
         )
-        stages = [(first, 0.0), (none, 0.0), (none, 0.0)]
+        stages: list[Directions] = [(first, 0.0), (none, 0.0), (none, 0.0)]
         parts, places = [Information(np.zeros(()), stages[:2], None, curve_stages=stages)], [coef]
         for k, part in model.parts.items():
             own = self.alone(k, model).information(replace(fit, model=part))

@@ -14,7 +14,7 @@ from scipy.special import roots_legendre
 
 from ..._core.curves import first_time_at, floored, log_probability, row_slices
 from ..._core.episodes import enumerate_copies
-from ..._core.sample import Sample
+from ..._core.sample import Sample, split_by
 from ..._typing import Array
 from ...target.round_off import NARROW
 from .model import DEATH, DEATH_AFTER_ILLNESS, ILLNESS, States
@@ -87,6 +87,7 @@ class Routes:
     @classmethod
     def of(cls, sample: Sample, states: States) -> Self:
         left, right, event = sample.left, sample.right, sample.event
+        ways: list[tuple[Any, int, Array, Array]]
         if sample.death is None:
             causes = range(states.n_exits)
             ways = [
@@ -110,8 +111,8 @@ class Routes:
         columns = [(np.full(rows.sum(), k), low[rows], high[rows]) for rows, k, low, high in ways]
         return cls(sample, states, np.hstack(owner), *map(np.hstack, zip(*columns, strict=True)))
 
-    def nodes(self, transitions: dict[int, Any], n_nodes: int, knots: Array) -> Nodes:
-        """In order of their sums, with enough for these curves, and panels that end at `knots`.
+    def nodes(self, transitions: dict[int, Any], n_nodes: int, knots: dict[int, Array]) -> Nodes:
+        """In order of their sums, with enough for these curves, in panels that end at any `knots`.
 
         Routes that need a transition without curves are left out.
         """
@@ -130,8 +131,11 @@ class Routes:
         ]
         spread = np.flatnonzero(~point & possible)
         power = _power(transitions, self.sample, self.high[spread][self.low[spread] == 0])
-        for run in row_slices(len(spread), 1, _BATCH):
-            found.append(self._adapted(spread[run], transitions, n_nodes, knots, power))
+        for routes in split_by(self.transition, spread):
+            own = transitions, n_nodes, knots.get(self.transition[routes[0]], np.zeros(0)), power
+            found += [
+                self._adapted(routes[run], *own) for run in row_slices(len(routes), 1, _BATCH)
+            ]
         nodes = Nodes(*map(np.hstack, zip(*found, strict=True)))
         return nodes.take(np.argsort(nodes.owner, kind="stable"))
 
@@ -213,7 +217,7 @@ def row_log_likelihood(
     sample: Sample, states: States, transitions: dict[int, Any], n_nodes: int
 ) -> Array:
     """Floored as that of any curves."""
-    nodes = Routes.of(sample, states).nodes(transitions, n_nodes, np.zeros(0))
+    nodes = Routes.of(sample, states).nodes(transitions, n_nodes, {})
     sums = np.full((len(sample), 2), -np.inf)
     sums[sample.entry == 0, 1] = 0.0
     for run in row_slices(len(nodes.owner), 1):
