@@ -1,9 +1,7 @@
 """What every estimator shares: reading the data, the curves and the score."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,66 +11,33 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..exceptions import RoundingWarning, warn
-from ..target.episodes import Subjects
-from ..target.reordered import check_lined_up
-from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
-from .categories import Categories
-from .curves import Conditional, Curves, View, first_time_at
+from .curves import Conditional, Curves, first_time_at
 from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
-    count_rows,
-    read_features,
     read_shares,
     read_times,
-    read_weights,
-    warn_of_survey_weights,
 )
 from .intervals import CurveIntervals
-from .paths import Along, row_log_likelihood
-from .recording import Recording, read_sample
+from .paths import row_log_likelihood
+from .reading import ReadingMixin
+from .recording import Recording
 from .sample import Sample
-from .subjects import changes, one_stratum, read_path, take_rows, without_late_rows
 from .tasks import reporting
 
-# Newton's method holds a matrix of features by features, and factors it at every step.
-MAX_FEATURES = 2000
-# Trees and penalties need no such matrix, but hold X dense.
-MAX_WIDE_FEATURES = 100_000
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
 
 
-class Paths(NamedTuple):
-    """The curves of new rows or paths and the `Z` that they take; the mean rows, and any view."""
-
-    curves: Conditional
-    Z: Array
-    rows: tuple[Array, Array | None]
-    view: View | None
-
-
-def _with_stratum(Z: Array, stratum: Array | None) -> Array:
-    return Z if stratum is None else np.column_stack([Z, stratum])
-
-
-class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
+class SurvivalEstimator(ReadingMixin, DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
-    # The optional fields of y that it honours.
-    _fields: ClassVar[tuple[str, ...]] = USUAL_FIELDS
-    # Whether the curves are steps, which need no interval for a rounded time.
-    _has_steps = False
-    _recording: Recording
-    _codes_every_level = False
-    _categories: Any = Categories([], [])
     # What the reported log-likelihood has over the one that is maximised.
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
     _leverage: Any = None
-    _strata: Any = None
 
     def _check_parameters(self) -> None:
         """Refuse invalid constructor arguments."""
@@ -95,15 +60,6 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples,)
             Higher is earlier.
         """
-
-    def _transform(self, X: Array) -> Array:
-        """The features as the curves take them."""
-        return X
-
-    def _transformed(self, sample: Sample) -> Sample:
-        """The rows as the curves take them."""
-        sample = sample.with_features(self._transform(sample.features))
-        return replace(sample, X=_with_stratum(sample.X, sample.stratum))
 
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -276,115 +232,6 @@ class SurvivalEstimator(DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions
-
-    def _read_new(self, X: Any) -> Array:
-        return self._as_curves_take(*self._read_rows(X))
-
-    def _read_rows(self, X: Any) -> tuple[Array, Array | None]:
-        """The coded features of new rows, and their strata."""
-        check_is_fitted(self)
-        return self._read_features(X, 1, reset=False), self._read_strata(X, reset=False)
-
-    def _as_curves_take(self, X: Array, stratum: Array | None) -> Array:
-        return _with_stratum(self._transform(X), stratum)
-
-    def _read_paths(self, X: Any, episodes: Any) -> Paths:
-        rows = self._read_rows(X)
-        if episodes is None:
-            return Paths(self._curves, self._as_curves_take(*rows), rows, None)
-        if "subject" not in self._fields:
-            raise ValueError(f"{type(self).__name__} takes no episodes.")
-        path, stratum = read_path(episodes, *rows, self.unique_times_, self.start_time_)
-        rows = path.mean(), stratum
-        if len(path.X) == len(path.counts) and not path.start.any():
-            return Paths(self._curves, self._as_curves_take(*rows), rows, None)
-        view = Along(replace(path, X=self._transform(path.X)))
-        numbers = _with_stratum(np.arange(len(path.counts), dtype=float)[:, None], stratum)
-        return Paths(self._curves.viewed(view), numbers, rows, view)
-
-    def _read_strata(self, X: Any, reset: bool) -> Array | None:
-        """Each row's stratum, in a model that has any."""
-        return None
-
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
-        """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
-        if reset and (X is None or (hasattr(X, "columns") and len(X.columns) == 0)):
-            if self._formulas():
-                raise ValueError("A formula names columns of X, so X must be a table.")
-            self.n_features_in_ = 0
-        if getattr(self, "n_features_in_", None) == 0:
-            return np.zeros((n_rows if X is None else count_rows(X), 0))
-        if X is None:
-            raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
-        shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
-        self._check_width(shape[1] if reset and len(shape) == 2 else 0)
-        matrix = self._read_matrix(X, reset)
-        self._check_width(matrix.shape[1] * reset)
-        return matrix
-
-    def _check_width(self, n_features: int) -> None:
-        if n_features > self._most_features():
-            raise ValueError(
-                f"X has {n_features:,} features, and the most is {self._most_features():,}. "
-                "Drop some, or use BoostedSurvival or a penalty (alpha), which take many more."
-            )
-
-    def _most_features(self) -> int:
-        return MAX_FEATURES
-
-    def _formulas(self) -> dict[str, Any]:
-        """Those that the fit was given, by the parameter's name."""
-        formula = getattr(self._fitted, "formula", None)
-        return {} if formula is None else {"formula": formula}
-
-    def _read_matrix(self, X: Any, reset: bool) -> Array:
-        return read_features(self, X, reset)
-
-    def _read_target(self, y: Any) -> Array:
-        return read_target(y, self._fields)
-
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Sample:
-        target = self._read_target(y)
-        subjects = Subjects.in_target(target)
-        X = without_late_rows(X, target, subjects) if subjects else X
-        matrix = self._read_beside(X, target, subjects, reset)
-        if matrix.size:
-            check_lined_up(X, matrix, y)
-        weight = read_weights(sample_weight, len(target))
-        recording, for_steps = None if reset else self._recording, reset and self._has_steps
-        if reset:
-            refuse_unchecked_codes(y, target)
-            first = subjects.first if subjects else slice(None)
-            warn_of_survey_weights(
-                weight if weight is None else weight[first], matrix[first], target[first]
-            )
-        sample, recording = read_sample(matrix, target, weight, recording, for_steps)
-        if reset:
-            self._recording = recording
-        stratum = self._read_strata(X, reset)
-        if subjects and stratum is not None:
-            one_stratum(subjects, stratum)
-        return sample if stratum is None else replace(sample, stratum=stratum[sample.row])
-
-    def _read_beside(self, X: Any, y: Array, subjects: Subjects | None, reset: bool) -> Array:
-        """The features of the rows of y."""
-        if len(matrix := self._read_features(X, len(y), reset)) != len(y):
-            raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}.")
-        if subjects and reset and self._formulas():  # a spline's knots must not depend on the cuts
-            self._read_features(take_rows(X, changes(matrix, y, subjects)), 0, reset=True)
-            return self._read_features(X, len(y), reset=False)
-        return matrix
-
-    def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
-        # What comes after the fit reads these, so that set_params cannot change it.
-        self._fitted = SimpleNamespace(**self.get_params(deep=False))
-        sample = self._read_sample(X, y, sample_weight, reset=True)
-        if not sample.any_event.any():
-            raise ValueError(
-                "y has no event: every row with a positive weight is right-censored or says "
-                "nothing, so there is no curve to estimate."
-            )
-        return sample
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_curves")

@@ -10,7 +10,6 @@ import pandas as pd
 from .._typing import Array
 from ..target.round_off import snap
 from .bounds import widened
-from .estimator import Paths
 from .functionals import hazard_bounds, mean_bounds, normal_critical, quantile_bounds
 from .inputs import (
     check_choice,
@@ -21,6 +20,7 @@ from .inputs import (
 from .iterative import IterativeEstimator
 from .leverage import Correction, Leverage
 from .mixins import SmoothCurvesMixin
+from .reading import Paths
 from .result import Fitter
 from .sample import Sample
 

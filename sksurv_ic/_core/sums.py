@@ -18,46 +18,15 @@ from .loss import event_term
 from .sample import Sample
 
 # A term has a sign in each: the hazard that its subject survived, that within its interval, that
-# before its entry, the count of exact times, and the log-likelihood itself.
-_BEFORE, _WITHIN, _ENTRY, _EXACT, _PLAIN = range(5)
+# before its entry, and the count of exact times.
+N_SIGNS = 4
+SURVIVED, INSIDE, ENTERED, EXACT = range(N_SIGNS)
 # Below this many entries, the whole covariance costs less than the further steps without it.
 _FEWEST_TO_TRUNCATE = 20_000
 
 
-def signed_terms(sample: Sample, exact: Array) -> tuple[Sample, Array, Array]:
-    """The terms, weighted by what they add of themselves; their signs (sums, terms) and episodes.
-
-    An event keeps its ordinary term wherever it can. A cluster of -1 has no frailty.
-    """
-    path, frailty = sample.path, sample.frailty
-    owner, right = path.owner, sample.right[path.owner]
-    entry, left, last = sample.entry[owner], sample.left[owner], sample.last_seen[owner]
-    frail = np.full(len(owner), bool(frailty)) & (sample.unit[owner] >= 0)
-    final = (path.start < right) & (right <= path.stop) & (right < np.inf)
-    ordinary = final & (exact[owner] | (~frail & (path.start <= left)))
-    start, stop = (np.clip(end, entry, last) for end in (path.start, path.stop))
-    times = [start, middle := np.clip(left, start, stop), stop, left]
-    if frailty and frailty.joint_entry:
-        times += [np.minimum(end, entry) for end in (path.start, path.stop)]
-    signs = np.zeros((_PLAIN + 1, len(times), len(owner)), dtype=np.int8)
-    inside = 1 * ((middle < stop) & ~ordinary & ~exact[owner])
-    signs[_BEFORE, :2], signs[_WITHIN, 1:3] = [[-1], [1]], [-inside, inside]
-    signs[_PLAIN, 1], signs[_PLAIN, 3], signs[_EXACT, 3] = -1 * ordinary, ordinary, ordinary & frail
-    signs[_ENTRY, 4::2], signs[_ENTRY, 5::2] = -1 * frail, frail
-    signs[_PLAIN] += signs[_BEFORE] * ~frail
-    signs[_BEFORE] *= frail
-    signs[:, 0] += signs[:, 1] * (middle == start)
-    signs[:, 1] *= middle != start
-    at = np.array(times)
-    kind, episode = np.nonzero(signs.any(axis=0) & ((at > 0) | (np.arange(len(at)) == 3)[:, None]))
-    signs, row = signs[:, kind, episode], owner[episode]
-    ends = at[kind, episode], np.where(kind == 3, right[episode], np.inf), np.zeros(len(row))
-    weight = signs[_PLAIN] * sample.weight[row]
-    return Sample(path.X.take(episode, axis=0), *ends, weight, row), signs[:_PLAIN], episode
-
-
 def no_signs(n_terms: int) -> Array:
-    return np.zeros((_PLAIN, n_terms), dtype=np.int8)
+    return np.zeros((N_SIGNS, n_terms), dtype=np.int8)
 
 
 @dataclass(frozen=True)
@@ -93,14 +62,11 @@ class Outer:
             for other in basis:
                 own -= other * np.vecdot(own, other)[:, None]
             basis.append(own / np.sqrt(np.vecdot(own, own))[:, None])
-        scores, group = (
-            self.roots.data.reshape(-1, n_nodes),
-            self.roots.indices[::n_nodes] // n_nodes,
-        )
+        scores = self.roots.data.reshape(-1, n_nodes)
+        group = self.roots.indices[::n_nodes] // n_nodes
         scores = np.column_stack([np.vecdot(scores, own.take(group, axis=0)) for own in basis[1:]])
-        return replace(
-            self, roots=_roots(scores, group, n_groups), signs=self.signs[::n_nodes].repeat(2)
-        )
+        signs = self.signs[::n_nodes].repeat(2)
+        return replace(self, roots=_roots(scores, group, n_groups), signs=signs)
 
     def gram(self, jacobian: Any) -> Any:
         """J.T @ Hessian @ J, for a dense or a sparse J."""
@@ -120,16 +86,16 @@ class Sums:
 
     def __init__(self, sample: Sample, row: Array, signs: Array) -> None:
         self.sample, self.frailty, self.signs = sample, sample.frailty, signs
-        has_interval = np.bincount(row, signs[_WITHIN] != 0, len(sample)) > 0
+        has_interval = np.bincount(row, signs[INSIDE] != 0, len(sample)) > 0
         self.rows = np.flatnonzero(has_interval)
-        parts = [_summing((np.cumsum(has_interval) - 1)[row], signs[_WITHIN], len(self.rows))]
+        parts = [_summing((np.cumsum(has_interval) - 1)[row], signs[INSIDE], len(self.rows))]
         if self.frailty:
             self.size, weight = sample.unit.max() + 1, sample.weight[row]
-            cluster, entries = sample.unit[row], [signs[_ENTRY]] * self.frailty.joint_entry
-            for own in [signs[_BEFORE] + signs[_ENTRY], *entries]:
+            cluster, entries = sample.unit[row], [signs[ENTERED]] * self.frailty.joint_entry
+            for own in [signs[SURVIVED] + signs[ENTERED], *entries]:
                 parts.append(_summing(cluster, weight * own, self.size))
             parts.append(sparse.csr_array((1, len(row))))
-            exact = np.bincount(np.maximum(cluster, 0), weight * signs[_EXACT], self.size)
+            exact = np.bincount(np.maximum(cluster, 0), weight * signs[EXACT], self.size)
             self._sign = np.repeat([1.0, -1.0][: 1 + len(entries)], self.size)
             exact = np.pad(exact, (0, self.size * len(entries)))
             self._clusters = Clusters(exact, sample.unit[self.rows], sample.weight[self.rows])
@@ -142,7 +108,7 @@ class Sums:
     @cached_property
     def summed(self) -> Array:
         """A mask of the terms that enter some sum."""
-        return np.count_nonzero(self.signs[:_EXACT], axis=0) > 0
+        return np.count_nonzero(self.signs[:EXACT], axis=0) > 0
 
     def at(self, values: Array, coef: Array) -> Outer:
         """From the terms' values."""
@@ -150,10 +116,8 @@ class Sums:
         if self.frailty:
             return self._over_frailty(sums[:n], np.maximum(sums[n:-1], 0.0), coef)
         value, slope, curvature = event_term(sums)
-        by_row, weight = (
-            np.bincount(self.rows, value, len(self.sample)),
-            self.sample.weight[self.rows],
-        )
+        by_row = np.bincount(self.rows, value, len(self.sample))
+        weight = self.sample.weight[self.rows]
         return Outer(float(weight @ value), by_row, sums, weight * slope, weight * curvature)
 
     def multipliers(self, outer: Outer) -> Array:

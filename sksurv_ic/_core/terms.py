@@ -10,10 +10,13 @@ import numpy as np
 from .._typing import Array
 from .origins import OriginQuadrature
 from .sample import Sample
-from .sums import Sums, signed_terms
+from .sums import ENTERED, EXACT, INSIDE, N_SIGNS, SURVIVED, Sums
 
 # The work arrays of this many terms stay in the processor's cache.
 BLOCK_SIZE = 8192
+# An episode's terms: the ordinary one of an event; and the cumulative hazards at its start, at the
+# subject's left end, at its stop, and at the two ends of its part before the entry.
+_EVENT, _START, _LEFT, _STOP, _EARLY_START, _EARLY_STOP = range(6)
 
 
 def likelihood_terms(sample: Sample) -> Sample:
@@ -32,6 +35,55 @@ def likelihood_terms(sample: Sample) -> Sample:
         terms.left[n:], terms.right[n:] = entry, cutoff
         terms.weight[n:] *= -1
     return terms
+
+
+def signed_terms(sample: Sample, exact: Array) -> tuple[Sample, Array, Array]:
+    """The terms under episodes or a frailty, their signs in the `Sums`, and their episodes.
+
+    A term's weight is what it adds outside any sum. An event keeps its ordinary term wherever it
+    can, and so does all of a subject in the cluster -1, which has no frailty.
+    """
+    path, frailty = sample.path, sample.frailty
+    owner = path.owner
+    entry, left, right = sample.entry[owner], sample.left[owner], sample.right[owner]
+    frail = bool(frailty) & (sample.unit[owner] >= 0)
+    final = (path.start < right) & (right <= path.stop) & (right < np.inf)
+    ordinary = final & (exact[owner] | (~frail & (path.start <= left)))
+    start, stop = np.clip([path.start, path.stop], entry, sample.last_seen[owner])
+    times = [left, start, middle := np.clip(left, start, stop), stop]
+    if frailty and frailty.joint_entry:
+        times += [np.minimum(end, entry) for end in (path.start, path.stop)]
+    both = np.zeros((N_SIGNS + 1, len(times), len(owner)), dtype=np.int8)
+    signs, own, inside = both[:-1], both[-1], (middle < stop) & ~ordinary & ~exact[owner]
+    pairs = [
+        (signs[SURVIVED], _START, frail),
+        (own, _START, ~frail),
+        (signs[INSIDE], _LEFT, inside),
+    ]
+    for into, first, rows in pairs + [(signs[ENTERED], _EARLY_START, frail)] * (
+        len(times) > _EARLY_STOP
+    ):
+        into[first] -= rows
+        into[first + 1] += rows
+    # The ordinary term holds the hazard up to the left end, which is already counted.
+    own[_EVENT], own[_LEFT], signs[EXACT, _EVENT] = (
+        ordinary,
+        own[_LEFT] - ordinary,
+        ordinary & frail,
+    )
+    both[:, _START] += both[:, _LEFT] * (middle == start)
+    both[:, _LEFT] *= middle != start
+    needed = np.count_nonzero(both, axis=0) > 0
+    needed[_START:] &= np.array(times[_START:]) > 0
+    kind, episode = np.nonzero(needed)
+    both, row = both[:, kind, episode], owner[episode]
+    ends = (
+        np.array(times)[needed],
+        np.where(kind == _EVENT, right[episode], np.inf),
+        np.zeros(len(row)),
+    )
+    terms = Sample(path.X.take(episode, axis=0), *ends, both[-1] * sample.weight[row], row)
+    return terms, both[:-1], episode
 
 
 @dataclass(frozen=True)

@@ -127,8 +127,7 @@ class SmoothProblem(Problem):
         contrasts = by_weight[:, weights > 0] @ null_space(np.ones((1, np.count_nonzero(weights))))
         maximised = np.hstack([unit[:, self.free(model)], contrasts]), 0.0
         ridge = self.priors["weights"].precision if "weights" in self.priors else 0.0
-        # A sandwich would square a curvature that is next to nothing by chance.
-        ridge = max(ridge, _PILOT_PRECISION * self.sample.robust)
+        ridge = max(ridge, _PILOT_PRECISION * self.feels_a_flat_pilot)
         zeros = by_weight[:, weights == 0] - (by_weight @ weights)[:, None]
         # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
         precision = (at.gradient @ zeros) ** 2 + max(len(weights), WEIGHT_PRECISION)
@@ -140,6 +139,11 @@ class SmoothProblem(Problem):
             WEIGHT_PRECISION * contrasts @ contrasts.T,
             [maximised, (pilot, _PILOT_PRECISION), (zeros, precision)],
         )
+
+    @property
+    def feels_a_flat_pilot(self) -> bool:
+        """Its curvature can be next to nothing by chance, which a sandwich would square."""
+        return self.sample.robust
 
     def _tail_curvature(self, model: SmoothModel, likelihood: Likelihood) -> Array:
         """Of the terms so far out in the pilot's tails that no weight can stand in for its slope.

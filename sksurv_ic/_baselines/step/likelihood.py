@@ -17,8 +17,8 @@ from ..._core.penalties import Pin
 from ..._core.sample import Sample
 from ..._core.solvers.chain import ChainInformation, Chains
 from ..._core.solvers.newton import Evaluation
-from ..._core.sums import Sums, signed_terms
-from ..._core.terms import BLOCK_SIZE, likelihood_terms
+from ..._core.sums import Sums
+from ..._core.terms import BLOCK_SIZE, likelihood_terms, signed_terms
 from ..._typing import Array
 from .coupling import with_sums
 from .innermost import Innermost

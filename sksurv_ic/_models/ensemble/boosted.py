@@ -15,10 +15,10 @@ from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.curves import Curves
 from ..._core.effects import EFFECTS
-from ..._core.estimator import MAX_WIDE_FEATURES
 from ..._core.inputs import check_choice, check_number, check_whole
 from ..._core.iterative import IterativeEstimator
 from ..._core.mixins import SmoothCurvesMixin
+from ..._core.reading import MAX_WIDE_FEATURES
 from ..._core.sample import Sample, sum_by
 from ..._typing import Array
 from ...exceptions import warn

@@ -13,10 +13,10 @@ from ..._baselines.smooth.bernstein import MAX_DEGREE
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.coefficients import Solved
 from ..._core.curves import Conditional
-from ..._core.estimator import Paths
 from ..._core.inputs import check_choice, check_number, check_whole, feature_names, read_sizes
 from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.penalties import Pin
+from ..._core.reading import Paths
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter
 from ..._core.sample import Sample

@@ -17,7 +17,7 @@ from ..._core.fit import Fit
 from ..._core.penalties import FirthPrior
 from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
-from ..._core.solvers.newton import Stopping
+from ..._core.solvers.newton import Evaluation, Stopping
 from ..._typing import Array
 from .likelihood import StateTerms
 from .model import StateModel, States
@@ -37,9 +37,8 @@ _UNDETERMINED = "The data do not determine the hazard of {}. A weak prior settle
 
 @dataclass(frozen=True)
 class StateResult(ModelResult):
-    """By transition: the `paths` of any search, and the forms and models that carry intervals."""
+    """`wider` has the form and the model of each transition whose intervals need more freedom."""
 
-    paths: dict[int, Any]
     wider: dict[int, tuple[Any, Any]]
     baseline_cost: float
 
@@ -59,7 +58,7 @@ class StateResult(ModelResult):
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows would look like sharp features, so resamples keep the degrees."""
         chosen = {k: [part.degree] for k, part in self.curves.baseline.parts.items()}
-        return replace(fitter, degrees=fitter.degrees | chosen) if self.paths else fitter
+        return replace(fitter, degrees=fitter.degrees | chosen) if fitter.degrees else fitter
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,7 @@ class StateFitter:
         missing = [name for k, name in enumerate(names) if k not in alone]
         caveats = [_NO_EVENTS.format(", ".join(missing))] * bool(missing)
         caveats += [_UNDETERMINED.format(names[k]) for k in undetermined]
-        paths = {k: own.path for k, own in found.items()}
-        return StateResult.of(fit, separation, paths, wider, cost, caveat=" ".join(caveats))
+        return StateResult.of(fit, separation, wider, cost, caveat=" ".join(caveats))
 
     def _weibulls(self, sample: Sample, place: "_Placer") -> tuple[Fit, Array, list[int]]:
         """With any separation, and the transitions that are undetermined in another way."""
@@ -130,11 +128,8 @@ class StateFitter:
             forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
         coef = np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed
         model, held = StateModel.of(self.states, coef, starts), ["coef"] * (self.fixed is not None)
-        return (
-            StateProblem(place(model), self.stopping).holding(*held).with_forms(forms),
-            model,
-            colds,
-        )
+        problem = StateProblem(place(model), self.stopping).holding(*held)
+        return problem.with_forms(forms), model, colds
 
     def _weibull(self, k: int) -> ParametricFitter:
         fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
@@ -155,9 +150,8 @@ class StateFitter:
             found[k] = fitter.finish(ModelResult.of(pilot, 0 * pilot.model.coef))
             problem = problem.with_forms({k: _free_at_zero(found[k].fit)})
             model = model.with_parts({k: found[k].curves})
-        problem = problem.with_priors(
-            firth=FirthPrior.of(problem.sample) if self.reduce_bias else None
-        )
+        if self.reduce_bias:
+            problem = problem.with_priors(firth=FirthPrior.of(problem.sample))
         return place.again(problem.rough(model)), found
 
 
@@ -177,7 +171,7 @@ def _diagnoses(fit: Any, colds: dict[int, Any]) -> dict[int, tuple[Array, bool]]
             gradient[place] - gradient[rest] @ taken,
             hessian[np.ix_(place, place)] - hessian[np.ix_(place, rest)] @ taken,
         )
-        part = replace(fit, model=model.parts[k], at=type(fit.at)(value, *own))
+        part = replace(fit, model=model.parts[k], at=Evaluation(value, *own))
         found[k] = diagnose(problem.part(k), part, colds[k])
     return found
 
@@ -203,11 +197,10 @@ class _Placer:
     def again(self, fit: Fit) -> Fit:
         """From a rough fit to the maximum, on nodes that suit it."""
         n_iter, converged = fit.n_iter, fit.converged
+        tolerance = _SETTLED * (1 + self.routes.sample.weight.sum() / 1000)
         for _ in range(_MOST_PLACINGS):
             last, fit = fit, replace(fit.problem, terms=self(fit.model)).maximize(fit.model)
             n_iter += fit.n_iter
-            if settled := abs(fit.log_likelihood - last.log_likelihood) < _SETTLED * (
-                1 + fit.problem.sample.weight.sum() / 1000
-            ):
+            if settled := abs(fit.log_likelihood - last.log_likelihood) < tolerance:
                 break
         return replace(fit, converged=converged and fit.converged and settled, n_iter=n_iter)

@@ -29,6 +29,12 @@ class TransitionProblem(SmoothProblem):
     def complete_likelihood(self, model: Any) -> Any:
         return StateLikelihood(self.terms, [Likelihood(self.terms)])
 
+    @property
+    def feels_a_flat_pilot(self) -> bool:
+        """So do transitions that can make up for each other."""
+        terms: Any = self.terms
+        return super().feels_a_flat_pilot or terms.shares_unseen_times
+
     def own_likelihood(self, model: Any) -> Likelihood:
         return super().likelihood(model)
 

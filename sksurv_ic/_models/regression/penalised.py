@@ -11,10 +11,10 @@ from sklearn.base import clone
 from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._baselines.strata_parameter import StratifiedEstimator
-from ..._core.estimator import MAX_WIDE_FEATURES
 from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
 from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.penalties import ElasticNet
+from ..._core.reading import MAX_WIDE_FEATURES
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
