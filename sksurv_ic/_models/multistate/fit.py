@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._baselines.joint import DenseJoint
-from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
+from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter, diagnose, weak_priors
 from ..._baselines.smooth.pilots import pilot_times
@@ -86,16 +86,9 @@ class StateFitter:
         alone = {k: rows for k, rows in enumerate(self.states.alone(sample)) if rows.event.any()}
         place = _Placer(Routes.of(sample, self.states), alone, self.n_nodes, bool(self.degrees))
         fit, separation, undetermined = self._weibulls(sample, place)
-        found: dict[int, BernsteinResult] = {}
-        cost = 2.0 * len(alone)
-        if self.degrees:
-            fit, found = self._bernsteins(fit, place)
-            cost = sum(own.n_baseline for own in found.values())
-        wider = {
-            k: (replace(_free_at_zero(wide), terms=None), wide.model)
-            for k, own in found.items()
-            if (wide := own.flexible()).model.baseline.degree > own.curves.baseline.degree
-        }
+        fit, wider, cost = (
+            self._bernsteins(fit, place) if self.degrees else (fit, {}, 2 * len(alone))
+        )
         names = self.states.names
         missing = [name for k, name in enumerate(names) if k not in alone]
         caveats = [_NO_EVENTS.format(", ".join(missing))] * bool(missing)
@@ -135,29 +128,35 @@ class StateFitter:
         fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
         return ParametricFitter(PH, Weibull(), self.stopping, fixed=fixed)
 
-    def _bernsteins(self, fit: Fit, place: "_Placer") -> tuple[Fit, dict[int, BernsteinResult]]:
-        model: Any = fit.model
-        problem, found = fit.problem, {}
+    def _bernsteins(self, fit: Any, place: "_Placer") -> tuple[Fit, dict[int, Any], float]:
+        """Also the forms and models that are wider, and the baselines' number of parameters."""
+        problem, model, wider, cost = fit.problem, fit.model, {}, 0.0
         for k in list(model.parts):
-            pilot = problem.alone(k, model).maximize(model.parts[k])
-            most = None if self.degrees[k] else _MOST_CANDIDATES
-            fitter = BernsteinFitter(
-                self._weibull(k),
-                self.degrees[k],
-                reduce_bias=self.reduce_bias,
-                most_candidates=most,
+            (form, chosen), flexible, own = self._choose(k, problem.alone(k, model), model.parts[k])
+            problem, model, cost = (
+                problem.with_forms({k: form}),
+                model.with_parts({k: chosen}),
+                cost + own,
             )
-            found[k] = fitter.finish(ModelResult.of(pilot, 0 * pilot.model.coef))
-            problem = problem.with_forms({k: _free_at_zero(found[k].fit)})
-            model = model.with_parts({k: found[k].curves})
+            if flexible[1].baseline.degree > chosen.baseline.degree:
+                wider[k] = flexible
         if self.reduce_bias:
             problem = problem.with_priors(firth=FirthPrior.of(problem.sample))
-        return place.again(problem.rough(model)), found
+        return place.again(problem.rough(model)), wider, cost
+
+    def _choose(self, k: int, problem: TransitionProblem, weibull: Any) -> tuple[Any, Any, float]:
+        most = None if self.degrees[k] else _MOST_CANDIDATES
+        fitter = BernsteinFitter(
+            self._weibull(k), self.degrees[k], reduce_bias=self.reduce_bias, most_candidates=most
+        )
+        result = fitter.finish(ModelResult.of(problem.maximize(weibull), 0 * weibull.coef))
+        return _form_and_model(result.fit), _form_and_model(result.flexible()), result.n_baseline
 
 
-def _free_at_zero(fit: Fit) -> Any:
-    """At degree 0 the pilot is the baseline, and must follow the other transitions."""
-    return fit.problem if fit.model.baseline.degree else fit.problem.with_pilot_free()
+def _form_and_model(fit: Fit) -> tuple[Any, Any]:
+    """Without the terms. At degree 0 the pilot is the baseline, and must follow the others."""
+    form = fit.problem if fit.model.baseline.degree else fit.problem.with_pilot_free()
+    return replace(form, terms=None, tables=None), fit.model
 
 
 def _diagnoses(fit: Any, colds: dict[int, Any]) -> dict[int, tuple[Array, bool]]:
@@ -199,8 +198,10 @@ class _Placer:
         n_iter, converged = fit.n_iter, fit.converged
         tolerance = _SETTLED * (1 + self.routes.sample.weight.sum() / 1000)
         for _ in range(_MOST_PLACINGS):
-            last, fit = fit, replace(fit.problem, terms=self(fit.model)).maximize(fit.model)
+            problem, model, last = replace(fit.problem, terms=None), fit.model, fit.log_likelihood
+            del fit  # its terms and bases would double the memory
+            fit = replace(problem, terms=self(model)).maximize(model)
             n_iter += fit.n_iter
-            if settled := abs(fit.log_likelihood - last.log_likelihood) < tolerance:
+            if settled := abs(fit.log_likelihood - last) < tolerance:
                 break
         return replace(fit, converged=converged and fit.converged and settled, n_iter=n_iter)

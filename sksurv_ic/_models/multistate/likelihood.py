@@ -177,10 +177,10 @@ def _pieces(model: Any) -> list[tuple[Any, Array]]:
 
 
 def _node_scores(model: Any, at: _Summed) -> Array:
-    scores = np.zeros((len(at.share), len(model.params)))
+    """Of shape (parameters, nodes)."""
+    scores = np.zeros((len(model.params), len(at.share)))
     for (own, place), parts in zip(_pieces(model), at.parts, strict=True):
-        mine = np.zeros((len(at.share), len(place)))
         for part in parts:
-            mine[part.block.index] += (part.scores(own) * part.block.weight).T
-        scores[:, place] = mine
-    return scores.T
+            for j, row in zip(place, part.scores(own) * part.block.weight, strict=True):
+                np.add.at(scores[j], part.block.index, row)
+    return scores
