@@ -8,7 +8,13 @@ from scipy import stats
 from simulation import check_coefficients, check_curve
 from sklearn.base import clone
 
-from sksurv_ic import BernsteinSurvival, IntervalSurv, ParametricSurvival, SemiparametricSurvival
+from sksurv_ic import (
+    AdditiveHazardsSurvival,
+    BernsteinSurvival,
+    IntervalSurv,
+    ParametricSurvival,
+    SemiparametricSurvival,
+)
 from sksurv_ic.datasets import make_changing_effect, make_episodes, make_frailty
 
 MODELS = {
@@ -36,6 +42,39 @@ def episodes(estimator, design, seed):
     interval = partial(model.predict_survival_interval, episodes=path)
     rows, truth = pd.DataFrame({design: [0, 1], "x": 0}), np.exp(-early - np.exp(COEF[0]) * late)
     return check_curve(interval, rows, TIMES, truth, band=False) | check_coefficients(model, COEF)
+
+
+def other_effect(estimator, seed, n=500):
+    """A treatment that starts between visits, under an effect that is not "ph"."""
+    rng, kind = np.random.default_rng(seed), getattr(estimator, "model", "additive")
+    grid, start = np.linspace(0, 8, 801), rng.uniform(0.01, 5, (n, 1)).round(2)
+    coef, treated = {
+        "po": (0.7, np.log1p(np.exp(0.7) * np.expm1(baseline(grid)))),
+        "aft": (-0.4, baseline(grid * np.exp(0.4))),
+        "additive": (0.2, baseline(grid) + 0.2 * grid),
+    }[kind]
+    steps = np.where(grid[1:] > start + 0.005, np.diff(treated), np.diff(baseline(grid)))
+    time = 0.01 * (steps.cumsum(axis=1) < rng.exponential(size=(n, 1))).sum(axis=1, keepdims=True)
+    visits = rng.uniform(0.5, 1.5, (n, 5)).cumsum(axis=1).round(2)
+    left = np.where(visits < time + 0.005, visits, 0).max(axis=1)
+    right = np.where(visits > time + 0.005, visits, np.inf).min(axis=1)
+    subject, starts = np.repeat(np.arange(n), 2), np.hstack([0 * start, start]).ravel()
+    y = IntervalSurv.from_episodes(subject, starts, left[subject], right[subject])
+    return check_coefficients(clone(estimator).fit(1.0 * (starts[:, None] > 0), y), coef)
+
+
+def late_entry(kind, seed, n=1500):
+    """Pairs with a gamma frailty, seen if both reach their entries, or else each that does."""
+    rng, cluster = np.random.default_rng(seed), np.arange(n) // 2
+    x, entry = rng.standard_normal(n), rng.uniform(0, 2, n)
+    ratio = rng.gamma(1 / VARIANCE, VARIANCE, n)[cluster] * np.exp(COEF[0] * x)
+    time = 4 * (rng.exponential(size=n) / ratio) ** (1 / 1.5)
+    seen, left = time > entry, entry + np.clip(np.floor(time - entry), 0, 5)
+    seen = seen.reshape(-1, 2).all(axis=1)[cluster] if kind == "cluster" else seen
+    right = np.where(time > entry + 5, np.inf, left + 1)
+    y = IntervalSurv.from_arrays(left, right, entry=entry, cluster=cluster)[seen]
+    model = BernsteinSurvival("ph", frailty="gamma", frailty_entry=kind).fit(x[seen, None], y)
+    return check_coefficients(model, COEF[0]) | {"mean of the variance": model.frailty_variance_}
 
 
 def baseline_only(design, seed):
@@ -96,4 +135,13 @@ for name, model in MODELS.items():
             label = "Frailty: {}, {}, {} clusters of {}".format(name, kind, *design)
             RUNS[label] = frailty, model, kind, design, VARIANCE
     RUNS[f"Frailty: {name}, none"] = frailty, model, "normal", (100, 4), 0.0
+OTHERS = {
+    "Bernstein po": BernsteinSurvival("po"),
+    "NPMLE po": SemiparametricSurvival("po"),
+    "Bernstein aft": BernsteinSurvival("aft"),
+    "additive": AdditiveHazardsSurvival(),
+}
+RUNS |= {f"Other effects: {name}": (other_effect, model) for name, model in OTHERS.items()}
+RUNS |= {f"Hard frailty: entry by {kind}": (late_entry, kind) for kind in ("cluster", "subject")}
+RUNS["Hard frailty: 8 clusters of 30"] = frailty, MODELS["Weibull"], "normal", (8, 30), VARIANCE
 STUDIES = {name: partial(partial, *run) for name, run in RUNS.items()}
