@@ -22,9 +22,9 @@ def plain(y):
 
 
 def episodes(estimator, between_visits):
-    """Five episodes each. Moving their starts makes the features change inside the intervals."""
+    """Five episodes each. Early starts lie inside intervals, and nearly all before the outcome."""
     X, y = make_episodes(N, coef=(0.2, -0.2), random_state=0)
-    start = y["start"] * (0.6 if between_visits else 1.0)
+    start = y["start"] * (0.3 if between_visits else 1.0)
     y = ic.IntervalSurv.from_episodes(y["subject"], start, y["left"], y["right"])
     return (estimator, X[start == 0], plain(y[start == 0])), (estimator, X, y)
 

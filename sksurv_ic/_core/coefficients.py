@@ -207,11 +207,9 @@ class CoefficientEstimator(IntervalEstimator):
             root, self._intervals = result.uncertainty(sample)
             if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
-            wanted = self.variance != "hessian" and not sample.robust and root.any()
-            if wanted and (maximum := result.pinned_maximum()):
+            if self.variance != "hessian" and not sample.robust and root.any():
                 ridge = vars(self).get("model") == "po" and sample.truncated
-                X = result.steepness(sample) * sample.features
-                self._profile = Profile.where_needed(maximum, result.coef, root, X, ridge)
+                self._profile = Profile.where_needed(result, root, sample, ridge)
         return root
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from .._typing import Array
+from .curves import row_slices
 from .penalties import Pin
 
 # Unless one standard error changes the log of some row's information by this much, the likelihood
@@ -39,12 +40,14 @@ class Profile:
     _roots: dict[tuple[bytes, float], float] = field(default_factory=dict)
 
     @classmethod
-    def where_needed(
-        cls, maximum: PinnedMaximum, coef: Array, root: Array, X: Array, on_a_ridge: bool
-    ) -> Self | None:
-        """`root` is that of the covariance, and `X` is scaled by the effect's steepness."""
-        reach = np.einsum("ij,ij->i", X @ (root @ root.T), X).max()
-        return cls(maximum, coef, root, X, on_a_ridge) if reach > _LEAST_REACH**2 else None
+    def where_needed(cls, result: Any, root: Array, sample: Any, on_a_ridge: bool) -> Self | None:
+        """`root` is that of the covariance. The rows are scaled by the effect's steepness."""
+        X, steepness = sample.features, result.steepness(sample)
+        covariance, runs = steepness**2 * root @ root.T, row_slices(*X.shape)
+        if max(np.vecdot(X[run] @ covariance, X[run]).max() for run in runs) <= _LEAST_REACH**2:
+            return None
+        maximum = result.pinned_maximum()
+        return cls(maximum, result.coef, root, steepness * X, on_a_ridge) if maximum else None
 
     def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
         """The table of `contrasts @ coef`, with the rows that need it named in attrs["profile"]."""

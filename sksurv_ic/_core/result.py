@@ -74,8 +74,9 @@ class Result(ABC):
         raise NotImplementedError
 
     def steepness(self, sample: Sample) -> float:
-        """That of the effect, in a model that can profile."""
-        return self.curves.effect.steepness(self.curves, sample)
+        """That of the effect, in a model that has one."""
+        curves = self.curves
+        return curves.effect.steepness(curves, sample) if isinstance(curves, Model) else 0.0
 
     def for_resamples(self, fitter: Any) -> "Fitter":
         """How the bootstrap repeats the fitter that gave this result."""

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from ..._core.curves import row_slices
 from ..._core.effects import Effect
 from ..._core.loss import BEFORE, ETA, WITHIN
 from ..._core.penalties import Pin
@@ -78,6 +79,11 @@ class StepLikelihood:
         low, high = (each.reduceat(levels, firsts) for each in (np.minimum, np.maximum))
         return np.array([low * ~from_zero, high])
 
+    @cached_property
+    def sides(self) -> Array:
+        """The level of every term's left end, and then of every event's right end."""
+        return np.append(self.ends[:, 0], self.ends[: self.n_events, 1])
+
     def holding(self, coef: Array) -> Self:
         return replace(self, X=self.X[:, :0], offset=self.X @ coef, held=coef)
 
@@ -86,19 +92,19 @@ class StepLikelihood:
 
 
 class StepPoint:
-    """The likelihood at one point. The terms' derivatives are kept with a column for each end."""
+    """The likelihood at one point. The terms' derivatives are kept for each of their `sides`."""
 
     def __init__(self, terms: StepLikelihood, params: Array) -> None:
         self.terms, self.needed = terms, terms.needed
         d, n, n_events = terms.X.shape[1], len(terms.row), terms.n_events
         self._coef, self._levels = params[:d], terms.chains.levels(params[d:])
-        before, after = self._levels[terms.ends.T]
-        within = after[:n_events] - before[:n_events]
+        before, after = np.split(self._levels[terms.sides], [n])
+        within = after - before[:n_events]
         self.log_likelihood = self.value = -np.inf
         if not (within > 0).all():
             return
         self._values, self._eta_slope, self._eta_curvature = np.empty((3, n))
-        self._slope, self._cross, self._curvature = self._by_end = np.zeros((3, n, 2))
+        self._slope, self._cross, self._curvature = self._by_end = np.empty((3, n + n_events))
         self._edge = np.empty(n_events)
         eta = terms.X @ self._coef + terms.offset
         for first, last in [(0, n_events), (n_events, n)]:
@@ -120,10 +126,11 @@ class StepPoint:
             return False
         self.outer = sums.at(self._values, self._coef if terms.held is None else terms.held)
         self.log_likelihood += self.outer.value
-        self._unweighted = self._eta_slope.copy(), self._slope[:, 0].copy()
+        self._unweighted = self._eta_slope.copy(), self._slope[: len(terms.row)].copy()
         weight = terms.weight + sums.multipliers(self.outer)
-        for own in (self._eta_slope, self._eta_curvature, self._by_end.swapaxes(1, 2)):
+        for own in (self._eta_slope, self._eta_curvature):
             own *= weight
+        self._by_end *= np.append(weight, weight[: terms.n_events])
         self._edge *= weight[: terms.n_events]
         return True
 
@@ -139,7 +146,8 @@ class StepPoint:
             self._edge[run] = (hessian[BEFORE, WITHIN] + own / within) * scale
         for store, parts in zip(self._by_end, (gradient, *hessian[:WITHIN]), strict=True):
             at_right = parts[WITHIN] * scale if within.size else 0.0
-            store[run, 0], store[run, 1] = parts[BEFORE] * weight - at_right, at_right
+            store[run] = parts[BEFORE] * weight - at_right
+            store[len(self._values) :][run] = at_right
 
     @property
     def _fits_frailty(self) -> bool:
@@ -147,7 +155,7 @@ class StepPoint:
 
     @cached_property
     def gradient(self) -> Array:
-        by_level = np.bincount(self.terms.ends.ravel(), self._slope.ravel(), len(self._levels))
+        by_level = np.bincount(self.terms.sides, self._slope, len(self._levels))
         by_coef = self._eta_slope @ self.terms.X + self._prior.gradient
         if self._fits_frailty:
             by_coef[-1] += self.outer.gradient[-1]
@@ -155,26 +163,32 @@ class StepPoint:
 
     def information(self, working: Array, rough: bool = False) -> ChainInformation:
         """Minus the Hessian in the coefficients and the `working` jumps."""
-        X, n_events = self.terms.X, self.terms.n_events
+        X, n, n_events = self.terms.X, len(self._values), self.terms.n_events
         chains, level = self.terms.chains.keeping(working)
-        ends, size = level[self.terms.ends], working.sum() + 1
-        corner = -self._prior.hessian - (X.T * self._eta_curvature) @ X
-        cross = np.zeros((size, 0))
+        sides, size = level[self.terms.sides], working.sum() + 1
+        corner, cross = -self._prior.hessian, np.zeros((size, X.shape[1]))
         if X.shape[1]:
-            by_term = self._cross.ravel(), ends.ravel(), 2 * np.arange(len(X) + 1)
-            cross = -(sparse.csc_array(by_term, shape=(size, len(X))) @ X)
-        diagonal = -np.bincount(ends.ravel(), self._curvature.ravel(), size)
-        low, high = ends[:n_events].T
+            for run in row_slices(*X.shape):
+                corner -= (X[run].T * self._eta_curvature[run]) @ X[run]
+            for own, rows in [(slice(n), X), (slice(n, None), X[:n_events])]:
+                by_term = self._cross[own], sides[own], np.arange(len(rows) + 1)
+                cross -= sparse.csc_array(by_term, shape=(size, len(rows))) @ rows
+        diagonal, low, high = (
+            -np.bincount(sides, self._curvature, size),
+            sides[:n_events],
+            sides[n:],
+        )
         chain = ChainInformation(chains, corner, cross, diagonal, low, high, self._edge)
         if (sums := self.terms.sums) is None:
             return chain.compacted()
-        (by_eta, by_level), firsts = self._unweighted, np.arange(len(X) + 1)
-        by_coef = sums.matrix @ (X * by_eta[:, None])
+        signs, term, firsts = sums.matrix.data, sums.matrix.indices, sums.matrix.indptr
+        by_eta, by_end = (signs * own[term] for own in self._unweighted)
+        by_coef = sparse.csr_array((by_eta, term, firsts), sums.matrix.shape) @ X
         if self._fits_frailty:
             by_coef[-1, -1] = 1.0
         slopes = (
             by_coef,
-            sums.matrix @ sparse.csr_array((by_level, ends[:, 0], firsts), (len(X), size)),
+            sparse.csr_array((by_end, sides[term], firsts.copy()), (len(by_coef), size)),
         )
         reach, levels = level[self.terms.reach], self._levels[np.append(True, working)]
         return with_sums(chain, self.outer, slopes, reach, levels, rough)
@@ -187,7 +201,7 @@ class StepPoint:
     def row_slopes(self, direction: Array, n_rows: int) -> Array:
         """The slopes of the rows' weighted log-likelihoods along a direction."""
         d = len(self._coef)
-        moved = self.terms.chains.levels(direction[d:])[self.terms.ends]
-        slopes = self._eta_slope * (self.terms.X @ direction[:d])
-        slopes += (self._slope * moved).sum(axis=1)
+        moved = self._slope * self.terms.chains.levels(direction[d:])[self.terms.sides]
+        slopes = self._eta_slope * (self.terms.X @ direction[:d]) + moved[: len(self._values)]
+        slopes[: self.terms.n_events] += moved[len(self._values) :]
         return np.bincount(self.terms.row, slopes, n_rows)
