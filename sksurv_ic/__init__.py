@@ -11,6 +11,7 @@ from ._models.cohort.estimator import SampledCohortSurvival
 from ._models.cure.estimator import MixtureCureSurvival
 from ._models.ensemble.boosted import BoostedSurvival
 from ._models.grouped.estimator import GroupedTimeSurvival
+from ._models.midpoints import MidpointAdapter
 from ._models.mixture.estimator import GeneralizedExponentialMixture
 from ._models.multistate.competing_risks import CompetingRisksSurvival
 from ._models.multistate.illness_death import IllnessDeathSurvival
@@ -31,6 +32,7 @@ __all__ = [
     "GroupedTimeSurvival",
     "IllnessDeathSurvival",
     "IntervalSurv",
+    "MidpointAdapter",
     "MixtureCureSurvival",
     "ParametricSurvival",
     "SampledCohortSurvival",

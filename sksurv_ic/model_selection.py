@@ -1,13 +1,23 @@
-"""Cross-validation for dependent rows."""
+"""Cross-validation that keeps dependent rows together and spreads the events."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn.model_selection import BaseCrossValidator, GroupKFold
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, check_cv
+from sklearn.utils import check_random_state
+from sklearn.utils.parallel import Parallel, delayed
 
+from ._core.inputs import check_whole, count_rows, is_whole, read_times
+from ._core.sample import counts_and_weights
+from ._core.subjects import take_rows
 from ._typing import Array
+from .pipelines import unwrap
 from .target.columns import to_labels
-from .target.rules import named_columns
+from .target.rules import named_columns, read_target
+
+__all__ = ["ClusterKFold", "StratifiedSurvivalKFold", "cross_val_curves"]
 
 
 class ClusterKFold(BaseCrossValidator):
@@ -69,3 +79,109 @@ class ClusterKFold(BaseCrossValidator):
             The number of folds.
         """
         return self.n_splits
+
+
+class StratifiedSurvivalKFold(ClusterKFold):
+    """K folds that are alike in their events and times, and keep clusters and subjects whole.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        The number of folds.
+    shuffle : bool, default=False
+        Deal each run of ``n_splits`` similar rows or clusters out at random.
+    random_state : int, RandomState or None, default=None
+        With ``shuffle``, pass an int for the same folds on every call.
+    """
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Split the rows into training and test sets.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or None
+            The features.
+        y : structured array or frame of shape (n_samples,)
+            The target.
+        groups : array-like of shape (n_samples,), optional
+            Labels of rows to keep together, in place of ``cluster`` or ``subject`` in ``y``.
+
+        Returns
+        -------
+        folds : iterator of (ndarray, ndarray)
+            The positions of the training and of the test rows of each fold.
+        """
+        y = read_target(y, named_columns(y))
+        unit, keys = _units(y, groups)
+        check_whole("n_splits", k := self.n_splits, 2, n_units := unit.max() + 1)
+        # There and back, so that no fold always gets the largest of a run.
+        turns = np.tile([np.arange(k), np.arange(k)[::-1]], (n_units // (2 * k) + 1, 1))
+        if self.shuffle:
+            turns = check_random_state(self.random_state).uniform(size=turns.shape).argsort(axis=1)
+        fold = turns.ravel()[np.argsort(np.lexsort(keys))][unit]
+        return ((np.flatnonzero(fold != j), np.flatnonzero(fold == j)) for j in range(k))
+
+
+def _units(y: Array, groups: Any) -> tuple[Array, list[Array]]:
+    """Each row's unit, and the keys that sort the units: by their events first."""
+    names, event = y.dtype.names or (), y["right"] < np.inf
+    own = next((y[name] for name in ("cluster", "subject") if name in names), np.arange(len(y)))
+    labels = own if groups is None else to_labels(groups, "groups")
+    if len(labels) != len(y):
+        raise ValueError(f"groups has {len(labels)} rows but y has {len(y)}.")
+    unit, count = np.unique(labels, return_inverse=True)[1], counts_and_weights(y, None)[0]
+    count = count / (y["n_episodes"] if "n_episodes" in names else 1.0)
+    kinds = [y[name] for name in ("cause", "dead") if name in names]
+    keys = [np.where(event, y["right"], y["left"]), np.ones(len(y)), *kinds, -1.0 * event]
+    return unit, [np.bincount(unit, count * key).round(9) for key in keys]
+
+
+def read_folds(cv: Any, X: Any, y: Any) -> list[tuple[Array, Array]]:
+    """Folds that hold each row out once."""
+    splitter = StratifiedSurvivalKFold(cv, shuffle=True, random_state=0) if is_whole(cv) else cv
+    n_rows = count_rows(y)
+    if X is not None and count_rows(X) != n_rows:
+        raise ValueError(f"X has {count_rows(X)} rows but y has {n_rows}.")
+    folds = list(check_cv(splitter).split(np.zeros(n_rows) if X is None else X, y))
+    if not np.array_equal(np.sort(np.hstack([test for _, test in folds])), np.arange(n_rows)):
+        raise ValueError("cv must hold each row out exactly once.")
+    return folds
+
+
+def cross_val_curves(
+    estimator: Any, X: Any, y: Any, times: Any, *, cv: Any = 5, n_jobs: int | None = None
+) -> Array:
+    """Predict each row's survival curve from a fit that did not see it.
+
+    Parameters
+    ----------
+    estimator : estimator
+        An estimator, pipeline or search.
+    X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+        The features.
+    y : structured array or frame of shape (n_samples,)
+        The target, without episodes.
+    times : array-like of shape (n_times,)
+        In the unit of ``y``.
+    cv : int, splitter or iterable of splits, default=5
+        A number means that many shuffled folds of :class:`StratifiedSurvivalKFold`, the same on
+        every call.
+    n_jobs : int, optional
+        Workers for the fits.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_times)
+        The chance of no event by each time.
+    """
+    if "subject" in named_columns(y):
+        raise ValueError("With episodes, a subject's path is not known ahead, so it has no curve.")
+    folds, times = read_folds(cv, X, y), read_times(times)
+    curves = Parallel(n_jobs)(delayed(_held_out)(estimator, X, y, fold, times) for fold in folds)
+    return np.vstack(curves)[np.argsort(np.hstack([test for _, test in folds]))]
+
+
+def _held_out(estimator: Any, X: Any, y: Any, fold: tuple[Array, Array], times: Array) -> Array:
+    seen, new = (None if X is None else take_rows(X, rows) for rows in fold)
+    model, rows = unwrap(clone(estimator).fit(seen, take_rows(y, fold[0])), new)
+    return model.predict_survival_function([[]] * len(fold[1]) if X is None else rows, times=times)

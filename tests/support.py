@@ -68,6 +68,8 @@ def all_estimators():
             yield cls(
                 random_state=0, learning_rate=0.25, n_iter_no_change=4, validation_fraction=0.5
             )
+        elif cls is sksurv_ic.MidpointAdapter:
+            continue  # it is wrong by design, and has tests of its own
         elif inspect.isclass(cls) and issubclass(cls, BaseEstimator):
             for model in getattr(cls, "_models", None) or [None]:
                 yield cls() if model is None else cls(model=model)

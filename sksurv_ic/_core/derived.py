@@ -84,6 +84,10 @@ class DerivedMixin:
         check_is_fitted(self)
         check_choice("kind", kind, KINDS)
         values = self._dfbeta(X, y) if kind == "dfbeta" else self._residuals(X, y, kind)
+        return self._by_subject(values, y)
+
+    def _by_subject(self: Any, values: Array, y: Any) -> Array:
+        """From values in each subject's first row."""
         subjects = "subject" in self._fields and Subjects.in_target(self._read_target(y))
         return values[subjects.first[in_order_of_appearance(subjects)]] if subjects else values
 

@@ -15,6 +15,7 @@ from .curves import Conditional, Curves, first_time_at
 from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
+    count_rows,
     read_shares,
     read_times,
 )
@@ -118,6 +119,28 @@ class SurvivalEstimator(ReadingMixin, DerivedMixin, CallbackSupportMixin, BaseEs
             return 0.0
         values = self._row_scores(self._curves, self._transformed(sample))
         return float(np.average(values, weights=sample.weight))
+
+    def log_likelihood_samples(self, X: Any, y: Any) -> Array:
+        """Compute the log-likelihood of each subject, of which :meth:`score` is the mean.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            For one subject of each row, or 0 if the row says nothing or has no weight. With
+            episodes there is one for each subject, in order of first appearance.
+        """
+        check_is_fitted(self)
+        sample, values = self._read_sample(X, y, None, reset=False), np.zeros(count_rows(y))
+        if len(sample):
+            values[sample.row] = self._row_scores(self._curves, self._transformed(sample))
+        return self._by_subject(values, y)
 
     def predict_survival_function(
         self, X: Any, return_array: bool = False, *, times: Any = None, episodes: Any = None

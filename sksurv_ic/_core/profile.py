@@ -43,6 +43,8 @@ class Profile:
     def where_needed(cls, result: Any, root: Array, sample: Any, on_a_ridge: bool) -> Self | None:
         """`root` is that of the covariance. The rows are scaled by the effect's steepness."""
         X, steepness = sample.features, result.steepness(sample)
+        if not steepness:
+            return None
         covariance, runs = steepness**2 * root @ root.T, row_slices(*X.shape)
         if max(np.vecdot(X[run] @ covariance, X[run]).max() for run in runs) <= _LEAST_REACH**2:
             return None

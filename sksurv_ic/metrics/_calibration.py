@@ -10,16 +10,12 @@ from .._baselines.step.late_entry import pool_early_entries
 from .._baselines.step.problem import fit_turnbull
 from .._core.inputs import check_whole, read_times
 from .._core.sample import Sample, weighted_quantile
-from .._typing import Array
 from ..target.rules import USUAL_FIELDS
 from ._predictions import read_predictions, without_steps
+from ._status import default_horizons, risk_start
 
 # Each group takes a fit of Turnbull's curve at each horizon.
 MAX_RISK_GROUPS = 100
-# The share of the events that a horizon passes over, so that it stops at no stray visit.
-_STRAY_VISITS = 0.03
-# Under late entry, risks count from when this share has entered; before that few are at risk.
-_ENTERED = 0.25
 
 
 def calibration_table(
@@ -62,10 +58,8 @@ def calibration_table(
     check_whole("n_groups", n_groups, 1, MAX_RISK_GROUPS)
     fields = (*USUAL_FIELDS, "cause", "component")
     curves, sample = read_predictions(y, survival, times, sample_weight, fields)
-    if not sample.event.any():
-        raise ValueError("y has no event, so there is no observed risk to compare with.")
-    start = max(float(weighted_quantile(sample.entry, _ENTERED, sample.weight)), curves.start)
-    horizons = _default_horizons(sample, start) if horizons is None else read_times(horizons)
+    start = risk_start(sample, curves.start)
+    horizons = default_horizons(sample, start) if horizons is None else read_times(horizons)
     if len(horizons) == 0 or not (horizons > start).all():
         raise ValueError(f"There must be horizons, all past {start:g}, from when risks count.")
     risks = 1 - replace(without_steps(curves), start=start).survival(sample.X, horizons[None])
@@ -124,16 +118,6 @@ def calibration_error(
         raise ValueError("Every horizon lies past the end of follow-up.")
     distance = (table["predicted"] - table["observed"]).abs()
     return float(np.average(distance, weights=table["weight"]))
-
-
-def _default_horizons(sample: Sample, start: float) -> Array:
-    """The events' quartiles, each moved on to a visit. Between two visits the risk is unknown."""
-    events = sample.take(sample.event & (sample.typical_times > start))
-    if len(events.row) == 0:
-        return np.zeros(0)
-    quartiles = weighted_quantile(events.typical_times, [0.25, 0.5, 0.75], events.weight)
-    found = (events.right < quartiles[:, None]) @ events.weight / events.weight.sum()
-    return np.unique(weighted_quantile(events.right, found + _STRAY_VISITS, events.weight))
 
 
 def _observed_risk(group: Sample, start: float, horizon: float) -> float:

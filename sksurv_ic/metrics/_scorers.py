@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.estimator import SurvivalEstimator
+from .._models.midpoints import risk_of
 from ..pipelines import unwrap
+from ._brier import integrated_brier_score, mean_auc
 from ._calibration import calibration_error
 from ._concordance import concordance_index
 from ._likelihood import log_likelihood
@@ -42,10 +45,10 @@ class Scorer:
             value = model.score(X, y, sample_weight)  # this also knows causes and components
         else:
             X = [[]] * len(y) if X is None else X
-            predictions = getattr(model, self.method)(X)
-            # scikit-survival's only mark of a model that predicts a time, where higher is later.
-            if self.method == "predict" and not getattr(model, "_predict_risk_score", True):
-                predictions = -predictions
+            own = (
+                partial(risk_of, model) if self.method == "predict" else getattr(model, self.method)
+            )
+            predictions = own(X)
             value = self.metric(y, predictions, sample_weight=sample_weight)
         return value if self.greater_is_better else -value
 
@@ -84,3 +87,5 @@ class Scorer:
 log_likelihood_scorer = Scorer(log_likelihood)
 concordance_scorer = Scorer(concordance_index, "predict")
 calibration_scorer = Scorer(calibration_error, greater_is_better=False)
+brier_scorer = Scorer(integrated_brier_score, greater_is_better=False)
+auc_scorer = Scorer(mean_auc, "predict")

@@ -1,6 +1,7 @@
 """Pictures, as scikit-learn's Display classes. Drawing needs matplotlib; importing does not."""
 
 from ._checks import CalibrationDisplay, ProportionalityDisplay
+from ._comparison import ModelComparisonDisplay
 from ._curves import CumulativeIncidenceDisplay, SurvivalCurveDisplay, TurnbullDisplay
 from ._diagnostics import FitDisplay, ResidualDisplay
 from ._effects import EffectOverTimeDisplay
@@ -13,6 +14,7 @@ __all__ = [
     "CumulativeIncidenceDisplay",
     "EffectOverTimeDisplay",
     "FitDisplay",
+    "ModelComparisonDisplay",
     "ProportionalityDisplay",
     "ResidualDisplay",
     "SelectionPathDisplay",

@@ -47,7 +47,7 @@ def test_no_public_estimator_is_left_out():
     classes = [
         cls for name, cls in inspect.getmembers(sksurv_ic, inspect.isclass) if name[0] != "_"
     ]
-    public = {cls for cls in classes if hasattr(cls, "fit")}
+    public = {cls for cls in classes if hasattr(cls, "fit")} - {sksurv_ic.MidpointAdapter}
     assert {type(each) for each in every_estimator.args[1]} == public
 
 

@@ -1,0 +1,119 @@
+"""Any estimator for right-censored times, fitted to the midpoints of intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import has_fit_parameter
+from sksurv.util import Surv
+
+from .._core.curves import Curves
+from .._core.estimator import SurvivalEstimator
+from .._core.intervals import spread_places
+from .._core.reading import MAX_WIDE_FEATURES
+from .._core.sample import Sample
+from .._core.table import RowTables, Table, step_values
+from .._typing import Array
+from ..exceptions import IdentifiabilityWarning, warn
+
+# The inner curves are read at up to so many of the events' times, and pooled on so many rows.
+_MOST_TIMES, _ROWS_TO_POOL = 128, 200
+
+
+@dataclass(eq=False, repr=False)
+class MidpointAdapter(SurvivalEstimator):
+    """Let an estimator for right-censored times take any ``y``, as the baseline to beat.
+
+    Each event is put at the middle of its interval, and entry times are ignored. Both bias the
+    fit, so use it to compare with, not to report. Categories are coded, and the steps of its curves
+    are pooled, so that its score compares with those of the other estimators.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One with scikit-survival's ``fit``, ``predict`` and ``predict_survival_function``.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted copy.
+    start_time_ : float
+        The earliest entry. Predicted curves are conditional on reaching it.
+    unique_times_ : ndarray
+        The finite, positive ends of the training intervals.
+
+    Examples
+    --------
+    >>> from sksurv.linear_model import CoxPHSurvivalAnalysis
+    >>> from sksurv_ic import MidpointAdapter
+    >>> from sksurv_ic.datasets import load_breast_cosmesis
+    >>> model = MidpointAdapter(CoxPHSurvivalAnalysis()).fit(*load_breast_cosmesis())
+    >>> model.estimator_.coef_.round(1)
+    array([0.9])
+    """
+
+    estimator: Any
+
+    def _check_parameters(self) -> None:
+        if not hasattr(self.estimator, "predict_survival_function"):
+            raise ValueError(f"estimator needs predict_survival_function; got {self.estimator!r}.")
+
+    def _most_features(self) -> int:
+        return MAX_WIDE_FEATURES
+
+    def _fit(self, sample: Sample) -> Curves:
+        if np.ptp(sample.entry):
+            warn("The estimator ignores entry times, so its fit is biased.", IdentifiabilityWarning)
+        self.estimator_, options = clone(self.estimator), {}
+        if (sample.weight != 1).any() and has_fit_parameter(self.estimator, "sample_weight"):
+            options["sample_weight"] = sample.weight
+        elif np.ptp(sample.weight) and (sample.weight % 1).any():
+            raise ValueError(
+                f"{type(self.estimator).__name__} takes no weights that are not whole."
+            )
+        elif not (sample.weight % 1).any():
+            sample = sample.take(np.repeat(np.arange(len(sample)), sample.weight.astype(int)))
+        self.estimator_.fit(
+            sample.X, Surv.from_arrays(sample.event, sample.typical_times), **options
+        )
+        times = np.unique(sample.typical_times[sample.event])
+        times = np.union1d(
+            times[spread_places(len(times), _MOST_TIMES)], sample.typical_times.max()
+        )
+        some = self._table(sample.X[:: -(-len(sample) // _ROWS_TO_POOL)], times)
+        self._times = some.pooled().times[1:]
+        return RowTables(np.append(0.0, self._times))
+
+    def _table(self, X: Array, times: Array) -> Table:
+        return Table.of(step_values(self.estimator_.predict_survival_function(X), times), times)
+
+    def _transform(self, X: Array) -> Array:
+        return self._table(X, self._times).evened().levels
+
+    def predict(self, X: Any) -> Array:
+        """Compute the inner estimator's risk score, negated if that is a time.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The features, as in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Higher is earlier.
+        """
+        rows = self._read_rows(X)[0]
+        return risk_of(self.estimator_, rows)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
+
+
+def risk_of(estimator: Any, X: Any) -> Array:
+    # scikit-survival's only mark of a model that predicts a time, where higher is later.
+    return estimator.predict(X) * (1 if getattr(estimator, "_predict_risk_score", True) else -1)
