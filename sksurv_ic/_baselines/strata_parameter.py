@@ -61,7 +61,9 @@ class StratifiedEstimator(IntervalEstimator):
         middles, means = (edges[None, 1:] + edges[:-1]) / 2, np.empty(len(Z))
         order = np.argsort(Z[:, -1], kind="stable") if self._strata else np.arange(len(Z))
         for run in row_slices(len(Z), len(edges)):
-            means[order[run]] = self._curves.survival(Z[order[run]], middles) @ np.diff(edges)
+            means[order[run]] = (
+                self._curves.survival(Z[order[run]], middles) * np.diff(edges)
+            ).sum(axis=1)
         return -means
 
     def _curves_can_cross(self) -> bool:

@@ -21,7 +21,7 @@ from sksurv_ic import (
 )
 from sksurv_ic.compare import standardized_incidence
 from sksurv_ic.datasets import make_competing_risks, make_competing_visits, make_illness_death
-from sksurv_ic.exceptions import IdentifiabilityWarning, RoundingWarning
+from sksurv_ic.exceptions import IdentifiabilityWarning, RoundingWarning, SeparationWarning
 from sksurv_ic.plotting import CumulativeIncidenceDisplay, StateProbabilityDisplay
 
 COMPETING = make_competing_visits(300, unknown=0.1, entry=(0, 1), random_state=0)
@@ -387,3 +387,13 @@ def test_the_plots(kind, data):
 def test_errors_name_the_cause(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("causes", [[1], [1, 2]])
+def test_a_group_that_all_fails_before_its_first_visit_is_a_separation(causes):
+    X, y = make_competing_visits(300, random_state=0)
+    group = (y["left"] == 0) & np.isin(y["cause"], causes)
+    frame = X.assign(early=group & (group.cumsum() <= 15))
+    with pytest.warns(SeparationWarning, match="early"):
+        model = CompetingRisksSurvival().fit(frame, y)
+    assert np.abs(model.coef_).max() < 20

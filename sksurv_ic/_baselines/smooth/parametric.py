@@ -23,6 +23,8 @@ from .problem import SlopePrior, SmoothProblem
 
 # Information per subject below which the likelihood is flat.
 _FLAT = 1e-9
+# A flat direction with less of the slope in it is one of the coefficients.
+_SHAPE_UNMOVED = 1e-4
 # A slope that has fallen by this in logs, to a thousandth, is on its way to zero.
 _VANISHED_LOG_SLOPE = 7.0
 # The Hessian cancels terms of the cumulative hazard's square, and keeps seven digits up to here.
@@ -159,7 +161,12 @@ def diagnose(problem: SmoothProblem, fit: Fit, cold: SmoothModel) -> tuple[Array
     model, free, sample = fit.model, problem.free(fit.model), problem.sample
     information, step = -fit.at.hessian[np.ix_(free, free)], np.zeros(len(model.params))
     step[free] = bounded_newton_step(fit.at.gradient[free], information, np.zeros(0))
-    flat = np.linalg.eigvalsh(information)[0] < _FLAT * sample.weight.sum()
+    curvatures, directions = np.linalg.eigh(information)
+    if flat := curvatures[0] < _FLAT * sample.weight.sum():
+        # Rows whose events have become certain leave no slope to step along.
+        (along := np.zeros(len(step)))[free] = directions[:, 0]
+        if abs((runaway := model.at(along)).baseline.log_slope) < _SHAPE_UNMOVED:
+            step += along * np.sign(runaway.coef @ model.coef)
     move, separation = model.at(step), np.zeros(len(model.coef))
     location_moves = abs(move.baseline.location) > STILL_MOVING
     slope_moves = abs(move.baseline.log_slope) > STILL_MOVING

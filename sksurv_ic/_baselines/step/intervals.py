@@ -34,7 +34,7 @@ from .visits import Visits, bends
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
 # share of the chi-squared ones.
-CUBE_ROOT_SHARE = 0.59
+_CUBE_ROOT_SHARE = 0.59
 # Up to this many gaps that count for each jump, the likelihood ratio is chi-squared.
 _GAPS_PER_JUMP = 1.3
 # A corner begins and is complete at these differences between the drops on its two sides. The
@@ -195,7 +195,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
         ranks, first = np.unique(rank, return_index=True)
         ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
         level = level ** (1 / len(ranks)) if band else level
-        share = CUBE_ROOT_SHARE + (1 - CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
+        share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
         search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
         corners = [(time, self._corner(time)) for time in times[first]]
         found = in_parallel("intervals", search, corners, self.n_jobs)

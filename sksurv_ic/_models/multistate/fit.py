@@ -86,9 +86,11 @@ class StateFitter:
         alone = {k: rows for k, rows in enumerate(self.states.alone(sample)) if rows.event.any()}
         place = _Placer(Routes.of(sample, self.states), alone, self.n_nodes, bool(self.degrees))
         fit, separation, undetermined = self._weibulls(sample, place)
+        began = fit.converged
         fit, wider, cost = (
             self._bernsteins(fit, place) if self.degrees else (fit, {}, 2 * len(alone))
         )
+        fit = replace(fit, converged=began and fit.converged)
         names = self.states.names
         missing = [name for k, name in enumerate(names) if k not in alone]
         caveats = [_NO_EVENTS.format(", ".join(missing))] * bool(missing)
@@ -97,12 +99,12 @@ class StateFitter:
 
     def _weibulls(self, sample: Sample, place: "_Placer") -> tuple[Fit, Array, list[int]]:
         """With any separation, and the transitions that are undetermined in another way."""
-        problem, model, colds = self._start(sample, place)
+        problem, model, colds, early = self._start(sample, place)
         separation = np.zeros(len(model.coef))
         steadied: dict[int, Array] = {}
         while True:
             fit = place.again(problem.rough(model))
-            found = {k: own for k, (own, loose) in _diagnoses(fit, colds).items() if loose}
+            found = {k: own for k, (own, loose) in _diagnoses(fit, colds).items() if loose} | early
             if not (new := found.keys() - steadied.keys()):
                 return fit, separation, [k for k in sorted(steadied) if not steadied[k].any()]
             for k in new:
@@ -110,19 +112,29 @@ class StateFitter:
                 priors = weak_priors(colds[k], self.fixed is not None)
                 problem = problem.with_forms({k: problem.forms[k].with_priors(**priors)})
 
-    def _start(self, sample: Sample, place: "_Placer") -> tuple[StateProblem, StateModel, Any]:
-        """From each transition's fit alone. Also the cold models, on which weak priors centre."""
-        starts, colds, forms = {}, {}, {}
+    def _start(self, sample: Sample, place: "_Placer") -> tuple[StateProblem, StateModel, Any, Any]:
+        """From each transition's fit alone. Also the cold models, on which weak priors centre.
+
+        Last come the separations by events that are as early as can be. The joint fit would miss
+        those, since the nodes cannot follow a hazard that grows without end.
+        """
+        starts, colds, forms, early = {}, {}, {}, {}
         for k, rows in place.alone.items():
             rows, fitter = replace(rows, cluster=None).informative(), self._weibull(k)
             starts[k], colds[k] = (start := fitter(rows)).curves, fitter.starting_model(rows)
+            if _is_early(rows, start.separation):
+                early[k] = start.separation
             few = rows.weight @ rows.event < _FEWEST_EVENTS * rows.subject_weight
             priors = {"log_slope": SlopePrior(colds[k].baseline.log_slope)} if few else {}
             forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
+        if sample.death is None and sample.X.size and len(starts) > 1:  # by all causes together
+            rows = replace(place.alone[k], left=sample.left, right=sample.right, cluster=None)
+            if _is_early(rows, separation := self._weibull(k)(rows.informative()).separation):
+                early = dict.fromkeys(starts, separation)
         coef = np.zeros(sample.X.shape[1]) if self.fixed is None else self.fixed
         model, held = StateModel.of(self.states, coef, starts), ["coef"] * (self.fixed is not None)
         problem = StateProblem(place(model), self.stopping).holding(*held)
-        return problem.with_forms(forms), model, colds
+        return problem.with_forms(forms), model, colds, early
 
     def _weibull(self, k: int) -> ParametricFitter:
         fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
@@ -151,6 +163,12 @@ class StateFitter:
         )
         result = fitter.finish(ModelResult.of(problem.maximize(weibull), 0 * weibull.coef))
         return _form_and_model(result.fit), _form_and_model(result.flexible()), result.n_baseline
+
+
+def _is_early(rows: Sample, separation: Array) -> bool:
+    """Whether it parts the events, and not only rows without any from the rest."""
+    runaway = rows.X @ separation
+    return bool(np.ptp(runaway[rows.event]) > np.ptp(runaway) / 2)
 
 
 def _form_and_model(fit: Fit) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from ..._baselines.step.curves import Steps
-from ..._baselines.step.intervals import CUBE_ROOT_SHARE, weight_search
+from ..._baselines.step.intervals import weight_search
 from ..._baselines.step.late_entry import curve_start, pool_early_entries, turnbull_trusted_from
 from ..._baselines.step.smoothing import smooth_jumps
 from ..._core.covariance import sandwich_root
@@ -101,7 +101,6 @@ class MassResult(Result):
     fitter: "MassFitter"
     sample: Sample
     highest: float
-    regularity: float
 
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         return np.zeros((0, 1)), MassIntervals(self)
@@ -126,7 +125,7 @@ class MassFitter:
         curves = StepIncidences.of(problem, self.states, drawn.at)
         fit = Maximum(found.at.log_likelihood, drawn.converged, drawn.n_iter)
         start, caveat = curve_start(sample, turnbull_trusted_from(sample))
-        own = self, pooled, drawn.at.log_likelihood, np.mean(np.append(drawn.params[:-1] > 0, True))
+        own = self, pooled, drawn.at.log_likelihood
         return MassResult(none, curves, fit, none, *own, caveat=caveat, start=start)
 
     def fit_strata(self, samples: list[Sample]) -> "_Apart":
@@ -178,8 +177,8 @@ class MassIntervals(CurveIntervals):
             rank = np.searchsorted(ends, later) + np.searchsorted(ends, later, side="right")
             ranks, first = np.unique(rank, return_index=True)
             ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
+            # The smaller quantile of a single cause under continuous visits covers only 92% here.
             critical = stats.chi2.ppf(level ** (1 / len(ranks)) if band else level, 1)
-            critical *= CUBE_ROOT_SHARE + (1 - CUBE_ROOT_SHARE) * result.regularity
             places = [(start, time, critical) for time in later[first]]
             found = in_parallel("intervals", self._at, places, result.fitter.n_jobs)
             bounds[:, times > start] = [
