@@ -10,6 +10,7 @@ from ._models.additive.estimator import AdditiveHazardsSurvival
 from ._models.cohort.estimator import SampledCohortSurvival
 from ._models.cure.estimator import MixtureCureSurvival
 from ._models.ensemble.boosted import BoostedSurvival
+from ._models.ensemble.forest import SurvivalForest
 from ._models.grouped.estimator import GroupedTimeSurvival
 from ._models.midpoints import MidpointAdapter
 from ._models.mixture.estimator import GeneralizedExponentialMixture
@@ -37,6 +38,7 @@ __all__ = [
     "ParametricSurvival",
     "SampledCohortSurvival",
     "SemiparametricSurvival",
+    "SurvivalForest",
     "Turnbull",
     "unwrap",
 ]

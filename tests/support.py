@@ -68,6 +68,8 @@ def all_estimators():
             yield cls(
                 random_state=0, learning_rate=0.25, n_iter_no_change=4, validation_fraction=0.5
             )
+        elif cls is sksurv_ic.SurvivalForest:
+            yield cls(random_state=0, n_estimators=8)
         elif cls is sksurv_ic.MidpointAdapter:
             continue  # it is wrong by design, and has tests of its own
         elif inspect.isclass(cls) and issubclass(cls, BaseEstimator):
@@ -139,7 +141,7 @@ def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_fac
         atol=tolerance,
     )
     # A hazard difference is per unit of time, and a mean time is in that unit.
-    powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1}
+    powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1, "SurvivalForest": -1}
     power = -1 if hasattr(one, "causes_") else powers.get(type(one).__name__, 0)
     assert_allclose(
         other.predict(other_X) * time_factor**power, one.predict(X), atol=10 * tolerance

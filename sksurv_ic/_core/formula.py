@@ -127,7 +127,7 @@ class Formulas:
 
     def by_input(self, values: Array) -> Array:
         """A value for each term, shared among the columns of X that it uses."""
-        total = np.zeros(len(self.inputs))
+        total = np.zeros((len(self.inputs), *values.shape[1:]))
         for value, used in zip(values, self.uses.values(), strict=True):
             total[[self.variables[name].position for name in used]] += value / max(len(used), 1)
         return total

@@ -50,10 +50,11 @@ class RestrictedMean:
 
     def __call__(self, curves: Conditional, X: Array) -> Array:
         """As a column."""
-        runs = row_slices(len(X), len(self.times))
-        return np.hstack(
-            [[], *(curves.survival(X[r], self.times[None]) @ self.weights for r in runs)]
-        )[:, None]
+        runs = (
+            curves.survival(X[r], self.times[None]) for r in row_slices(len(X), len(self.times))
+        )
+        # A matrix product would round equal rows differently, and so break ties in the risk.
+        return np.hstack([[], *((own * self.weights).sum(axis=1) for own in runs)])[:, None]
 
 
 def _panels(horizon: float, seen: Array, size: int) -> Array:

@@ -22,6 +22,7 @@ from .._core.effects import PH, PO
 from .._core.inputs import read_times
 from .._core.sample import Sample, weighted_quantile
 from .._core.solvers.newton import Stopping
+from .._core.survivors import expected_survivors
 from .._core.whitening import Whitening
 from .._typing import Array
 from ..exceptions import first_few
@@ -34,8 +35,6 @@ _STRAY_VISITS = 0.03
 _KNOTS, _EVENTS_PER_KNOT = (-1.5, 1.5, 0.0, -0.7, 0.7), 25
 # The baseline's degree: one per so many events, in this range.
 _EVENTS_PER_DEGREE, _DEGREES = 20, (3, 24)
-# A late entrant stands for at most so many subjects of the population at the start.
-_MOST_UNSEEN = 50.0
 # The hazard ratio of those for whom late entrants must still be able to stand.
 _HIGH_RISK = 3.0
 # The filled-in chances need three digits.
@@ -86,7 +85,8 @@ def expected_status(sample: Sample, risks: Array, start: float, horizons: Array)
         if (key := (scores := _normal_scores(risks[:, j], sample.weight)).tobytes()) not in fitted:
             rows = replace(sample, X=_spline(scores, sample), cluster=None, sampling=None)
             fitted = {key: (_yardstick(rows), rows)}
-        status[..., j] = _cases_and_controls(*fitted[key], start, horizon)
+        at_start, later = expected_survivors(*fitted[key], np.array([start, horizon])).T
+        status[..., j] = at_start - later, later
     return status * (sample.weight * _trust_by_entry(sample, start))[:, None]
 
 
@@ -126,19 +126,3 @@ def _yardstick(rows: Sample) -> Conditional:
     )
     results = [fitter(rows.compacted()) for fitter in fitters]
     return max(results, key=lambda result: result.fit.log_likelihood).conditional(rows)
-
-
-def _cases_and_controls(curves: Conditional, rows: Sample, start: float, horizon: float) -> Array:
-    left, right, entry = rows.left, rows.right, rows.entry
-    times = np.column_stack([left, right, entry, np.tile([start, horizon], (len(rows), 1))])
-    hazard = np.minimum(curves.cumulative_hazard(rows.X, times), 1e100)
-    hazard[~rows.event, 1] = np.inf
-    at_left, at_right, at_entry, *marks = hazard.T
-    whole, later = -np.expm1(-np.maximum(at_right - at_left, 0.0)), []
-    for time, level in zip((start, horizon), marks, strict=True):
-        part = -np.expm1(-np.maximum(level - at_left, 0.0))
-        by_then = np.divide(part, whole, np.full(len(rows), 0.5), where=whole > 0).clip(0, 1)
-        seen = np.select([right <= time, left >= time], [0.0, 1.0], 1 - by_then)
-        unseen = np.expm1(np.clip(at_entry - level, 0.0, np.log(_MOST_UNSEEN)))
-        later.append(seen + unseen)
-    return np.array([later[0] - later[1], later[1]])

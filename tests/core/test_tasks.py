@@ -47,7 +47,7 @@ def test_each_step_is_reported_once_and_nothing_is_printed(model, steps, capsys)
 
 def test_a_callback_can_stop_boosting():
     model = BoostedSurvival(n_estimators=500, early_stopping=False)
-    assert model.set_callbacks(StepCounter(stop=True)).fit(X, y).n_iter_ == 10
+    assert model.set_callbacks(StepCounter(stop=True)).fit(X, y).n_iter_ == 1
 
 
 def test_a_progress_bar_reaches_inside_a_search(capsys):

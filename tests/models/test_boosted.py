@@ -1,13 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from support import X, fit, y
+from threadpoolctl import threadpool_limits
 
 from sksurv_ic import BernsteinSurvival, BoostedSurvival, IntervalSurv
 from sksurv_ic._core.sample import Sample
 from sksurv_ic._core.terms import Terms
-from sksurv_ic._models.ensemble.boosting import PredictorLikelihood
+from sksurv_ic._models.ensemble.predictor import PredictorLikelihood
+from sksurv_ic._models.ensemble.trees import thread_count
 from sksurv_ic.datasets import make_interval_censored, make_nonlinear
 
 BOOSTED = BoostedSurvival(random_state=0)
@@ -131,3 +134,60 @@ def test_weights_that_sum_to_one_grow_the_same_trees():
     )
     assert_allclose(other.predict(X), one.predict(X), atol=1e-6)
     assert other.log_likelihood_ == pytest.approx(one.log_likelihood_)
+
+
+@pytest.mark.parametrize("kind", [float, "category"])
+def test_a_missing_value_is_learnt_from(kind):
+    X, y = make_interval_censored(1500, coef=[1.5], baseline="weibull", random_state=0)
+    missing, other = X[:, 0] > 0.5, np.arange(1500) % 3
+    frame = pd.DataFrame({"x": np.where(missing, np.nan, other)}).astype(kind)
+    risk = fit(BOOSTED, frame, y, early_stopping=False, n_estimators=100).predict(frame)
+    flag = BernsteinSurvival().fit(missing[:, None], y)
+    assert risk[missing].mean() - risk[~missing].mean() == pytest.approx(flag.coef_[0], abs=0.05)
+
+
+def test_a_value_that_was_never_missing_counts_as_the_median():
+    model = fit(BOOSTED, X[:149], y[:149])
+    assert model.predict([[np.nan, 0.0]]) == model.predict([[np.median(X[:149, 0]), 0.0]])
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_constraint_holds_against_the_data(direction, sign):
+    x = np.linspace(-2, 2, 400)
+    time = np.random.default_rng(0).exponential(np.exp(x**2 + sign * x / 2))
+    frame, y = pd.DataFrame({"x": x}), IntervalSurv.from_arrays(time, time)
+    steps = direction * np.diff(
+        fit(BOOSTED, frame, y, monotonic_cst={"x": direction}).predict(frame)
+    )
+    assert steps.min() >= 0 < steps.max()
+    assert (direction * np.diff(fit(BOOSTED, frame, y).predict(frame))).min() < 0
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"monotonic_cst": {"z": 1}}, "which X lacks"),
+        ({"monotonic_cst": [1]}, "each of 2"),
+        ({"monotonic_cst": [0, 1]}, "'b' is a category"),
+        ({"monotonic_cst": [1, 0], "formula": "a"}, "formula"),
+    ],
+)
+def test_bad_constraints_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        fit(BOOSTED, pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 0, "u", "v")}), **options)
+
+
+@pytest.mark.parametrize("formula", [None, "a * b"])
+def test_contributions_add_up_to_the_risk(formula):
+    frame = pd.DataFrame({"a": X[:, 0], "b": np.where(X[:, 1] > 0, "u", "v"), "unused": 1.0})
+    model = fit(BOOSTED, frame, formula=formula, early_stopping=False, n_estimators=20)
+    parts = model.predict_contributions(frame)
+    assert_allclose(parts.sum(axis=1), model.predict(frame), atol=1e-10)
+    assert_array_equal(np.ptp(parts, axis=0) > 0, [True, True, False, False])
+
+
+def test_threads_stay_within_a_workers_limit():
+    thread_count(1)
+    with threadpool_limits(1):
+        assert thread_count(-1) == thread_count(2) == 1

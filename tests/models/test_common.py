@@ -100,7 +100,7 @@ def test_higher_risk_is_earlier(estimator):
 @smooth
 def test_density_and_hazard_integrate_to_the_curves(estimator):
     model = fit(estimator)
-    grid = np.linspace(0.2, min(getattr(model, "end_time_", 5), 5) - 1e-9, 30_000)
+    grid = np.linspace(0.2, min(getattr(model, "end_time_", 5), 5) - 1e-9, 90_000)
     for rate, total in [
         (model.predict_hazard_function, model.predict_cumulative_hazard_function),
         (
@@ -129,7 +129,12 @@ def test_curves_start_at_the_earliest_entry(estimator):
     model = fit(estimator, X, y)
     assert model.start_time_ == y["entry"].min()
     assert (model.predict_survival_function(X[:2], times=[0.5, model.start_time_]) == 1).all()
-    assert model.predict_survival_function([[0, 0]], times=[2.0]) == pytest.approx(0.52, abs=0.15)
+    if isinstance(model, sksurv_ic.SurvivalForest):
+        # A forest's curve at one point rests on a few dozen rows. The true mean over X is 0.608.
+        assert model.predict_survival_function(X, times=[2]).mean() == pytest.approx(0.61, abs=0.05)
+    else:
+        at_zero = model.predict_survival_function([[0, 0]], times=[2.0])
+        assert at_zero == pytest.approx(0.52, abs=0.15)
 
     def survivor(entry):
         return model.score(X[:1], IntervalSurv.from_arrays([2.0], [np.inf], entry=[entry]))

@@ -1,1 +1,1 @@
-"""Boosted trees."""
+"""Boosted trees and forests."""

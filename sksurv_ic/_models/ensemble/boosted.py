@@ -1,14 +1,11 @@
 """Gradient-boosted trees on the proportional odds or hazards likelihood."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from threadpoolctl import ThreadpoolController
+from sklearn.utils import Tags, check_random_state
 
 from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.families import Weibull
@@ -21,10 +18,13 @@ from ..._core.mixins import SmoothCurvesMixin
 from ..._core.reading import MAX_WIDE_FEATURES
 from ..._core.sample import Sample, sum_by
 from ..._typing import Array
-from ...exceptions import warn
-from .boosting import Bins, Boosting, sum_of_trees
+from ...exceptions import first_few, warn
+from .bins import Bins, per_input
+from .boosting import Boosting
+from .trees import thread_count
 
-_thread_pools = cache(ThreadpoolController)
+# LightGBM sets room aside for every leaf that is allowed.
+_MOST_LEAVES = 4096
 
 
 @dataclass(eq=False, repr=False)
@@ -35,8 +35,8 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     - "po": ``logit F(t | x) = logit F0(t) + eta(x)``
 
     The baseline is that of :class:`BernsteinSurvival`, refitted as the trees grow. Rows may be
-    exact, left-, right- or interval-censored, with or without entry times. There are no
-    coefficients and no intervals.
+    exact, left-, right- or interval-censored, with or without entry times. Features may be missing.
+    There are no coefficients and no intervals.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     max_depth : "auto", int or None, default="auto"
         The depth of a tree. "auto" is 2, from 1,000 subjects 3, and from 10,000 subjects 4.
     max_leaf_nodes : int or None, default=31
-        The most leaves in a tree; None for no limit.
+        The most leaves in a tree; None for 4,096.
     l2_regularization : float, default=20.0
         Shrinks each leaf, as would this much information on an effect of zero. A subject brings
         about 0.3 under "po" and 0.8 under "ph".
@@ -69,8 +69,11 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         out in turn.
     n_iter_no_change : int, default=30
         Stop once this many trees have not raised that score.
+    monotonic_cst : dict or array-like of shape (n_features,), optional
+        By name or position, 1 if the risk may only rise with a numeric column, -1 if it may only
+        fall, and else 0.
     n_jobs : int, default=None
-        Threads for the trees. Results do not depend on it.
+        Threads for the trees, within the limit of any worker. Results do not depend on it.
     formula : str, optional
         The right side of a formula, such as ``"arm * sex + bs(age, df=4)"``, by formulaic. Other
         columns of ``X`` are then ignored.
@@ -128,6 +131,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     early_stopping: bool = True
     validation_fraction: float = 0.2
     n_iter_no_change: int = 30
+    monotonic_cst: Any = None
     n_jobs: int | None = None
     formula: str | None = None
 
@@ -156,26 +160,22 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         unit_coef = np.ones(1)  # the predictor enters the baseline's fit as an offset
         pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=unit_coef)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        self._bins = Bins(sample)
         fit_baseline, trees = BernsteinFitter(pilot), self._tree_settings(sample.weight.sum())
         share = self.validation_fraction if self.early_stopping else None
         boost = Boosting(fit_baseline, trees, self.n_estimators, share, self.n_iter_no_change, rng)
-        self._bins = Bins(sample)
         sample = _by_content(replace(sample, X=self._bins(sample.X))).merged()
-        with self._threads():
-            self._stages, self.validation_score_ = boost(sample)
-            eta = sum_of_trees(self._stages, sample.X)
+        self._trees, self.validation_score_ = boost(sample)
+        eta = self._trees(sample.X, trees["num_threads"])
         self._centre = np.average(eta, weights=sample.weight)
         result = fit_baseline(replace(sample, X=eta[:, None] - self._centre))
 
-        gains = sum((stage.gains for stage in self._stages), np.zeros(sample.X.shape[1]))
-        total_gain = gains.sum() or 1.0
-        self.feature_importances_ = (
-            self._categories.by_input(np.bincount(self._categories.source, gains)) / total_gain
-        )
+        gains = per_input(self._categories, self._trees.gains)
+        self.feature_importances_ = gains / (gains.sum() or 1.0)
         self.degree_ = result.curves.baseline.degree
         self._report_maximum(result, sample)
         self.log_likelihood_ += (unit - 1) * result.fit.log_likelihood
-        self.n_iter_ = sum(stage.n_trees for stage in self._stages)
+        self.n_iter_ = self._trees.n_steps
         if self.validation_score_.size and self.validation_score_.argmax() == self.n_estimators:
             self.converged_ = False
             message = f"The held-out score still rose at tree {self.n_iter_}. Raise n_estimators."
@@ -183,23 +183,45 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         return result.curves
 
     def _tree_settings(self, n_subjects: float) -> dict[str, Any]:
-        names = ["learning_rate", "max_depth", "max_leaf_nodes", "l2_regularization"]
-        settings = {name: getattr(self, name) for name in names}
-        # Weights, not row counts, limit a leaf.
-        settings |= {"min_samples_leaf": 1, "early_stopping": False}
-        if self.max_depth == "auto":
-            settings["max_depth"] = 2 + int(np.searchsorted([1e3, 1e4], n_subjects, "right"))
-        return settings | {"max_features": float(self.max_features)}
+        depth: Any = self.max_depth
+        if depth == "auto":
+            depth = 2 + int(np.searchsorted([1e3, 1e4], n_subjects, "right"))
+        settings = {
+            "learning_rate": self.learning_rate,
+            "max_depth": depth or -1,
+            "num_leaves": min(self.max_leaf_nodes or _MOST_LEAVES, 2 ** min(depth or 17, 17)),
+            "lambda_l2": self.l2_regularization,
+            "feature_fraction_bynode": self.max_features,
+            "num_threads": thread_count(self.n_jobs),
+        }
+        if self.monotonic_cst is not None:
+            directions = self._directions() * self._bins.signs
+            settings["monotone_constraints"] = directions.astype(int).tolist()
+        return settings
 
-    def _threads(self) -> Any:
-        return _thread_pools().limit(limits=effective_n_jobs(self.n_jobs), user_api="openmp")
+    def _directions(self) -> Array:
+        """The constraint on each coded column."""
+        if self.formula:
+            raise ValueError("monotonic_cst cannot be combined with a formula.")
+        given, names = self.monotonic_cst, self._categories.names
+        if isinstance(given, dict):
+            if unknown := [name for name in given if name not in names]:
+                raise ValueError(f"monotonic_cst names {first_few(unknown)}, which X lacks.")
+            given = [given.get(name, 0) for name in names]
+        if np.shape(given) != (len(names),) or not np.isin(given, [-1, 0, 1]).all():
+            raise ValueError(
+                f"monotonic_cst must hold -1, 0 or 1 for each of {len(names)} columns."
+            )
+        for name, levels, direction in zip(names, self._categories.levels, given, strict=True):
+            if levels and direction:
+                raise ValueError(f"monotonic_cst needs numbers, but {name!r} is a category.")
+        return np.asarray(given)[self._categories.source]
 
     def _transform(self, X: Array) -> Array:
-        with self._threads():
-            return sum_of_trees(self._stages, self._bins(X))[:, None] - self._centre
+        return self._trees(self._bins(X), thread_count(self.n_jobs))[:, None] - self._centre
 
     def predict(self, X: Any) -> Array:
-        """A risk score per row: the log odds or hazard ratio against the training rows' mean.
+        """Compute a risk score: the log odds or hazard ratio against the training rows' mean.
 
         Parameters
         ----------
@@ -213,11 +235,34 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         """
         return self._read_new(X)[:, 0]
 
+    def predict_contributions(self, X: Any) -> Array:
+        """Split each row's risk score into its features' SHAP values.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features + 1)
+            A column for each of ``X``, and then a constant. Each row sums to :meth:`predict`.
+        """
+        rows = self._read_rows(X)[0]
+        parts = self._trees.contributions(self._bins(rows), thread_count(self.n_jobs)).T
+        by_input = per_input(self._categories, parts[:-1])
+        return np.vstack([by_input, parts[-1] - self._centre]).T
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
 
 def _by_content(sample: Sample) -> Sample:
     """With the clusters numbered by what they hold, so that their labels decide no draw."""
     if sample.cluster is None:
         return sample
-    columns = sample.typical_times, sample.event, sample.X.sum(axis=1)
+    columns = sample.typical_times, sample.event, np.nansum(sample.X, axis=1)
     totals = sum_by(sample.cluster, sample.weight * np.array(columns))
     return replace(sample, cluster=np.argsort(np.lexsort(totals))[sample.cluster])

@@ -1,0 +1,97 @@
+"""LightGBM's trees, on features that are already bin numbers."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+from ..._typing import Array
+
+# Each bin number keeps a bin of its own, weights alone limit a leaf, and threads change nothing.
+_FIXED = {
+    "max_bin": 256,
+    "min_data_in_bin": 1,
+    "min_data_in_leaf": 0,
+    "feature_pre_filter": False,
+    "enable_bundle": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "objective": "none",
+    "metric": "none",
+    "verbosity": -1,
+}
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    import lightgbm  # noqa: F401, it loads the pool
+
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """LightGBM ignores the limit that joblib, Dask or threadpoolctl has set, unless it is told."""
+    return min([effective_n_jobs(n_jobs), *(pool["num_threads"] for pool in _openmp().info())])
+
+
+class Trees:
+    """A sum that grows by one step at a time. A step that finds no split adds no tree."""
+
+    def __init__(
+        self, codes: Array, settings: dict[str, Any], held_out: Array | None = None
+    ) -> None:
+        import lightgbm
+
+        self._sizes, self._n_features, self._booster = [0], codes.shape[1], None
+        if np.ptp(np.nan_to_num(codes, nan=-1), axis=0).any():
+            settings = settings | _FIXED | {"bin_construct_sample_cnt": len(codes)}
+            self._booster = lightgbm.Booster(
+                settings, rows := lightgbm.Dataset(codes, params=settings)
+            )
+            if held_out is not None:
+                self._booster.add_valid(rows.create_valid(held_out, params=settings), "held out")
+
+    @property
+    def n_steps(self) -> int:
+        return len(self._sizes) - 1
+
+    def grow(self, derivatives: Callable[[Array], tuple[Array, Array]]) -> None:
+        """By the first two derivatives of the loss, at the training rows' sums."""
+        if self._booster:
+            self._booster.update(fobj=lambda eta, _: derivatives(eta))
+        self._sizes.append(self._booster.current_iteration() if self._booster else 0)
+
+    def held_out_gain(self, gain: Callable[[Array], float]) -> float:
+        """At the held-out rows' sums, which the library keeps as the trees grow."""
+        if not self._booster:
+            return 0.0
+        return self._booster.eval_valid(lambda eta, _: ("gain", gain(eta), True))[0][2]
+
+    def stop_at(self, n_steps: int) -> None:
+        """Drop the later steps, and the training rows."""
+        del self._sizes[n_steps + 1 :]
+        if self._booster and self._sizes[-1]:
+            text = self._booster.model_to_string(self._sizes[-1])
+            self._booster.free_dataset().model_from_string(text)
+        else:
+            self._booster = None
+
+    def __call__(self, codes: Array, threads: int) -> Array:
+        if not (self._booster and len(codes)):
+            return np.zeros(len(codes))
+        return np.asarray(self._booster.predict(codes, num_threads=threads))
+
+    def contributions(self, codes: Array, threads: int) -> Array:
+        """Each column's SHAP values, and then the constant."""
+        if not (self._booster and len(codes)):
+            return np.zeros((len(codes), self._n_features + 1))
+        return np.asarray(self._booster.predict(codes, pred_contrib=True, num_threads=threads))
+
+    @property
+    def gains(self) -> Array:
+        """What the splits on each column gained."""
+        booster = self._booster
+        return booster.feature_importance("gain") if booster else np.zeros(self._n_features)
