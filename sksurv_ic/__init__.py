@@ -20,6 +20,7 @@ from ._models.regression.bernstein import BernsteinSurvival
 from ._models.regression.parametric import ParametricSurvival
 from ._models.regression.semiparametric import SemiparametricSurvival
 from ._models.turnbull import Turnbull
+from ._stacking import SurvivalEnsemble
 from .pipelines import unwrap
 from .target import IntervalSurv
 
@@ -38,6 +39,7 @@ __all__ = [
     "ParametricSurvival",
     "SampledCohortSurvival",
     "SemiparametricSurvival",
+    "SurvivalEnsemble",
     "SurvivalForest",
     "Turnbull",
     "unwrap",

@@ -22,6 +22,8 @@ from sksurv_ic.target.rules import build_target, competing_risks
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
 TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
+# They hold other estimators, and have tests of their own.
+WRAPPERS = {sksurv_ic.MidpointAdapter, sksurv_ic.SurvivalEnsemble}
 
 
 def takes_intervals(estimator):
@@ -70,8 +72,8 @@ def all_estimators():
             )
         elif cls is sksurv_ic.SurvivalForest:
             yield cls(random_state=0, n_estimators=8)
-        elif cls is sksurv_ic.MidpointAdapter:
-            continue  # it is wrong by design, and has tests of its own
+        elif cls in WRAPPERS:
+            continue
         elif inspect.isclass(cls) and issubclass(cls, BaseEstimator):
             for model in getattr(cls, "_models", None) or [None]:
                 yield cls() if model is None else cls(model=model)

@@ -60,6 +60,11 @@ class DerivedMixin:
         exact = RestrictedMean.up_to(horizon, seen, edges, self._has_steps)
         return exact, RestrictedMean.roughly(horizon, seen)
 
+    def _minus_mean_time(self: Any, X: Any) -> Array:
+        """A risk score for curves that may cross."""
+        Z = self._read_new(X)
+        return -self._restricted_means(self.unique_times_[-1])[0](self._curves, Z)[:, 0]
+
     def residuals(self: Any, X: Any, y: Any, kind: str = "martingale") -> Array:
         """Compute a residual for each row, allowing for its censoring and truncation.
 

@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.categories import columns_of
-from .._core.estimator import SurvivalEstimator
+from .._contestants import Contestant
 from .._core.recording import read_sample
 from .._core.sample import Sample
 from .._core.subjects import in_order_of_appearance, take_rows
@@ -20,8 +17,6 @@ from ..metrics import concordance_index, integrated_brier_score
 from ..metrics._brier import FIELDS, INTEGRATED_SHARES
 from ..metrics._status import default_horizons, risk_start
 from ..model_selection import read_folds
-from ..pipelines import unwrap
-from ..target.columns import as_labels
 from ..target.episodes import Subjects
 from ..target.rules import named_columns, read_target
 
@@ -114,14 +109,10 @@ def _brier_times(sample: Sample, y: Array) -> Array:
 
 def _run(estimator: Any, X: Any, y: Array, fold: tuple[Array, Array], times: Array) -> _Fold:
     train, test = fold
-    if isinstance(estimator, SurvivalEstimator) and not get_tags(estimator).input_tags.allow_nan:
-        X = _filled(X, train)
     seen, new = (None if X is None else take_rows(X, rows) for rows in fold)
     started = time.perf_counter()
-    fitted = clone(estimator).fit(seen, y[train])
-    seconds, (model, rows), y = time.perf_counter() - started, unwrap(fitted, new), y[test]
-    if not isinstance(model, SurvivalEstimator):
-        raise ValueError(f"Wrap {type(model).__name__} in MidpointAdapter, to give it a score.")
+    fitted = Contestant.fit(estimator, seen, y[train])
+    seconds, (model, rows), y = time.perf_counter() - started, fitted.unwrapped(new), y[test]
     values, subjects = np.zeros(len(y)), Subjects.in_target(y)
     first = subjects.first[in_order_of_appearance(subjects)] if subjects else slice(None)
     values[first] = model.log_likelihood_samples(rows, y)
@@ -129,21 +120,6 @@ def _run(estimator: Any, X: Any, y: Array, fold: tuple[Array, Array], times: Arr
     comparable = not subjects and "dead" not in (y.dtype.names or ())
     concordance = concordance_index(y, model.predict(rows)) if comparable else np.nan
     return _Fold(values, model.predict_survival_function(rows, times=times), concordance, seconds)
-
-
-def _filled(X: Any, train: Array) -> Any:
-    """With the training rows' median or commonest level for each missing value."""
-    if X is None or not any(pd.isna(own).any() for own in map(np.asarray, columns_of(X))):
-        return X
-    columns = [as_labels(own, "X") for own in columns_of(X)]
-    table = pd.concat(columns, axis=1, keys=list(getattr(X, "columns", range(len(columns)))))
-    for name, column in table.items():
-        known = column.iloc[train].dropna()
-        if len(known) and pd.api.types.is_numeric_dtype(column):
-            table[name] = column.astype(float).fillna(known.astype(float).median())
-        elif len(known):
-            table[name] = column.fillna(known.mode().iloc[0])
-    return table if hasattr(X, "columns") else table.to_numpy()
 
 
 def _standard_error(values: Array, sample: Sample) -> float:

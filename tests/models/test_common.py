@@ -20,6 +20,7 @@ from sksurv.functions import StepFunction
 from sksurv.util import Surv
 from support import (
     TIMES,
+    WRAPPERS,
     X,
     adapt,
     all_estimators,
@@ -47,7 +48,7 @@ def test_no_public_estimator_is_left_out():
     classes = [
         cls for name, cls in inspect.getmembers(sksurv_ic, inspect.isclass) if name[0] != "_"
     ]
-    public = {cls for cls in classes if hasattr(cls, "fit")} - {sksurv_ic.MidpointAdapter}
+    public = {cls for cls in classes if hasattr(cls, "fit")} - WRAPPERS
     assert {type(each) for each in every_estimator.args[1]} == public
 
 

@@ -214,8 +214,7 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
         ndarray of shape (n_samples,)
             Higher is earlier.
         """
-        Z = self._read_new(X)
-        return -self._restricted_means(self.unique_times_[-1])[0](self._curves, Z)[:, 0]
+        return self._minus_mean_time(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

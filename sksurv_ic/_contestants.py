@@ -1,0 +1,65 @@
+"""Any model, fitted as one among others in a comparison or an ensemble."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from ._core.categories import columns_of
+from ._core.estimator import SurvivalEstimator
+from ._typing import Array
+from .pipelines import unwrap
+from .target.columns import as_labels
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """A `fitted` clone. If it takes no missing values, each column has a `typical` one for them."""
+
+    fitted: Any
+    typical: list[Any] | None
+
+    @classmethod
+    def fit(cls, estimator: Any, X: Any, y: Array, weight: Array | None = None) -> Self:
+        own, typical = isinstance(estimator, SurvivalEstimator), None
+        if own and X is not None and not get_tags(estimator).input_tags.allow_nan:
+            typical = [_typical(as_labels(column, "X").dropna()) for column in columns_of(X)]
+        options = {} if weight is None else {"sample_weight": weight}
+        return cls(clone(estimator).fit(_filled(X, typical), y, **options), typical)
+
+    def unwrapped(self, X: Any) -> tuple[SurvivalEstimator, Any]:
+        """The model inside any pipeline or search, and X as it takes it."""
+        model, rows = unwrap(self.fitted, _filled(X, self.typical))
+        if not isinstance(model, SurvivalEstimator):
+            raise ValueError(f"Wrap {type(model).__name__} in MidpointAdapter, to give it a score.")
+        return model, rows
+
+    def features(self, X: Any) -> Array:
+        """As its curves take them."""
+        model, rows = self.unwrapped(X)
+        return model._read_new(rows)
+
+
+def _typical(known: pd.Series) -> Any:
+    """The median or the commonest level."""
+    if known.empty or pd.api.types.is_numeric_dtype(known):
+        return known.astype(float).median()
+    return known.mode().iloc[0]
+
+
+def _filled(X: Any, typical: list[Any] | None) -> Any:
+    if not typical or not any(pd.isna(own).any() for own in map(np.asarray, columns_of(X))):
+        return X
+    columns = [as_labels(own, "X") for own in columns_of(X)]
+    columns = [*map(_with_value, columns, typical)]
+    table = pd.concat(columns, axis=1, keys=list(getattr(X, "columns", range(len(columns)))))
+    return table if hasattr(X, "columns") else table.to_numpy()
+
+
+def _with_value(column: pd.Series, value: Any) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype) and value in column.cat.categories:
+        return column.fillna(value)
+    return column.astype(object).where(column.notna(), value).infer_objects()
