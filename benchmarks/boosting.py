@@ -30,6 +30,7 @@ def labelled(X: Any, y: Any) -> Any:
 def fit_xgboost(X: Any, y: Any, noise: str, scale: float, depth: int) -> Any:
     settings = {"objective": "survival:aft", "eta": 0.1, "max_depth": depth, "nthread": 1}
     settings |= {"aft_loss_distribution": noise, "aft_loss_distribution_scale": scale}
+    settings["eval_metric"] = "aft-nloglik"  # unless it is named, it ignores the two above
     settings["base_score"] = np.median(y["left"][y["left"] > 0])
     cut = int(0.8 * len(y))
     train, held_out = labelled(X[:cut], y[:cut]), [(labelled(X[cut:], y[cut:]), "validation")]

@@ -51,7 +51,12 @@ class XGBoostAFT(SurvivalEstimator):
             xgboost.DMatrix(own.X, label_lower_bound=own.left, label_upper_bound=own.right)
             for own in (sample.take(~held), sample.take(held))
         )
-        fixed = {"objective": "survival:aft", "eta": 0.1, "nthread": 1}
+        fixed = {
+            "objective": "survival:aft",
+            "eval_metric": "aft-nloglik",
+            "eta": 0.1,
+            "nthread": 1,
+        }
         fixed["base_score"] = np.median(sample.typical_times)
         stop = {"evals": [(test, "test")], "early_stopping_rounds": 20, "verbose_eval": False}
         fits = []

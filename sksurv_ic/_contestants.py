@@ -5,11 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from ._core.categories import columns_of
+from ._core.categories import columns_of, is_all_numbers
 from ._core.estimator import SurvivalEstimator
+from ._core.subjects import take_rows
 from ._typing import Array
 from .pipelines import unwrap
 from .target.columns import as_labels
@@ -43,10 +45,29 @@ class Contestant:
         return model._read_new(rows)
 
 
+def split_for(estimator: Any, X: Any, fold: tuple[Array, Array]) -> list[Any]:
+    """Both parts of X. For our estimators, text declares its levels, since a part may lack some."""
+    if isinstance(estimator, SurvivalEstimator) and hasattr(X, "columns") and not is_all_numbers(X):
+        X = _table([_declared(as_labels(own, "X")) for own in columns_of(X)], X)
+    return [None if X is None else take_rows(X, rows) for rows in fold]
+
+
+def _declared(column: pd.Series) -> pd.Series:
+    is_text = (
+        infer_dtype(column) == "string" and pd.to_numeric(column, errors="coerce").isna().all()
+    )
+    return column.astype("category") if is_text else column
+
+
+def _table(columns: list[pd.Series], like: Any) -> Any:
+    table = pd.concat(columns, axis=1, keys=list(getattr(like, "columns", range(len(columns)))))
+    return table if hasattr(like, "columns") else table.to_numpy()
+
+
 def _typical(known: pd.Series) -> Any:
     """The median or the commonest level."""
     if known.empty or pd.api.types.is_numeric_dtype(known):
-        return known.astype(float).median()
+        return known.astype(float).median() if len(known) else 0.0
     return known.mode().iloc[0]
 
 
@@ -54,9 +75,7 @@ def _filled(X: Any, typical: list[Any] | None) -> Any:
     if not typical or not any(pd.isna(own).any() for own in map(np.asarray, columns_of(X))):
         return X
     columns = [as_labels(own, "X") for own in columns_of(X)]
-    columns = [*map(_with_value, columns, typical)]
-    table = pd.concat(columns, axis=1, keys=list(getattr(X, "columns", range(len(columns)))))
-    return table if hasattr(X, "columns") else table.to_numpy()
+    return _table([*map(_with_value, columns, typical)], X)
 
 
 def _with_value(column: pd.Series, value: Any) -> pd.Series:

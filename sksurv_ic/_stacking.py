@@ -1,5 +1,6 @@
 """An ensemble whose members' curves are weighted by their out-of-fold log-likelihood."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -10,10 +11,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
-from ._contestants import Contestant
+from ._contestants import Contestant, split_for
 from ._core.curves import Curves
 from ._core.estimator import SurvivalEstimator
-from ._core.inputs import count_rows, read_weights
+from ._core.inputs import count_rows, is_whole, read_weights
 from ._core.sample import Sample
 from ._core.subjects import take_rows
 from ._models.ensemble.boosted import BoostedSurvival
@@ -83,7 +84,7 @@ class SurvivalEnsemble(SurvivalEstimator):
         ridge on the standardised features, :class:`BoostedSurvival` and :class:`SurvivalForest`.
     cv : int, splitter or iterable of splits, default=5
         A number means that many shuffled folds of
-        :class:`~sksurv_ic.model_selection.StratifiedSurvivalKFold`.
+        :class:`~sksurv_ic.model_selection.StratifiedSurvivalKFold`, or one for each cluster.
     random_state : int, RandomState or None, default=None
         Seeds the default members.
     n_jobs : int, optional
@@ -150,7 +151,8 @@ class SurvivalEnsemble(SurvivalEstimator):
         X, y, weight = given = self._given
         del self._given
         members = dict(self.estimators or self._default_members(sample))
-        folds, run = read_folds(self.cv, X, y), Parallel(self.n_jobs)
+        cv = min(self.cv, max(sample.unit.max() + 1, 2)) if is_whole(self.cv) else self.cv
+        folds, run = read_folds(cv, X, y), Parallel(self.n_jobs)
         self._members = run(delayed(Contestant.fit)(own, X, y, weight) for own in members.values())
         scores = run(delayed(_held_out)(own, *given, f) for own in members.values() for f in folds)
         order = np.argsort(np.hstack([test for _, test in folds]))[sample.row]
@@ -187,12 +189,13 @@ class SurvivalEnsemble(SurvivalEstimator):
 
 
 def _held_out(estimator: Any, X: Any, y: Array, weight: Any, fold: tuple[Array, Array]) -> Array:
-    seen: list[Any]
-    seen, new = (
-        [None if own is None else take_rows(own, rows) for own in (X, y, weight)] for rows in fold
-    )
-    model, rows = Contestant.fit(estimator, *seen).unwrapped(new[0])
-    return model.log_likelihood_samples(rows, new[1])
+    (train, test), (seen, new) = fold, split_for(estimator, X, fold)
+    with warnings.catch_warnings(action="ignore"):  # the fit to all rows has given those that count
+        fitted = Contestant.fit(
+            estimator, seen, y[train], None if weight is None else weight[train]
+        )
+        model, rows = fitted.unwrapped(new)
+        return model.log_likelihood_samples(rows, y[test])
 
 
 def _best_weights(scores: Array, weight: Array) -> Array:

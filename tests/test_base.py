@@ -1,14 +1,16 @@
 """A baseline that a user adds gets all that the built-in ones have."""
 
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.exceptions import InconsistentVersionWarning
 from support import assert_same_fit
 
-from sksurv_ic import IntervalSurv, ParametricSurvival
+from sksurv_ic import IntervalSurv, ParametricSurvival, Turnbull
 from sksurv_ic._core.model import Baseline
 from sksurv_ic._models.regression.custom import BaselineRegression
 from sksurv_ic.datasets import make_interval_censored
@@ -60,3 +62,10 @@ def test_separation():
     with pytest.warns(SeparationWarning):
         model = WeibullSurvival().fit((y["right"] == np.inf)[:, None] * X[:, 2:], y)
     assert -10 < model.coef_[0] < -2
+
+
+def test_a_pickle_from_another_version_warns(monkeypatch):
+    saved = pickle.dumps(Turnbull())
+    monkeypatch.setattr("sksurv_ic._core.estimator._VERSION", "99")
+    with pytest.warns(InconsistentVersionWarning, match="Turnbull.*99"):
+        pickle.loads(saved)

@@ -1,11 +1,14 @@
 """What every estimator shares: reading the data, the curves and the score."""
 
+import warnings
 from abc import ABC, abstractmethod
+from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,6 +31,7 @@ from .tasks import reporting
 
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
+_VERSION = f"{version('sksurv-ic')} (with scikit-learn {version('scikit-learn')})"
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
 
@@ -255,6 +259,17 @@ class SurvivalEstimator(ReadingMixin, DerivedMixin, CallbackSupportMixin, BaseEs
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_version": _VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # scikit-learn checks only its own classes.
+        if (written := state.pop("_version", "unknown")) != _VERSION:
+            versions = {"current_sklearn_version": _VERSION, "original_sklearn_version": written}
+            name = type(self).__name__
+            warnings.warn(InconsistentVersionWarning(estimator_name=name, **versions), stacklevel=2)
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_curves")

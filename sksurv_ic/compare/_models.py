@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._contestants import Contestant
+from .._contestants import Contestant, split_for
 from .._core.recording import read_sample
 from .._core.sample import Sample
-from .._core.subjects import in_order_of_appearance, take_rows
+from .._core.subjects import in_order_of_appearance
 from .._typing import Array
 from ..metrics import concordance_index, integrated_brier_score
 from ..metrics._brier import FIELDS, INTEGRATED_SHARES
@@ -109,7 +109,7 @@ def _brier_times(sample: Sample, y: Array) -> Array:
 
 def _run(estimator: Any, X: Any, y: Array, fold: tuple[Array, Array], times: Array) -> _Fold:
     train, test = fold
-    seen, new = (None if X is None else take_rows(X, rows) for rows in fold)
+    seen, new = split_for(estimator, X, fold)
     started = time.perf_counter()
     fitted = Contestant.fit(estimator, seen, y[train])
     seconds, (model, rows), y = time.perf_counter() - started, fitted.unwrapped(new), y[test]

@@ -108,3 +108,10 @@ def test_units_do_not_change_the_default_members():
 def test_bad_members_are_refused(members, cause):
     with pytest.raises(ValueError, match=cause):
         SurvivalEnsemble(members).fit(X, y)
+
+
+def test_its_own_folds_need_no_more_of_the_data_than_its_members_do():
+    frame = FRAME.assign(b=FRAME["b"].mask(FRAME.index == 0, "seen once"))
+    wards = IntervalSurv.from_arrays(y["left"], y["right"], cluster=np.arange(len(y)) % 3)
+    members = [(kind, ParametricSurvival(kind, alpha=0.01)) for kind in ("ph", "po")]
+    assert np.isfinite(SurvivalEnsemble(members).fit(frame, wards).score(frame, wards))
