@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 import xgboost
 from scipy import stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sksurv import datasets as right_censored
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -81,7 +83,7 @@ OURS = {
     "forest": sksurv_ic.SurvivalForest(random_state=0),
 }
 RIVALS = {
-    "Cox": MidpointAdapter(CoxPHSurvivalAnalysis(alpha=0.1)),
+    "Cox": MidpointAdapter(make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis(alpha=1.0))),
     "their forest": MidpointAdapter(RandomSurvivalForest(min_samples_leaf=15, random_state=0)),
     "their boosting": MidpointAdapter(GradientBoostingSurvivalAnalysis(random_state=0)),
     "XGBoost": XGBoostAFT(),
@@ -129,3 +131,4 @@ if __name__ == "__main__":
         best, own = (sign * means.loc[[*RIVALS], score]).idxmax(), tables[score].unstack()
         margin = sign * (own["ensemble"] - own[best])
         print(f"{score}: ahead of {best} by {margin.mean():.4f}, se {margin.sem():.4f}")
+        print(f"  in the median by {margin.median():.4f}, and on {(margin > 0).sum()} data sets")
