@@ -5,6 +5,7 @@ from sksurv.ensemble import RandomSurvivalForest
 from timing import chosen, timed
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, MidpointAdapter, SurvivalForest
+from sksurv_ic.datasets._changing import between_visits
 
 TIMES = np.linspace(0.2, 5, 25)
 
@@ -15,7 +16,7 @@ def crossing(n, seed):
     X = rng.standard_normal((n, 5))
     shape, scale = np.where(X[:, :1] > 0, 3.0, 0.7), 2 * np.exp(0.3 * X[:, 1:2])
     time, visits = scale * rng.weibull(shape), rng.uniform(0.2, 1.8, (n, 5)).cumsum(axis=1)
-    ends = np.where(visits < time, visits, 0).max(1), np.where(visits < time, np.inf, visits).min(1)
+    ends = between_visits(time, visits)
     return X, IntervalSurv.from_arrays(*ends), np.exp(-((TIMES / scale) ** shape))
 
 

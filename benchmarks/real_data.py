@@ -26,6 +26,7 @@ import sksurv_ic
 from sksurv_ic import IntervalSurv, MidpointAdapter, datasets
 from sksurv_ic.base import Curves, SurvivalEstimator
 from sksurv_ic.compare import compare_models
+from sksurv_ic.datasets._changing import between_visits
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 MOST_ROWS = 2000
@@ -95,8 +96,7 @@ def under_visits(load):
     X, (event, time) = X.drop(columns="chapter", errors="ignore"), map(y.__getitem__, y.dtype.names)
     gaps = np.random.default_rng(0).uniform(0.2, 1.8, (len(y), 30))
     visits = gaps.cumsum(axis=1) * time.max() / 6
-    before = visits < time[:, None]
-    left, right = np.where(before, visits, 0).max(1), np.where(before, np.inf, visits).min(1)
+    left, right = between_visits(time[:, None], visits)
     return X, IntervalSurv.from_arrays(np.where(event, left, time), np.where(event, right, np.inf))
 
 

@@ -21,7 +21,7 @@ from ._models.ensemble.boosted import BoostedSurvival
 from ._models.ensemble.forest import SurvivalForest
 from ._models.regression.bernstein import BernsteinSurvival
 from ._typing import Array
-from .model_selection import read_folds
+from .model_selection import held_out_places, read_folds
 
 # Each member starts with this many subjects to its name, since the best weights are noisy.
 _PRIOR_SUBJECTS = 2.0
@@ -155,7 +155,7 @@ class SurvivalEnsemble(SurvivalEstimator):
         folds, run = read_folds(cv, X, y), Parallel(self.n_jobs)
         self._members = run(delayed(Contestant.fit)(own, X, y, weight) for own in members.values())
         scores = run(delayed(_held_out)(own, *given, f) for own in members.values() for f in folds)
-        order = np.argsort(np.hstack([test for _, test in folds]))[sample.row]
+        order = held_out_places(folds)[sample.row]
         scores = np.hstack(scores).reshape(len(members), -1)[:, order]
         weights = _best_weights(scores, sample.weight / sample.subject_weight)
         self.weights_ = dict(zip(members, weights.tolist(), strict=True))

@@ -148,6 +148,11 @@ def read_folds(cv: Any, X: Any, y: Any) -> list[tuple[Array, Array]]:
     return folds
 
 
+def held_out_places(folds: list[tuple[Array, Array]]) -> Array:
+    """Where each row lies among the results of one fold after another."""
+    return np.argsort(np.hstack([test for _, test in folds]))
+
+
 def cross_val_curves(
     estimator: Any, X: Any, y: Any, times: Any, *, cv: Any = 5, n_jobs: int | None = None
 ) -> Array:
@@ -178,7 +183,7 @@ def cross_val_curves(
         raise ValueError("With episodes, a subject's path is not known ahead, so it has no curve.")
     folds, times = read_folds(cv, X, y), read_times(times)
     curves = Parallel(n_jobs)(delayed(_held_out)(estimator, X, y, fold, times) for fold in folds)
-    return np.vstack(curves)[np.argsort(np.hstack([test for _, test in folds]))]
+    return np.vstack(curves)[held_out_places(folds)]
 
 
 def _held_out(estimator: Any, X: Any, y: Any, fold: tuple[Array, Array], times: Array) -> Array:

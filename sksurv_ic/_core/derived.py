@@ -13,7 +13,7 @@ from .inputs import check_choice, check_number, count_rows, read_times
 from .paths import numbered
 from .residuals import KINDS, Hazards
 from .strata import parts_of
-from .subjects import in_order_of_appearance
+from .subjects import first_rows
 
 # The fitted attributes that hold times at which a curve can drop or bend sharply.
 _KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
@@ -94,7 +94,7 @@ class DerivedMixin:
     def _by_subject(self: Any, values: Array, y: Any) -> Array:
         """From values in each subject's first row."""
         subjects = "subject" in self._fields and Subjects.in_target(self._read_target(y))
-        return values[subjects.first[in_order_of_appearance(subjects)]] if subjects else values
+        return values[first_rows(subjects)] if subjects else values
 
     def _residuals(self: Any, X: Any, y: Any, kind: str) -> Array:
         sample, values = self._read_sample(X, y, None, False), np.zeros(count_rows(y))

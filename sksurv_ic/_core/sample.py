@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
-from ..target.episodes import Subjects, rows_in_use
+from ..target.episodes import Subjects, used_in_order
 from ..target.round_off import NARROW, merge_round_off
 from .episodes import Episodes
 
@@ -72,7 +72,7 @@ class Sample:
         return sample.take(sample.weight > 0)
 
     def _by_subject(self, y: Array, subjects: Subjects) -> Self:
-        rows = subjects.order[rows_in_use(y, subjects)[subjects.order]]
+        rows = used_in_order(y, subjects)
         path = Episodes.of(self.X[rows], y["start"][rows], y["stop"][rows], subjects.number[rows])
         sample = replace(self, entry=subjects.entries(y)).take(subjects.first)
         return sample if len(path.X) == len(sample) else sample.along(path.from_zero())

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._typing import Array
 from ..target.columns import as_columns, to_labels, to_numbers
-from ..target.episodes import Subjects, rows_in_use
+from ..target.episodes import Subjects, rows_in_use, used_in_order
 from ..target.round_off import snap
 from ..target.rules import named_columns
 from .episodes import Episodes
@@ -37,7 +37,7 @@ def take_rows(X: Any, rows: Array) -> Any:
 
 def changes(X: Array, y: Array, subjects: Subjects) -> Array:
     """The rows in use that begin a subject or change its features."""
-    rows = subjects.order[rows_in_use(y, subjects)[subjects.order]]
+    rows = used_in_order(y, subjects)
     both = np.column_stack([subjects.number[rows], X[rows]])
     return rows[np.diff(both, axis=0, prepend=-1).any(axis=1)]
 
@@ -48,6 +48,11 @@ def one_stratum(subjects: Subjects, stratum: Array) -> Array:
 
 def in_order_of_appearance(subjects: Subjects) -> Array:
     return pd.unique(subjects.number)
+
+
+def first_rows(subjects: Subjects) -> Array:
+    """Each subject's earliest row, in the order of the results by subject."""
+    return subjects.first[in_order_of_appearance(subjects)]
 
 
 def read_path(

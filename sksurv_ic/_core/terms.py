@@ -60,9 +60,9 @@ def signed_terms(sample: Sample, exact: Array) -> tuple[Sample, Array, Array]:
         (own, _START, ~frail),
         (signs[INSIDE], _LEFT, inside),
     ]
-    for into, first, rows in pairs + [(signs[ENTERED], _EARLY_START, frail)] * (
-        len(times) > _EARLY_STOP
-    ):
+    if frailty and frailty.joint_entry:
+        pairs.append((signs[ENTERED], _EARLY_START, frail))
+    for into, first, rows in pairs:
         into[first] -= rows
         into[first + 1] += rows
     # The ordinary term holds the hazard up to the left end, which is already counted.

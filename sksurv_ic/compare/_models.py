@@ -11,12 +11,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._contestants import Contestant, split_for
 from .._core.recording import read_sample
 from .._core.sample import Sample
-from .._core.subjects import in_order_of_appearance
+from .._core.subjects import first_rows
 from .._typing import Array
 from ..metrics import concordance_index, integrated_brier_score
 from ..metrics._brier import FIELDS, INTEGRATED_SHARES
 from ..metrics._status import default_horizons, risk_start
-from ..model_selection import read_folds
+from ..model_selection import held_out_places, read_folds
 from ..target.episodes import Subjects
 from ..target.rules import named_columns, read_target
 
@@ -77,7 +77,7 @@ def compare_models(
     jobs = (
         delayed(_run)(model, X, y, fold, times) for model in estimators.values() for fold in folds
     )
-    runs, order = iter(Parallel(n_jobs)(jobs)), np.argsort(np.hstack([test for _, test in folds]))
+    runs, order = iter(Parallel(n_jobs)(jobs)), held_out_places(folds)
     values, rows = {}, {}
     for name in estimators:
         own: Any = _Fold._make(zip(*(next(runs) for _ in folds), strict=True))
@@ -114,7 +114,7 @@ def _run(estimator: Any, X: Any, y: Array, fold: tuple[Array, Array], times: Arr
     fitted = Contestant.fit(estimator, seen, y[train])
     seconds, (model, rows), y = time.perf_counter() - started, fitted.unwrapped(new), y[test]
     values, subjects = np.zeros(len(y)), Subjects.in_target(y)
-    first = subjects.first[in_order_of_appearance(subjects)] if subjects else slice(None)
+    first = first_rows(subjects) if subjects else slice(None)
     values[first] = model.log_likelihood_samples(rows, y)
     rows = np.zeros((len(y), 0)) if rows is None else rows
     comparable = not subjects and "dead" not in (y.dtype.names or ())

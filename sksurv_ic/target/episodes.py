@@ -116,3 +116,8 @@ def rows_in_use(y: Array, subjects: Subjects) -> Array:
     used = y["start"] < np.where(y["right"] < np.inf, y["right"], y["left"])
     used[subjects.first] = True
     return used
+
+
+def used_in_order(y: Array, subjects: Subjects) -> Array:
+    """The rows in use, by subject and then by start."""
+    return subjects.order[rows_in_use(y, subjects)[subjects.order]]

@@ -190,10 +190,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
             return increment
         ends = np.unique(np.concatenate([sample.entry, sample.unique_times()]))
         times = np.minimum(times[later], 2 * ends[-1])
-        # Times that no end separates have the same bounds.
-        rank = np.searchsorted(ends, times) + np.searchsorted(ends, times, side="right")
-        ranks, first = np.unique(rank, return_index=True)
-        ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
+        rank, ranks, first = times_to_search(ends, times, _MOST_TIMES)
         level = level ** (1 / len(ranks)) if band else level
         share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
         search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
@@ -277,6 +274,17 @@ class _BoundSearch:
         return weight_search(
             refit, np.sqrt(critical * odds * sample.weight.sum() / 4), critical, early
         )
+
+
+def times_to_search(ends: Array, times: Array, most: int) -> tuple[Array, Array, Array]:
+    """Each time's rank among the `ends`; up to `most` of those, and the first time of each.
+
+    Times that no end separates have the same bounds.
+    """
+    rank = np.searchsorted(ends, times) + np.searchsorted(ends, times, side="right")
+    ranks, first = np.unique(rank, return_index=True)
+    kept = spread_places(len(ranks), most)
+    return rank, ranks[kept], first[kept]
 
 
 def weight_search(

@@ -9,14 +9,14 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from ..._baselines.step.curves import Steps
-from ..._baselines.step.intervals import weight_search
+from ..._baselines.step.intervals import times_to_search, weight_search
 from ..._baselines.step.late_entry import curve_start, pool_early_entries, turnbull_trusted_from
 from ..._baselines.step.smoothing import smooth_jumps
 from ..._core.covariance import sandwich_root
 from ..._core.curves import Conditional, Curves, View
 from ..._core.effects import PH
 from ..._core.fit import Maximum
-from ..._core.intervals import CurveIntervals, Moved, spread_places
+from ..._core.intervals import CurveIntervals, Moved
 from ..._core.model import Model
 from ..._core.result import Result
 from ..._core.sample import Sample
@@ -95,8 +95,7 @@ class StepIncidences(Curves):
 
 @dataclass(frozen=True)
 class MassResult(Result):
-    """With the `sample` behind the curves, its `highest` log-likelihood, and the share of its
-    places that have a mass."""
+    """With the `sample` behind the curves, and its `highest` log-likelihood."""
 
     fitter: "MassFitter"
     sample: Sample
@@ -173,10 +172,7 @@ class MassIntervals(CurveIntervals):
         result, start = self.result, max(curves.start, self.view.start if self.view else 0.0)
         ends, bounds = result.sample.unique_times(), np.ones((2, len(times)))
         if (later := np.minimum(times[times > start], 2 * ends.max(initial=start))).size:
-            # Times that no end separates have the same bounds.
-            rank = np.searchsorted(ends, later) + np.searchsorted(ends, later, side="right")
-            ranks, first = np.unique(rank, return_index=True)
-            ranks, first = np.array([ranks, first])[:, spread_places(len(ranks), _MOST_TIMES)]
+            rank, ranks, first = times_to_search(ends, later, _MOST_TIMES)
             # The smaller quantile of a single cause under continuous visits covers only 92% here.
             critical = stats.chi2.ppf(level ** (1 / len(ranks)) if band else level, 1)
             places = [(start, time, critical) for time in later[first]]
