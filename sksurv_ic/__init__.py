@@ -21,7 +21,7 @@ from ._models.regression.parametric import ParametricSurvival
 from ._models.regression.semiparametric import SemiparametricSurvival
 from ._models.turnbull import Turnbull
 from ._stacking import SurvivalEnsemble
-from .pipelines import unwrap
+from .pipelines import _forward_predictions, unwrap
 from .target import IntervalSurv
 
 __version__ = version("sksurv-ic")
@@ -44,3 +44,5 @@ __all__ = [
     "Turnbull",
     "unwrap",
 ]
+
+_forward_predictions([globals()[name] for name in __all__])

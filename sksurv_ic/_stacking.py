@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -163,8 +164,8 @@ class SurvivalEnsemble(SurvivalEstimator):
         first = None if X is None else take_rows(X, np.arange(1))
         models = [member.unwrapped(first)[0] for member in self._members]
         self.start_time_ = max(model.start_time_ for model in models)
-        ends = np.cumsum([0, *(member.features(first).shape[1] for member in self._members)])
-        columns = [*map(slice, ends[:-1], ends[1:])]
+        ends = accumulate((member.features(first).shape[1] for member in self._members), initial=0)
+        columns = [*starmap(slice, pairwise(ends))]
         return _Mixture([model._curves for model in models], columns, weights)
 
     def predict(self, X: Any) -> Array:

@@ -1,15 +1,21 @@
-"""Reach the estimator inside a pipeline or a search."""
+"""Reach the estimator inside a pipeline or a search, and give those its predictions."""
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import RFE
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._core.categories import Categories
+
+# The base of every search, which has no public name.
+_SEARCH: Any = GridSearchCV.__base__
 
 
 def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
@@ -58,3 +64,28 @@ def _pass_names_on(pipeline: Pipeline) -> None:
         with suppress(AttributeError):  # a step need not know its names
             model._categories = replace(coding, names=list(pipeline[:-1].get_feature_names_out()))
             model.coef_names_ = np.array(model._categories.coded_names, dtype=object)
+
+
+def _final_estimator(model: Any) -> Any:
+    if isinstance(model, Pipeline):
+        return _final_estimator(model[-1])
+    if isinstance(model, _SEARCH):
+        return _final_estimator(getattr(model, "best_estimator_", model.estimator))
+    return _final_estimator(model.estimator) if isinstance(model, RFE) else model
+
+
+def _forwarding(name: str) -> Any:
+    def method(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        model, rows = unwrap(self, X)
+        return getattr(model, name)(rows, *args, **options)
+
+    method.__name__, method.__doc__ = name, f"Call ``{name}`` of the final estimator."
+    return available_if(lambda self: hasattr(_final_estimator(self), name))(method)
+
+
+def _forward_predictions(estimators: list[type]) -> None:
+    """scikit-learn's wrappers know only its own methods, and have no hook for others."""
+    names = {name for own in estimators for name in dir(own) if name.startswith("predict_")}
+    for wrapper, name in product([Pipeline, _SEARCH, RFE], names):
+        if name not in dir(wrapper):
+            setattr(wrapper, name, _forwarding(name))

@@ -57,8 +57,13 @@ class DerivedMixin:
         if self._has_steps and not hasattr(self, "support_"):
             own.append(self.unique_times_)
         edges, seen = np.hstack([np.ravel(each) for each in own]), self.unique_times_
-        exact = RestrictedMean.up_to(horizon, seen, edges, self._has_steps)
+        exact = RestrictedMean.up_to(horizon, seen, edges, self._is_flat_between_drops())
         return exact, RestrictedMean.roughly(horizon, seen)
+
+    def _is_flat_between_drops(self: Any) -> bool:
+        """Whether the curves are steps, and no drop is spread over an interval."""
+        support = leaves([getattr(self, "support_", np.zeros((0, 2)))])
+        return self._has_steps and not any(np.diff(own).any() for own in support)
 
     def _minus_mean_time(self: Any, X: Any) -> Array:
         """A risk score for curves that may cross."""

@@ -27,6 +27,7 @@ from .paths import row_log_likelihood
 from .reading import ReadingMixin
 from .recording import Recording
 from .sample import Sample
+from .saving import Savable
 from .tasks import reporting
 
 # The direction of rounding matters once the events' cells are this wide against their times.
@@ -36,7 +37,9 @@ _VERSION = f"{version('sksurv-ic')} (with scikit-learn {version('scikit-learn')}
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
 
 
-class SurvivalEstimator(ReadingMixin, DerivedMixin, CallbackSupportMixin, BaseEstimator, ABC):
+class SurvivalEstimator(
+    ReadingMixin, DerivedMixin, Savable, CallbackSupportMixin, BaseEstimator, ABC
+):
     """A subclass checks its parameters, turns a sample into curves and gives a risk score."""
 
     # What the reported log-likelihood has over the one that is maximised.
@@ -93,7 +96,7 @@ class SurvivalEstimator(ReadingMixin, DerivedMixin, CallbackSupportMixin, BaseEs
         self.start_time_, self._end = float(sample.entry.min()), np.inf
         self.unique_times_ = self._recording.times
         self._report_rounding(sample, self._recording)
-        with reporting(self, X, y):
+        with reporting(self, X, y, sample_weight):
             self._curves = Conditional(self._fit(sample), self.start_time_, self._end)
         return self
 

@@ -15,6 +15,7 @@ from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..target.columns import plain_series, to_numbers
 from .categories import Levels, as_text, columns_of, title_of
+from .saving import Savable
 
 _QUOTED = re.compile(r"""`([^`]*)`|\bQ\((["'])(.*?)\2\)""")
 
@@ -52,7 +53,31 @@ class _Variable:
 
 
 @dataclass(frozen=True)
-class Formulas:
+class _Learnt:
+    """A formula and what it learnt from the training rows, as plain data that can be saved."""
+
+    text: str
+    columns: list[str]
+    transforms: dict[str, Any]
+    categories: dict[str, list[Any]]
+
+    @classmethod
+    def of(cls, text: str, columns: list[str], spec: Any) -> Self:
+        levels = {factor.expr: list(own.levels) for factor, own in spec.factor_contrasts.items()}
+        return cls(text, columns, spec.transform_state, levels)
+
+    def spec(self) -> Any:
+        from formulaic import ModelSpec
+        from formulaic.parser.types import Factor
+
+        kind = Factor.Kind.CATEGORICAL
+        coding = {name: (kind, {"categories": own}) for name, own in self.categories.items()}
+        formula = _parse("formula", self.text, self.columns)
+        return ModelSpec(formula=formula, transform_state=self.transforms, encoder_state=coding)
+
+
+@dataclass(frozen=True)
+class Formulas(Savable):
     """The columns of one formula or several, each once. It stands in for `Categories`.
 
     Its `names` are the terms. `uses` has the variables of each, and `parts` each formula's columns.
@@ -60,7 +85,7 @@ class Formulas:
 
     inputs: list[str]
     variables: dict[str, _Variable]
-    specs: list[Any]
+    learnt: list[_Learnt]
     coded_names: list[str]
     source: Array
     uses: dict[str, set[str]]
@@ -103,8 +128,13 @@ class Formulas:
         }
         names, source = list(terms), pd.Index(list(uses)).get_indexer(list(terms.values()))
         parts = {k: np.flatnonzero(np.isin(names, specs[v].column_names)) for k, v in given.items()}
-        own = [*specs.values()], names, source, uses, parts, complete[:1]
+        learnt = [_Learnt.of(text, others, spec) for text, spec in specs.items()]
+        own = learnt, names, source, uses, parts, complete[:1]
         return cls(inputs, variables, *own, nan_allowed)
+
+    @cached_property
+    def specs(self) -> list[Any]:
+        return [_evaluate(own.spec(), self.filler).model_spec for own in self.learnt]
 
     @cached_property
     def names(self) -> list[str]:

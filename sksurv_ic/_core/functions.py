@@ -15,14 +15,25 @@ from .recording import Recording
 class CurveFunction(StepFunction):
     """A ``StepFunction`` whose calls evaluate the model's own curve, at any time from 0 on.
 
-    ``x`` holds the training times and ``y`` the curve at them.
+    ``x`` holds the training times and ``y`` the curve at them. ``domain`` ends at the last of them,
+    and two functions are equal if their ``x`` and ``y`` are.
     """
 
-    a, b, _domain = 1.0, 0.0, (0.0, np.inf)
+    a, b = 1.0, 0.0
 
     def __init__(self, recording: Recording, curves: Conditional, kind: str, row: Array) -> None:
         self.recording, self.x = recording, recording.times
         self.curves, self.kind, self.row = curves, kind, row
+
+    @property
+    def _domain(self) -> tuple[float, float]:
+        return 0.0, float(self.x[-1])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StepFunction):
+            return False
+        pairs = [(getattr(self, name), getattr(other, name)) for name in ("x", "y", "a", "b")]
+        return all(np.array_equal(*pair) for pair in pairs)
 
     @cached_property
     def y(self) -> Array:

@@ -220,7 +220,7 @@ class DeltaIntervals(FlexibleIntervals):
 
     flexible: Model[Any]
     root: Array
-    likelihood: Callable[[Terms, Any], Likelihood] = Likelihood.of
+    likelihood: Callable[[Terms, Any], Likelihood] | None = None
 
     def by_differences(self) -> CurveIntervals:
         """For a model whose curves are no terms of a likelihood."""
@@ -239,7 +239,7 @@ class DeltaIntervals(FlexibleIntervals):
     def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         model, ends = self.flexible, np.tile(np.clip(times, 1e-300, 1e300), len(X))
         rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
-        scores = self.likelihood(Terms(rows), model).scores(model, rows.row)
+        scores = (self.likelihood or Likelihood.of)(Terms(rows), model).scores(model, rows.row)
         return -(scores.T @ self.root).reshape(len(X), len(times), -1)
 
 

@@ -38,7 +38,7 @@ def fit_in_chains(grow: Grow, sizes: Sequence[int], n_rows: int, n_jobs: Any) ->
     length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
     chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
     n_jobs = workers_for_search(n_jobs, n_rows, sizes)
-    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs)
+    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs, 1)
     return [candidate for chain in results for candidate in chain]
 
 

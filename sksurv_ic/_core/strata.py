@@ -16,10 +16,11 @@ from .curves import Curves, View
 from .inputs import is_whole
 from .intervals import CurveIntervals
 from .sample import Sample, number_rows, split_by, sum_by
+from .saving import Savable
 
 
 @dataclass(frozen=True)
-class Strata:
+class Strata(Savable):
     """The `columns` of X by their names, and the combinations of their levels that the fit saw.
 
     `labels` holds those as the user gave them, and `keys` as text, so that 1 is 1.0.

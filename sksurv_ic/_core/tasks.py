@@ -1,13 +1,18 @@
 """Run the parts of a fit, in turn or through joblib, and report them to the fit's callbacks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, TypeVar
+from warnings import catch_warnings, filterwarnings
 
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.callback import CallbackContext
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
+
+from ..exceptions import warn
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -17,12 +22,22 @@ _OVERHEAD_IN_SIZES = 20
 # Rows times basis functions: about a second.
 _WORTH_A_PROCESS = 10_000_000
 
-# The running fit, if it has callbacks. Fitters stay picklable, and workers silent, without it.
-_listening: ContextVar[tuple[Any, CallbackContext] | None] = ContextVar("listening", default=None)
+
+@dataclass
+class _Listener:
+    """A fit that has callbacks, with what their hooks get. A request to stop holds to its end."""
+
+    context: CallbackContext
+    data: dict[str, Any]
+    stopped: bool = False
+
+
+# Fitters stay picklable, and workers silent, since they do not hold it.
+_listening: ContextVar[_Listener | None] = ContextVar("listening", default=None)
 
 
 @contextmanager
-def _listen(listener: tuple[Any, CallbackContext] | None) -> Iterator[None]:
+def _listen(listener: _Listener | None) -> Iterator[None]:
     token = _listening.set(listener)
     try:
         yield
@@ -31,34 +46,41 @@ def _listen(listener: tuple[Any, CallbackContext] | None) -> Iterator[None]:
 
 
 @contextmanager
-def reporting(estimator: Any, X: Any, y: Any) -> Iterator[None]:
+def reporting(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
     """Make this estimator's fit the task under which `tracked` reports."""
-    context = estimator._init_callback_context(max_subtasks=None)
-    context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
-    with _listen((estimator, context) if hasattr(estimator, "_skl_callbacks") else None):
+    metadata = {} if sample_weight is None else {"sample_weight": sample_weight}
+    data = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+    context = estimator._init_callback_context(max_subtasks=None).call_on_fit_task_begin(**data)
+    with _listen(_Listener(context, data) if hasattr(estimator, "_skl_callbacks") else None):
         yield
-    context.call_on_fit_task_end(estimator=estimator, X=X, y=y, reconstruction_attributes={})
+    context.call_on_fit_task_end(**data, reconstruction_attributes={})
+
+
+def asked_to_stop() -> bool:
+    return (listener := _listening.get()) is not None and listener.stopped
 
 
 @contextmanager
-def tracked(name: str, n_steps: int | None) -> Iterator[Callable[[], bool]]:
-    """Give a function to call after each step, which says whether a callback asks to stop.
+def tracked(name: str, n_steps: int | None) -> Iterator[Callable[..., bool]]:
+    """Give a function to call after each step, which says whether a callback has asked to stop.
 
-    Work inside a step reports nothing of its own.
+    It may be given a function for the attributes of the model so far. Work inside a step reports
+    nothing of its own.
     """
     if (listener := _listening.get()) is None:
-        yield lambda: False
+        yield lambda so_far=None: False
         return
-    estimator, parent = listener
-    task = parent.subcontext(name, max_subtasks=n_steps).call_on_fit_task_begin(estimator=estimator)
+    data = listener.data
+    task = listener.context.subcontext(name, max_subtasks=n_steps).call_on_fit_task_begin(**data)
 
-    def advance() -> bool:
-        step = task.subcontext("step").call_on_fit_task_begin(estimator=estimator)
-        return step.call_on_fit_task_end(estimator=estimator)
+    def advance(so_far: Callable[[], dict[str, Any]] | None = None) -> bool:
+        step = task.subcontext("step").call_on_fit_task_begin(**data)
+        listener.stopped |= step.call_on_fit_task_end(**data, reconstruction_attributes=so_far)
+        return listener.stopped
 
     with _listen(None):
         yield advance
-    task.call_on_fit_task_end(estimator=estimator)
+    task.call_on_fit_task_end(**data)
 
 
 def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) -> int | None:
@@ -71,14 +93,25 @@ def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) ->
 
 
 def in_parallel(
-    name: str, work: Callable[[Item], Outcome], items: Collection[Item], n_jobs: int | None
+    name: str,
+    work: Callable[[Item], Outcome],
+    items: Collection[Item],
+    n_jobs: int | None,
+    enough: int | None = None,
 ) -> list[Outcome]:
-    """`work` on each item, in order."""
-    # Not every joblib backend can hand results over one by one.
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if _listening.get() else "list")
+    """`work` on each item, in order. A callback can stop it after `enough` of them."""
+    one_by_one = _listening.get() and get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if one_by_one else "list")
     outcomes = []
-    with tracked(name, len(items)) as advance:
+    # joblib warns of the work that a stop leaves undone, in its own words.
+    with tracked(name, len(items)) as advance, catch_warnings() if one_by_one else nullcontext():
+        if one_by_one:
+            filterwarnings("ignore", ".*adjusting the input task iterator")
         for outcome in parallel(delayed(work)(item) for item in items):
             outcomes.append(outcome)
-            advance()
+            if advance() and len(outcomes) >= (enough or len(items)):
+                break
+    if len(outcomes) < len(items):
+        done = f"{len(outcomes)} of {len(items)} steps"
+        warn(f"A callback stopped the {name} after {done}.", ConvergenceWarning)
     return outcomes

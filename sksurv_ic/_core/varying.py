@@ -5,6 +5,7 @@ is then a model with episodes, whose further features are a basis in time times 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from .loss import bounded, bounded_exp
 from .model import Model
 from .paths import CERTAIN
 from .sample import Sample, weighted_quantile
+from .saving import Savable
 from .solvers.chain import covering_sums
 from .whitening import Whitening
 
@@ -24,7 +26,7 @@ _LAST_SHARE = 0.99
 
 
 @dataclass(frozen=True)
-class TimeBasis:
+class TimeBasis(Savable):
     """Whitened features times `directions` are the varying ones, whose coefficients come next.
 
     The `spline`, over time from 0 to 1 in the pieces between `edges`, has mean 0 over the events.
@@ -32,7 +34,8 @@ class TimeBasis:
 
     directions: Array
     edges: Array
-    spline: Any
+    nodes: Array
+    values: Array
 
     @classmethod
     def of(cls, sample: Sample, directions: Array, knots: Array, df: int) -> Self:
@@ -49,8 +52,11 @@ class TimeBasis:
         first = np.minimum(np.searchsorted(knots, events.left, "right"), last)
         share = covering_sums(first, last + 1, events.weight / (last - first + 1), size)
         white = Whitening.fit(cardinal(middles), share + 1e-3 * share.mean())
-        spline = CubicSpline(nodes, white.transform(cardinal(nodes)), bc_type="natural")
-        return cls(directions, edges, spline)
+        return cls(directions, edges, nodes, white.transform(cardinal(nodes)))
+
+    @cached_property
+    def spline(self) -> CubicSpline:
+        return CubicSpline(self.nodes, self.values, bc_type="natural")
 
     @property
     def knots(self) -> Array:
@@ -59,7 +65,7 @@ class TimeBasis:
     @property
     def size(self) -> int:
         """The number of further coefficients."""
-        return self.directions.shape[1] * self.spline.c.shape[-1]
+        return self.directions.shape[1] * self.values.shape[1]
 
     @property
     def middles(self) -> Array:

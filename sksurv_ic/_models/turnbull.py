@@ -19,7 +19,7 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
 
     Of ``X`` it reads only the ``strata``. Rows may be exact, left-, right- or interval-censored,
     and truncated on either side. The data place each drop only within an interval of ``support_``;
-    predicted curves drop at its right end. ``score`` uses a smoothed copy of the curve.
+    predicted curves fall gradually across it. ``score`` uses a smoothed copy of the curve.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """The scores as objects for ``scoring=``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from ._concordance import concordance_index
 from ._likelihood import log_likelihood
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Scorer:
     """Score a fitted estimator, pipeline or search, as ``scorer(model, X, y)``. Higher is better.
 
@@ -53,19 +53,22 @@ class Scorer:
         return value if self.greater_is_better else -value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Make a copy with this request for metadata routing.
+        """Set the request for metadata routing.
+
+        The ready-made scorers are shared, so change a ``copy.copy`` to leave them as they are.
 
         Parameters
         ----------
         sample_weight : bool, str or None
-            Whether, or under which name, the copy takes ``sample_weight``.
+            Whether, or under which name, the scorer takes ``sample_weight``.
 
         Returns
         -------
-        scorer : Scorer
-            The copy.
+        self : Scorer
+            This scorer.
         """
-        return replace(self, weight_request=sample_weight)
+        self.weight_request = sample_weight
+        return self
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Get the request for metadata routing.

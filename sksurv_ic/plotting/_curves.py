@@ -104,8 +104,7 @@ class SurvivalCurveDisplay(TimeDisplay):
         """
         model, rows = unwrap_with("unique_times_", "curves", estimator, X)
         labels = _row_labels(X, labels)
-        steps = not hasattr(model, "predict_density_function")
-        times = drawn_times(model, times, steps)
+        times, steps = drawn_times(model, times), model._is_flat_between_drops()
         bounds = _bounds(model, "predict_survival_interval", rows, times, level, band)
         survival = model.predict_survival_function(rows, times=times)
         return cls(times, survival, *bounds, labels=labels, steps=steps, risk=risk).plot(
@@ -309,8 +308,8 @@ class CumulativeIncidenceDisplay(TimeDisplay):
         """
         model, rows = unwrap_with("causes_", "cumulative incidence", estimator, X)
         labels = _row_labels(X, labels)
-        times = drawn_times(model, times, model._has_steps)
-        style = style if model._has_steps else {"drawstyle": "default"} | style
+        times = drawn_times(model, times)
+        style = style if model._is_flat_between_drops() else {"drawstyle": "default"} | style
         bounds = _bounds(model, "predict_cumulative_incidence_interval", rows, times, level, band)
         causes = [*map(cause_name, model.causes_)] if causes is None else causes
         incidence = model.predict_cumulative_incidence(rows, times)
@@ -356,14 +355,18 @@ def _bounds(model: Any, method: str, X: Any, times: Array, level: float | None, 
     return getattr(model, method)(X, times, level=level, band=band)
 
 
-def drawn_times(model: Any, times: Any, steps: bool) -> Array:
+def drawn_times(model: Any, times: Any, steps: bool = True) -> Array:
     """By default even times and, if they are few enough, those at which a step curve can drop."""
     if times is not None:
         return np.sort(read_times(times))
     times = np.linspace(model.start_time_, model.unique_times_[-1], _N_TIMES)
     support = getattr(model, "support_", model.unique_times_[:, None])
-    drops = np.vstack([*leaves([support])])[:, -1]
-    return np.union1d(times, drops) if steps and len(drops) <= _N_TIMES else times
+    drops = np.vstack([*leaves([support])])
+    if not (steps and model._has_steps) or len(drops) > _N_TIMES:
+        return times
+    # A line needs the moment before each drop, too.
+    before = [] if model._is_flat_between_drops() else drops[:, 0] * (1 - 1e-9)
+    return np.union1d(times, np.append(drops[:, -1], np.maximum(before, model.start_time_)))
 
 
 def _row_labels(X: Any, labels: Any) -> Any:

@@ -56,7 +56,7 @@ class EffectOverTimeDisplay(TimeDisplay):
             What was drawn.
         """
         model = unwrap_with("effect_over_time", "smooth effects", estimator, None)[0]
-        table = model.effect_over_time(drawn_times(model, times, False), level=level)
+        table = model.effect_over_time(drawn_times(model, times, steps=False), level=level)
         return cls(table).plot(ax, **style)
 
     def _draw(self, ax: Any, **style: Any) -> None:

@@ -74,7 +74,7 @@ class StateProbabilityDisplay(TimeDisplay):
         model, rows = unwrap_with("causes_", "states", estimator, X)
         if rows is not None and not count_rows(rows):
             raise ValueError("X has no row.")
-        times = drawn_times(model, times, model._has_steps)
+        times = drawn_times(model, times)
         if hasattr(model, "predict_state_probabilities"):
             chances = model.predict_state_probabilities(rows, times).mean(axis=0)
             names = ["Healthy", "Ill", "Dead"]

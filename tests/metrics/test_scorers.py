@@ -1,5 +1,7 @@
 """The scorers inside scikit-learn's tools."""
 
+from copy import copy
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -82,9 +84,11 @@ def test_a_scorer_can_decline_routed_weights():
     with config_context(enable_metadata_routing=True):
         model = ParametricSurvival().set_fit_request(sample_weight=True)
         model.set_score_request(sample_weight=False)
+        declining = copy(log_likelihood_scorer)
+        assert declining.set_score_request(sample_weight=False) is declining
         own, scorer = (
             cross_validate(model, X, y, cv=2, scoring=scoring, params={"sample_weight": WEIGHT})
-            for scoring in (None, log_likelihood_scorer.set_score_request(sample_weight=False))
+            for scoring in (None, declining)
         )
     assert_allclose(scorer["test_score"], own["test_score"])
     assert log_likelihood_scorer.weight_request is True

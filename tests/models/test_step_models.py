@@ -233,3 +233,23 @@ def test_turnbull_ignores_any_features():
     y = IntervalSurv.from_arrays([0, 1], [1, 2])
     model = Turnbull().fit([["a", np.nan], ["b", 1]], y)
     assert_allclose(model.predict_survival_function([["c"]] * 3, times=[1]), 0.5)
+
+
+def test_the_curve_falls_gradually_where_no_visit_places_the_drop():
+    # The expected counts of an exponential time, under visits at 1, 2 and 3.
+    ends, rate = np.array([0, 1, 2, 3, INF]), 1.2
+    counts = -1000 * np.diff(np.exp(-rate * ends))
+    model = Turnbull().fit(None, IntervalSurv.from_arrays(ends[:-1], ends[1:], count=counts))
+    times = np.linspace(0, 3, 13)
+    assert_allclose(curve(model, times), np.exp(-rate * times), atol=0.01)
+    assert model.predict_quantile(None) == pytest.approx(np.log(2) / rate, abs=0.02)
+    mean = model.predict_restricted_mean(None, 3)
+    assert mean == pytest.approx(-np.expm1(-3 * rate) / rate, abs=0.01)
+    lower, upper = model.predict_restricted_mean_interval(None, 3)
+    assert lower < np.exp(-rate * ends[1:4]).sum() < np.exp(-rate * ends[:3]).sum() < upper
+
+
+def test_a_drop_at_an_exact_time_stays_a_step():
+    model = Turnbull().fit(None, IntervalSurv.from_arrays([0, 2.5, 3, 5], [1, 2.5, 4, INF]))
+    assert_allclose(curve(model, [1, 2.49, 2.5, 3, 4, 9]), [0.75, 0.75, 0.5, 0.5, 0.25, 0.25])
+    assert 0.25 < curve(model, [3.5]) < 0.5

@@ -13,6 +13,7 @@ from ..._core.penalties import FirthPrior, NormalPrior
 from ..._core.result import Fitter, ModelResult
 from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
+from ..._core.tasks import asked_to_stop
 from ..._typing import Array
 from .baseline import PILOT, SmoothModel, elevated
 from .parametric import ParametricFitter, can_place_every_time
@@ -196,7 +197,7 @@ class BernsteinFitter:
         for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
             climb(quick, start, degrees, spent)
             start = steps[-1].model
-            if aic(steps).argmin() < len(steps) - 2:
+            if aic(steps).argmin() < len(steps) - 2 or asked_to_stop():
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
             if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN * design_effect:

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 from ..._core.model import Baseline
 from ..._core.sample import Sample
+from ..._core.saving import Savable
 from ..._typing import Array
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Jumps, each somewhere in (left, right]. The curve takes them at the right ends."""
+    """Jumps, each somewhere in (left, right]. Their sums take them at the right ends."""
 
     left: Array
     right: Array
@@ -23,6 +25,21 @@ class Steps:
     def cumulative_hazard(self, times: Array) -> Array:
         levels = np.append(0.0, np.cumsum(self.jumps))
         return levels[np.searchsorted(self.right, times, side="right")]
+
+    def under_way(self, times: Array, smoothing: Any) -> tuple[Array, Array, Array]:
+        """Which times lie strictly inside a jump's interval; and for those, the jump's place.
+
+        Last comes the share of the smooth survival curve's fall over the interval that is past.
+        """
+        place = np.searchsorted(self.right, times, side="right")
+        inside = np.append(self.left, np.inf)[place] < times
+        if not (place := place[inside]).size:
+            return inside, place, np.zeros(0)
+        left, right, now = map(
+            smoothing.curve.cumulative_hazard, (self.left, self.right, times[inside])
+        )
+        fall = np.minimum(np.expm1(left - right), -np.finfo(float).tiny)
+        return inside, place, np.clip(np.expm1(left[place] - now) / fall[place], 0.0, 1.0)
 
     def between(self, start: float, end: float) -> float:
         """The sum of the jumps that the curve takes in (start, end]."""
@@ -46,7 +63,7 @@ def drops(jumps: Array) -> Array:
     return -np.diff(np.exp(-np.append(0.0, np.cumsum(jumps))))
 
 
-class SplineHazard(Baseline):
+class SplineHazard(Savable, Baseline):
     """A continuous hazard with the mean `rates` between `edges`; past the last it falls as 1 / t.
 
     `before` is the cumulative hazard at the first edge.
@@ -61,9 +78,13 @@ class SplineHazard(Baseline):
         # A cubic whose end slopes are under three times its mean slope keeps rising.
         limit = 2.5 * np.minimum(np.append(rates, np.inf), np.append(np.inf, rates))
         levels = np.append(0.0, np.cumsum(rates * widths))
-        self._spline = CubicHermiteSpline(knots, levels, np.minimum(inner, limit))
+        self._nodes = knots, levels, np.minimum(inner, limit)
         # The last rate rests on a few subjects, and a high one would rule out longer lives.
         self._tail_slope = min(rates[-1], levels[-1])
+
+    @cached_property
+    def _spline(self) -> CubicHermiteSpline:
+        return CubicHermiteSpline(*self._nodes)
 
     def cumulative_hazard(self, times: Array) -> Array:
         tail = self._tail_slope * self._end / (self._end - self.start)
@@ -82,21 +103,33 @@ class SplineHazard(Baseline):
 
 
 @dataclass(frozen=True)
-class StepBaseline(Baseline):
-    """Steps have no hazard, so that of a smooth baseline, made on demand, stands in."""
+class Smoothing(Savable):
+    """A smooth curve that is made on demand, and once for all the baselines that share it."""
 
-    steps: Steps
-    make_smooth: Callable[[], SplineHazard]
+    make: Callable[[], SplineHazard]
 
     @cached_property
-    def smooth(self) -> SplineHazard:
-        return self.make_smooth()
+    def curve(self) -> SplineHazard:
+        return self.make()
+
+
+@dataclass(frozen=True)
+class StepBaseline(Baseline):
+    """Inside a jump's interval the curve falls as a smooth one does, whose hazard stands in too."""
+
+    steps: Steps
+    smoothing: Smoothing
 
     def cumulative_hazard(self, times: Array) -> Array:
-        return self.steps.cumulative_hazard(times)
+        inside, place, share = self.steps.under_way(times, self.smoothing)
+        total, jump = self.steps.cumulative_hazard(times), self.steps.jumps[place]
+        if place.size:
+            with np.errstate(divide="ignore"):
+                total[inside] += np.minimum(-np.log1p(share * np.expm1(-jump)), jump)
+        return total
 
     def log_hazard(self, times: Array) -> Array:
-        return self.smooth.log_hazard(times)
+        return self._smoothed().log_hazard(times)
 
     def _smoothed(self) -> Baseline:
-        return self.smooth
+        return self.smoothing.curve

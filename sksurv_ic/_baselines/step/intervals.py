@@ -141,15 +141,21 @@ class LikelihoodRatioIntervals(CurveIntervals):
         return Moved(self.fitted, [*self.perturbed, *others], n_shared=len(self.perturbed))
 
     def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
-        """Each drop may come at its left end, and all that is left after the last visit."""
+        """Each drop may come at either end, and all that is left after the last visit."""
         steps, last = self.fitted.baseline.steps, self._visits.times[-1]
         early = np.append(np.maximum(steps.left, np.nextafter(curves.start, np.inf)), last)
         early[:-1] = np.minimum(early[:-1], steps.right)
-        earliest = Steps(early, early, np.append(steps.jumps, CERTAIN_JUMP))
-        least = replace(
-            curves, curves=self._viewed(self.fitted.with_baseline(steps=earliest), curves.start)
+
+        def with_drops_at(times: Array, jumps: Array) -> Array:
+            moved = self.fitted.with_baseline(steps=Steps(times, times, jumps))
+            own = replace(curves, curves=self._viewed(moved, curves.start))
+            return area.up_to(horizon, times, times, True)(own, X)
+
+        estimate, least = (
+            area(curves, X),
+            with_drops_at(early, np.append(steps.jumps, CERTAIN_JUMP)),
         )
-        return area(curves, X) - area.up_to(horizon, early, early, True)(least, X), 0.0
+        return estimate - least, np.maximum(with_drops_at(steps.right, steps.jumps) - estimate, 0.0)
 
     @cached_property
     def _clumping(self) -> float:

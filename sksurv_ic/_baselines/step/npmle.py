@@ -20,7 +20,7 @@ from ..._core.sample import Sample
 from ..._core.separation import find_separation
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
-from .curves import StepBaseline, drops
+from .curves import Smoothing, StepBaseline, drops
 from .intervals import LikelihoodRatioIntervals
 from .late_entry import curve_start, early_entrants, pool_early_entries, trusted_from
 from .problem import StepFit, StepProblem
@@ -150,7 +150,9 @@ class NpmleFitter:
         start, fall = curve_start(sample, trusted := trusted_from(drawn))
         if not fall and (fall_ends := trusted if drawn is fit else trusted_from(fit)) > start:
             fall = _POOLED.format(fall_ends)
-        curves = Model(problem.effect, fit.coef, StepBaseline(drawn.steps, smooth_baseline(drawn)))
+        curves = Model(
+            problem.effect, fit.coef, StepBaseline(drawn.steps, Smoothing(smooth_baseline(drawn)))
+        )
         parts = fit, separation, self, sensitivity, drawn, trusted
         caveat = f"{caveat} {fall}".strip()
         return NpmleResult(

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
-from ..._baselines.step.curves import Steps
+from ..._baselines.step.curves import Smoothing, Steps
 from ..._baselines.step.intervals import times_to_search, weight_search
 from ..._baselines.step.late_entry import curve_start, pool_early_entries, turnbull_trusted_from
-from ..._baselines.step.smoothing import smooth_jumps
+from ..._baselines.step.problem import fit_turnbull
+from ..._baselines.step.smoothing import smooth_baseline, smooth_jumps
 from ..._core.covariance import sandwich_root
 from ..._core.curves import Conditional, Curves, View
 from ..._core.effects import PH
@@ -33,13 +34,17 @@ _MOST_TIMES = 25
 
 @dataclass(frozen=True)
 class StepIncidences(Curves):
-    """Each cause's `masses` and expected `events`, the mass `beyond`, and the `span` seen."""
+    """Each cause's `masses` and expected `events`, the mass `beyond`, and the `span` seen.
+
+    A mass over an interval is spread by the `smoothing` of the curve of all causes together.
+    """
 
     effect: States
     masses: list[Steps]
     events: list[Array]
     beyond: float
     span: tuple[float, float]
+    smoothing: Smoothing | None
 
     @classmethod
     def of(cls, problem: MassProblem, states: States, at: Any) -> Self:
@@ -51,19 +56,20 @@ class StepIncidences(Curves):
             for p, m in zip(problem.places, masses, strict=True)
         ]
         counts = [e[m > 0] for e, m in zip(events, masses, strict=False)]
-        return cls(states, own, counts, beyond.item(), (sample.entry.min(), sample.left.max()))
+        spread = any((each.left < each.right).any() for each in own)
+        smoothing = Smoothing(smooth_baseline(fit_turnbull(sample))) if spread else None
+        span = sample.entry.min(), sample.left.max()
+        return cls(states, own, counts, beyond.item(), span, smoothing)
 
     def _to_come(self, times: Array) -> Array:
         """Each cause's mass after the times."""
-        tails = [
-            np.cumulative_sum(own.jumps[::-1], include_initial=True)[::-1] for own in self.masses
-        ]
-        return np.array(
-            [
-                t[np.searchsorted(own.right, times, "right")]
-                for t, own in zip(tails, self.masses, strict=True)
-            ]
-        )
+        found = np.empty((len(self.masses), *times.shape))
+        for tail, own in zip(found, self.masses, strict=True):
+            tails = np.cumulative_sum(own.jumps[::-1], include_initial=True)[::-1]
+            inside, place, share = own.under_way(times, self.smoothing)
+            tail[:] = tails[np.searchsorted(own.right, times, "right")]
+            tail[inside] = tails[place + 1] + (1 - share) * own.jumps[place]
+        return found
 
     def chances(self, n_rows: int, times: Array, start: float) -> Chances:
         to_come = self._to_come(np.append(start, np.maximum(times, start)))
