@@ -15,6 +15,7 @@ __all__ = [
     "LeftOutWarning",
     "NoPlateauWarning",
     "OutlierWarning",
+    "OverfittingWarning",
     "RoundingWarning",
     "SeparationWarning",
     "UnseenLevelWarning",
@@ -51,6 +52,10 @@ class RoundingWarning(UserWarning):
 
 class OutlierWarning(UserWarning):
     """A few rows lie so far out in a feature that they would decide its coefficient."""
+
+
+class OverfittingWarning(UserWarning):
+    """A fit without a penalty has too many coefficients for its events."""
 
 
 class UnseenLevelWarning(UserWarning):

@@ -14,6 +14,7 @@ from ..exceptions import (
     CollinearityWarning,
     IdentifiabilityWarning,
     OutlierWarning,
+    OverfittingWarning,
     SeparationWarning,
     first_few,
     name_rows,
@@ -37,6 +38,9 @@ _AT_LIMIT = 1e-6
 # The log-likelihood that outliers must cost the other rows to be named; chi-squared is then 20.
 # They must also undo a quarter of what their features were worth.
 _OVERTURNED = 10.0
+# Vittinghoff and McCulloch find trouble common below this many events for each coefficient. Fewer
+# features than this overfit too little to matter for prediction.
+_EVENTS_PER_FEATURE, _MANY_FEATURES = 5, 10
 # The parameters that a summary names the model by.
 _DEFINING = ("model", "baseline", "distribution", "link", "method", "strata", "time_varying")
 
@@ -96,6 +100,7 @@ class CoefficientEstimator(IntervalEstimator):
         self._read_design(sample)
         self.reference_ = self._whitening.centre
         self._warn_of_columns(result)
+        self._warn_of_overfitting(sample)
         self._report_maximum(result, sample)
         self._report_coefficients(result.coef, self._uncertainty(fitter, result, whitened))
         self._report_design(sample)
@@ -180,7 +185,7 @@ class CoefficientEstimator(IntervalEstimator):
         if whitening.redundant.any():
             warn(
                 f"Constant, or collinear with earlier columns: "
-                f"{', '.join(map(repr, names[whitening.redundant]))}. "
+                f"{first_few(names[whitening.redundant])}. "
                 "Each gets coefficient 0 and no standard error.",
                 CollinearityWarning,
             )
@@ -192,6 +197,27 @@ class CoefficientEstimator(IntervalEstimator):
                 "and their standard errors are not findings.",
                 SeparationWarning,
             )
+
+    def _warn_of_overfitting(self, sample: Sample) -> None:
+        d = np.count_nonzero(~self._whitening.redundant)
+        if d < _MANY_FEATURES or self._has_no_free_coef():
+            return
+        # A status at one visit says as little as the rarer of its two answers.
+        early, events = sample.event & (sample.left == sample.entry), sample.any_event
+        unmatched = max(sample.weight @ early - sample.weight @ ~events, 0.0)
+        if (
+            telling := (sample.weight @ events - unmatched) / sample.subject_weight
+        ) < _EVENTS_PER_FEATURE * d:
+            own = "Pass alpha='cv'" if "alpha" in vars(self) else "Use a model with a penalty"
+            warn(
+                f"There are {d} coefficients for {telling:.0f} informative events. With under "
+                f"{_EVENTS_PER_FEATURE} for each, effects come out too large and new rows are "
+                f"predicted badly. {own}, or drop features.",
+                OverfittingWarning,
+            )
+
+    def _has_no_free_coef(self) -> bool:
+        return vars(self).get("fixed_coef") is not None or bool(vars(self).get("alpha"))
 
     def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
         """Set the curves' intervals, and return the root of the coefficients' covariance."""
@@ -228,7 +254,7 @@ class CoefficientEstimator(IntervalEstimator):
         return covariance, np.sqrt(np.diag(covariance))
 
     def _read_design(self, sample: Sample) -> None:
-        fixed = vars(self).get("fixed_coef") is not None or vars(self).get("alpha")
+        fixed = self._has_no_free_coef()
         super()._read_design(sample.without_features() if fixed else sample)
         if self._leverage is None or fixed:
             return

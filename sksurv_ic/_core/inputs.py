@@ -122,8 +122,8 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
 
 
-def read_features(estimator: Any, X: Any, reset: bool) -> Array:
-    """A dense matrix with the categories coded; finite, unless the estimator takes NaN."""
+def read_features(estimator: Any, X: Any, reset: bool, dense: bool = True) -> Array:
+    """A matrix with the categories coded; finite, unless the estimator takes NaN."""
     nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
     if formulas := estimator._formulas():
         return _read_by_formulas(estimator, X, reset, formulas, nan_allowed)
@@ -148,14 +148,15 @@ def read_features(estimator: Any, X: Any, reset: bool) -> Array:
         matrix = estimator._categories.encode(X)
     elif strata:
         matrix = matrix[:, estimator._categories.source]
-    matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
-    bad = np.isinf(matrix) if nan_allowed else ~np.isfinite(matrix)
-    if bad.any():
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    if (bad := np.isinf(values) if nan_allowed else ~np.isfinite(values)).any():
+        if sparse.issparse(matrix):
+            bad = sparse.csr_array((bad, matrix.indices, matrix.indptr), matrix.shape)
         given, source = np.array(estimator._categories.names), estimator._categories.source
-        columns = first_few(given[np.unique(source[bad.any(axis=0)])])
+        columns = first_few(given[np.unique(source[bad.sum(axis=0) > 0])])
         kind = "inf" if nan_allowed else "NaN or inf"
-        refuse_rows(bad.any(axis=1), f"X holds {kind} ({columns})", "Impute or drop them.")
-    return matrix
+        refuse_rows(bad.sum(axis=1) > 0, f"X holds {kind} ({columns})", "Impute or drop them.")
+    return matrix.toarray() if dense and sparse.issparse(matrix) else matrix
 
 
 def _read_by_formulas(estimator: Any, X: Any, reset: bool, given: Any, nan_allowed: bool) -> Array:

@@ -98,11 +98,18 @@ class ElasticNet:
     def of_columns(self, columns: Array) -> Self:
         return type(self)(self.l1[columns], self.l2[columns])
 
+    def times(self, factor: float) -> Self:
+        return type(self)(factor * self.l1, factor * self.l2)
+
+    def slope(self, coef: Array, gradient: Array) -> Array:
+        """At zero it is the subgradient that leaves the least of the likelihood's `gradient`."""
+        l1 = np.where(coef, self.l1 * np.sign(coef), np.clip(gradient, -self.l1, self.l1))
+        return l1 + self.l2 * coef
+
     def add_to(self, at: Evaluation, model: Model[Any]) -> Evaluation:
-        """At zero it takes the subgradient that leaves the least slope, so it comes last."""
+        """It must come after any prior."""
         coef, where = model.coef, model.slices["coef"]
-        l1 = np.where(coef, self.l1 * np.sign(coef), np.clip(at.gradient[where], -self.l1, self.l1))
-        return at.plus(-self(coef), -l1 - self.l2 * coef, -np.diag(self.l2), where)
+        return at.plus(-self(coef), -self.slope(coef, at.gradient[where]), -np.diag(self.l2), where)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,12 @@ class Whitening:
     @classmethod
     def scaling(cls, X: Array, weight: Array, centre: Array | None = None) -> Self:
         """Give each column unit variance, and mix none. `matrix` is sparse."""
-        mean, _, spread, varies = _moments(X, weight, triangular=False)
+        if sparse.issparse(X):
+            mean = weight @ X / weight.sum()
+            spread = np.sqrt(np.maximum(weight @ X**2 / weight.sum() - mean**2, 0.0))
+            varies = spread > np.sqrt(_CONSTANT) * np.abs(mean)  # squares keep half the digits
+        else:
+            mean, _, spread, varies = _moments(X, weight, triangular=False)
         matrix = sparse.eye_array(len(mean), format="csc")[:, varies] / spread[varies]
         return cls(mean if centre is None else centre, matrix.tocsc(), ~varies, spread)
 

@@ -1,14 +1,19 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import GridSearchCV
+from sksurv.linear_model import CoxnetSurvivalAnalysis
+from sksurv.util import Surv
 from support import fit
 
-from sksurv_ic import BernsteinSurvival, IntervalSurv, ParametricSurvival
+from sksurv_ic import BernsteinSurvival, IntervalSurv, ParametricSurvival, SemiparametricSurvival
 from sksurv_ic.datasets import make_cure, make_interval_censored
-from sksurv_ic.exceptions import CollinearityWarning, IdentifiabilityWarning
+from sksurv_ic.exceptions import CollinearityWarning, IdentifiabilityWarning, OverfittingWarning
 
 MODELS = [
     BernsteinSurvival("po"),
@@ -18,6 +23,7 @@ MODELS = [
     ParametricSurvival("po", "lognormal"),
     ParametricSurvival("ph", "exponential"),
 ]
+STEPS = [SemiparametricSurvival("ph"), SemiparametricSurvival("po")]
 models = pytest.mark.parametrize("estimator", MODELS, ids=repr)
 
 
@@ -88,7 +94,7 @@ def test_time_ratios_that_could_fit_every_row_keep_a_spread():
     assert model.baseline_params_["shape"] == pytest.approx(null.baseline_params_["shape"])
 
 
-@models
+@pytest.mark.parametrize("estimator", MODELS + STEPS, ids=repr)
 def test_the_path_starts_at_zero_and_equals_separate_fits(estimator):
     X, y = simulate(200, 15)
     X = pd.DataFrame(X).add_prefix("f")
@@ -148,3 +154,74 @@ def test_a_penalised_fit_gives_no_inference():
 def test_refusals(params, message):
     with pytest.raises(ValueError, match=message):
         fit(BernsteinSurvival(), **params)
+
+
+@pytest.mark.parametrize("estimator", STEPS, ids=repr)
+@pytest.mark.parametrize(("l1_ratio", "strata"), [(0, None), (0.5, 0), (1, None)])
+def test_a_step_model_meets_the_optimality_conditions(estimator, l1_ratio, strata):
+    X, y = simulate(150, 20, exact=0.3)
+    X[:, 0] = X[:, 0] > 0
+    model = fit(estimator, X, y, alpha=0.05, l1_ratio=l1_ratio, strata=strata)
+    Z = X[:, 1:] if strata == 0 else X
+
+    def log_likelihood(move):
+        """Of the steps themselves, from the predicted curves."""
+        moved = X.copy()
+        moved[:, -Z.shape[1] + column] += move / model.coef_[column]
+        ends = np.r_[y["left"] * np.where(y["left"] == y["right"], 1 - 1e-9, 1), y["right"]]
+        curves = model.predict_survival_function(moved, times=np.minimum(ends, 1e9))
+        left, right = map(np.diag, np.hsplit(curves, 2))
+        return np.log(left - right * np.isfinite(y["right"])).mean()
+
+    column, zero = np.abs(model.coef_).argmax(), model.coef_ == 0
+    slopes = np.array([log_likelihood(1e-5 * z) - log_likelihood(-1e-5 * z) for z in Z.T]) / 2e-5
+    slopes -= 0.05 * (1 - l1_ratio) * model.coef_
+    assert_allclose(slopes[~zero], 0.05 * l1_ratio * np.sign(model.coef_[~zero]), atol=1e-5)
+    assert (np.abs(slopes[zero]) <= 0.05 * l1_ratio + 1e-5).all()
+    assert zero.any() == (l1_ratio > 0)
+
+
+def test_a_penalised_step_model_is_near_coxnet_on_exact_times():
+    X, y = simulate(400, 15, model="ph", exact=1)
+    surv = Surv.from_arrays(np.isfinite(y["right"]), y["left"])
+    expected = CoxnetSurvivalAnalysis(alphas=[0.05], l1_ratio=0.7).fit(X, surv).coef_[:, 0]
+    model = SemiparametricSurvival(alpha=0.05, l1_ratio=0.7).fit(X, y)
+    assert_allclose(model.coef_, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("estimator", [ParametricSurvival("ph"), STEPS[0]], ids=repr)
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_wide_fit_warns_and_a_cross_validated_penalty_mends_it(estimator, l1_ratio):
+    X, y = simulate(1150, 35, model="ph")
+    with pytest.warns(OverfittingWarning, match="40 coefficients .* alpha='cv'"):
+        plain = fit(estimator, X[:150], y[:150], variance=None)
+    model = fit(estimator, X[:150], y[:150], alpha="cv", l1_ratio=l1_ratio, random_state=0)
+    assert model.score(X[150:], y[150:]) > plain.score(X[150:], y[150:]) + 0.2
+    assert model.alpha_scores_.index[-1] < model.alpha_ < model.alpha_scores_.index[0]
+    at_that_alpha = fit(model, X[:150], y[:150], alpha=model.alpha_)
+    assert_allclose(model.coef_, at_that_alpha.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("estimator", [MODELS[0], MODELS[3], STEPS[0]], ids=repr)
+def test_a_sparse_lasso_is_the_dense_one(estimator):
+    X, y = simulate(200, 20)
+    X, weight = X * (np.abs(X) > 1), np.arange(200) % 3
+    dense = fit(estimator, X, y, weight, alpha=0.03, l1_ratio=0.9)
+    model = fit(dense, sparse.csr_array(X), y, weight)
+    for name in ("coef_", "reference_", "feature_importances_"):
+        assert_allclose(getattr(model, name), getattr(dense, name), atol=1e-6)
+    assert_allclose(model.predict(X), dense.predict(sparse.csc_array(X)), atol=1e-5)
+    assert model.score(sparse.csr_array(X), y) == pytest.approx(dense.score(X, y), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.CollinearityWarning")
+def test_a_sparse_lasso_is_never_made_dense():
+    X, y = simulate(2000, 0)
+    X = sparse.hstack([X, sparse.random_array((2000, 10_000), density=0.002, rng=0)])
+    tracemalloc.start()
+    model = ParametricSurvival("ph", alpha=0.01, l1_ratio=1).fit(X, y)
+    model.score(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * np.prod(X.shape) / 10
+    assert model.coef_[:5].all()

@@ -106,9 +106,6 @@ class ParametricFitter:
         caveat = _UNDETERMINED_SHAPE if sample.cutoffs.max() == np.inf else _NO_FINITE_SCALE
         return ModelResult.of(fit, separation, caveat=caveat * (not separation.any()))
 
-    def finish(self, parametric: ModelResult) -> ModelResult:
-        return parametric
-
     def starting_model(self, sample: Sample) -> SmoothModel:
         """Degree 0, placed by the moments of the log times."""
         typical = sample.typical_times

@@ -29,7 +29,7 @@ from ..._core.tasks import in_parallel
 from ..._typing import Array
 from .carried import carried_bounds
 from .curves import StepBaseline, Steps
-from .problem import CERTAIN_JUMP, StepFit, StepProblem
+from .problem import CERTAIN_JUMP, baseline_fit
 from .visits import Visits, bends
 
 # With inspections at continuous times, the upper quantiles of the likelihood ratio are about this
@@ -122,7 +122,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
         return self._moved(curves, times).viewed(self._viewed, curves.start)
 
     def _moved(self, curves: Conditional, times: Array) -> Moved:
-        best = _baseline_fit(self.sample, self.fitted)
+        best = baseline_fit(self.sample, self.fitted)
         right, steps = best.problem.places.right, self.fitted.baseline.steps
         sums = np.unique(
             (curves.start < right) & (right <= times[:, None]) & (best.jumps > 0), axis=0
@@ -208,14 +208,6 @@ class LikelihoodRatioIntervals(CurveIntervals):
         return increment
 
 
-def _baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
-    """With the coefficients held."""
-    steps = fitted.baseline.steps
-    complete = steps.jumps[-1:].sum() == np.inf
-    problem = StepProblem(sample, fitted.effect, complete).holding(fitted.coef)
-    return problem.fit(problem.jumps_near(steps))
-
-
 class _BoundSearch:
     """Move the baseline as far as the data allow, by adding a subject with a growing weight.
 
@@ -229,7 +221,7 @@ class _BoundSearch:
         self._sample, self._coef = on_predictor(sample, fitted.coef)
         self._steps = fitted.baseline.steps
         self._start, self._end, self._critical = span.start, span.end, critical
-        self._best = _baseline_fit(sample, fitted)
+        self._best = baseline_fit(sample, fitted)
         self._right = self._best.problem.places.right
 
     def __call__(self, place: tuple[float, Array]) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..._core.curves import row_slices
 from ..._core.effects import Effect
 from ..._core.loss import BEFORE, ETA, WITHIN
-from ..._core.penalties import Pin
+from ..._core.penalties import ElasticNet, Pin
 from ..._core.sample import Sample
 from ..._core.solvers.chain import ChainInformation, Chains
 from ..._core.solvers.newton import Evaluation
@@ -48,6 +48,7 @@ class StepLikelihood:
     held: Array | None = None
     precision: float = 0.0
     pin: Pin | None = None
+    penalty: ElasticNet | None = None
 
     @classmethod
     def of(cls, effect: Effect, sample: Sample, places: Innermost) -> Self:
@@ -103,7 +104,7 @@ class StepPoint:
         self.log_likelihood = self.value = -np.inf
         if not (within > 0).all():
             return
-        self._values, self._eta_slope, self._eta_curvature = np.empty((3, n))
+        self._values, self.eta_slope, self._eta_curvature = np.empty((3, n))
         self._slope, self._cross, self._curvature = self._by_end = np.empty((3, n + n_events))
         self._edge = np.empty(n_events)
         eta = terms.X @ self._coef + terms.offset
@@ -118,6 +119,7 @@ class StepPoint:
         prior = terms.pin.at(self._coef) if terms.pin else Evaluation.zeros(d)
         self._prior = prior.with_normal_prior(self._coef, terms.precision)
         self.value = self.log_likelihood + self._prior.value
+        self.value -= terms.penalty(self._coef) if terms.penalty else 0.0
 
     def _add_sums(self, sums: Sums) -> bool:
         """The terms' weights are known only now. Says whether every interval has some hazard."""
@@ -126,9 +128,9 @@ class StepPoint:
             return False
         self.outer = sums.at(self._values, self._coef if terms.held is None else terms.held)
         self.log_likelihood += self.outer.value
-        self._unweighted = self._eta_slope.copy(), self._slope[: len(terms.row)].copy()
+        self._unweighted = self.eta_slope.copy(), self._slope[: len(terms.row)].copy()
         weight = terms.weight + sums.multipliers(self.outer)
-        for own in (self._eta_slope, self._eta_curvature):
+        for own in (self.eta_slope, self._eta_curvature):
             own *= weight
         self._by_end *= np.append(weight, weight[: terms.n_events])
         self._edge *= weight[: terms.n_events]
@@ -139,7 +141,7 @@ class StepPoint:
         log_within = np.log(within) if within.size else None
         weight = 1.0 if self.terms.sums else self.terms.weight[run]
         value, gradient, hessian = self.terms.effect.derivatives(eta, before, log_within, False)
-        self._values[run], self._eta_slope[run] = value, weight * gradient[ETA]
+        self._values[run], self.eta_slope[run] = value, weight * gradient[ETA]
         self._eta_curvature[run] = weight * hessian[ETA, ETA]
         if within.size:
             scale, own = weight / within, gradient[WITHIN] - hessian[WITHIN, WITHIN]
@@ -156,9 +158,11 @@ class StepPoint:
     @cached_property
     def gradient(self) -> Array:
         by_level = np.bincount(self.terms.sides, self._slope, len(self._levels))
-        by_coef = self._eta_slope @ self.terms.X + self._prior.gradient
+        by_coef = self.eta_slope @ self.terms.X + self._prior.gradient
         if self._fits_frailty:
             by_coef[-1] += self.outer.gradient[-1]
+        if self.terms.penalty:
+            by_coef -= self.terms.penalty.slope(self._coef, by_coef)
         return np.concatenate([by_coef, self.terms.chains.tail_sums(by_level)])
 
     def information(self, working: Array, rough: bool = False) -> ChainInformation:
@@ -167,6 +171,8 @@ class StepPoint:
         chains, level = self.terms.chains.keeping(working)
         sides, size = level[self.terms.sides], working.sum() + 1
         corner, cross = -self._prior.hessian, np.zeros((size, X.shape[1]))
+        if self.terms.penalty:
+            corner += np.diag(self.terms.penalty.l2)
         if X.shape[1]:
             for run in row_slices(*X.shape):
                 corner -= (X[run].T * self._eta_curvature[run]) @ X[run]
@@ -202,6 +208,6 @@ class StepPoint:
         """The slopes of the rows' weighted log-likelihoods along a direction."""
         d = len(self._coef)
         moved = self._slope * self.terms.chains.levels(direction[d:])[self.terms.sides]
-        slopes = self._eta_slope * (self.terms.X @ direction[:d]) + moved[: len(self._values)]
+        slopes = self.eta_slope * (self.terms.X @ direction[:d]) + moved[: len(self._values)]
         slopes[: self.terms.n_events] += moved[len(self._values) :]
         return np.bincount(self.terms.row, slopes, n_rows)

@@ -13,7 +13,7 @@ from ..._core.effects import PH, Effect
 from ..._core.frailty import Posterior
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals
 from ..._core.model import Model
-from ..._core.penalties import COEF_PRIOR_SD
+from ..._core.penalties import COEF_PRIOR_SD, ElasticNet
 from ..._core.profile import PinnedMaximum
 from ..._core.result import Result
 from ..._core.sample import Sample
@@ -113,28 +113,36 @@ class NpmleFitter:
     effect: Effect
     stopping: Stopping
     n_jobs: int | None
+    penalty: ElasticNet | None = None
 
-    def __call__(self, sample: Sample) -> NpmleResult:
-        def problem(effect: Effect, complete: bool) -> StepProblem:
-            return StepProblem(sample, effect, complete)
+    def __call__(self, sample: Sample, start: Any = None) -> NpmleResult:
+        return self.result(*self.maximize(partial(StepProblem, sample), [sample], start))
 
-        return self.finish(*self.maximize(problem, [sample]))
+    def begin(self, sample: Sample, penalty: ElasticNet, start: Any) -> NpmleResult:
+        """A `start` is an earlier fit to the same columns."""
+        return replace(self, penalty=penalty)(sample, start)
 
-    def maximize(self, problem: Any, samples: list[Sample]) -> tuple[StepFit, Array, str, Array]:
+    def maximize(
+        self, problem: Any, samples: list[Sample], start: Any = None
+    ) -> tuple[StepFit, Array, str, Array]:
         """The fit of `problem(effect, complete)`, any separation and caveat, and the sensitivity.
 
         The share past the last cutoff is 0, unless the features' effects clearly say more.
         """
         d, caveat = samples[0].X.shape[1], ""
-        effect = self.effect if d else PH  # without features the effects agree
-        fit = problem(effect, True).fit(None, self.stopping)
+        effect = self.effect if d or self.penalty else PH  # without features the effects agree
+        first = problem(effect, True)
+        params = start and np.append(start.coef, first.jumps_near(start.baseline.steps))
+        fit = first.fit(params, self.stopping, penalty=self.penalty)
         if d and any(sample.cutoffs.max() < np.inf for sample in samples):
-            free = problem(effect, False).fit(None, self.stopping)
+            free = problem(effect, False).fit(None, self.stopping, penalty=self.penalty)
             finite = (
                 free.converged
                 and not find_separation(free.problem.sample, free.last_step[:d]).any()
             )
             fit = free if finite and free.log_likelihood > fit.log_likelihood + _CLEAR_GAIN else fit
+        if self.penalty:  # it keeps the coefficients finite, and leaves them no errors
+            return fit, np.zeros(d), caveat, np.zeros((len(fit.params), 0))
         sensitivity = _sensitivity(fit)
         separation, flat = _diagnose(fit, symmetric_root(sensitivity[:d]))
         if separation.any() or flat:
@@ -142,7 +150,7 @@ class NpmleFitter:
             sensitivity, caveat = _sensitivity(fit), _UNDETERMINED * (not separation.any())
         return fit, separation, caveat, sensitivity
 
-    def finish(
+    def result(
         self, fit: StepFit, separation: Array, caveat: str, sensitivity: Array
     ) -> NpmleResult:
         problem, sample = fit.problem, fit.problem.sample

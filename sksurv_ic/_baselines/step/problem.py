@@ -11,6 +11,7 @@ from scipy.linalg import LinAlgError
 
 from ..._core.effects import PH, PO, Effect
 from ..._core.fit import ROUGH_TOLERANCE, Maximum
+from ..._core.model import Model
 from ..._core.penalties import Pin
 from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
@@ -18,7 +19,7 @@ from ..._core.solvers.chain import ChainInformation
 from ..._core.solvers.newton import Stopping, maximize
 from ..._core.solvers.support_reduction import DAMPING, SupportReduction, information_in_logs
 from ..._typing import Array
-from .curves import Steps
+from .curves import StepBaseline, Steps
 from .innermost import Innermost
 from .likelihood import StepLikelihood, StepPoint
 
@@ -133,7 +134,8 @@ class StepProblem:
             )
         start = np.concatenate([np.zeros(d), self._cold_jumps()]) if start is None else start
         stopping = (stopping or Stopping()).for_total(self.sample.weight.sum())
-        rule = SupportReduction(d, likelihood.needed)
+        nonsmooth = likelihood.penalty.l1 > 0 if likelihood.penalty else False
+        rule = SupportReduction(d, likelihood.needed, nonsmooth)
         params, at, step, converged, n_iter = maximize(likelihood, start, rule, stopping)
         return StepFit(at.log_likelihood, converged, n_iter, self, params, at, step)
 
@@ -193,6 +195,14 @@ def _pinned_maximum(
     problem: StepProblem, start: Array, stopping: Stopping, precision: float, pin: Pin | None
 ) -> float:
     return problem.fit(start, stopping, precision=precision, pin=pin).at.value
+
+
+def baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
+    """From a fit's steps, with its coefficients held."""
+    steps = fitted.baseline.steps
+    complete = steps.jumps[-1:].sum() == np.inf
+    problem = StepProblem(sample, fitted.effect, complete).holding(fitted.coef)
+    return problem.fit(problem.jumps_near(steps))
 
 
 def fit_turnbull(sample: Sample) -> StepFit:

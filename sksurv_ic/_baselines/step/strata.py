@@ -103,5 +103,5 @@ class StratifiableNpmleFitter(NpmleFitter):
         for own, (first, end) in zip(joint.parts, pairwise(joint.firsts + d), strict=True):
             params = fit.params[place := np.r_[:d, first:end]]
             part = replace(fit, problem=own, params=params, at=own.likelihood(params))
-            parts.append(self.finish(part, 0 * separation, "", sensitivity[place]))
+            parts.append(self.result(part, 0 * separation, "", sensitivity[place]))
         return StepJoint(parts, fit, separation, caveat, sensitivity)

@@ -120,6 +120,13 @@ class ChainInformation:
         edges = {"low": low[apart], "high": high[apart], "curvature": self.curvature[apart]}
         return replace(self, chains=chains, cross=cross, diagonal=diagonal, **edges)
 
+    def holding(self, held: Array) -> Self:
+        """With these coefficients cut off from all else, so that they stay without a slope."""
+        if not held.any():
+            return self
+        corner = self.corner * np.outer(~held, ~held) + np.diag(held)
+        return replace(self, corner=corner, cross=self.cross * ~held)
+
     def damped(self, amount: float) -> Self:
         """More curved in every direction, and positive definite for a large enough amount."""
         scale = np.abs(np.diag(self.corner)) + 1e-12 * np.abs(self.corner).sum() + 1e-100

@@ -42,12 +42,13 @@ class SupportReduction(StepRule):
     """The `needed` jumps can never be zero, and move on the log scale.
 
     A row with a huge hazard ratio makes its own jump that many times smaller than the others.
+    No step takes a `nonsmooth` coefficient across zero, as in `DenseNewton`.
     """
 
     most_damping = 6
 
-    def __init__(self, n_coef: int, needed: Array) -> None:
-        self.free = np.arange(n_coef)
+    def __init__(self, n_coef: int, needed: Array, nonsmooth: Array | bool = False) -> None:
+        self.free, self._nonsmooth = np.arange(n_coef), nonsmooth
         self._in_logs = np.append(np.zeros(n_coef, dtype=bool), needed)
 
     def step(self, params: Array, at: Point, damping: int) -> Array:
@@ -56,9 +57,10 @@ class SupportReduction(StepRule):
         moving = np.append(np.ones(d, dtype=bool), working)
         information = information_in_logs(at, params[d:], working, rough=True)
         room = np.where(self._in_logs, np.inf, params)[moving]
-        step[moving] = _step(
-            information, at.gradient[moving], room, DAMPING[damping:_USELESS_DAMPING]
-        )
+        side = np.sign(np.where(params[:d], params[:d], at.gradient[:d])) * self._nonsmooth
+        information = information.holding((side == 0) & self._nonsmooth)
+        side, amounts = np.append(side, np.ones(working.sum())), DAMPING[damping:_USELESS_DAMPING]
+        step[moving] = _step(information, at.gradient[moving], room, side, amounts)
         return step
 
     def move(self, params: Array, step: Array) -> Array:
@@ -93,37 +95,43 @@ def _working_set(jumps: Array, slope: Array) -> Array:
 
 
 def _step(
-    information: ChainInformation, gradient: Array, params: Array, damping: Sequence[float]
+    information: ChainInformation,
+    gradient: Array,
+    params: Array,
+    side: Array,
+    damping: Sequence[float],
 ) -> Array:
     if not gradient.any():
         return gradient
     for amount in damping:
         try:
-            step = _bounded_step(information.damped(amount), gradient, params)
+            step = _bounded_step(information.damped(amount), gradient, params, side)
         except LinAlgError:
             continue
         if gradient @ step > -_ROUND_OFF:
             return step
     # Projected steepest ascent always climbs.
-    d = len(information.corner)
     curvature = np.abs(np.diag(information.corner)) + 1e-100
     step = gradient / np.concatenate([curvature, information.jump_curvature])
-    step[d:] = np.maximum(step[d:], -params[d:])
-    return step
+    return np.where(side * (params + step) < 0, -params, step)
 
 
-def _bounded_step(information: ChainInformation, gradient: Array, params: Array) -> Array:
-    """Block pivoting: pin the jumps that go negative at zero, and release those that slope away."""
+def _bounded_step(
+    information: ChainInformation, gradient: Array, params: Array, side: Array
+) -> Array:
+    """Block pivoting: pin at zero what leaves its `side`, and release what slopes away from it."""
     d = len(information.corner)
-    bounded, free = np.arange(len(params)) >= d, np.ones(len(params), dtype=bool)
+    free = np.ones(len(params), dtype=bool)
     for attempt in range(len(params) + 1 + _RELEASING_ROUNDS):
         step = np.where(free, 0.0, -params)
         slope = gradient - information @ step if step.any() else gradient
         if free.any():
-            step[free] = information.restricted(free[d:]).solve(slope[free])
-        flipped = bounded & (params + step < 0)
+            kept = np.append(np.ones(d, dtype=bool), free[d:])
+            part = information.restricted(free[d:]).holding(~free[:d])
+            step[kept] += part.solve((slope * free)[kept])
+        flipped = side * (params + step) < 0
         if attempt < _RELEASING_ROUNDS and not free.all():
-            flipped |= ~free & (gradient > information @ step)
+            flipped |= ~free & (side * (gradient - information @ step) > 0)
         if not flipped.any():
             break
         free ^= flipped

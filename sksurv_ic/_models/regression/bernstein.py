@@ -11,6 +11,7 @@ from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice, read_per_feature, read_sizes
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ...exceptions import refuse_rows
@@ -19,7 +20,7 @@ from .penalised import PenalisedEstimator
 
 
 @dataclass(eq=False, repr=False)
-class BernsteinSurvival(FrailtyEstimator, PenalisedEstimator):
+class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimator):
     """Survival regression with a smooth baseline that adapts to the data.
 
     The baseline is built on ``G(t) = sum_j p_j B_j(u(t))``, where ``B_j`` is the distribution
@@ -58,7 +59,7 @@ class BernsteinSurvival(FrailtyEstimator, PenalisedEstimator):
     tol : float, default=1e-10
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
-        Seeds the bootstrap. Nothing else is random.
+        Seeds the bootstrap, and the folds of ``alpha="cv"``.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
@@ -72,11 +73,11 @@ class BernsteinSurvival(FrailtyEstimator, PenalisedEstimator):
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
-    alpha : float, default=0.0
+    alpha : float or "cv", default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
-        / 2)``. Standardise the features first. A penalised fit has no standard errors,
-        ``covariance_``, ``aic_`` or ``bic_``.
+        / 2)``. "cv" chooses it by five folds. Standardise the features first. A penalised fit has
+        no standard errors, intervals or tests.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
     time_varying : True, or list of names or positions, optional
@@ -116,6 +117,10 @@ class BernsteinSurvival(FrailtyEstimator, PenalisedEstimator):
         With ``frailty``: the variance of the normal effect, or of the gamma factor.
     cluster_effects_ : Series
         With ``frailty``: the posterior mean of the log of each cluster's factor.
+    alpha_ : float
+        With a penalty: its strength.
+    alpha_scores_ : Series
+        With ``alpha="cv"``: the mean held-out log-likelihood at each strength that was tried.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)

@@ -11,6 +11,7 @@ from ..._baselines.smooth.families import Family, Gamma, LogLogistic, LogNormal,
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice
+from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.result import ModelResult
 from ..._core.sample import Sample
 from ..._typing import Array
@@ -28,7 +29,7 @@ _FAMILIES: dict[str, Family] = {
 
 
 @dataclass(eq=False, repr=False)
-class ParametricSurvival(FrailtyEstimator, PenalisedEstimator):
+class ParametricSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimator):
     """Survival regression with a baseline from a standard family.
 
     With ``eta = coef @ (x - reference)``:
@@ -52,7 +53,7 @@ class ParametricSurvival(FrailtyEstimator, PenalisedEstimator):
     tol : float, default=1e-10
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
-        Seeds the bootstrap.
+        Seeds the bootstrap, and the folds of ``alpha="cv"``.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
@@ -66,11 +67,11 @@ class ParametricSurvival(FrailtyEstimator, PenalisedEstimator):
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
-    alpha : float, default=0.0
+    alpha : float or "cv", default=0.0
         The strength of a penalty that is added to the mean negative log-likelihood, as in
         scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
-        / 2)``. Standardise the features first. A penalised fit has no standard errors,
-        ``covariance_``, ``aic_`` or ``bic_``.
+        / 2)``. "cv" chooses it by five folds. Standardise the features first. A penalised fit has
+        no standard errors, intervals or tests.
     l1_ratio : float, default=0.0
         From ridge (0) to the lasso (1).
     time_varying : True, or list of names or positions, optional
@@ -106,6 +107,10 @@ class ParametricSurvival(FrailtyEstimator, PenalisedEstimator):
         With ``frailty``: the variance of the normal effect, or of the gamma factor.
     cluster_effects_ : Series
         With ``frailty``: the posterior mean of the log of each cluster's factor.
+    alpha_ : float
+        With a penalty: its strength.
+    alpha_scores_ : Series
+        With ``alpha="cv"``: the mean held-out log-likelihood at each strength that was tried.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)

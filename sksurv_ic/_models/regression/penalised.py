@@ -1,30 +1,44 @@
-"""The base of the smooth regression models, which may have an elastic-net penalty."""
+"""The base of the regression models that may have an elastic-net penalty."""
 
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import check_random_state
 
-from ..._baselines.smooth.bernstein import BernsteinFitter
-from ..._baselines.smooth.parametric import ParametricFitter
 from ..._baselines.strata_parameter import StratifiedEstimator
-from ..._core.inputs import check_number, check_whole, feature_names, is_whole, read_per_feature
-from ..._core.interval_estimator import HazardIntervalMixin
+from ..._core.curves import Curves
+from ..._core.inputs import (
+    check_number,
+    check_whole,
+    feature_names,
+    is_whole,
+    read_features,
+    read_per_feature,
+)
 from ..._core.penalties import ElasticNet
 from ..._core.reading import MAX_WIDE_FEATURES
 from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
-from ..._core.strata import split_strata, within_strata
+from ..._core.strata import within_strata
 from ..._core.whitening import Whitening
 from ..._typing import Array
-from .working_set import PenalisedFitter, coefficient_slopes
+from .columns import Columns, SparseColumns, row_numbers
+from .penalty_search import cross_validated
+from .working_set import PenalisedFitter
 
 # Ridge never reaches zero, so its path starts as if this share were a lasso.
 _LEAST_L1_RATIO = 1e-3
+# At this multiple of the largest variance of a column, ridge leaves next to nothing of any effect.
+_HEAVY_RIDGE = 30.0
+# A search lowers alpha by these factors for the lasso and for ridge, at most so many times.
+_LASSO_STEP, _RIDGE_STEP, _MOST_ALPHAS = 0.8, 0.5, 40
 _NO_INFERENCE = "A penalised fit has no valid standard errors, intervals or tests"
 
 
@@ -37,22 +51,28 @@ class PenaltyPath(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class PenalisedEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEstimator):
-    """A subclass gives its fitter without the penalty."""
+class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
+    """A subclass gives its fitter without the penalty.
+
+    A lasso leaves a sparse X as it is. The training rows' one feature is then their number in it,
+    and that of new rows is their linear predictor.
+    """
 
     _: KW_ONLY
-    alpha: float = 0.0
+    alpha: float | str = 0.0
     l1_ratio: float = 0.0
 
-    # The parametric stage of the fit before this one on a path.
+    # The first stage of the fit before this one on a path.
     _warm_start = None
+    _is_sparse = False
 
     @abstractmethod
-    def _plain_fitter(self, sample: Sample) -> ParametricFitter | BernsteinFitter: ...
+    def _plain_fitter(self, sample: Sample) -> Any: ...
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("alpha", self.alpha, 0, np.inf, "[)")
+        if not (isinstance(self.alpha, str) and self.alpha == "cv"):
+            check_number("alpha", self.alpha, 0, np.inf, "[)")
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         if self.alpha and self.variance not in ("auto", None):
             raise ValueError(f"{_NO_INFERENCE}, so variance={self.variance!r} needs alpha=0.")
@@ -60,32 +80,92 @@ class PenalisedEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEst
     def _most_features(self) -> int:
         return MAX_WIDE_FEATURES if self.alpha and not self._strata else super()._most_features()
 
+    def _read_matrix(self, X: Any, reset: bool) -> Array:
+        if reset:
+            plain = self.alpha and self.l1_ratio and not (self._strata or self.formula)
+            self._is_sparse = bool(plain) and sparse.issparse(X)
+        if not self._is_sparse:
+            return super()._read_matrix(X, reset)
+        matrix = read_features(self, X, reset, dense=False)
+        if not reset:
+            return (matrix @ self.coef_ - self.reference_ @ self.coef_)[:, None]
+        self._sparse_X = sparse.csr_array(matrix)
+        return np.arange(matrix.shape[0], dtype=float)[:, None]
+
+    def _transform(self, X: Array) -> Array:
+        return X if self._is_sparse else super()._transform(X)
+
     def _whiten(self, sample: Sample) -> Whitening:
         whiten = Whitening.fit
         if self.alpha:  # the penalty is on the user's coefficients, and must stay a plain sum
             whiten = Whitening.scaling if self.l1_ratio else Whitening.rotation
-        reference = read_per_feature(self, "reference", vars(self)["reference"])
+        reference = read_per_feature(self, "reference", vars(self).get("reference"))
         rows = sample.by_episode()
-        return whiten(within_strata(rows.X, rows), rows.weight, reference)
+        X = self._sparse_X[row_numbers(rows)] if self._is_sparse else within_strata(rows.X, rows)
+        return whiten(X, rows.weight, reference)
+
+    def _fit(self, sample: Sample) -> Curves:
+        curves = super()._fit(sample)
+        if self._is_sparse:
+            del self._sparse_X
+        return curves
 
     def _fitter(self, sample: Sample) -> Fitter:
         if not self.alpha:
             return self._plain_fitter(sample)
-        strength, units = self.alpha * sample.weight.sum(), self._whitening.units
-        l1, l2 = self.l1_ratio * units, (1 - self.l1_ratio) * units**2
-        penalty = ElasticNet(strength * l1, strength * l2)
-        return PenalisedFitter(self._plain_fitter(sample), penalty, self._warm_start)
+        self.alpha_ = self._best_alpha(sample) if self.alpha == "cv" else float(self.alpha)
+        return replace(self._penalised(sample)(self.alpha_), start=self._warm_start)
+
+    def _penalised(self, sample: Sample) -> Any:
+        """A function from alpha to the fitter."""
+        units, total = self._whitening.units, sample.weight.sum()
+        unit = ElasticNet(self.l1_ratio * units, (1 - self.l1_ratio) * units**2).times(total)
+        columns = (
+            SparseColumns.of(self._sparse_X, self._whitening) if self._is_sparse else Columns()
+        )
+        fitter = self._plain_fitter(sample)
+        return lambda alpha: PenalisedFitter(fitter, unit.times(alpha), columns)
+
+    def _best_alpha(self, sample: Sample) -> float:
+        if not self._whitening.units.size:
+            return 1.0  # there is nothing to penalise
+        lasso = self._lasso_limit(sample) / self.l1_ratio if self.l1_ratio else np.inf
+        ridge = _HEAVY_RIDGE / self._whitening.units.min() ** 2 / max(1 - self.l1_ratio, 1e-100)
+        first, step = min((lasso, _LASSO_STEP), (ridge, _RIDGE_STEP))
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        search = partial(cross_validated, self._penalised(sample), self._stratified)
+        self.alpha_scores_ = search(
+            first * step ** np.arange(_MOST_ALPHAS), self._whitened(sample), rng
+        )
+        return float(self.alpha_scores_.idxmax())
+
+    def _lasso_limit(self, sample: Sample) -> float:
+        """About the least alpha at which a lasso keeps no feature."""
+        fitter = self._penalised(sample)(1e100)
+        rows = self._whitened(sample)
+        null: Any = self._stratified(fitter)(rows)
+        parts = (
+            [(rows, null.curves.with_coef(null.coef))]
+            if not self._strata
+            else [(null.samples[k], part.curves) for k, part in null.parts.items()]
+        )
+        slopes = np.abs(sum(fitter.columns.slopes(*part) for part in parts)) / self._whitening.units
+        if not slopes.any():
+            raise ValueError("No feature varies, so there is no path.")
+        # Another degree has slightly other slopes, hence the margin.
+        return 1.05 * slopes.max() / sample.weight.sum()
 
     def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
         if not self.alpha:
             return super()._uncertainty(fitter, result, sample)
-        self._parametric_stage = getattr(fitter, "start", None)  # strata start cold
+        self._first_stage = getattr(fitter, "start", None)  # strata start cold
         return np.zeros((len(result.coef), 0))
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         if not self.alpha:
             return super()._report_coefficients(coef, root)
-        self._whitened_coef, self.coef_ = coef, self._whitening.matrix @ coef
+        self.coef_ = self._whitening.matrix @ coef
+        self._whitened_coef = np.ones(1) if self._is_sparse else coef
         self.standard_errors_ = np.full(len(self.coef_), np.nan)
 
     def _report_criteria(self, n_parameters: float, sample: Sample, maximum: Any = None) -> None:
@@ -125,30 +205,19 @@ class PenalisedEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEst
             check_number("eps", eps, 0, 1, "(]")
             check_number("l1_ratio", self.l1_ratio, 0, 1)
             first = 1 / max(self.l1_ratio, _LEAST_L1_RATIO)
-            alphas = self._lasso_limit(X, y, sample_weight) * np.geomspace(first, eps, alphas)
+            lasso = clone(self).set_params(alpha=1.0, l1_ratio=1.0)
+            lasso._check_parameters()
+            sample = lasso._read_training_sample(X, y, sample_weight)
+            lasso._whitening = lasso._whiten(sample)
+            alphas = lasso._lasso_limit(sample) * np.geomspace(first, eps, alphas)
         alphas = np.unique(np.asarray(alphas, dtype=float))[::-1]
         if len(alphas) == 0 or not (alphas > 0).all():
             raise ValueError(f"alphas must be a number of values, or positive ones; got {alphas}.")
         fits: list[Any] = []
         for alpha in alphas:
             model = clone(self).set_params(alpha=float(alpha))
-            model._warm_start = fits[-1]._parametric_stage if fits else None
+            model._warm_start = fits[-1]._first_stage if fits else None
             fits.append(model.fit(X, y, sample_weight))
             del model._warm_start
         index, columns = pd.Index(alphas, name="alpha"), feature_names(fits[0])
         return PenaltyPath(alphas, pd.DataFrame([m.coef_ for m in fits], index, columns), fits)
-
-    def _lasso_limit(self, X: Any, y: Any, sample_weight: Any) -> float:
-        null = clone(self).set_params(alpha=1e100, l1_ratio=1.0).fit(X, y, sample_weight)
-        sample, curves = (
-            null._whitened(null._read_sample(X, y, sample_weight, False)),
-            null._curves.curves,
-        )
-        parts = [(sample, curves)]
-        if null._strata:
-            parts = [(rows, curves.parts[k].curves) for k, rows in split_strata(sample).items()]
-        slopes = np.abs(sum(coefficient_slopes(*part) for part in parts)) / null._whitening.units
-        if not slopes.any():
-            raise ValueError("No feature varies, so there is no path.")
-        # Another degree has slightly other slopes, hence the margin.
-        return 1.05 * slopes.max() / sample.weight.sum()

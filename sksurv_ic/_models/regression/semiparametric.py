@@ -4,18 +4,15 @@ from dataclasses import dataclass
 
 from ..._baselines.step.npmle import StepResultsMixin
 from ..._baselines.step.strata import StratifiableNpmleFitter
-from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.effects import EFFECTS
-from ..._core.regression import RegressionEstimator
 from ..._core.result import Fitter
 from ..._core.sample import Sample
 from .frailty import FrailtyEstimator
+from .penalised import PenalisedEstimator
 
 
 @dataclass(eq=False, repr=False)
-class SemiparametricSurvival(
-    StepResultsMixin, FrailtyEstimator, StratifiedEstimator, RegressionEstimator
-):
+class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstimator):
     """Proportional hazards or odds with the maximum-likelihood step function as the baseline.
 
     With ``eta = coef @ (x - reference)``:
@@ -24,8 +21,8 @@ class SemiparametricSurvival(
     - "po": ``logit F(t | x) = logit F0(t) + eta``
 
     Rows may be exact, left-, right- or interval-censored, and truncated on either side. The data
-    place each drop only within an interval of ``support_``; predicted curves drop at its right
-    end. ``score`` uses a smoothed copy of the baseline.
+    place each drop only within an interval of ``support_``; predicted curves fall gradually
+    across it. ``score`` uses a smoothed copy of the baseline.
 
     Parameters
     ----------
@@ -36,7 +33,7 @@ class SemiparametricSurvival(
     tol : float, default=1e-10
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
-        Seeds the bootstrap.
+        Seeds the bootstrap, and the folds of ``alpha="cv"``.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         For the coefficients. "hessian" is the curvature of the profile likelihood at its maximum,
         and "profile" takes second differences of it. "auto" is "hessian", but lets ``summary`` use
@@ -53,6 +50,13 @@ class SemiparametricSurvival(
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a baseline of their own.
         Each attribute that describes the baseline is then a dict by stratum.
+    alpha : float or "cv", default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``. "cv" chooses it by five folds. Standardise the features first. A penalised fit has
+        no standard errors, intervals or tests.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
     time_varying : True, or list of names or positions, optional
         Under "ph", the features whose log hazard ratio is a smooth function of time. ``coef_`` is
         then its mean over the events; see ``effect_over_time`` and ``constancy_test``.
@@ -86,6 +90,10 @@ class SemiparametricSurvival(
         With ``frailty``: the variance of the normal effect, or of the gamma factor.
     cluster_effects_ : Series
         With ``frailty``: the posterior mean of the log of each cluster's factor.
+    alpha_ : float
+        With a penalty: its strength.
+    alpha_scores_ : Series
+        With ``alpha="cv"``: the mean held-out log-likelihood at each strength that was tried.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -120,5 +128,5 @@ class SemiparametricSurvival(
 
     model: str = "ph"
 
-    def _fitter(self, sample: Sample) -> Fitter:
+    def _plain_fitter(self, sample: Sample) -> Fitter:
         return StratifiableNpmleFitter(EFFECTS[self.model], self._stopping, self.n_jobs)

@@ -1,4 +1,4 @@
-"""Fit a smooth model under an elastic net, on only those columns that can leave zero."""
+"""Fit a model under an elastic net, on only those columns that can leave zero."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,16 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._baselines.smooth.baseline import PILOT, SmoothModel
-from ..._baselines.smooth.bernstein import BernsteinFitter
-from ..._baselines.smooth.parametric import ParametricFitter
-from ..._baselines.smooth.problem import SmoothProblem
+from ..._core.model import Model
 from ..._core.penalties import ElasticNet
-from ..._core.result import ModelResult
+from ..._core.result import Result
 from ..._core.sample import Sample
-from ..._core.solvers.newton import Stopping
-from ..._core.terms import Terms
 from ..._typing import Array
+from .columns import Columns
 
 # The working set starts from this many columns, and then doubles.
 _FIRST_COLUMNS = 10
@@ -25,11 +21,16 @@ _NEARLY_ACTIVE = 0.8
 
 @dataclass
 class PenalisedFitter:
-    """Each fit leaves its parametric stage in `start`, for a fit at another penalty."""
+    """The `fitter` can `begin` under a penalty, and may have a second stage to `finish` with.
 
-    fitter: ParametricFitter | BernsteinFitter
+    Each fit leaves its first stage in `start`, for a fit at another penalty.
+    """
+
+    fitter: Any
     penalty: ElasticNet
-    start: SmoothModel | None = None
+    columns: Columns
+    start: Model[Any] | None = None
+
     fixed = None
 
     def holding(self, coef: Array) -> Any:
@@ -38,27 +39,34 @@ class PenalisedFitter:
     def simplest(self) -> Any:
         return self.fitter.simplest()
 
-    def __call__(self, sample: Sample) -> ModelResult:
+    @property
+    def fit_strata(self) -> Any:
+        """That of a fitter which has its own way with strata."""
+        own = hasattr(self.fitter, "fit_strata")
+        return replace(self.fitter, penalty=self.penalty).fit_strata if own else None
+
+    def __call__(self, sample: Sample) -> Result:
         working = (self.penalty.l1 == 0) | (self.start.coef != 0 if self.start else False)
-        parametric, working = self._grow(sample, working, lambda result: result)
-        slopes = coefficient_slopes(sample, parametric.curves) / _NEARLY_ACTIVE
-        return self._grow(sample, self._widened(working, slopes), self.fitter.finish)[0]
+        result, working, slopes = self._grow(sample, working, lambda result: result)
+        if finish := getattr(self.fitter, "finish", None):
+            result = self._grow(sample, self._widened(working, slopes / _NEARLY_ACTIVE), finish)[0]
+        return replace(result, curves=self.columns.for_curves(result.curves))
 
     def _grow(
-        self, sample: Sample, working: Array, finish: Callable[[ModelResult], ModelResult]
-    ) -> tuple[ModelResult, Array]:
-        """Add columns until no other one would leave zero. The curves take all columns."""
+        self, sample: Sample, working: Array, finish: Callable[[Result], Result]
+    ) -> tuple[Result, Array, Array]:
+        """Add columns until no other one would leave zero. Last come all columns' slopes."""
         while True:
             start = self.start and self.start.with_coef(self.start.coef[working])
-            part = sample.with_features(sample.features[:, working])
-            penalty = self.penalty.of_columns(working)
-            result = finish(parametric := self.fitter.begin(part, penalty, start))
-            self.start = _on_all_columns(parametric.curves, working)
-            model = _on_all_columns(result.curves, working)
-            wider = self._widened(working, coefficient_slopes(sample, model))
-            if wider.sum() == working.sum():
+            part = sample.with_features(self.columns.take(sample, working))
+            result = finish(
+                first := self.fitter.begin(part, self.penalty.of_columns(working), start)
+            )
+            self.start, model = (_on_all_columns(own.curves, working) for own in (first, result))
+            slopes = 0 * model.coef if working.all() else self.columns.slopes(sample, model)
+            if (wider := self._widened(working, slopes)).sum() == working.sum():
                 result = replace(result, coef=model.coef, curves=model, separation=0 * model.coef)
-                return result, working
+                return result, working, slopes
             working = wider
 
     def _widened(self, working: Array, slopes: Array) -> Array:
@@ -70,18 +78,7 @@ class PenalisedFitter:
         return wider
 
 
-def coefficient_slopes(sample: Sample, model: SmoothModel) -> Array:
-    """The log-likelihood's slope in each coefficient, without forming a Hessian."""
-    # The slope in a column of ones is the row's slope in its linear predictor.
-    X = sample.features
-    terms = Terms(sample.with_features(np.column_stack([np.ones(len(X)), X @ model.coef])))
-    model = model.with_coef(np.array([0.0, 1.0]))
-    with np.errstate(all="ignore"):
-        likelihood = SmoothProblem(terms, Stopping(), PILOT).likelihood(model)
-        return likelihood.feature_scores(model)[0] @ X
-
-
-def _on_all_columns(model: SmoothModel, working: Array) -> SmoothModel:
+def _on_all_columns(model: Model[Any], working: Array) -> Model[Any]:
     coef = np.zeros(len(working))
     coef[working] = model.coef
     return model.with_coef(coef)
