@@ -1,7 +1,7 @@
 """Run the parts of a fit, in turn or through joblib, and report them to the fit's callbacks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -56,6 +56,11 @@ def reporting(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[No
     context.call_on_fit_task_end(**data, reconstruction_attributes={})
 
 
+def unreported() -> AbstractContextManager[None]:
+    """For work that is no step of its own to a callback."""
+    return _listen(None)
+
+
 def asked_to_stop() -> bool:
     return (listener := _listening.get()) is not None and listener.stopped
 
@@ -78,7 +83,7 @@ def tracked(name: str, n_steps: int | None) -> Iterator[Callable[..., bool]]:
         listener.stopped |= step.call_on_fit_task_end(**data, reconstruction_attributes=so_far)
         return listener.stopped
 
-    with _listen(None):
+    with unreported():
         yield advance
     task.call_on_fit_task_end(**data)
 

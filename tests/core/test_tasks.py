@@ -2,13 +2,17 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
+from joblib import parallel_config
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from support import X, y
 
 from sksurv_ic import AdditiveHazardsSurvival, BernsteinSurvival, BoostedSurvival
+from sksurv_ic.metrics import log_likelihood_scorer
 
 
 class StepCounter:
@@ -48,6 +52,30 @@ def test_each_step_is_reported_once_and_nothing_is_printed(model, steps, capsys)
 def test_a_callback_can_stop_boosting():
     model = BoostedSurvival(n_estimators=500, early_stopping=False)
     assert model.set_callbacks(StepCounter(stop=True)).fit(X, y).n_iter_ == 1
+
+
+def test_a_stop_while_the_trees_are_counted_grows_no_more():
+    counter = StepCounter(stop=True)
+    BoostedSurvival(random_state=0).set_callbacks(counter).fit(X, y)
+    assert counter.steps == {"early stopping": 1}
+
+
+def test_a_callback_can_stop_the_bootstrap():
+    model = BernsteinSurvival(degree=1, variance="bootstrap", n_jobs=2)
+    with (
+        pytest.warns(ConvergenceWarning, match="bootstrap after 2 of 200"),
+        parallel_config("threading"),
+    ):
+        model.set_callbacks(StepCounter(stop=True)).fit(X, y)
+
+
+def test_a_monitor_scores_each_tree_with_the_weights():
+    monitor, weight = ScoringMonitor(scoring={"score": log_likelihood_scorer}), np.arange(150) % 3
+    model = BoostedSurvival(n_estimators=5, early_stopping=False).set_callbacks(monitor)
+    model.fit(X, y, weight)
+    whole, *by_tree = (row["score"] for row in monitor.get_logs().data)
+    assert (np.diff(by_tree) > 0).tolist() == [True] * 4
+    assert whole == model.score(X, y, weight)
 
 
 def test_a_progress_bar_reaches_inside_a_search(capsys):

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from sksurv_ic import BernsteinSurvival, BoostedSurvival, IntervalSurv
 from sksurv_ic._core.sample import Sample
 from sksurv_ic._core.terms import Terms
-from sksurv_ic._models.ensemble.predictor import PredictorLikelihood
+from sksurv_ic._models.ensemble.predictor import PredictorLikelihood, predictor_likelihood
 from sksurv_ic._models.ensemble.trees import thread_count
 from sksurv_ic.datasets import make_interval_censored, make_nonlinear
 
@@ -28,7 +28,29 @@ def test_the_rows_likelihood_and_its_derivatives(kind):
     assert_allclose((rows(eta + 1e-5) - rows(eta - 1e-5))[:2] / 2e-5, rows(eta)[1:], atol=1e-6)
 
 
-@kinds
+def test_the_accelerated_rows_likelihood_and_its_derivatives():
+    X, y = make_interval_censored(200, coef=[1], exact=0.3, entry=(0, 5), random_state=0)
+    y["entry"][0] = 0
+    model = BernsteinSurvival("aft", degree=2, reference=[0], fixed_coef=[1]).fit(X, y)
+    sample = Sample.from_target(X, y)
+    rows, eta = predictor_likelihood(model._curves.curves, Terms(sample)), sample.X[:, 0]
+    assert rows(eta)[0].sum() == pytest.approx(model.log_likelihood_)
+    assert_allclose((rows(eta + 1e-5) - rows(eta - 1e-5))[:2] / 2e-5, rows(eta)[1:], 0.01, 0.01)
+
+
+@pytest.mark.parametrize("early_stopping", [True, False])
+def test_accelerated_curves_are_as_wide_as_new_times_spread(early_stopping):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    time = np.exp(np.abs(X[:, 0]) + 0.3 * rng.normal(size=3000))
+    y, trees = IntervalSurv.from_arrays(time, time), {} if early_stopping else {"n_estimators": 300}
+    model = fit(BOOSTED, X[:400], y[:400], model="aft", early_stopping=early_stopping, **trees)
+    lower, upper = model.predict_quantile(X[400:], [0.1, 0.9]).T
+    assert np.mean((lower < time[400:]) & (time[400:] < upper)) == pytest.approx(0.8, abs=0.05)
+    assert np.polyfit(np.abs(X[:, 0]), model.predict(X), 1)[0] == pytest.approx(-1, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ["po", "ph", "aft"])
 def test_it_beats_the_linear_model_on_bent_effects(kind):
     X, y = make_nonlinear(3000, model=kind, n_features=6, baseline="weibull", random_state=0)
     boosted, linear = (
@@ -121,7 +143,7 @@ def test_members_without_a_meaning_are_absent():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("model", "aft"), ("learning_rate", 0), ("max_depth", 0.5), ("validation_fraction", 1)],
+    [("model", "cox"), ("learning_rate", 0), ("max_depth", 0.5), ("validation_fraction", 1)],
 )
 def test_bad_settings_are_refused(name, value):
     with pytest.raises(ValueError, match=f"{name} must"):

@@ -24,6 +24,8 @@ from .problem import WEIGHT_PRECISION, SmoothProblem
 MAX_DEGREE = 512
 # The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((0, 1, 2, 3, 4, 6, 8, 11, 16), (23, 32), (45, 64), (90,))
+# For a baseline that only serves prediction. It goes on while its choice is the last.
+_COARSE_ROUNDS = ((0, 4, 8), (16,), (32,), (64,))
 # Without a pilot, no refinement can stand in for the highest degrees.
 _ROUNDS_WITH_TAU = (*_ROUNDS, (128, 180), (256,))
 # Events timed from both sides pay for a few weights, which keep the coefficients unbiased.
@@ -101,7 +103,7 @@ class BernsteinResult(ModelResult):
 class BernsteinFitter:
     """`weibull` fits the pilot. `degrees` is None for the automatic search.
 
-    The search stops after `most_candidates`, if that is set.
+    The search stops after `most_candidates`, if that is set. A `coarse` one doubles the degree.
     """
 
     weibull: ParametricFitter
@@ -111,6 +113,7 @@ class BernsteinFitter:
     n_jobs: int | None = None
     reduce_bias: bool = False
     most_candidates: int | None = None
+    coarse: bool = False
 
     def __call__(self, sample: Sample) -> BernsteinResult:
         result = self.finish(pilot := self.begin(sample))
@@ -156,7 +159,7 @@ class BernsteinFitter:
         fit = final.polish(steps[chosen].model)
         fit = wider = replace(fit, n_iter=fit.n_iter + steps[chosen].n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
-        if self.tau is None and further > chosen and not penalty:
+        if self.tau is None and further > chosen and not (penalty or self.coarse):
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
@@ -194,10 +197,11 @@ class BernsteinFitter:
                 return [steps[0]._replace(n_parameters=spent + steps[0].size)]
             return steps
         quick = problem.for_search(start) if self.tau is None else problem
-        for degrees in _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU:
+        rounds = _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU
+        for degrees in _COARSE_ROUNDS if self.coarse else rounds:
             climb(quick, start, degrees, spent)
             start = steps[-1].model
-            if aic(steps).argmin() < len(steps) - 2 or asked_to_stop():
+            if aic(steps).argmin() < len(steps) - 2 + self.coarse or asked_to_stop():
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
             if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN * design_effect:

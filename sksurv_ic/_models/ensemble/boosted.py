@@ -1,4 +1,4 @@
-"""Gradient-boosted trees on the proportional odds or hazards likelihood."""
+"""Gradient-boosted trees on the censored likelihood."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -10,18 +10,19 @@ from sklearn.utils import Tags, check_random_state
 from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
-from ..._core.curves import Curves
+from ..._core.curves import Conditional, Curves
 from ..._core.effects import EFFECTS
 from ..._core.inputs import check_choice, check_number, check_whole
 from ..._core.iterative import IterativeEstimator
 from ..._core.mixins import SmoothCurvesMixin
 from ..._core.reading import MAX_WIDE_FEATURES
 from ..._core.sample import Sample, sum_by
+from ..._core.tasks import unreported
 from ..._typing import Array
 from ...exceptions import first_few, warn
 from .bins import Bins, per_input
 from .boosting import Boosting
-from .trees import thread_count
+from .trees import Trees, thread_count
 
 # LightGBM sets room aside for every leaf that is allowed.
 _MOST_LEAVES = 4096
@@ -33,6 +34,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
 
     - "ph": ``S(t | x) = S0(t) ** exp(eta(x))``
     - "po": ``logit F(t | x) = logit F0(t) + eta(x)``
+    - "aft": ``S(t | x) = S0(t * exp(eta(x)))``
 
     The baseline is that of :class:`BernsteinSurvival`, refitted as the trees grow. Rows may be
     exact, left-, right- or interval-censored, with or without entry times. Features may be missing.
@@ -40,8 +42,9 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
 
     Parameters
     ----------
-    model : {"po", "ph"}, default="po"
-        Proportional odds or proportional hazards.
+    model : {"po", "ph", "aft"}, default="po"
+        Proportional odds, proportional hazards or accelerated failure time. The last fits its
+        baseline to held-out rows, so it uses ``validation_fraction`` without early stopping too.
     max_iter : int, default=200
         The most Newton steps in one search for the baseline.
     tol : float, default=1e-10
@@ -117,7 +120,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     (3, 2)
     """
 
-    _models = ("po", "ph")
+    _models = ("po", "ph", "aft")
     _codes_every_level = True
 
     model: str = "po"
@@ -157,30 +160,35 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
     def _fit(self, sample: Sample) -> Curves:
         unit = sample.subject_weight  # l2_regularization counts in subjects
         sample = replace(sample, weight=sample.weight / unit)
-        unit_coef = np.ones(1)  # the predictor enters the baseline's fit as an offset
-        pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=unit_coef)
+        # The predictor enters the baseline's fit as an offset, and a higher one means earlier.
+        offset = np.array([-1.0 if self.model == "aft" else 1.0])
+        pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=offset)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self._bins = Bins(sample)
-        fit_baseline, trees = BernsteinFitter(pilot), self._tree_settings(sample.weight.sum())
-        share = self.validation_fraction if self.early_stopping else None
-        boost = Boosting(fit_baseline, trees, self.n_estimators, share, self.n_iter_no_change, rng)
+        self._bins, fit_baseline = Bins(sample), BernsteinFitter(pilot, coarse=True)
+        trees = self._tree_settings(sample.weight.sum()), self.n_estimators
+        stopping = self.validation_fraction, self.n_iter_no_change if self.early_stopping else None
+        boost = Boosting(fit_baseline, *trees, *stopping, rng, self._so_far)
         sample = _by_content(replace(sample, X=self._bins(sample.X))).merged()
-        self._trees, self.validation_score_ = boost(sample)
-        eta = self._trees(sample.X, trees["num_threads"])
-        self._centre = np.average(eta, weights=sample.weight)
-        result = fit_baseline(replace(sample, X=eta[:, None] - self._centre))
-
+        self._trees, self.validation_score_, rows, telling = boost(sample)
+        self._centre = np.average(rows.X[:, 0], weights=rows.weight)
+        with unreported():
+            result = fit_baseline(replace(telling, X=telling.X - self._centre))
         gains = per_input(self._categories, self._trees.gains)
         self.feature_importances_ = gains / (gains.sum() or 1.0)
         self.degree_ = result.curves.baseline.degree
         self._report_maximum(result, sample)
-        self.log_likelihood_ += (unit - 1) * result.fit.log_likelihood
+        curves = Conditional(result.curves, self.start_time_)
+        values = curves.row_log_likelihood(replace(rows, X=rows.X - self._centre))
+        self.log_likelihood_ = float(unit * rows.weight @ values)
         self.n_iter_ = self._trees.n_steps
         if self.validation_score_.size and self.validation_score_.argmax() == self.n_estimators:
             self.converged_ = False
             message = f"The held-out score still rose at tree {self.n_iter_}. Raise n_estimators."
             warn(message, ConvergenceWarning)
         return result.curves
+
+    def _so_far(self, trees: Trees, curves: Curves) -> dict[str, Any]:
+        return {"_trees": trees, "_centre": 0.0, "_curves": Conditional(curves, self.start_time_)}
 
     def _tree_settings(self, n_subjects: float) -> dict[str, Any]:
         depth: Any = self.max_depth
@@ -221,7 +229,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         return self._trees(self._bins(X), thread_count(self.n_jobs))[:, None] - self._centre
 
     def predict(self, X: Any) -> Array:
-        """Compute a risk score: the log odds or hazard ratio against the training rows' mean.
+        """Compute a risk score: ``eta(x)``, against the training rows' mean.
 
         Parameters
         ----------

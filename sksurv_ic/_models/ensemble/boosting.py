@@ -1,4 +1,4 @@
-"""Boost a predictor under proportional odds or hazards, and refit the baseline as it grows.
+"""Boost a predictor, and refit the baseline as it grows.
 
 Each stage expands the likelihood to second order in the rows' predictors and grows a few trees
 towards the Newton step.
@@ -6,29 +6,32 @@ towards the Newton step.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._baselines.smooth.baseline import PILOT, SmoothModel, elevated
 from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
 from ..._core.curves import LOG_LIKELIHOOD_FLOOR
+from ..._core.effects import AFT
 from ..._core.folds import make_folds
 from ..._core.sample import Sample
-from ..._core.tasks import tracked
+from ..._core.tasks import asked_to_stop, tracked, unreported
 from ..._core.terms import Terms
 from ..._typing import Array
-from .predictor import PredictorLikelihood
+from .predictor import predictor_likelihood, steepness
 from .trees import Trees
 
 # The share of a Newton step, as learning rate times trees, after which the expansion is renewed.
 _STAGE_LENGTH = 1.0
 # The baseline settles, so it is refitted once the stages have grown by this factor.
-_REFIT_AFTER = 1.4
+_REFIT_AFTER = 2.0
 # A row's own Newton step is at most this long, since its curvature can be zero or negative.
 _LONGEST_STEP = 4.0
-# The working baseline gets a subsample with about this many events.
-_EVENTS_FOR_BASELINE = 5000
+# The working baseline and the final one get subsamples with about so many events. The latter then
+# loses under 0.001 per row.
+_EVENTS_FOR_BASELINE, _EVENTS_FOR_FINAL = 3000, 10_000
 # Given the predictor, the baseline has sharper features: it gets twice the degree, in this range.
 _DEGREES = 8, 64
 # Up to this many rows, the held-out ones are worth growing the trees again for.
@@ -39,114 +42,179 @@ _SMALLEST_GAIN = 1e-5
 _ENOUGH_HELD_OUT = 600
 
 
+class Boosted(NamedTuple):
+    """The held-out gain by 0, 1, 2, ... trees, and rows whose one feature is their predictor.
+
+    Those are all the training `rows`, and the ones `for_baseline`.
+    """
+
+    trees: Trees
+    scores: Array
+    rows: Sample
+    for_baseline: Sample
+
+
 class _Baselines:
-    """The working baseline after some numbers of trees. All folds share the first one's."""
+    """The working baseline after some numbers of trees. All folds share it."""
 
-    def __init__(self, marginal: BernsteinResult) -> None:
+    def __init__(self, fitter: BernsteinFitter, marginal: BernsteinResult) -> None:
         degree = int(np.clip(2 * marginal.curves.baseline.degree, *_DEGREES))
-        self._problem, self._known = marginal.fit.problem, {0: elevated(marginal.curves, degree)}
+        self._fitter, self._problem = fitter, marginal.fit.problem
+        self.first = elevated(marginal.curves, degree)
+        self._known = {0: self.first}
 
-    def after(self, n_trees: int, working: Callable[[], Sample]) -> SmoothModel:
+    def after(self, n_trees: int, rows: Callable[[], Sample]) -> SmoothModel:
         latest = max(known for known in self._known if known <= n_trees)
         if n_trees > latest and n_trees >= _REFIT_AFTER * latest:
-            problem, last = self._problem.on(working()).holding(*PILOT), self._known[latest]
-            self._known[latest := n_trees] = problem.for_search(last).rough(last).model
+            self._known[n_trees], latest = self._refit(self._known[latest], rows()), n_trees
         return self._known[latest]
+
+    def _refit(self, last: SmoothModel, rows: Sample) -> SmoothModel:
+        if last.effect == AFT:  # the spread of the times shrinks, which takes another pilot
+            return self._fitter(rows).curves
+        return self._problem.on(rows).holding(*PILOT).for_search(last).rough(last).model
 
 
 class _Growth:
     """The trees of the rows to `learn` from, and what they gain on any that are `held` out."""
 
     def __init__(
-        self, boosting: "Boosting", baselines: _Baselines, learn: Sample, held: Sample | None = None
+        self,
+        settings: dict[str, Any],
+        first: SmoothModel,
+        learn: Sample,
+        held: Sample | None = None,
     ) -> None:
-        self._baselines, self._some, self._held = baselines, boosting.subsample(learn), held
         self._terms = [Terms(own, left_apart=False) for own in (learn, held) if own is not None]
-        self._length = max(round(_STAGE_LENGTH / boosting.trees["learning_rate"]), 1)
-        settings = boosting.trees | {"seed": int(boosting.rng.integers(2**31))}
         self.trees = Trees(learn.X, settings, None if held is None else held.X)
-        self._use(baselines.after(0, lambda: learn))
-        self._first = self._rows[-1](np.zeros(len(self._terms[-1].sample)))[0]
+        self._use(first)
+        self._at_first = None if held is None else self._rows[1](np.zeros(len(held)))[0]
+
+    def rows(self) -> list[Sample]:
+        """Those to learn from and any held out, with their predictors as their features."""
+        pairs = zip(self._terms, self.trees.sums(), strict=True)
+        return [replace(terms.sample, X=eta[:, None]) for terms, eta in pairs]
+
+    def expand(self, baseline: SmoothModel) -> None:
+        if baseline is not self._baseline:
+            self._use(baseline)
+        (eta, *held_out), weight = self.trees.sums(), self._terms[0].sample.weight
+        (_, slope, second), unit = self._rows[0](eta), steepness(baseline)
+        least = np.maximum(np.abs(slope) * unit / _LONGEST_STEP, 1e-6 * unit**2)
+        curvature = weight * np.maximum(-second, least)
+        # Single precision is what the library takes.
+        self._loss = np.array([curvature, weight * slope + curvature * eta], dtype=np.float32)
+        for eta in held_out:
+            at = self._rows[1](eta)
+            at[0] -= self._at_first
+            at[:, ~(at[0] > LOG_LIKELIHOOD_FLOOR)] = [[LOG_LIKELIHOOD_FLOOR], [0.0], [0.0]]
+            value, slope, second = at * self._terms[1].sample.weight
+            self._held_out = eta, value.sum(), slope, second / 2
 
     def grow(self) -> float:
         """One more tree. Returns the held-out gain so far."""
-        self.trees.grow(self._derivatives)
-        return 0.0 if self._held is None else self.trees.held_out_gain(self._gain)
-
-    def _gain(self, eta: Array) -> float:
-        gains = np.fmax(self._rows[-1](eta)[0] - self._first, LOG_LIKELIHOOD_FLOOR)
-        return float(self._terms[-1].sample.weight @ gains)
+        curvature, offset = self._loss
+        self.trees.grow(lambda eta: (curvature * eta.astype(np.float32) - offset, curvature))
+        if self._at_first is None:
+            return 0.0
+        start, value, slope, half_second = self._held_out
+        move = self.trees.held_out_sums() - start
+        return float(value + move @ (slope + half_second * move))
 
     def _use(self, baseline: SmoothModel) -> None:
         self._baseline = baseline
-        self._rows = [PredictorLikelihood(baseline, own) for own in self._terms]
-
-    def _derivatives(self, eta: Array) -> tuple[Array, Array]:
-        """Of the loss, by the stage's expansion."""
-        if self.trees.n_steps % self._length == 0:
-            self._expand(eta)
-        return self._curvature * eta - self._offset, self._curvature
-
-    def _expand(self, eta: Array) -> None:
-        sample = self._terms[0].sample
-        baseline = self._baselines.after(
-            self.trees.n_steps, lambda: replace(sample, X=eta[:, None]).take(self._some)
-        )
-        if baseline is not self._baseline:
-            self._use(baseline)
-        _, slope, second = self._rows[0](eta)
-        curvature = np.maximum(np.maximum(-second, np.abs(slope) / _LONGEST_STEP), 1e-6)
-        self._curvature = sample.weight * curvature
-        self._offset = sample.weight * slope + self._curvature * eta
+        self._rows = [predictor_likelihood(baseline, own) for own in self._terms]
 
 
 @dataclass(frozen=True)
 class Boosting:
-    """`trees` holds the library's settings. Without `held_out_share`, all trees are grown."""
+    """`trees` holds the library's settings. Without `patience`, all trees are grown.
+
+    `so_far` gives callbacks the attributes of a model, from some trees and their baseline.
+    """
 
     baseline: BernsteinFitter
     trees: dict[str, Any]
     n_trees: int
-    held_out_share: float | None
-    patience: int
+    held_out_share: float
+    patience: int | None
     rng: np.random.Generator
+    so_far: Callable[[Trees, SmoothModel], dict[str, Any]]
 
-    def __call__(self, sample: Sample) -> tuple[Trees, Array]:
-        """The trees, and the held-out gain by 0, 1, 2, ... of them. Features are bin numbers."""
-        n_trees, scores = self.n_trees, np.zeros(0)
-        some, share = sample.take(self.subsample(sample)), self.held_out_share
-        folds = make_folds(sample, share, self.rng, _ENOUGH_HELD_OUT) if share else []
-        if not sample.X.shape[1] or (share and not folds):
-            return Trees(sample.X[:1], self.trees), scores
-        baselines = _Baselines(self.baseline(replace(some, X=np.zeros((len(some), 1)))))
-        if folds:
-            trees, scores = self._grow_while_gaining(baselines, folds)
-            n_trees = int(scores.argmax())
-        if not folds or len(sample) <= MOST_ROWS_TO_REGROW:
-            trees = (growth := _Growth(self, baselines, sample)).trees
-            with tracked("boosting", n_trees) as advance:
-                for _ in range(n_trees):
-                    growth.grow()
-                    if advance():
-                        break
-        trees.stop_at(n_trees)
-        return trees, scores
+    def __call__(self, sample: Sample) -> Boosted:
+        """The features are bin numbers."""
+        n_trees, scores, folds = self.n_trees, np.zeros(0), []
+        flat = replace(sample, X=np.zeros((len(sample), 1)))
+        if self.patience or self._accelerated:
+            enough = _EVENTS_FOR_BASELINE if self._accelerated else _ENOUGH_HELD_OUT
+            folds = make_folds(sample, self.held_out_share, self.rng, enough)
+        if not sample.X.shape[1] or ((self.patience or self._accelerated) and not folds):
+            return Boosted(Trees(sample.X[:1], self.trees), scores, flat, flat)
+        with unreported():
+            baselines = _Baselines(self.baseline, self.baseline(self._some(flat)))
+        growths = [self._growth(baselines, *fold) for fold in folds]
+        if growths:
+            scores = self._grow("early stopping", growths, baselines, n_trees, self.patience)
+            n_trees = int(scores.argmax()) if self.patience else len(scores) - 1
+            for growth in growths:
+                growth.trees.back_to(n_trees)
+        kept = growths and (
+            asked_to_stop() or (self.patience and len(sample) > MOST_ROWS_TO_REGROW)
+        )
+        last = growths[0] if kept else self._growth(baselines, sample)
+        if not kept:
+            self._grow("boosting", [last], baselines, n_trees, None)
+        rows = Sample.joined(last.rows())
+        telling = self._telling_rows(growths) if self._accelerated else rows
+        last.trees.forget_rows()
+        return Boosted(
+            last.trees,
+            scores[: len(scores) * bool(self.patience)],
+            rows,
+            self._some(telling, _EVENTS_FOR_FINAL),
+        )
 
-    def _grow_while_gaining(
-        self, baselines: _Baselines, folds: list[tuple[Sample, Sample]]
-    ) -> tuple[Trees, Array]:
-        """The first fold's trees, and the held-out gain over all folds."""
-        growths = [_Growth(self, baselines, *fold) for fold in folds]
-        total, scores, earlier = sum(test.weight.sum() for _, test in folds), [0.0], -np.inf
-        with tracked("early stopping", None) as advance:
-            for _ in range(self.n_trees):
+    @property
+    def _accelerated(self) -> bool:
+        return self.baseline.weibull.effect == AFT
+
+    def _growth(self, baselines: _Baselines, *rows: Sample) -> _Growth:
+        ridge = self.trees["lambda_l2"] * steepness(baselines.first) ** 2
+        own = {"seed": int(self.rng.integers(2**31)), "lambda_l2": ridge}
+        return _Growth(self.trees | own, baselines.first, *rows)
+
+    def _grow(
+        self, name: str, growths: list[_Growth], baselines: _Baselines, most: int, patience: Any
+    ) -> Array:
+        """All in step. Returns the mean held-out gain by each number of trees."""
+        stage = max(round(_STAGE_LENGTH / self.trees["learning_rate"]), 1)
+        total = sum(rows.weight.sum() for growth in growths for rows in growth.rows()[1:]) or 1.0
+        scores, earlier = [0.0], -np.inf
+        with tracked(name, None if patience else most) as advance:
+            for n_trees in range(most):
+                if n_trees % stage == 0:
+                    baseline = baselines.after(
+                        n_trees, lambda: self._some(self._telling_rows(growths))
+                    )
+                    for growth in growths:
+                        growth.expand(baseline)
                 scores.append(sum(growth.grow() for growth in growths) / total)
-                if len(scores) > self.patience:
-                    earlier = max(earlier, scores[-self.patience - 1])
-                if advance() or max(scores[-self.patience :]) < earlier + _SMALLEST_GAIN:
+                if advance(partial(self.so_far, growths[0].trees, baseline)):
                     break
-        return growths[0].trees, np.array(scores)
+                if patience and len(scores) > patience:
+                    earlier = max(earlier, scores[-patience - 1])
+                    if max(scores[-patience:]) < earlier + _SMALLEST_GAIN:
+                        break
+        return np.array(scores)
 
-    def subsample(self, sample: Sample) -> Array:
-        """Enough rows for a working baseline. Where events are rare, that takes more."""
-        return self.rng.uniform(size=len(sample)) * sample.event.sum() < _EVENTS_FOR_BASELINE
+    def _telling_rows(self, growths: list[_Growth]) -> Sample:
+        """For a baseline. Times divided by the trees' own fit of them would spread too little."""
+        if self._accelerated:
+            return Sample.joined([growth.rows()[-1] for growth in growths])
+        return growths[0].rows()[0]
+
+    def _some(self, sample: Sample, n_events: int = _EVENTS_FOR_BASELINE) -> Sample:
+        """Enough rows for a baseline. Where events are rare, that takes more."""
+        if (total := sample.event.sum()) <= n_events:
+            return sample
+        return sample.take(self.rng.uniform(size=len(sample)) * total < n_events).informative()

@@ -1,8 +1,13 @@
 """The rows' log-likelihoods as functions of their predictors, at a fixed baseline."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from ..._baselines.smooth.baseline import SmoothModel
+from ..._core.curves import floored, log_probability
+from ..._core.effects import AFT
 from ..._core.loss import ETA
 from ..._core.sample import sum_by
 from ..._core.terms import Terms
@@ -10,6 +15,35 @@ from ..._typing import Array
 
 # With more distinct times than this, the baseline is interpolated between some of them.
 _MOST_NODES = 4096
+# In units of the spread of the log times. Coarse, so that it looks past the baseline's ripples.
+_STEP = 0.05
+
+
+def steepness(model: SmoothModel) -> float:
+    """How far one unit of the predictor moves a row, against the spread of the times."""
+    return model.baseline.slope if model.effect == AFT else 1.0
+
+
+def predictor_likelihood(model: SmoothModel, terms: Terms) -> Callable[[Array], Array]:
+    """It gives the rows' values without weights, and their first two derivatives: (3, rows)."""
+    return (AcceleratedLikelihood if model.effect == AFT else PredictorLikelihood)(model, terms)
+
+
+@dataclass(frozen=True)
+class AcceleratedLikelihood:
+    """By differences, since the predictor moves the times."""
+
+    model: SmoothModel
+    terms: Terms
+
+    @np.errstate(all="ignore")
+    def __call__(self, eta: Array) -> Array:
+        step, terms = _STEP / steepness(self.model), self.terms
+        moved = (replace(terms.nodes, X=eta[terms.row, None] + h) for h in (-step, 0, step))
+        down, at, up = (
+            floored(terms.by_row(log_probability(self.model, rows)), terms.sample) for rows in moved
+        )
+        return np.array([at, (up - down) / (2 * step), (up - 2 * at + down) / step**2])
 
 
 class PredictorLikelihood:
@@ -30,7 +64,6 @@ class PredictorLikelihood:
             self._increments.append((before, log_within, block.kind == "exact"))
 
     def __call__(self, eta: Array) -> Array:
-        """Shape (3, rows): the values without weights, and their first two derivatives."""
         total = np.zeros((3, len(eta)))
         for block, increments in zip(self._terms.blocks, self._increments, strict=True):
             rows, sign = self._terms.row[block.index], np.sign(block.weight)

@@ -37,6 +37,18 @@ def thread_count(n_jobs: int | None) -> int:
     return min([effective_n_jobs(n_jobs), *(pool["num_threads"] for pool in _openmp().info())])
 
 
+def _handed_by(evaluate: Any) -> list[Array]:
+    """The library shows its running sums only to a metric."""
+    found = []
+
+    def metric(sums: Array, _: Any) -> tuple[str, float, bool]:
+        found.append(sums.copy())
+        return "none", 0.0, True
+
+    evaluate(metric)
+    return found
+
+
 class Trees:
     """A sum that grows by one step at a time. A step that finds no split adds no tree."""
 
@@ -46,6 +58,7 @@ class Trees:
         import lightgbm
 
         self._sizes, self._n_features, self._booster = [0], codes.shape[1], None
+        self._n_rows = [len(own) for own in (codes, held_out) if own is not None]
         if np.ptp(np.nan_to_num(codes, nan=-1), axis=0).any():
             settings = settings | _FIXED | {"bin_construct_sample_cnt": len(codes)}
             self._booster = lightgbm.Booster(
@@ -64,17 +77,24 @@ class Trees:
             self._booster.update(fobj=lambda eta, _: derivatives(eta))
         self._sizes.append(self._booster.current_iteration() if self._booster else 0)
 
-    def held_out_gain(self, gain: Callable[[Array], float]) -> float:
-        """At the held-out rows' sums, which the library keeps as the trees grow."""
+    def sums(self) -> list[Array]:
+        """Of the training rows and any held out. The library keeps them as the trees grow."""
         if not self._booster:
-            return 0.0
-        return self._booster.eval_valid(lambda eta, _: ("gain", gain(eta), True))[0][2]
+            return [*map(np.zeros, self._n_rows)]
+        return _handed_by(self._booster.eval_train) + _handed_by(self._booster.eval_valid)
 
-    def stop_at(self, n_steps: int) -> None:
-        """Drop the later steps, and the training rows."""
+    def held_out_sums(self) -> Array:
+        return _handed_by(self._booster.eval_valid)[0] if self._booster else self.sums()[1]
+
+    def back_to(self, n_steps: int) -> None:
+        if self._booster:
+            for _ in range(self._sizes[-1] - self._sizes[n_steps]):
+                self._booster.rollback_one_iter()
         del self._sizes[n_steps + 1 :]
+
+    def forget_rows(self) -> None:
         if self._booster and self._sizes[-1]:
-            text = self._booster.model_to_string(self._sizes[-1])
+            text = self._booster.model_to_string()
             self._booster.free_dataset().model_from_string(text)
         else:
             self._booster = None
