@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.curves import row_slices
 from .._core.interval_estimator import IntervalEstimator
 from .._core.result import Fitter
 from .._core.sample import Sample
@@ -18,8 +17,6 @@ from .stratified import StratifiedFitter
 
 # Every stratum takes a few milliseconds of its own, and far more are a continuous column.
 MAX_STRATA = 10_000
-# A restricted mean is summed over this many of the training times, and as many even ones.
-_MEAN_TIMES = 128
 # With this many strata, coefficients that are this much too large are no matter of a small sample.
 _MANY_STRATA, _MOST_INFLATION = 10, 0.25
 _INFLATED = (
@@ -54,17 +51,7 @@ class StratifiedEstimator(IntervalEstimator):
         """
         if not (self._strata or self._curves_can_cross()):
             return super().predict(X)  # type: ignore[safe-super]
-        Z, times = self._read_new(X), self.unique_times_
-        edges = np.union1d(
-            times[:: -(-len(times) // _MEAN_TIMES)], np.linspace(0, times[-1], _MEAN_TIMES)
-        )
-        middles, means = (edges[None, 1:] + edges[:-1]) / 2, np.empty(len(Z))
-        order = np.argsort(Z[:, -1], kind="stable") if self._strata else np.arange(len(Z))
-        for run in row_slices(len(Z), len(edges)):
-            means[order[run]] = (
-                self._curves.survival(Z[order[run]], middles) * np.diff(edges)
-            ).sum(axis=1)
-        return -means
+        return self._minus_mean_time(X)
 
     def _curves_can_cross(self) -> bool:
         """Within a stratum."""

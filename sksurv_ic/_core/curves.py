@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -67,6 +68,10 @@ class Curves(ABC):
         """
         return self
 
+    def _for_rows(self, X: Array) -> "Curves":
+        """The curves of these rows alone, if they are then quicker to read again and again."""
+        return self
+
     def _viewed(self, view: "View", start: float) -> "Curves":
         return view(self, start)
 
@@ -114,6 +119,15 @@ class Conditional(Curves):
             if self.start
             else self.curves.smoothed()
         )
+
+    def quantiles(self, X: Array, levels: Array) -> Array:
+        """The first times at which each row's cumulative hazard reaches these levels."""
+        found = np.empty((len(X), len(levels)))
+        for rows in row_slices(len(X), 4 * len(levels)):
+            own = replace(self, curves=self.curves._for_rows(X[rows]))
+            hazard = partial(own.cumulative_hazard, X[rows])
+            found[rows] = first_time_at(hazard, np.broadcast_to(levels, found[rows].shape))
+        return found
 
     def viewed(self, view: View | None) -> Self:
         return replace(self, curves=self.curves._viewed(view, self.start)) if view else self

@@ -10,6 +10,7 @@ from .._typing import Array
 from ..target.episodes import Subjects
 from .functionals import RestrictedMean
 from .inputs import check_choice, check_number, count_rows, read_times
+from .intervals import spread_places
 from .paths import numbered
 from .residuals import KINDS, Hazards
 from .strata import parts_of
@@ -17,6 +18,8 @@ from .subjects import first_rows
 
 # The fitted attributes that hold times at which a curve can drop or bend sharply.
 _KINKS = ("support_", "knots_", "grid_", "end_time_", "start_time_", "cutoff_")
+# Every stratum is read at the kinks of all. So many leave a mean good to 1e-4 of its horizon.
+_MOST_KINKS = 4000
 
 
 class DerivedMixin:
@@ -57,6 +60,9 @@ class DerivedMixin:
         if self._has_steps and not hasattr(self, "support_"):
             own.append(self.unique_times_)
         edges, seen = np.hstack([np.ravel(each) for each in own]), self.unique_times_
+        if self._strata:
+            edges = np.unique(edges)
+            edges = edges[spread_places(len(edges), _MOST_KINKS)]
         exact = RestrictedMean.up_to(horizon, seen, edges, self._is_flat_between_drops())
         return exact, RestrictedMean.roughly(horizon, seen)
 

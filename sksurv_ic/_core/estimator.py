@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..exceptions import RoundingWarning, warn
-from .curves import Conditional, Curves, first_time_at
+from .curves import Conditional, Curves, row_slices
 from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
@@ -26,12 +27,16 @@ from .intervals import CurveIntervals
 from .paths import row_log_likelihood
 from .reading import ReadingMixin
 from .recording import Recording
-from .sample import Sample
+from .sample import Sample, by_distinct_rows
 from .saving import Savable
 from .tasks import reporting
 
 # The direction of rounding matters once the events' cells are this wide against their times.
 _COARSE_ROUNDING = 0.1
+# Of curves at all training times: 2 GB.
+MAX_CELLS = 250_000_000
+# So that work arrays add little to that.
+_CELLS_AT_ONCE = 2**19
 _VERSION = f"{version('sksurv-ic')} (with scikit-learn {version('scikit-learn')})"
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
@@ -218,8 +223,8 @@ class SurvivalEstimator(
         (curves, Z, *_), shares = self._read_paths(X, episodes), read_shares(q)
         # The margin lets a step that lands on q, up to rounding, count as reaching it.
         with np.errstate(divide="ignore"):
-            levels = np.tile(-np.log1p(-shares) * (1 - 1e-10), (len(Z), 1))
-        times = first_time_at(lambda times: curves.cumulative_hazard(Z, times), levels)
+            levels = -np.log1p(-shares.ravel()) * (1 - 1e-10)
+        times = by_distinct_rows(partial(curves.quantiles, levels=levels), Z)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
     def _report_rounding(self, sample: Sample, recording: Recording) -> None:
@@ -256,9 +261,17 @@ class SurvivalEstimator(
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
         curves, Z, *_ = self._read_paths(X, episodes)
+        if times is None and return_array and len(Z) * len(self.unique_times_) > MAX_CELLS:
+            raise ValueError(
+                f"{len(Z):,} rows at all {len(self.unique_times_):,} training times would take "
+                f"{len(Z) * len(self.unique_times_) / 1.25e8:.1f} GB. Pass times= with fewer."
+            )
         if times is not None or return_array:
             times = self.unique_times_ if times is None else self._read_times(times)
-            return getattr(curves, kind)(Z, times[None])
+            values = np.empty((len(Z), len(times)))
+            for rows in row_slices(*values.shape, _CELLS_AT_ONCE):
+                values[rows] = getattr(curves, kind)(Z[rows], times[None])
+            return values
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions

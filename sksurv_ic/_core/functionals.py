@@ -1,7 +1,8 @@
 """Restricted means, quantiles and hazards, and their bounds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -11,9 +12,14 @@ from .._typing import Array
 from .bounds import wilson_bounds
 from .curves import Conditional, row_slices
 from .intervals import CurveIntervals, spread_places
+from .sample import by_distinct_rows
+from .strata import by_stratum
 
 # Gauss's rule with so many nodes on so many panels is good to about 1e-6 of a smooth curve's mean.
 _NODES, _PANELS = 4, 10
+# With more nodes than the first, each row takes the second number, which is good to 1e-4.
+_MOST_NODES, _POOLED = 1000, 180
+_CELLS_AT_ONCE = 2**17
 # An error needs only two digits, and the midpoints of so many panels.
 _ROUGH_PANELS = 24
 # Bounds are inverted on so many training times, and on these multiples past either end.
@@ -50,11 +56,32 @@ class RestrictedMean:
 
     def __call__(self, curves: Conditional, X: Array) -> Array:
         """As a column."""
-        runs = (
-            curves.survival(X[r], self.times[None]) for r in row_slices(len(X), len(self.times))
-        )
+        if not len(X):
+            return np.zeros((0, 1))
+        return by_distinct_rows(partial(by_stratum, self._in_one_stratum, curves), X)
+
+    def _in_one_stratum(self, curves: Conditional, X: Array) -> Array:
+        own = self._pooled(curves, X) if len(self.times) > _MOST_NODES and X.size else self
+        slices = row_slices(len(X), len(own.times), _CELLS_AT_ONCE)
+        runs = (curves.survival(X[rows], own.times[None]) for rows in slices)
         # A matrix product would round equal rows differently, and so break ties in the risk.
-        return np.hstack([[], *((own * self.weights).sum(axis=1) for own in runs)])[:, None]
+        return np.hstack([(each * own.weights).sum(axis=1) for each in runs])[:, None]
+
+    def _pooled(self, curves: Conditional, X: Array) -> Self:
+        """On fewer times. Between two, every curve is a straight line in that of a typical row."""
+        level = -curves.survival(np.zeros_like(X[:1]), self.times[None])[0]
+        even = [
+            np.searchsorted(own, np.linspace(own[0], own[-1], _POOLED // 3))
+            for own in (level, -np.sqrt(-level))
+        ]
+        kept = np.unique(np.hstack([*even, spread_places(len(level), _POOLED // 3)]))
+        after = np.maximum(np.searchsorted(kept, np.arange(len(level))), 1)
+        low, high = level[kept[after - 1]], level[kept[after]]
+        later = self.weights * (level - low) / np.maximum(high - low, 1e-300)
+        weights = np.bincount(after, later) + np.bincount(
+            after - 1, self.weights - later, len(kept)
+        )
+        return type(self)(self.times[kept], weights)
 
 
 def _panels(horizon: float, seen: Array, size: int) -> Array:
@@ -75,11 +102,12 @@ def mean_bounds(
     """As shares of the horizon. They add the area that the visits leave open."""
     horizon, bounds = exact.weights.sum(), np.empty((2, len(X), 1))
     for rows, own, part, Z in intervals.groups(curves, X):
-        moved, estimate = own.moved(part, rough.times), exact(part, Z) / horizon
-        centre = estimate if moved.fitted is part.curves else exact(moved.given(part), Z) / horizon
-        errors = moved.errors(part, lambda each, Z=Z: rough(each, Z) / horizon)[1]
+        (around, errors), estimate = own.error_of_area(part, Z, rough), exact(part, Z) / horizon
+        centre = (
+            estimate if around is part.curves else exact(replace(part, curves=around), Z) / horizon
+        )
         lower, upper = wilson_bounds(
-            np.minimum(centre, 1.0), errors[..., None], rough.times, level, False
+            np.minimum(centre, 1.0), errors[..., None] / horizon, rough.times, level, False
         )
         least, most = own.open_areas(part, Z, horizon, exact)
         bounds[:, rows] = (

@@ -38,6 +38,11 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
 def check_whole(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
     if not is_whole(value) or not lowest <= value <= (value if highest is None else highest):
         span = f"{lowest} or more" if highest is None else f"{lowest} to {highest}"

@@ -1,8 +1,9 @@
 """The base of the estimators that give intervals."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from .leverage import Correction, Leverage
 from .mixins import SmoothCurvesMixin
 from .reading import Paths
 from .result import Fitter
-from .sample import Sample
+from .sample import Sample, by_distinct_rows
 
 
 @dataclass(eq=False, repr=False)
@@ -32,9 +33,11 @@ class IntervalEstimator(IterativeEstimator):
     _: KW_ONLY
     variance: str | None = "auto"
 
+    _variances: ClassVar[tuple[str | None, ...]] = ("auto", "hessian", "profile", "bootstrap", None)
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_choice("variance", self.variance, ["auto", "hessian", "profile", "bootstrap", None])
+        check_choice("variance", self.variance, self._variances)
 
     def _read_design(self, sample: Sample) -> None:
         """Allow for the clusters and the sampling weights."""
@@ -151,7 +154,9 @@ class IntervalEstimator(IterativeEstimator):
     def _mean_bounds(self, rows: Any, horizon: float, level: float) -> Array:
         intervals = self._intervals_at(level)
         Z, (exact, rough) = self._as_curves_take(*rows), self._restricted_means(horizon)
-        bounds = mean_bounds(intervals, self._curves, Z, exact, rough, level)
+        bounds = _once_each(
+            lambda Z: mean_bounds(intervals, self._curves, Z, exact, rough, level), Z
+        )
         if correction := self._curve_correction(*rows):
             estimate = np.minimum(exact(self._curves, Z) / horizon, 1.0)
             bounds = widened(estimate, bounds, correction.stretch(level, 1))
@@ -162,7 +167,7 @@ class IntervalEstimator(IterativeEstimator):
         if not times.size:
             return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
         intervals = intervals.through(view, self._curves) if view else intervals
-        bounds = intervals.bounds(curves, Z, times, level, band)
+        bounds = _once_each(lambda Z: intervals.bounds(curves, Z, times, level, band), Z)
         if (correction := self._curve_correction(*rows)) is None:
             return bounds
         estimate = curves.survival(Z, times[None])
@@ -181,6 +186,11 @@ class IntervalEstimator(IterativeEstimator):
         if self._intervals is None:
             raise ValueError("Intervals need a variance, but the model was fitted with None.")
         return self._intervals
+
+
+def _once_each(bounds: Callable[[Array], tuple[Array, Array]], Z: Array) -> tuple[Array, Array]:
+    both = by_distinct_rows(lambda rows: np.stack(bounds(rows), axis=1), Z)
+    return both[:, 0], both[:, 1]
 
 
 class HazardIntervalMixin(SmoothCurvesMixin):

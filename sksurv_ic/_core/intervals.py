@@ -74,6 +74,11 @@ class CurveIntervals:
         """Enough for any function of the curves at these times."""
         raise NotImplementedError
 
+    def error_of_area(self, curves: Conditional, X: Array, area: Any) -> tuple[Curves, Array]:
+        """The curves that an `area`'s interval lies around, and its standard error, as a column."""
+        moved = self.moved(curves, area.times)
+        return moved.fitted, moved.errors(curves, lambda each: area(each, X))[1]
+
     def through(self, view: View, curves: Conditional) -> "CurveIntervals":
         """The error of this view of the curves."""
         raise NotImplementedError

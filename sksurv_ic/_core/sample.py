@@ -1,6 +1,6 @@
 """The rows that a fit or a score works on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -173,6 +173,11 @@ class Sample:
             return self
         subjects = replace(self, X=self.X[:, :0], weight=self.weight / path.counts, episodes=None)
         return replace(subjects.take(path.owner), X=path.X)
+
+    def thinned(self, n_rows: int) -> Self:
+        """So many rows at random, to start a search from."""
+        rows = np.random.default_rng(0).choice(len(self), n_rows, replace=False)
+        return replace(self.take(rows), cluster=None)
 
     def weighted_by(self, factor: Array) -> Self:
         """The weights times `factor`, without the rows where that is 0."""
@@ -360,3 +365,9 @@ def sum_by(group: Array, values: Array, size: int = 0, out: Array | None = None)
 
 def weighted_quantile(values: Array, shares: Any, weight: Array) -> Any:
     return np.quantile(values, shares, weights=weight, method="inverted_cdf")
+
+
+def by_distinct_rows(function: Callable[[Array], Array], X: Array) -> Array:
+    """A costly function of the rows, worked out once for each that differs."""
+    first, number = number_rows(X)
+    return function(X) if len(first) >= len(X) else function(X[first])[number]

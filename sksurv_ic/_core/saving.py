@@ -36,7 +36,9 @@ def _packed(value: Any) -> Any:
 
     match value:
         case pd.DataFrame():
-            return call(pd.DataFrame, data=dict(value.items()), index=value.index)
+            return call(
+                pd.DataFrame, data=dict(value.items()), index=value.index, columns=value.columns
+            )
         case pd.MultiIndex():
             levels, codes, names = map(list, (value.levels, value.codes, value.names))
             return call(pd.MultiIndex, levels=levels, codes=codes, names=names)

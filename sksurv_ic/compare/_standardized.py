@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 
 from .._core.curves import Conditional
 from .._core.functionals import normal_critical
@@ -251,8 +252,12 @@ def _with_value(X: Any, feature: Any, value: Any) -> Any:
             raise ValueError(
                 f"feature is {feature!r}, but X has {first_few(names or range(width))}."
             )
+        if sparse.issparse(X):
+            X, j = sparse.csc_array(X), feature % width
+            return sparse.hstack([X[:, :j], np.full((X.shape[0], 1), value), X[:, j + 1 :]])
         if not names:
-            X = np.array(X.toarray() if hasattr(X, "toarray") else X, dtype=object)
+            numbers = isinstance(value, Real) and np.asarray(X).dtype.kind in "biuf"
+            X = np.array(X, dtype=float if numbers else object)
             X[:, feature] = value
             return X
         feature = names[feature]

@@ -37,6 +37,8 @@ _KNOTS, _EVENTS_PER_KNOT = (-1.5, 1.5, 0.0, -0.7, 0.7), 25
 _EVENTS_PER_DEGREE, _DEGREES = 20, (3, 24)
 # The hazard ratio of those for whom late entrants must still be able to stand.
 _HIGH_RISK = 3.0
+# Normal scores that differ by no more than this, on average, share one fit.
+_SAME_ORDER = 0.005
 # The filled-in chances need three digits.
 _STOPPING = Stopping(tol=1e-6)
 
@@ -80,12 +82,15 @@ def expected_status(sample: Sample, risks: Array, start: float, horizons: Array)
     They are of those who reach `start`. A late entrant also stands for its like who never entered.
     """
     status = np.empty((2, *risks.shape))
-    fitted: dict[bytes, tuple[Conditional, Sample]] = {}
+    last = np.full(len(sample), np.inf)
     for j, horizon in enumerate(horizons):
-        if (key := (scores := _normal_scores(risks[:, j], sample.weight)).tobytes()) not in fitted:
+        if (
+            np.abs((scores := _normal_scores(risks[:, j], sample.weight)) - last).mean()
+            > _SAME_ORDER
+        ):
             rows = replace(sample, X=_spline(scores, sample), cluster=None, sampling=None)
-            fitted = {key: (_yardstick(rows), rows)}
-        at_start, later = expected_survivors(*fitted[key], np.array([start, horizon])).T
+            last, curves = scores, _yardstick(rows)
+        at_start, later = expected_survivors(curves, rows, np.array([start, horizon])).T
         status[..., j] = at_start - later, later
     return status * (sample.weight * _trust_by_entry(sample, start))[:, None]
 

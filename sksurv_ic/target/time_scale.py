@@ -56,6 +56,8 @@ class TimeScale:
     never: Any = None
 
     def times(self, values: Any, name: str) -> Times:
+        if self._is_plain(values):  # as in a y that was built before
+            return Times(*[values + 0.0] * 2)
         series = as_series(_with_whole_periods(values), name)
         if series.isna().all():
             return Times(*np.full((2, len(series)), np.nan))
@@ -77,6 +79,10 @@ class TimeScale:
         advice = "Write numbers like 1234.5; dates need origin= and unit=."
         numbers = parse_numbers(series.mask(self._is_never(series), np.inf), name, advice)
         return Times(numbers, numbers)
+
+    def _is_plain(self, values: Any) -> bool:
+        floats = type(values) is np.ndarray and values.dtype == float and values.ndim == 1
+        return floats and self.origin is None and (self.never is None or self._detects_codes)
 
     def instants(self, values: Any, name: str) -> Array:
         """Times that cannot be widened to an interval."""

@@ -31,6 +31,7 @@ from sksurv_ic.datasets import load_hiv_denmark
 
 ignore_data_warnings = pytest.mark.filterwarnings(
     "ignore::sksurv_ic.exceptions.CollinearityWarning",
+    "ignore::sksurv_ic.exceptions.OverfittingWarning",
     "ignore::sksurv_ic.exceptions.SeparationWarning",
     "ignore::sksurv_ic.exceptions.IdentifiabilityWarning",
 )

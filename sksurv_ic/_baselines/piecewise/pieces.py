@@ -45,9 +45,10 @@ class Pieces:
         return np.searchsorted(self.knots, times)
 
     def rates_from(self, earlier: "Pieces", rates: Array) -> Array:
-        """The rates on `earlier` pieces, in the middle of each of these."""
-        middles = (self.starts + np.append(self.knots, self.starts[-1] * 1.001)) / 2
-        return rates[earlier.index(middles)]
+        """The means over each of these of the rates on `earlier` pieces."""
+        ends = np.append(self.starts, 1.001 * max(self.starts[-1], earlier.starts[-1]) or 1.0)
+        means = np.diff(earlier.cumulative(rates[None], ends[None])[0]) / np.diff(ends)
+        return np.clip(means, rates.min(), rates.max())
 
     def cumulative(self, rates: Array, times: Array) -> Array:
         """The integral from 0 of rates of shape (rows or 1, pieces), at (rows or 1, T) times."""

@@ -27,7 +27,7 @@ from .pieces import Pieces, QuantileKnots
 
 # The search tries one round after another for as long as its choice is among the last two.
 _ROUNDS = ((1, 2, 3, 4, 6, 8), (11, 16), (23, 32), (45, 64), (90, 128))
-# Candidates are fitted to this gain, far below the 1 that a piece costs.
+# Candidates are fitted to this gain for each piece, far below the 1 that it costs.
 _SEARCH_TOLERANCE = 0.01
 # The usual number, as in scikit-learn.
 _FOLDS = 5
@@ -134,8 +134,8 @@ class SieveResult(ModelResult):
     choice: Choice
 
     def flexible(self) -> Fit:
-        wider = self.choice.wider
-        return self.fit.problem.solve(wider, self.fit.model) if wider else self.fit
+        wider, problem = self.choice.wider, self.fit.problem
+        return problem.solve(wider, self.fit.model, problem.search_tolerance) if wider else self.fit
 
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows would look like sharp features, so resamples keep the pieces."""
@@ -156,7 +156,7 @@ class _Grow:
     start: Model[Any] | None
 
     def __call__(self, last: Candidate | None, size: int) -> Candidate:
-        earlier, tol = last.model if last else self.start, self.problem.search_tolerance
+        earlier, tol = last.model if last else self.start, size * self.problem.search_tolerance
         return _candidate(self.problem.solve(self.quantiles(size), earlier, tol))
 
 

@@ -57,7 +57,7 @@ class BernsteinResult(ModelResult):
     """The chosen fit, and the path to it.
 
     Curve intervals use the `wider` fit or, if that is more, about `spare` times the degree. The
-    `rivals` are the choices on other pilots.
+    `rivals` are the choices on other pilots. `pilot` is the Weibull fit, if that was sound.
     """
 
     wider: Fit
@@ -65,6 +65,7 @@ class BernsteinResult(ModelResult):
     spare: int
     baseline_cost: float
     rivals: list[SmoothModel]
+    pilot: SmoothModel | None
 
     @property
     def n_baseline(self) -> float:
@@ -96,7 +97,8 @@ class BernsteinResult(ModelResult):
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows look like sharp features, so a resample may not search any further."""
         needed = self.path["selected"].argmax(), (self.path["degree"] >= _FLEXIBLE_DEGREE).argmax()
-        return replace(fitter, most_candidates=int(max(needed)) + 1)
+        weibull = replace(fitter.weibull, near=self.pilot)
+        return replace(fitter, weibull=weibull, most_candidates=int(max(needed)) + 1)
 
 
 @dataclass(frozen=True)
@@ -159,14 +161,19 @@ class BernsteinFitter:
         fit = final.polish(steps[chosen].model)
         fit = wider = replace(fit, n_iter=fit.n_iter + steps[chosen].n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
-        if self.tau is None and further > chosen and not (penalty or self.coarse):
+        if (
+            self.tau is None
+            and further > chosen
+            and not (penalty or self.coarse or self.most_candidates)
+        ):
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
-        own = wider, path, spare, cost, rivals
+        sound = not (weibull.caveat or weibull.separation.any())
+        own = wider, path, spare, cost, rivals, weibull.fit.model if sound else None
         return BernsteinResult.of(fit, weibull.separation, *own, caveat=caveat)
 
     def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:

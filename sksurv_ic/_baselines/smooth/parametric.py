@@ -31,6 +31,8 @@ _VANISHED_LOG_SLOPE = 7.0
 _LARGEST_LOG_HAZARD = 10.0
 # The weak prior, in units of z: far wider than any sample's times.
 _LOCATION_PRIOR_SD = 10.0
+# From so many rows on, a fit to some of them pays as a start, if it has so many events.
+_MANY_ROWS, _EVENTS_PER_FEATURE = 20_000, 30
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
@@ -53,7 +55,7 @@ _COLLAPSED = (
 class ParametricFitter:
     """`held` may name "log_slope", which makes the Weibull family the exponential.
 
-    With `fixed` coefficients, it fits the baseline alone.
+    With `fixed` coefficients, it fits the baseline alone. `near` is a sound fit to similar rows.
     """
 
     effect: Effect
@@ -61,12 +63,13 @@ class ParametricFitter:
     stopping: Stopping
     held: frozenset[str] = frozenset()
     fixed: Array | None = None
+    near: SmoothModel | None = None
 
     def __call__(self, sample: Sample) -> ModelResult:
         return self.begin(sample)
 
     def holding(self, coef: Array) -> Self:
-        return replace(self, fixed=coef)
+        return replace(self, fixed=coef, near=None)
 
     def simplest(self) -> Self:
         """Separation shows only in a family that absorbs a shift of the linear predictor."""
@@ -94,6 +97,11 @@ class ParametricFitter:
             if not diagnose(problem.holding("coef"), fit, cold)[1]:
                 return ModelResult.of(fit, separation, end=np.inf)
         elif separation is None:
+            # After a sound fit to similar rows, a few steps do, and no other family need probe.
+            if near := self.near or self._fit_to_some(sample):
+                fit = problem.rough(near, 0.0)
+                if not diagnose(problem, fit, cold)[1]:
+                    return ModelResult.of(fit, np.zeros(d), end=np.inf)
             probe = self.simplest().family if d and self.fixed is None else self.family
             fit = _fit(problem, cold.with_baseline(family=probe))
             separation, undetermined = diagnose(problem, fit, cold)
@@ -105,6 +113,15 @@ class ParametricFitter:
         fit = _fit(problem.with_priors(**weak_priors(cold, bool(penalty))), cold)
         caveat = _UNDETERMINED_SHAPE if sample.cutoffs.max() == np.inf else _NO_FINITE_SCALE
         return ModelResult.of(fit, separation, caveat=caveat * (not separation.any()))
+
+    def _fit_to_some(self, sample: Sample) -> SmoothModel | None:
+        if len(sample) < _MANY_ROWS or sample.frailty:
+            return None
+        some = sample.thinned(max(_MANY_ROWS // 4, len(sample) // 16))
+        if sample.X.shape[1] * _EVENTS_PER_FEATURE >= some.event.sum():
+            return None
+        result = self(some)
+        return None if result.caveat or result.separation.any() else result.fit.model
 
     def starting_model(self, sample: Sample) -> SmoothModel:
         """Degree 0, placed by the moments of the log times."""

@@ -1,36 +1,36 @@
-"""Cumulative incidence and survival from cause-specific Cox models, and their sampling error.
+"""Cumulative incidence and survival from cause-specific Cox models.
 
 The columns of X are those of the cohort likelihood. An unmeasured row gets the average of its
 stratum's curves.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from ..._baselines.step.curves import SplineHazard
-from ..._core.bounds import wilson_bounds
-from ..._core.covariance import triangular_root
-from ..._core.curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves, row_slices
-from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, Moved
+from ..._core.curves import LOG_LIKELIHOOD_FLOOR, Curves, row_slices
 from ..._core.sample import Sample, split_by, sum_by
+from ..._core.saving import Savable
 from ..._typing import Array
 from .covariate_sums import case_sums, cell_terms, covariate_sums
 from .likelihood import Support, is_measured, running_total
+from .pooling import DEPTH, Runs
 
-# An unmeasured row costs values times jumps, so both are pooled into at most this many.
-_MOST_VALUES, _MOST_RUNS = 128, 128
 # Bounds the memory for the paths of a block of rows.
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
-class CohortCurves:
+class CohortCurves(Savable):
     """`jumps` (causes, times) are the baseline's at `centres` (causes, features).
 
-    With `cells` they are hazards over a stretch of time, and not chances.
+    Each is a chance that comes in so many equal `repeats`; with inf, a hazard over a stretch of
+    time. Measured and unmeasured rows each have their `runs`. A stratum's values are grouped by the
+    first `depth` of their `halvings`.
     """
 
     causes: Array
@@ -41,28 +41,24 @@ class CohortCurves:
     jumps: Array
     log_mass: Array
     smooth: list[SplineHazard]
-    cells: bool
+    repeats: Array | float
+    runs: Sequence[Runs]
+    halvings: Array
+    depth: int
+
+    @cached_property
+    def levels(self) -> Array:
+        return running_total(self.jumps)
 
     def incidence(self, X: Array, times: Array) -> Array:
         """Shape (rows, causes, T), for times of shape (rows or 1, T)."""
-        steps = np.searchsorted(self.times, times, "right")
-        steps = np.broadcast_to(steps, (len(X), times.shape[1]))
-        result = np.empty((len(X), len(self.causes), times.shape[1]))
-        for rows, paths in self._paths(X):
-            result[rows] = np.take_along_axis(paths, steps[rows, None], axis=2)
-        return result
+        return _RowPaths(self, self._all_paths(X)).incidence(X, times)
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return -np.log1p(-np.minimum(self.incidence(X, times).sum(axis=1), 1.0))
+        return _RowPaths(self, self._all_paths(X)).cumulative_hazard(X, times)
 
-    def restricted_mean(self, X: Array, horizon: float) -> Array:
-        """The mean time to any event, capped at `horizon`."""
-        lost = np.empty(len(X))
-        widths = np.diff(np.minimum(np.append(self.times, horizon), horizon))
-        for rows, paths in self._paths(X):
-            lost[rows] = paths.sum(axis=1)[:, 1:] @ widths
-        return horizon - lost
+    def _for_rows(self, X: Array) -> "_RowPaths":
+        return _RowPaths(self, list(self._all_paths(X, 2**22)))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
         """The rows' floored log-likelihoods given their features, with smoothed hazards."""
@@ -102,14 +98,34 @@ class CohortCurves:
         eta = np.nan_to_num(X[:, :-1]) @ self.coef.T - (self.coef * self.centres).sum(axis=1)
         return np.clip(eta, -150, 150)
 
-    def mixture(self, row: Array) -> tuple[Array, Array]:
-        """The measured rows that one row stands for, and their shares."""
-        if not np.isnan(row).any():
-            return row[None], np.ones(1)
-        values, shares = self._pooled_values(self.support.of(row[-1]))
-        rows = np.tile(row, (len(shares), 1))
-        rows[:, np.isnan(row)] = values
-        return rows, shares
+    def blocks(self, X: Array, cells: int) -> Iterator[tuple[slice | None, list[Array]]]:
+        """The measured rows and each stratum's others: their values, and some rows at a time."""
+        for rows, own in [(np.flatnonzero(is_measured(X)), None), *self._unmeasured(X)]:
+            yield own, [rows[part] for part in row_slices(len(rows), cells, 4 * _CELLS_AT_ONCE)]
+
+    def mixture(self, own: slice | None) -> tuple[Array, Array]:
+        """The hazard ratios (values, causes) that a row stands for, and their shares."""
+        if own is None:
+            return np.ones((1, len(self.causes))), np.ones(1)
+        ratios, mass = self._ratios_and_masses(own)
+        if len(mass) <= 2**self.depth:
+            return ratios, mass
+        group = self.halvings[own] >> (DEPTH - self.depth)
+        kept = (total := np.bincount(group, mass)) > 0
+        return (sum_by(group, mass * ratios.T)[:, kept] / total[kept]).T, total[kept]
+
+    def pooled(self, runs: Runs) -> "CohortCurves":
+        """With one jump at the end of each run."""
+        times, repeats = self.times[runs.ends[1:] - 1], self.repeats * np.diff(runs.ends)
+        return replace(self, times=times, jumps=runs.sums(self.jumps), repeats=repeats)
+
+    def hazards(self, X: Array, ratios: Array) -> Array:
+        """Shape (rows, values, causes, jumps)."""
+        return np.exp(self.log_risk(X))[:, None, :, None] * (ratios[..., None] * self.jumps)
+
+    def paths(self, X: Array, ratios: Array, mass: Array) -> Array:
+        """The incidences at the start and after every jump: (rows, causes, jumps + 1)."""
+        return running_total(np.einsum("j,ijkt->ikt", mass, self._gains(self.hazards(X, ratios))))
 
     def _log_ratios(self, values: Array) -> Array:
         """Shape (values, causes): the expensive features' part of the linear predictor."""
@@ -123,58 +139,58 @@ class CohortCurves:
         strata = split_by(X[:, -1], np.flatnonzero(~is_measured(X)))
         return [(rows, self.support.of(X[rows[0], -1])) for rows in strata]
 
-    def _pooled_values(self, own: slice) -> tuple[Array, Array]:
-        """The values and their masses, with near neighbours merged if there are many."""
-        values, mass = self.support.values[own], softmax(self.log_mass[own])
-        if len(mass) <= _MOST_VALUES:
-            return values, mass
-        eta, group = self._log_ratios(values), np.zeros(len(mass), dtype=int)
-        for _ in range(_MOST_VALUES.bit_length() - 1):
-            for rows in split_by(group, np.arange(len(group))):
-                widest = eta[rows, np.ptp(eta[rows], axis=0).argmax()]
-                group[rows] = 2 * group[rows] + (widest > widest.mean())
-        group = np.unique(group, return_inverse=True)[1]
-        total = np.bincount(group, mass)
-        return (sum_by(group, mass * values.T) / total).T, total
-
-    def _paths(self, X: Array) -> Iterator[tuple[Array, Array]]:
-        """Runs of rows, with their incidences at the start and after every jump."""
-        risk, measured = np.exp(self.log_risk(X)), np.flatnonzero(is_measured(X))
-        for part in row_slices(len(measured), self.jumps.size, _CELLS_AT_ONCE):
-            yield measured[part], self.product_limit(risk[measured[part], :, None] * self.jumps)
-        levels, total = running_total(self.jumps), self.jumps.sum(axis=0)
-        ends = steps = np.arange(levels.shape[1])
-        if len(steps) > _MOST_RUNS:
-            overall = running_total(np.minimum(total, 1.0))
-            ends = np.searchsorted(overall, np.linspace(0, overall[-1], _MOST_RUNS))
-            # A jump that empties the cohort shares its run with no other.
-            ends = np.union1d(ends, np.flatnonzero(total >= 1)[:, None] + [0, 1])
-        run = np.searchsorted(ends, steps).clip(1, len(ends) - 1) - 1
-        gains = np.diff(levels[:, ends])
-        along = (levels - levels[:, ends[run]]) / np.maximum(gains[:, run], 1e-300)
-        for rows, own in self._unmeasured(X):
-            values, mass = self._pooled_values(own)
-            hazards = np.exp(self._log_ratios(values))[..., None] * gains
-            for part in row_slices(len(rows), max(hazards.size, levels.size), _CELLS_AT_ONCE):
-                each = self.product_limit(risk[rows[part], None, :, None] * hazards, np.diff(ends))
-                mean = np.einsum("j,ijkt->ikt", mass, each)
-                yield rows[part], mean[..., run] + along * np.diff(mean)[..., run]
+    def _all_paths(
+        self, X: Array, cells: int = _CELLS_AT_ONCE
+    ) -> Iterator[tuple[Array, Runs, Array]]:
+        """Some rows at a time, with their incidences at the ends of their runs."""
+        for own, parts in self.blocks(X, 1):
+            runs = self.runs[own is not None]
+            pooled, mixture = self.pooled(runs), self.mixture(own)
+            for rows in parts:
+                for some in row_slices(len(rows), len(mixture[1]) * pooled.jumps.size, cells):
+                    yield rows[some], runs, pooled.paths(X[rows[some]], *mixture)
 
     def moved(self, coef: Array, log_factors: Array, log_mass: Array) -> "CohortCurves":
         """The curves after a change of the coefficients, the log jumps and the log masses."""
         jumps = self.jumps * np.exp(log_factors)
         return replace(self, coef=self.coef + coef, jumps=jumps, log_mass=self.log_mass + log_mass)
 
-    def product_limit(self, hazards: Array, repeats: Array | int = 1) -> Array:
-        """The incidences, from hazards (..., causes, steps) that come in so many equal jumps.
+    def survivors(self, total: Array) -> Array:
+        """The share that outlives each jump. A chance is capped at 1, so that all sum to 1."""
+        if np.isinf(self.repeats).all():
+            return np.exp(-total)
+        rest = np.maximum(1 - total / self.repeats, 0.0)
+        return rest if np.all(self.repeats == 1) else rest**self.repeats
 
-        A jump's total is capped at 1, so the incidences and the survival always sum to 1.
-        """
-        total = hazards.sum(axis=-2, keepdims=True)
-        kept = np.exp(-total) if self.cells else (1 - np.minimum(total / repeats, 1.0)) ** repeats
+    def product_limit(self, hazards: Array) -> Array:
+        """The incidences, from hazards (..., causes, jumps)."""
+        return running_total(self._gains(hazards))
+
+    def _gains(self, hazards: Array) -> Array:
+        kept = self.survivors(total := hazards.sum(axis=-2, keepdims=True))
         before = np.ones_like(kept)
         np.cumprod(kept[..., :-1], axis=-1, out=before[..., 1:])
-        return running_total(hazards * (before * (1 - kept) / np.maximum(total, 1e-300)))
+        return hazards * (before * (1 - kept) / np.maximum(total, 1e-300))
+
+
+@dataclass(frozen=True)
+class _RowPaths:
+    """The curves of just those rows whose paths it holds."""
+
+    fitted: CohortCurves
+    parts: Iterable[tuple[Array, Runs, Array]]
+
+    def incidence(self, X: Array, times: Array) -> Array:
+        steps = np.searchsorted(self.fitted.times, times, "right")
+        result = np.empty((len(X), len(self.fitted.causes), times.shape[1]))
+        for rows, runs, paths in self.parts:
+            own = steps if len(steps) == 1 else steps[rows]
+            result[rows] = runs.between(paths, self.fitted.levels, own)
+        return result
+
+    def cumulative_hazard(self, X: Array, times: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return -np.log1p(-np.minimum(self.incidence(X, times).sum(axis=1), 1.0))
 
 
 @dataclass(frozen=True)
@@ -200,75 +216,3 @@ class SmoothedCurves(Curves):
             total[rows] = -sums.log_total.reshape(total[rows].shape)
             log_rates[rows] += np.log(sums.mean_ratio + 1e-300).reshape(log_rates[rows].shape)
         return total, np.logaddexp.reduce(log_rates, axis=2)
-
-
-@dataclass(frozen=True)
-class IncidenceIntervals(CurveIntervals):
-    """The delta method, with an approximate covariance of the jumps.
-
-    The exact covariance is known for the coefficients and for each cause's mean log jump over a few
-    stretches of time, with all other parameters moving along. Within a stretch, the jumps vary on
-    their own like Poisson counts. `events` and `stretch` have the shape of the jumps.
-    """
-
-    fitted: CohortCurves
-    perturbed: list[CohortCurves]
-    events: Array
-    stretch: Array
-
-    def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
-        return np.array([-self._of_row(row, times).sum(axis=0) for row in X])
-
-    def moved(self, curves: Conditional, times: Array) -> Moved:
-        """Within a stretch, the jumps between two of the times move together."""
-        fitted, events, others = self.fitted, self.events, list(self.perturbed)
-        runs = self.stretch * (len(times) + 1) + np.searchsorted(np.sort(times), fitted.times)
-        for run in np.unique(runs[events > 0]):
-            own, stretch = runs == run, self.stretch == run // (len(times) + 1)
-            share = events[own].sum() / events[stretch].sum()
-            move = DIFFERENCE_STEP * (own - share * stretch) / np.sqrt(events[own].sum())
-            others.append(replace(fitted, jumps=fitted.jumps * np.exp(move)))
-        return Moved(fitted, others)  # type: ignore[arg-type]
-
-    def incidence_bounds(
-        self, X: Array, times: Array, level: float, band: bool
-    ) -> tuple[Array, Array]:
-        """Each of shape (rows, causes, times). A band holds for one row and cause."""
-        incidence = self.fitted.incidence(X, times[None])
-        lower, upper = np.empty((2, *incidence.shape))
-        for i, row in enumerate(X if times.size else []):
-            free = wilson_bounds(1 - incidence[i], self._of_row(row, times), times, level, band)
-            upper[i], lower[i] = 1 - free[0], 1 - free[1]
-        return np.minimum(lower, incidence), np.maximum(upper, incidence)
-
-    def _of_row(self, row: Array, times: Array) -> Array:
-        """The incidences' deviations, of shape (causes, times, k)."""
-        estimate = self.fitted.incidence(row[None], times[None])[0]
-        moved = np.stack([c.incidence(row[None], times[None])[0] for c in self.perturbed], axis=-1)
-        broad = (moved - estimate[..., None]) / DIFFERENCE_STEP
-        slopes = self._slopes(row, times).reshape(estimate.size, -1)
-        events, stretch = self.events.ravel(), self.stretch.ravel()
-        member = np.eye(stretch.max() + 1)[stretch]
-        slopes -= (slopes @ member / (events @ member))[:, stretch] * events
-        local = triangular_root((slopes / np.sqrt(np.where(events > 0, events, np.inf))).T).T
-        return np.dstack([broad, local.reshape(*estimate.shape, -1)])
-
-    def _slopes(self, row: Array, times: Array) -> Array:
-        """In the log jumps, of shape (causes, times, causes, jumps)."""
-        fitted = self.fitted
-        steps, n_causes = np.searchsorted(fitted.times, times, side="right"), len(fitted.causes)
-        passed = np.arange(len(fitted.times)) < steps[:, None]
-        rows, shares = fitted.mixture(row)
-        hazards = np.exp(fitted.log_risk(rows))[:, :, None] * fitted.jumps
-        paths, total = fitted.product_limit(hazards), hazards.sum(axis=1, keepdims=True)
-        # A jump adds to its own cause, and takes its share from all that come later.
-        odds, gains, reached = shares[:, None, None] * hazards, np.diff(paths), paths[..., 1:]
-        if fitted.cells:  # it takes from the rest of its own cell too
-            reached = reached - gains * cell_terms(total)[1]
-        else:
-            odds, gains = odds * (total < 1) / np.maximum(1 - total, 1e-12), gains * (total < 1)
-        slopes = np.einsum("jkm,jlm->klm", reached, odds)[:, None]
-        slopes = slopes - np.tensordot(paths[..., steps], odds, axes=(0, 0))
-        own = np.tensordot(shares, gains, axes=1)
-        slopes += np.eye(n_causes)[:, None, :, None] * own
-        return slopes * passed[:, None]

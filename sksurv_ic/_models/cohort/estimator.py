@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from ..._core.bounds import widened
 from ..._core.coefficients import CoefficientEstimator
 from ..._core.inputs import MAX_CAUSES, check_choice, check_number, is_whole, read_columns
-from ..._core.sample import Sample, number_rows
+from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from ...exceptions import first_few, refuse_rows
@@ -303,9 +303,7 @@ class SampledCohortSurvival(CoefficientEstimator):
         risk : ndarray of shape (n_samples,)
             Higher is earlier.
         """
-        Z = self._read_new(X)
-        first, number = number_rows(Z)
-        return -self._cohort.restricted_mean(Z[first], self.unique_times_[-1])[number]
+        return self._minus_mean_time(X)
 
     def _incidences(self, curves: Any, Z: Array, times: Array) -> Array:
         return curves.curves.incidence(Z, times[None])

@@ -1,6 +1,7 @@
 """Fit cause-specific Cox models to a sampled cohort, by the NPMLE or by weighting."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from ..._core.penalties import COEF_PRIOR_SD
 from ..._core.result import Result
 from ..._core.sample import Sample, split_by
 from ..._core.separation import find_separation
-from ..._core.solvers.conjugate_gradients import conjugate_gradients
+from ..._core.solvers.conjugate_gradients import conjugate_gradients, solve_together
 from ..._core.solvers.newton import Solution, StepRule, Stopping, maximize
 from ..._typing import Array
-from .curves import CohortCurves, IncidenceIntervals
+from .curves import CohortCurves
 from .designs import Design
-from .likelihood import CohortLikelihood, CohortPoint, is_measured
+from .intervals import IncidenceIntervals
+from .likelihood import CohortLikelihood, CohortPoint, in_groups, is_measured
+from .pooling import Runs, halvings
 
 # The largest move of a parameter in a forward difference: small, yet far above round-off.
 _DIFFERENCE = 1e-5
@@ -34,6 +37,10 @@ _SOLVE_TOLERANCE = 1e-3
 _LARGE_JUMP = 0.3
 # The factor that takes the finite stand-in for an infinite jump past any row's hazard ratio.
 _CERTAINTY = 1e6
+# As `Runs.of` takes them. Curves are then good to about 1e-4.
+_MEASURED_RUNS, _UNMEASURED_RUNS = (1000, 0.004, 32, 200), (32, 0.015, 8, 64)
+# Pooled values err with the square of the hazard. From each of these on, they are halved once more.
+_HAZARDS_FOR_DEPTH = 0.1, 0.2, 0.4
 
 
 @dataclass
@@ -54,21 +61,23 @@ class NewtonCG(StepRule):
         at.gradient[: len(coef)] -= self.precision * coef
         return at._replace(value=at.value - self.precision * (coef @ coef) / 2)
 
-    def solve(self, params: Array, at: CohortPoint, target: Array, tolerance: float) -> Array:
-        """The inverse information at `params` times a vector."""
+    def _times(self, params: Array, at: CohortPoint, direction: Array) -> Array:
+        """The information at `params` times a vector."""
+        length = _DIFFERENCE / np.abs(direction).max()
+        change = at.gradient - self.objective(params + length * direction).gradient
+        return change / length + self.likelihood.normalisation(direction)
 
-        def times(direction: Array) -> Array:
-            length = _DIFFERENCE / np.abs(direction).max()
-            change = at.gradient - self.objective(params + length * direction).gradient
-            return change / length + self.likelihood.normalisation(direction)
-
-        counts = self.likelihood.curvature
-        solution, _ = conjugate_gradients(times, lambda v: v / counts, target, tolerance)
-        return solution if solution.any() else target / counts
+    def solve_all(self, params: Array, at: CohortPoint, targets: Array) -> Array:
+        """The inverse information times each row."""
+        times = partial(self._times, params, at)
+        return solve_together(times, self.likelihood.curvature, targets, _SOLVE_TOLERANCE)
 
     def step(self, params: Array, at: CohortPoint, damping: int) -> Array:
         """Far from the maximum, a rough solution does as well."""
-        step = self.solve(params, at, at.gradient, 0.1 if self._gain > 1 else 0.003)
+        counts, tolerance = self.likelihood.curvature, 0.1 if self._gain > 1 else 0.003
+        operators = partial(self._times, params, at), lambda v: v / counts
+        step = conjugate_gradients(*operators, at.gradient, tolerance)[0]
+        step = step if step.any() else at.gradient / counts
         self._gain = float(at.gradient @ step)
         return step
 
@@ -87,14 +96,14 @@ class CohortResult(Result):
     def uncertainty(self, sample: Sample) -> tuple[Array, CurveIntervals]:
         """The coefficients' block of the inverse information is that of the profile likelihood."""
         likelihood, n_coef, stretch = self.solver.likelihood, len(self.coef), self._stretches()
-        params, at, solve = self.solution.params, self.solution.at, self.solver.solve
+        params, at = self.solution.params, self.solution.at
         # The coefficients, and the mean log jump of each stretch.
         summaries = np.zeros((n_coef + stretch.max() + 1, len(params)))
         summaries[:n_coef, :n_coef] = np.eye(n_coef)
         share = likelihood.events / np.bincount(stretch, likelihood.events)[stretch]
         summaries[n_coef + stretch, n_coef + np.arange(len(stretch))] = share
         with np.errstate(all="ignore"):
-            solved = np.array([solve(params, at, each, _SOLVE_TOLERANCE) for each in summaries])
+            solved = self.solver.solve_all(params, at, summaries)
         inverse = summaries @ solved.T
         root = symmetric_root(self._covariance((inverse + inverse.T) / 2, solved))
         moves = map(likelihood.unpack, DIFFERENCE_STEP * np.linalg.solve(inverse, root).T @ solved)
@@ -155,6 +164,7 @@ class CohortFitter:
             rows = replace(cohort, weight=cohort.weight / chance, sampling=sampling).take(measured)
         else:  # a resample can leave a stratum without measured rows, and its rows then say nothing
             rows = cohort.take(np.isin(cohort.X[:, -1], cohort.X[measured, -1]))
+            rows = rows if measured.all() else in_groups(rows)
         likelihood = CohortLikelihood(rows, self.n_known, self.cells, self.design is not None)
         start, stopping = likelihood.start(), self.stopping.for_total(cohort.weight.sum())
         solver = NewtonCG(likelihood)
@@ -187,5 +197,10 @@ def _curves(likelihood: CohortLikelihood, params: Array, after: float) -> Cohort
         smooth.append(smooth_jumps(steps, events[own], sample.entry.min(), sample.left.max()))
     jumps *= np.where(likelihood.certain, _CERTAINTY, 1.0) * (times > after)
     layout = likelihood.causes, likelihood.times, likelihood.centres, likelihood.support
-    estimates = coef, likelihood.tabulate(jumps), log_mass
-    return CohortCurves(*layout, *estimates, smooth, likelihood.cells)
+    jumps, support = likelihood.tabulate(jumps), likelihood.support
+    runs = [Runs.of(jumps, *own) for own in (_MEASURED_RUNS, _UNMEASURED_RUNS)]
+    eta = coef[:, coef.shape[1] - support.values.shape[1] :] @ support.values.T
+    groups = halvings(eta, support.stratum) if support.values.size else np.zeros(eta.shape[1], int)
+    depth = 4 + int(np.searchsorted(_HAZARDS_FOR_DEPTH, np.minimum(jumps, 1.0).sum()))
+    repeats = np.inf if likelihood.cells else 1.0
+    return CohortCurves(*layout, coef, jumps, log_mass, smooth, repeats, runs, groups, depth)

@@ -12,7 +12,7 @@ The columns of X are the known covariates, the expensive ones (NaN if unmeasured
 Arrays of causes by rows lie in memory cause by cause, which is several times faster.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,17 @@ _SURVIVORS_PER_EVENT = 1e-8
 
 def is_measured(X: Array) -> Array:
     return np.count_nonzero(np.isnan(X), axis=1) == 0
+
+
+def in_groups(sample: Sample) -> Sample:
+    """In an order in which the rows that are summed together lie side by side."""
+    keys = sample.cause, sample.X[:, -1], ~is_measured(sample.X)
+    return sample.take(np.lexsort(keys))  # type: ignore[arg-type]
+
+
+def _as_slice(rows: Array) -> Any:
+    """If they lie side by side, which saves copies."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) == rows[-1] + 1 - rows[0] else rows
 
 
 def running_total(steps: Array) -> Array:
@@ -71,7 +82,7 @@ class CohortLikelihood:
         pairs = np.column_stack([stratum, X[:, n_known:]])[measured]
         first, self._value = number_rows(pairs)
         self.support = Support(pairs[first, 0], pairs[first, 1:])
-        self._measured = slice(None) if measured.all() else np.flatnonzero(measured)
+        self._measured = _as_slice(np.flatnonzero(measured))
         self._counts = np.bincount(self._value, weight[measured])
         strata, self._stratum = np.unique(self.support.stratum, return_inverse=True)
         self._row_stratum = np.searchsorted(strata, stratum)
@@ -84,6 +95,7 @@ class CohortLikelihood:
         self.place = np.divmod(places, len(self.times))
         self.events = np.bincount(self._jump, weight[cases])
         self._is_case = self.causes[:, None] == sample.cause
+        self._own_eta = cause * len(X) + cases
         n_cases = np.bincount(cause, weight[cases])
         self.centres = (self._is_case * weight) @ np.nan_to_num(X) / n_cases[:, None]
         # About the diagonal of the information: the counts in the self-consistency equations.
@@ -97,6 +109,7 @@ class CohortLikelihood:
         entries[cause, cases] = np.minimum(entries[cause, cases], self._time)
         offsets = (len(self.times) + 1) * np.arange(len(self.causes))[:, None]
         self._exits, self._entries = offsets + exits, offsets + entries
+        self._late = bool(entries.any())
         self.certain = self._risk_set_sums(*np.ones((2, *entries.shape)))[self.place] == 0
 
         # Late entrants are selected survivors, which shifts their expensive covariates.
@@ -111,11 +124,13 @@ class CohortLikelihood:
         outcome[cases] = cause
         self._unmeasured = self._groups(~measured, outcome)
 
-    def _groups(self, rows: Array, outcome: Array) -> list[tuple[Array, slice, int]]:
+    def _groups(self, rows: Array, outcome: Array) -> list[tuple[Any, slice, int]]:
         """The rows, the values and the cause (-1 for none) of each stratum and outcome."""
         stratum = self.sample.X[:, -1]
         parts = split_by(stratum * (len(self.causes) + 1) + outcome, np.flatnonzero(rows))
-        return [(part, self.support.of(stratum[part[0]]), outcome[part[0]]) for part in parts]
+        return [
+            (_as_slice(part), self.support.of(stratum[part[0]]), outcome[part[0]]) for part in parts
+        ]
 
     def tabulate(self, per_jump: Array) -> Array:
         """Shape (causes, times), with zeros where a cause has no jump."""
@@ -136,13 +151,14 @@ class CohortLikelihood:
         hazards = self._cumulative_hazards(risk, self.tabulate(jumps))
         log_ratios = np.dot(coef[:, d:], self.support.values.T)
         values, means, by_ratio, by_mass = self._sum_over_values(hazards, log_ratios, log_mass)
-        values += (self._is_case * eta).sum(axis=0)
-        values[cases] += log_jumps[self._jump]
+        values[cases] += eta.take(self._own_eta) + log_jumps[self._jump]
 
         # Each score is events less expected events, with posterior means for the unknown ratios.
         (at_exit, at_entry, within), (exiting, entering, inside) = hazards, means
-        expected, exposed = at_exit * exiting - at_entry * entering, weight * risk
-        at_risk = self._risk_set_sums(exposed * exiting, exposed * entering)
+        expected, exposed = at_exit * exiting, weight * risk
+        at_risk = self._risk_set_sums(exposed * exiting, exposed * entering if self._late else risk)
+        if self._late or self.cells:
+            expected -= at_entry * entering
         if self.cells:
             late, cell, missed, dies = self._within_cell
             expected += within * inside
@@ -161,7 +177,8 @@ class CohortLikelihood:
     def _cumulative_hazards(self, risk: Array, jumps: Array) -> tuple[Array, ...]:
         """At exit, at entry and within the event's cell, for expensive covariates of zero."""
         levels, within = running_total(jumps), np.zeros(risk.shape)
-        at_exit, at_entry = risk * levels.take(self._exits), risk * levels.take(self._entries)
+        at_exit = risk * levels.take(self._exits)
+        at_entry = risk * levels.take(self._entries) if self._late else np.zeros(risk.shape)
         if self.cells:
             late, cell, missed, dies = self._within_cell
             within[:, self._cases] = risk[:, self._cases] * jumps[:, self._time]
@@ -181,6 +198,8 @@ class CohortLikelihood:
         scores of the log ratios and of the log masses.
         """
         at_exit, at_entry, within = hazards
+        if not (self.support.values.size or self.cells):
+            return (at_entry - at_exit).sum(axis=0), np.ones(3), 0 * log_ratios, 0 * log_mass
         weight, ratios, mass = self.sample.weight, np.exp(log_ratios), np.exp(log_mass)
         exiting, entering, inside = means = np.zeros((3, *at_exit.shape))
         totals = np.bincount(self._stratum, mass)
@@ -220,7 +239,8 @@ class CohortLikelihood:
         """By cause and time: the sum over the later exits, less that over the later entries."""
         size = len(self.causes) * (len(self.times) + 1)
         net = np.bincount(self._exits.ravel(), at_exit.ravel(), size)
-        net -= np.bincount(self._entries.ravel(), at_entry.ravel(), size)
+        if self._late:
+            net -= np.bincount(self._entries.ravel(), at_entry.ravel(), size)
         return np.cumsum(net.reshape(len(self.causes), -1)[:, :0:-1], axis=1)[:, ::-1]
 
     def normalisation(self, direction: Array) -> Array:

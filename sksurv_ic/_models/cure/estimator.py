@@ -8,7 +8,14 @@ import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin
 from ..._core.coefficients import CoefficientEstimator
-from ..._core.inputs import check_choice, check_whole, read_columns, read_times
+from ..._core.inputs import (
+    check_choice,
+    check_flag,
+    check_whole,
+    feature_names,
+    read_columns,
+    read_times,
+)
 from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.sample import Sample
 from ..._core.summary import coefficient_table
@@ -66,6 +73,8 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         "cv" is the log-likelihood in 5-fold cross-validation, with clusters kept whole.
     incidence_formula, latency_formula : str, optional
         One part's own formula, in place of ``formula``. The default of both is every column.
+    priors : bool, default=True
+        False gives the thesis's plain maximum likelihood, which often lies at "nobody is cured".
 
     Attributes
     ----------
@@ -79,6 +88,12 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         Of ``incidence_coef_``.
     incidence_intercept_, incidence_intercept_standard_error_ : float
         The log odds of being susceptible where all features are 0.
+    joint_covariance_ : DataFrame
+        Of both parts and the intercept, with the rows of ``summary`` as its rows and columns.
+    origin_support_ : ndarray of shape (n_masses, 2)
+        With unknown origins: the intervals in which Turnbull's estimate for them has its mass.
+    origin_probabilities_ : ndarray of shape (n_masses,)
+        Those masses.
     n_pieces_ : int
         The chosen number of pieces.
     knots_ : ndarray of shape (n_pieces - 1,)
@@ -131,11 +146,13 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
     selection: str = "aic"
     incidence_formula: str | None = None
     latency_formula: str | None = None
+    priors: bool = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("method", self.method, ["likelihood", "imputation", "window_imputation"])
         check_whole("n_imputations", self.n_imputations, 2)
+        check_flag("priors", self.priors)
         if self.method != "likelihood" and self.variance == "profile":
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 
@@ -173,7 +190,7 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         return Z
 
     def _fitter(self, sample: Sample) -> CureFitter:
-        settings = self._n_latency, self.method, self.n_imputations
+        settings = self._n_latency, self.method, self.n_imputations, self.priors
         return CureFitter(self._sieve(), self._stopping, *settings)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
@@ -192,11 +209,32 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         self.incidence_intercept_standard_error_ = float(
             factor * np.linalg.norm(at_zero @ root[d:])
         )
+        self._report_joint_covariance(
+            matrix[:, d:] @ root[d:], at_zero @ root[d:], matrix[:, :d] @ root[:d]
+        )
+
+    def _report_joint_covariance(self, incidence: Array, intercept: Array, latency: Array) -> None:
+        """From their roots, each scaled to its standard error as that was corrected."""
+        own_errors = self.incidence_intercept_standard_error_, self.incidence_standard_errors_
+        root, errors = (
+            np.vstack([intercept, incidence, latency]),
+            np.hstack([*own_errors, self.standard_errors_]),
+        )
+        root = root * (errors / np.maximum(np.linalg.norm(root, axis=1), 1e-300))[:, None]
+        names, (own, later) = feature_names(self), map(self._columns_of, ("incidence", "latency"))
+        labels = [("incidence", name) for name in ["intercept", *names[own]]]
+        labels += [("latency", name) for name in names[later]]
+        index = pd.MultiIndex.from_tuples(labels, names=["part", "feature"])
+        root = root[np.r_[0, 1 + own, 1 + len(names) + later]]
+        self.joint_covariance_ = pd.DataFrame(root @ root.T, index, index)
 
     def _report(self, result: CureResult, sample: Sample) -> None:
         self._population, baseline = result.curves, result.curves.baseline
         self.baseline_hazards_, self.end_time_ = np.exp(baseline.log_rates), float(baseline.end)
         self._report_pieces(result, sample)
+        if origins := result.curves.origins:
+            self.origin_support_ = np.column_stack([origins.left, origins.right])
+            self.origin_probabilities_ = origins.mass.copy()
         if not result.fit.problem.plateau:
             warn(
                 "Follow-up shows no plateau: events still come at the end of it, so the cured "

@@ -38,12 +38,16 @@ _EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES = 40, 6
 
 @dataclass(frozen=True, kw_only=True)
 class CureProblem(PiecesProblem):
-    """The susceptible have had the event by `end`. `origins` is None if all are known."""
+    """The susceptible have had the event by `end`. `origins` is None if all are known.
+
+    If it is `smoothed`, the rates have their prior.
+    """
 
     effect: CuredGroup
     end: float
     origins: OriginDistribution | None
     plateau: bool
+    smoothed: bool
 
     def starts(self, pieces: Pieces, earlier: Model[Any] | None) -> list[Model[Any]]:
         sample, intercept = self.sample, np.eye(self.sample.X.shape[1])[self.effect.n_latency]
@@ -51,7 +55,8 @@ class CureProblem(PiecesProblem):
         odds = logit(np.clip(np.average(sample.event, weights=sample.weight), 0.01, 0.9))
         first = cold = CureModel(self.effect, odds * intercept, baseline, self.origins)
         if earlier is not None:
-            log_rates = pieces.rates_from(earlier.baseline.pieces, earlier.baseline.log_rates)
+            rates = np.exp(earlier.baseline.log_rates)
+            log_rates = np.log(pieces.rates_from(earlier.baseline.pieces, rates))
             first = cold.with_coef(earlier.coef).with_baseline(log_rates=log_rates)
         # Without a plateau, events that end abruptly, or never, may be maxima of their own.
         abrupt = cold.with_baseline(log_rates=self._log_rate + 4 * np.eye(len(pieces))[-1])
@@ -66,7 +71,7 @@ class CureProblem(PiecesProblem):
     def penalised(self, at: Evaluation, model: Model[Any]) -> Evaluation:
         precision = _rate_precision(len(model.baseline.pieces))
         prior = NormalPrior("log_rates", precision, self._log_rate)
-        return super().penalised(prior.add_to(at, model), model)
+        return super().penalised(prior.add_to(at, model) if self.smoothed else at, model)
 
     def _seen(self) -> Seen:
         """The model says that the curve stays on its plateau."""
@@ -108,6 +113,7 @@ class CureFitter:
     n_latency: int
     method: str
     n_imputations: int
+    priors: bool
 
     def __call__(self, sample: Sample) -> CureResult:
         d, separation = self.n_latency, np.zeros(sample.X.shape[1])
@@ -116,11 +122,12 @@ class CureFitter:
         problem = CureProblem(
             Terms(sample, left_apart=False),
             self.stopping,
-            priors={"coef": incidence},
+            priors={"coef": incidence} if self.priors else {},
             effect=CuredGroup(d),
             end=latest[sample.event].max(),
             origins=estimate_origins(sample),
             plateau=has_plateau(sample),
+            smoothed=self.priors,
         )
         least = min(sample.weight[sample.event].sum() // _EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES)
         choice = self.sieve.choose(problem, least)

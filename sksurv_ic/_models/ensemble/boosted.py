@@ -12,7 +12,7 @@ from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
 from ..._core.curves import Conditional, Curves
 from ..._core.effects import EFFECTS
-from ..._core.inputs import check_choice, check_number, check_whole
+from ..._core.inputs import check_choice, check_flag, check_number, check_whole
 from ..._core.iterative import IterativeEstimator
 from ..._core.mixins import SmoothCurvesMixin
 from ..._core.reading import MAX_WIDE_FEATURES
@@ -151,8 +151,7 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         check_number("l2_regularization", self.l2_regularization, 0, np.inf, "[)")
         check_number("max_features", self.max_features, 0, 1, "(]")
         check_number("validation_fraction", self.validation_fraction, 0, 1, "()")
-        if not isinstance(self.early_stopping, bool | np.bool_):
-            raise ValueError(f"early_stopping must be True or False; got {self.early_stopping!r}.")
+        check_flag("early_stopping", self.early_stopping)
 
     def _most_features(self) -> int:
         return MAX_WIDE_FEATURES

@@ -1,6 +1,6 @@
 """Regression for deaths that are counted at fixed times, in tanks, litters or plots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,20 @@ from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
 from ..._core.coefficients import CoefficientEstimator
-from ..._core.inputs import check_choice, read_cluster_effects, read_times, read_varying
+from ..._core.inputs import (
+    check_choice,
+    feature_names,
+    read_cluster_effects,
+    read_times,
+    read_varying,
+)
 from ..._core.leverage import Correction
 from ..._core.sample import Sample
 from ..._core.summary import SCALES
 from ..._typing import Array
+from .binomials import Binomials
 from .fit import GroupedFitter, GroupedResult
-from .life_table import grid_edges
+from .life_table import LifeTable, grid_edges
 from .split_plot import FTest
 
 
@@ -210,6 +217,62 @@ class GroupedTimeSurvival(CoefficientEstimator):
         Z = self._read_new(X)
         effects = read_cluster_effects(self.cluster_effects_, cluster, len(Z)) / self._unit
         return np.exp(-self._grouped.given(Z, read_times(times)[None], effects)[0])
+
+    def predict_taylor_survival(self, X: Any, times: Any) -> Array:
+        """Predict a new unit's curve by Sadiq's second-order expansion in the unit's effect.
+
+        Under "cloglog" it is ``S * (1 + sd**2 * H * (H - 1) / 2)``, for the curve ``S = exp(-H)``
+        of a unit without an effect. It holds for a small ``cluster_sd_``, and is cut to [0, 1].
+        :meth:`predict_survival_function` is exact.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        times : array-like of shape (n_times,)
+            Where to evaluate the curves.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            The chance of no event by each time, from the first entry.
+        """
+        Z = self._read_new(X)
+        return self._grouped.taylor_survival(Z, read_times(times)[None])
+
+    def binomial_table(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+        """Tabulate each unit's share of survivors in each interval, with its binomial variance.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features.
+        y : structured array or frame of shape (n_samples,)
+            The target, as for :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' frequencies.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by any ``cluster`` and the features, with a row for each interval: its end
+            ``time``, ``at_risk``, ``deaths``, the share ``survival`` and its ``variance``. ``link``
+            is the link of that share, with half a subject added to each side. ``link_variance`` is
+            by the delta method, at the mean of all units with these features.
+        """
+        check_is_fitted(self)
+        sample, form = self._read_sample(X, y, sample_weight, False), self._grouped.form
+        if sample.sampling is not None:
+            raise ValueError("Counts with sampling weights are not binomial.")
+        table = LifeTable.of(sample, form.edges)
+        keys = dict(zip(feature_names(self), table.X.T, strict=True))
+        if sample.cluster is not None:
+            labels = np.unique(self._read_target(y)["cluster"][sample.row])
+            keys = {"cluster": labels[table.unit]} | keys
+        frame = Binomials(table, replace(form, softness=0.0)).frame(self._unit)
+        return (
+            frame.set_index([pd.Index(own, name=k) for k, own in keys.items()]) if keys else frame
+        )
 
     def split_plot_table(self) -> pd.DataFrame:
         """Test for no treatment effect, for a constant hazard, and for no interaction.

@@ -13,7 +13,6 @@ from ..._core.curves import Conditional
 from ..._core.fit import Maximum
 from ..._core.inference import ChiSquaredTest
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, DifferenceIntervals, Seen
-from ..._core.loss import LARGEST_EXPONENT, event_term
 from ..._core.penalties import COEF_PRIOR_SD
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
@@ -21,8 +20,9 @@ from ..._core.separation import find_separation
 from ..._core.solvers.dense import DenseNewton
 from ..._core.solvers.newton import Evaluation, Solution, Stopping, maximize
 from ..._typing import Array
+from .binomials import Binomials, fisher_scoring
 from .life_table import LifeTable, rows_on_grid
-from .likelihood import GroupedCurves, GroupedForm, GroupedLikelihood, Hazards, Nodes
+from .likelihood import GroupedCurves, GroupedForm, GroupedLikelihood, Nodes
 from .split_plot import FTest, Responses, SplitPlot, WorkingModel, f_test
 
 # These only keep intervals without deaths or survivors finite.
@@ -183,26 +183,18 @@ class GroupedModel:
 
     def observed_responses(self) -> Responses:
         """The link of each cell's share of survivors, with the variance of its treatment's mean."""
-        form, width = replace(self.likelihood.form, softness=0.0), self.likelihood.width
-        deaths, at_risk = self.table.binomial_counts(width)
-        if at_risk.mean() < _SMALLEST_MEAN_CELL:
+        cells = Binomials(self.table, replace(self.likelihood.form, softness=0.0))
+        if cells.at_risk.mean() < _SMALLEST_MEAN_CELL:
             raise ValueError(
                 "Least squares needs several subjects with the same features in each unit. "
                 "Use method='likelihood'."
             )
-
-        def predictor(deaths: Array, at_risk: Array) -> Array:
-            return form.predictor(-np.log1p(-(deaths + 0.5) / (at_risk + 1)), width)
-
-        same = self.table.pattern * len(form.widths) + self.table.interval
-        pooled = predictor(np.bincount(same, deaths)[same], np.bincount(same, at_risk)[same])
-        weight, score = _fisher_scoring(form.hazard(pooled, width), deaths, at_risk)
         centre, by_unit = self.likelihood.design @ self.centre[:-1], self.likelihood.by_unit
-        if np.minimum(deaths, at_risk - deaths).min() >= 1:
-            return by_unit, weight, weight * (predictor(deaths, at_risk) - centre)
+        if np.minimum(cells.deaths, cells.at_risk - cells.deaths).min() >= 1:
+            return by_unit, cells.weight, cells.weight * (cells.own - centre)
         # A share of 0 or 1 has no link, and any stand-in for it shrinks the effects. The link's
         # tangent at the treatment's mean does not.
-        return by_unit, weight, weight * (pooled - centre) + score
+        return by_unit, cells.weight, cells.weight * (cells.pooled - centre) + cells.score
 
     def working_responses(self, params: Array, effects: Array, spreads: Array) -> Responses:
         """Those of iteratively reweighted least squares at the maximum, less the fixed effects.
@@ -218,7 +210,7 @@ class GroupedModel:
         hazards: Any = np.mean(
             [hazard(eta + s, likelihood.width) for s in (-spread, spread)], axis=0
         )
-        weight, score = _fisher_scoring(hazards, *self.table.binomial_counts(hazards[0]))
+        weight, score = fisher_scoring(hazards, *self.table.binomial_counts(hazards[0]))
         return likelihood.by_unit, weight, weight * effect + score
 
     def least_squares(self, responses: Responses) -> tuple[Array, Array]:
@@ -284,10 +276,3 @@ def _sandwich(curves: GroupedCurves, root: Array, rows: Sample) -> Array:
         for params in [curves.params, *(curves.params + DIFFERENCE_STEP * root.T * fixed)]
     )
     return root @ sandwich_root(rows.weight * (moved - centre) / DIFFERENCE_STEP, rows)
-
-
-def _fisher_scoring(hazards: Hazards, deaths: Array, at_risk: Array) -> tuple[Array, Array]:
-    """Each cell's information about its predictor, and its score."""
-    hazard, slope, _ = hazards
-    odds = event_term(np.minimum(hazard, LARGEST_EXPONENT))[1]
-    return at_risk * slope**2 * odds, slope * (deaths * (1 + odds) - at_risk)

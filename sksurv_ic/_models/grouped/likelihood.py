@@ -22,6 +22,8 @@ from .life_table import LifeTable
 
 # Nodes that sit on a unit's posterior can be fewer than those that must cover the whole prior.
 _ADAPTED_NODES, _PRIOR_NODES = 15, 40
+# A second difference then keeps eight digits.
+_STEP = 1e-4
 
 # The cumulative hazard over an interval, and its first two derivatives in the predictor.
 Hazards = tuple[Array, Array, Array]
@@ -191,6 +193,14 @@ class GroupedCurves(Curves):
         elapsed = np.maximum(times - form.edges[0], 0.0)
         hazard = np.take_along_axis(rates, pieces.index(elapsed), axis=1)
         return pieces.cumulative(rates, elapsed), hazard
+
+    def taylor_survival(self, X: Array, times: Array) -> Array:
+        """The mean over the units, to second order in their effects."""
+        up, at, down = (
+            np.exp(-self.given(X, times, np.full(len(X), effect))[0])
+            for effect in (_STEP, 0, -_STEP)
+        )
+        return np.clip(at + (self.params[-1] / _STEP) ** 2 / 2 * (up - 2 * at + down), 0.0, 1.0)
 
     @np.errstate(divide="ignore")  # the additive hazard may be 0
     def _average(self, X: Array, times: Array) -> Array:

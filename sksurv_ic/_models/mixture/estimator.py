@@ -1,7 +1,9 @@
 """A mixture of generalized exponential distributions."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -22,7 +24,7 @@ from ..._core.recording import read_sample
 from ..._core.sample import Sample
 from ..._typing import Array
 from ...exceptions import IdentifiabilityWarning, refuse_rows, warn
-from .fit import FLAT_PRIOR, MixtureProblem
+from .fit import FLAT_PRIOR, MixtureProblem, NoEstimateError
 from .likelihood import Components, CredibleIntervals, MixtureCurves
 from .posterior import Points, bayes_estimates
 
@@ -32,6 +34,10 @@ MAX_COMPONENTS = 6
 _CURVE_DRAWS, _INTERVAL_DRAWS = 256, 4096
 # The Monte Carlo error of a mean is then a twentieth of the posterior sd.
 _FEWEST_EFFECTIVE_DRAWS = 400
+_LOSSES = ["squared", "precautionary", "entropy", "linex"]
+_PARAMETERS = ["weight", "shape", "rate"]
+# With the shape that each holds fixed.
+_FAMILIES = {"generalized": None, "exponential": 1.0}
 
 
 @dataclass(eq=False, repr=False)
@@ -57,8 +63,9 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         The loss whose posterior mean the Bayes estimates minimise.
     loss_parameter : float, default=1.0
         The c of the LINEX loss.
-    censoring : {"likelihood", "conditional_expectation"}, default="likelihood"
-        The latter estimates from times with each censored one replaced by its expectation.
+    censoring : {"likelihood", "conditional_expectation", "largest_observed"}, default="likelihood"
+        The second estimates from times with each censored one replaced by its expectation. The
+        third, which is biased, takes each right-censored row for an event at the last event time.
         Intervals always come from the exact likelihood.
     fixed_shape : float, default=None
         Hold all shapes here; 1 gives the exponential mixture.
@@ -114,6 +121,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
     """
 
     _fields = ("entry", "count", "component")
+    _variances = ("auto", "hessian", None)
 
     n_components: int = 2
     method: str = "importance"
@@ -124,11 +132,14 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
     fixed_shape: float | None = None
 
     def _check_parameters(self) -> None:
-        check_choice("variance", self.variance, ["auto", "hessian", None])
         super()._check_parameters()
         check_choice("method", self.method, ["importance", "lindley", "mle"])
-        check_choice("loss", self.loss, ["squared", "precautionary", "entropy", "linex"])
-        check_choice("censoring", self.censoring, ["likelihood", "conditional_expectation"])
+        check_choice("loss", self.loss, _LOSSES)
+        check_choice(
+            "censoring",
+            self.censoring,
+            ["likelihood", "conditional_expectation", "largest_observed"],
+        )
         check_whole("n_components", self.n_components, 1, MAX_COMPONENTS)
         if not (isinstance(c := self.loss_parameter, Real) and 0 < abs(c) < np.inf):
             raise ValueError(f"loss_parameter must be a number other than 0; got {c!r}.")
@@ -160,6 +171,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         exact = problem = self._problem(replace(merged, **times), unit)
         if self.censoring == "conditional_expectation":
             problem = self._problem(exact.expected_times(), unit)
+        elif self.censoring == "largest_observed":
+            problem = self._problem(exact.at_largest_time(), unit)
         posterior, sampled = self._posterior(problem), self.method == "importance"
         self._estimate(np.hstack(exact.components(posterior.points, unit)), posterior.weights)
         draws = Components(self.weights_[None], self.shapes_[None], self.rates_[None])
@@ -203,7 +216,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         estimates, self._risks = bayes_estimates(values, weights, self.loss, self.loss_parameter)
         estimates[estimates[:c].argmin()] += 1 - estimates[:c].sum()
         if not ((estimates > 0) & (self._risks > -1e-9)).all():
-            raise ValueError(
+            raise NoEstimateError(
                 f"With method={self.method!r} and loss={self.loss!r}, an estimate lies outside its "
                 "range or has a negative risk. Use method='importance' and loss='squared'."
             )
@@ -287,10 +300,52 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
             draws = np.hstack(self._intervals.draws)
         lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
         risks = np.nan if self._fitted.method == "mle" else np.maximum(self._risks, 0.0)
-        levels = [["weight", "shape", "rate"], range(len(self.weights_))]
+        levels = [_PARAMETERS, range(len(self.weights_))]
         index = pd.MultiIndex.from_product(levels, names=["parameter", "component"])
         columns = {"estimate": estimates, "risk": risks, "sd": draws.std(axis=0)}
         return pd.DataFrame({**columns, "lower": lower, "upper": upper}, index=index)
+
+    def compare_estimates(self, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+        """Compare this mixture with the exponential one, under each Bayesian method and loss.
+
+        Parameters
+        ----------
+        y : structured array or frame of shape (n_samples,)
+            The target, as for :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' frequencies.
+
+        Returns
+        -------
+        DataFrame
+            By ``method``, ``loss`` and ``family``: the ``log_likelihood``, ``aic`` and ``bic`` at
+            the estimates, and those as ``weight_0``, ``shape_0``, ``rate_0`` and so on. A row is
+            NaN where the method gives no estimate.
+        """
+        rows: dict[tuple[str, ...], dict[str, float]] = {}
+        for method, loss, family in product(["importance", "lindley"], _LOSSES, _FAMILIES):
+            own = {"method": method, "loss": loss, "fixed_shape": _FAMILIES[family]}
+            model, rows[method, loss, family] = clone(self).set_params(variance=None, **own), {}
+            with suppress(NoEstimateError):
+                rows[method, loss, family] = model.fit(None, y, sample_weight)._at_estimates(
+                    y, sample_weight
+                )
+        index = pd.MultiIndex.from_tuples(rows, names=["method", "loss", "family"])
+        return pd.DataFrame(list(rows.values()), index)
+
+    def _at_estimates(self, y: Any, sample_weight: Any) -> dict[str, float]:
+        estimates = Components(self.weights_[None], self.shapes_[None], self.rates_[None])
+        self._mixture, sample = (
+            MixtureCurves(estimates),
+            self._read_sample(None, y, sample_weight, False),
+        )
+        value = sample.weight @ self._row_scores(
+            Conditional(self._mixture, self.start_time_), sample
+        )
+        lost = 2 * (self._maximum - value)
+        names = map("{0[0]}_{0[1]}".format, product(_PARAMETERS, range(len(self.weights_))))
+        criteria = {"log_likelihood": value, "aic": self.aic_ + lost, "bic": self.bic_ + lost}
+        return criteria | dict(zip(names, np.ravel(estimates), strict=True))
 
     def compare_with_exponential(self, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """Compare the maximum-likelihood fits with free shapes and with all shapes at 1.
@@ -308,7 +363,7 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
             The ``log_likelihood``, ``aic`` and ``bic`` of "generalized" and "exponential".
         """
         rows = {}
-        for name, shape in [("generalized", None), ("exponential", 1.0)]:
+        for name, shape in _FAMILIES.items():
             model = clone(self).set_params(method="mle", fixed_shape=shape, variance=None)
             model.fit(None, y, sample_weight)
             rows[name] = {"log_likelihood": model._maximum, "aic": model.aic_, "bic": model.bic_}

@@ -33,6 +33,10 @@ FLAT_PRIOR = {"weight": (1, 1), "shape": (1, 0), "rate": (1, 0)}
 _FLAT_REACH = 10.0
 
 
+class NoEstimateError(ValueError):
+    """These data have no estimate by this method and loss."""
+
+
 class Mode(NamedTuple):
     """A maximum. It is `regular` if it is within the bounds, with rows in every component."""
 
@@ -117,7 +121,7 @@ class MixtureProblem:
     def lindley(self) -> Points:
         root = self.mle_root()
         if root is None:
-            raise ValueError(
+            raise NoEstimateError(
                 "Lindley's approximation needs a regular maximum of the likelihood, but here the "
                 "information is singular or a parameter is at its bound. Use method='importance'."
             )
@@ -173,6 +177,12 @@ class MixtureProblem:
             means = first_time_at(cumulative_hazard, levels) @ weights
             times[rows] = np.clip(means[same], *ends.T)
         return replace(sample, left=times, right=times)
+
+    def at_largest_time(self) -> Sample:
+        """Each right-censored row as an event at the last event time, or at its own later entry."""
+        sample = self.sample
+        times = np.maximum(sample.right[sample.event].max(), sample.entry)
+        return sample.between(~sample.event, times, times)
 
     def _starts(self) -> Iterator[Array]:
         """Components at quantiles of the times, broad or narrow; or at their labelled rows."""

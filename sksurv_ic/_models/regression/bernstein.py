@@ -9,11 +9,15 @@ import numpy as np
 from ..._baselines.smooth.bernstein import MAX_DEGREE, BernsteinFitter, BernsteinResult
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
+from ..._core.coefficients import Solved
 from ..._core.effects import EFFECTS
+from ..._core.fit import Problem
 from ..._core.inputs import check_choice, read_per_feature, read_sizes
 from ..._core.interval_estimator import HazardIntervalMixin
+from ..._core.result import Fitter
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
+from ..._typing import Array
 from ...exceptions import refuse_rows
 from .frailty import FrailtyEstimator
 from .penalised import PenalisedEstimator
@@ -50,8 +54,9 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         Use Guan's ``u = t / tau`` in place of the pilot. Every event is then taken to happen by
         ``tau``, which must lie past all observed times. Under "aft" the range grows if some row's
         time would run past it.
-    reference : array-like of shape (n_features,) or dict, optional
-        The row whose curve is the baseline. By default the weighted mean.
+    reference : array-like of shape (n_features,), dict or "corner", optional
+        The row whose curve is the baseline. By default the weighted mean. "corner" is Guan's: the
+        corner of the features' ranges with the lowest ``eta``, which moves with the coefficients.
     fixed_coef : array-like of shape (n_features,) or dict, optional
         Hold the coefficients here and fit the baseline alone.
     max_iter : int, default=200
@@ -60,9 +65,11 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
         Seeds the bootstrap, and the folds of ``alpha="cv"``.
-    variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
+    variance : {"auto", "hessian", "profile", "bootstrap", "fixed_baseline", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
+        "fixed_baseline" is Guan's Theorem 3.4, which takes the baseline as known. Its standard
+        errors are too small, and serve only to reproduce the paper's.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
     n_jobs : int, optional
@@ -107,6 +114,8 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         The chosen degree.
     weights_ : ndarray of shape (degree + 1,)
         The Bernstein weights, which sum to 1.
+    tau_ : float
+        With ``tau``: the end of the baseline's range, which under "aft" may have grown.
     selection_path_ : DataFrame
         One row per candidate, with its log-likelihood and criteria.
     reference_ : ndarray of shape (n_features,)
@@ -156,6 +165,8 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
     """
 
     _models = ("po", "ph", "aft")
+    _variances = (*PenalisedEstimator._variances, "fixed_baseline")
+    _corner = None
 
     model: str = "po"
     degree: Any = "auto"
@@ -177,6 +188,41 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
             )
         if self.alpha and self.fixed_coef is not None:
             raise ValueError("With fixed_coef there is no coefficient to penalise.")
+        if self.alpha and isinstance(self.reference, str):
+            raise ValueError("reference='corner' cannot be combined with alpha.")
+        if self.variance == "fixed_baseline" and (self.strata is not None or self.frailty):
+            raise ValueError("variance='fixed_baseline' cannot be combined with strata or frailty.")
+
+    def _reference(self) -> Array | None:
+        if not isinstance(self.reference, str):
+            return super()._reference()
+        check_choice("reference", self.reference, ["corner"])
+        return self._corner
+
+    def _solve(self, sample: Sample) -> Solved:
+        """A corner moves until it stays. If it goes in a circle, the best fit there counts."""
+        self._corner, X = None, sample.features
+        fits: dict[bytes, tuple[Solved, Whitening]] = {}
+        solved = super()._solve(sample)
+        while isinstance(self.reference, str):
+            rising = self._whitening.matrix @ solved.result.coef >= 0
+            if (key := rising.tobytes()) in fits:
+                circle = list(fits.values())[list(fits).index(key) :]
+                solved, self._whitening = max(
+                    circle, key=lambda own: own[0].result.fit.log_likelihood
+                )
+                break
+            self._corner = np.where(rising, X.min(axis=0), X.max(axis=0))
+            fits[key] = (solved := super()._solve(sample)), self._whitening
+        return solved
+
+    def _uncertainty(self, fitter: Fitter, result: Any, sample: Sample) -> Array:
+        root = super()._uncertainty(fitter, result, sample)
+        if self.variance != "fixed_baseline":
+            return root
+        self._profile, fit = None, result.fit
+        known = fit.problem.holding(*fit.model.baseline.parameters)
+        return Problem.information(known, fit).root()[: len(result.coef)]
 
     def _whiten(self, sample: Sample) -> Whitening:
         coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
@@ -202,5 +248,7 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
     def _report(self, result: BernsteinResult, sample: Sample) -> None:
         self.weights_ = result.curves.baseline.weights.copy()
         self.degree_ = len(self.weights_) - 1
+        if self.tau is not None:
+            self.tau_ = float(np.exp(result.curves.baseline.origin))
         self._report_path(result.path)
         self._report_criteria(result.n_parameters, sample)

@@ -99,10 +99,12 @@ class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
         whiten = Whitening.fit
         if self.alpha:  # the penalty is on the user's coefficients, and must stay a plain sum
             whiten = Whitening.scaling if self.l1_ratio else Whitening.rotation
-        reference = read_per_feature(self, "reference", vars(self).get("reference"))
         rows = sample.by_episode()
         X = self._sparse_X[row_numbers(rows)] if self._is_sparse else within_strata(rows.X, rows)
-        return whiten(X, rows.weight, reference)
+        return whiten(X, rows.weight, self._reference())
+
+    def _reference(self) -> Array | None:
+        return read_per_feature(self, "reference", vars(self).get("reference"))
 
     def _fit(self, sample: Sample) -> Curves:
         curves = super()._fit(sample)

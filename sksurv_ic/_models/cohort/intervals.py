@@ -1,0 +1,136 @@
+"""The sampling error of a cohort's incidences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._core.bounds import wilson_bounds
+from ..._core.curves import Conditional
+from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, Moved
+from ..._typing import Array
+from .curves import CohortCurves
+from .pooling import Runs
+
+# An error needs two digits: those of 12 to 32 runs of jumps, and of values halved less often.
+_RUNS, _FEWER_HALVINGS = {"exact": 40, "hazard": 0.03, "least": 12, "most": 32}, 2
+
+
+@dataclass(frozen=True)
+class IncidenceIntervals(CurveIntervals):
+    """The delta method, with an approximate covariance of the jumps.
+
+    The exact covariance is known for the coefficients and for each cause's mean log jump over a few
+    stretches of time, with all other parameters moving along. Within a stretch, the jumps vary on
+    their own like Poisson counts. `events` and `stretch` have the shape of the jumps.
+    """
+
+    fitted: CohortCurves
+    perturbed: list[CohortCurves]
+    events: Array
+    stretch: Array
+
+    def bounds(
+        self, curves: Conditional, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        survival, found = curves.survival(X, times[None]), np.empty((2, len(X), len(times)))
+        for rows, deviations in self._deviations(X, times, np.ones((1, len(self.events)))):
+            found[:, rows] = wilson_bounds(survival[rows], deviations[:, 0], times, level, band)
+        return found[0], found[1]
+
+    def incidence_bounds(
+        self, X: Array, times: Array, level: float, band: bool
+    ) -> tuple[Array, Array]:
+        """Each of shape (rows, causes, times). A band holds for one row and cause."""
+        incidence = self.fitted.incidence(X, times[None])
+        free = np.empty((2, *incidence.shape))
+        for rows, own in self._deviations(X, times, np.eye(len(self.events))) if times.size else []:
+            for k in range(len(self.events)):
+                free[:, rows, k] = wilson_bounds(
+                    1 - incidence[rows, k], own[:, k], times, level, band
+                )
+        return np.minimum(1 - free[1], incidence), np.maximum(1 - free[0], incidence)
+
+    def error_of_area(self, curves: Conditional, X: Array, area: Any) -> tuple[Any, Array]:
+        errors = np.empty((len(X), 1))
+        for rows, deviations in self._deviations(X, area.times, np.ones((1, len(self.events)))):
+            errors[rows] = np.linalg.norm(area.weights @ deviations, axis=-1)
+        return self.fitted, errors
+
+    def moved(self, curves: Conditional, times: Array) -> Moved:
+        """Within a stretch, the jumps between two of the times move together."""
+        fitted, events, others = self.fitted, self.events, list(self.perturbed)
+        runs = self.stretch * (len(times) + 1) + np.searchsorted(np.sort(times), fitted.times)
+        for run in np.unique(runs[events > 0]):
+            own, stretch = runs == run, self.stretch == run // (len(times) + 1)
+            share = events[own].sum() / events[stretch].sum()
+            move = DIFFERENCE_STEP * (own - share * stretch) / np.sqrt(events[own].sum())
+            others.append(replace(fitted, jumps=fitted.jumps * np.exp(move)))
+        rough = [self._runs(times)] * 2
+        fitted, *others = (
+            replace(own, runs=rough, depth=own.depth - _FEWER_HALVINGS) for own in (fitted, *others)
+        )
+        return Moved(fitted, others)  # type: ignore[arg-type]
+
+    def _runs(self, times: Array) -> Runs:
+        """None of which reaches past one of the times, or the end of a stretch."""
+        changes = [
+            (own := np.flatnonzero(events))[1:][np.diff(stretch[own]) != 0]
+            for events, stretch in zip(self.events, self.stretch, strict=True)
+        ]
+        steps = np.searchsorted(self.fitted.times, times, "right")
+        return Runs.of(self.fitted.jumps, **_RUNS).cut_at(np.hstack([steps, *changes]))  # type: ignore[arg-type]
+
+    def _deviations(self, X: Array, times: Array, mix: Array) -> Iterator[tuple[Array, Array]]:
+        """Some rows at a time, for these sums over the causes: shape (rows, sums, times, k)."""
+        runs, jumps = self._runs(times), self.fitted.jumps
+        fitted, *perturbed = (
+            replace(own, depth=own.depth - _FEWER_HALVINGS).pooled(runs)
+            for own in (self.fitted, *self.perturbed)
+        )
+        steps, events = (
+            np.searchsorted(fitted.times, times, "right"),
+            runs.sums(self.events).ravel(),
+        )
+        scale = 1 / np.sqrt(np.where(events > 0, events, np.inf))
+        member = np.eye(self.stretch.max() + 1)[
+            np.maximum.reduceat(self.stretch, runs.ends[:-1], 1).ravel()
+        ]
+        means, counts = member / (events @ member), member.T * events * scale
+        # Unequal risk sets make a run's sum vary more than its number of events says.
+        variance = runs.sums(jumps**2 / np.maximum(self.events, 1e-300)).ravel()
+        spread = np.maximum(np.sqrt(variance) / np.maximum(fitted.jumps.ravel(), 1e-300), scale)
+        spread = np.where(events > 0, spread * np.sqrt(events), 0.0) * scale
+        kept = np.flatnonzero(events)
+        cells = len(mix) * len(times) * len(events) + 2**fitted.depth * len(events)
+        for stratum, parts in fitted.blocks(X, cells):
+            mixtures = [own.mixture(stratum) for own in (fitted, *perturbed)]
+            for rows in parts:
+                estimate, *moved = (
+                    mix @ own.paths(X[rows], *mixture)[..., steps]
+                    for own, mixture in zip((fitted, *perturbed), mixtures, strict=True)
+                )
+                broad = (np.stack(moved, axis=-1) - estimate[..., None]) / DIFFERENCE_STEP
+                slopes = _slopes(fitted, X[rows], mixtures[0], steps, mix).reshape(-1, len(events))
+                local = slopes[:, kept] * spread[kept] - (slopes @ means) @ counts[:, kept]
+                yield rows, np.concatenate([broad, local.reshape(*estimate.shape, -1)], axis=-1)
+
+
+def _slopes(curves: CohortCurves, X: Array, mixture: Any, steps: Array, mix: Array) -> Array:
+    """In the log jumps, of shape (rows, sums, times, causes, jumps)."""
+    hazards, shares = curves.hazards(X, mixture[0]), mixture[1][:, None, None]
+    paths, total = curves.product_limit(hazards), hazards.sum(axis=2, keepdims=True)
+    # A jump adds to its own cause, and takes its share from all that come later.
+    rest, kept = 1 - total / curves.repeats, curves.survivors(total)
+    odds = shares * hazards * (rest > 0) / np.maximum(rest, 1e-12)
+    gains = np.diff(paths) * (rest > 0)
+    # It takes from the rest of its own run or cell too.
+    lived = rest / np.maximum(total, 1e-300) - kept / np.maximum(1 - kept, 1e-300)
+    lived = np.where(total > 1e-4, lived, (1 - 1 / curves.repeats) / 2)
+    own = np.einsum("ivsm,ivlm->islm", mix @ (paths[..., 1:] - gains * lived), odds)
+    own += mix[..., None] * (shares * gains).sum(axis=1)[:, None]
+    n, n_values, *shape = hazards.shape
+    later = (mix @ paths[..., steps]).reshape(n, n_values, -1).swapaxes(1, 2)
+    later = (later @ odds.reshape(n, n_values, -1)).reshape(n, len(mix), len(steps), *shape)
+    return (own[:, :, None] - later) * (np.arange(shape[1]) < steps[:, None, None])
