@@ -3,6 +3,7 @@
 import pandas as pd
 
 from sksurv_ic import GroupedTimeSurvival, IntervalSurv
+from sksurv_ic.plotting import SurvivalCurveDisplay
 
 # Made-up counts of the living on days 0, 7, 14 and 21. Tank C2 was not counted on day 14.
 tanks = {
@@ -37,3 +38,7 @@ print("Tank C2:             ", model.predict_cluster_survival(high, "C2", model.
 
 careless = GroupedTimeSurvival().fit(X, y[["left", "right", "count"]])
 print(f"Ignoring the tanks would give p = {careless.wald_test().p_value:.1g} for the dose")
+
+display = SurvivalCurveDisplay.from_estimator(model, pd.DataFrame({"dose": [0, 1, 2]}))
+display.ax_.set(xlabel="Day", ylabel="Alive, in a new tank")
+display.figure_.savefig("tanks.png", dpi=100)

@@ -103,12 +103,12 @@ def test_input_past_a_limit_is_refused_at_once(estimator, n_features, message):
 
 def test_curves_at_all_times_for_many_rows_are_refused_at_once():
     X, y = make_interval_censored(30_000, random_state=0)
-    model = ParametricSurvival().fit(X, y)
-    with pytest.raises(ValueError, match="GB. Pass times="):
+    model = ic.ParametricSurvival().fit(X, y)
+    with pytest.raises(ValueError, match="Pass times="):
         model.predict_survival_function(X, return_array=True)
     # So many rows start from a fit to some of them, which must not show in the result.
     halves = [np.arange(len(y)) % 2 == k for k in (0, 1)]
-    other = ParametricSurvival().fit(
+    other = ic.ParametricSurvival().fit(
         np.vstack([X[h] for h in halves]), np.hstack([y[h] for h in halves])
     )
     assert_allclose(other.coef_, model.coef_, atol=1e-7)
