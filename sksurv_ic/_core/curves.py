@@ -19,6 +19,8 @@ from .terms import Terms
 LOG_LIKELIHOOD_FLOOR = -50.0
 # Work arrays of this size stay in the processor's cache.
 _CELLS_AT_ONCE = 2**15
+# Enough to make up for Python's overhead, and few enough for a row to take many cells.
+ROWS_AT_ONCE = 4096
 
 
 class Curves(ABC):
@@ -86,6 +88,17 @@ def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterat
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
+def in_slices(function: Callable[[Array], Array], X: Array, n_times: int = 1) -> Array:
+    """A function of the rows, on as many at a time as keep its work arrays small."""
+    first, *others = row_slices(max(len(X), 1), max(n_times, 32), 32 * ROWS_AT_ONCE)
+    values = function(X[first])
+    if others:
+        values = np.resize(values, (len(X), *values.shape[1:]))
+        for rows in others:
+            values[rows] = function(X[rows])
+    return values
+
+
 @dataclass(frozen=True)
 class Conditional(Curves):
     """Curves for subjects who are free of the event at `start`, and have it by any `end`."""
@@ -123,7 +136,7 @@ class Conditional(Curves):
     def quantiles(self, X: Array, levels: Array) -> Array:
         """The first times at which each row's cumulative hazard reaches these levels."""
         found = np.empty((len(X), len(levels)))
-        for rows in row_slices(len(X), 4 * len(levels)):
+        for rows in row_slices(len(X), len(levels), 2 * ROWS_AT_ONCE):
             own = replace(self, curves=self.curves._for_rows(X[rows]))
             hazard = partial(own.cumulative_hazard, X[rows])
             found[rows] = first_time_at(hazard, np.broadcast_to(levels, found[rows].shape))

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..exceptions import RoundingWarning, warn
-from .curves import Conditional, Curves, row_slices
+from .curves import Conditional, Curves, in_slices
 from .derived import DerivedMixin
 from .functions import CurveFunction
 from .inputs import (
@@ -35,8 +35,6 @@ from .tasks import reporting
 _COARSE_ROUNDING = 0.1
 # Of curves at all training times: 2 GB.
 MAX_CELLS = 250_000_000
-# So that work arrays add little to that.
-_CELLS_AT_ONCE = 2**19
 _VERSION = f"{version('sksurv-ic')} (with scikit-learn {version('scikit-learn')})"
 # What a fit leaves that does not end in an underscore.
 _STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
@@ -268,10 +266,7 @@ class SurvivalEstimator(
             )
         if times is not None or return_array:
             times = self.unique_times_ if times is None else self._read_times(times)
-            values = np.empty((len(Z), len(times)))
-            for rows in row_slices(*values.shape, _CELLS_AT_ONCE):
-                values[rows] = getattr(curves, kind)(Z[rows], times[None])
-            return values
+            return in_slices(partial(getattr(curves, kind), times=times[None]), Z, len(times))
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions

@@ -10,7 +10,7 @@ from scipy.special import ndtri, roots_legendre
 
 from .._typing import Array
 from .bounds import wilson_bounds
-from .curves import Conditional, row_slices
+from .curves import Conditional, in_slices
 from .intervals import CurveIntervals, spread_places
 from .sample import by_distinct_rows
 from .strata import by_stratum
@@ -19,7 +19,6 @@ from .strata import by_stratum
 _NODES, _PANELS = 4, 10
 # With more nodes than the first, each row takes the second number, which is good to 1e-4.
 _MOST_NODES, _POOLED = 1000, 180
-_CELLS_AT_ONCE = 2**17
 # An error needs only two digits, and the midpoints of so many panels.
 _ROUGH_PANELS = 24
 # Bounds are inverted on so many training times, and on these multiples past either end.
@@ -62,10 +61,12 @@ class RestrictedMean:
 
     def _in_one_stratum(self, curves: Conditional, X: Array) -> Array:
         own = self._pooled(curves, X) if len(self.times) > _MOST_NODES and X.size else self
-        slices = row_slices(len(X), len(own.times), _CELLS_AT_ONCE)
-        runs = (curves.survival(X[rows], own.times[None]) for rows in slices)
-        # A matrix product would round equal rows differently, and so break ties in the risk.
-        return np.hstack([(each * own.weights).sum(axis=1) for each in runs])[:, None]
+
+        def areas(rows: Array) -> Array:
+            # A matrix product would round equal rows differently, and so break ties in the risk.
+            return (curves.survival(rows, own.times[None]) * own.weights).sum(axis=1)
+
+        return in_slices(areas, X, len(own.times))[:, None]
 
     def _pooled(self, curves: Conditional, X: Array) -> Self:
         """On fewer times. Between two, every curve is a straight line in that of a typical row."""
@@ -121,15 +122,15 @@ def hazard_bounds(
     intervals: CurveIntervals, curves: Conditional, X: Array, times: Array, critical: Array
 ) -> tuple[Array, Array]:
     """On the log scale, at each row's critical value. Outside the visits nothing is known."""
+
+    def hazard(each: Conditional, Z: Array) -> Array:
+        return in_slices(partial(each.hazard, times=times[None]), Z)
+
     bounds = np.empty((2, len(X), len(times)))
     for rows, own, part, Z in intervals.groups(curves, X):
         moved = own.moved(part, times)
-
-        def hazard(each: Conditional, Z: Array = Z) -> Array:
-            return each.hazard(Z, times[None])
-
-        centre, estimate = hazard(moved.given(part)), hazard(part)
-        margin = critical[rows, None] * moved.errors(part, hazard)[1]
+        centre, estimate = hazard(moved.given(part), Z), hazard(part, Z)
+        margin = critical[rows, None] * moved.errors(part, hazard, Z)[1]
         with np.errstate(all="ignore"):
             factor = np.exp(np.where(margin == 0, 0.0, margin / centre))
             lower, upper = centre / factor, np.fmin(centre * factor, centre + _MOST_SKEW * margin)

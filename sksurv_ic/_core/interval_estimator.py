@@ -11,6 +11,7 @@ import pandas as pd
 from .._typing import Array
 from ..target.round_off import snap
 from .bounds import widened
+from .curves import in_slices
 from .functionals import hazard_bounds, mean_bounds, normal_critical, quantile_bounds
 from .inputs import (
     check_choice,
@@ -23,7 +24,7 @@ from .leverage import Correction, Leverage
 from .mixins import SmoothCurvesMixin
 from .reading import Paths
 from .result import Fitter
-from .sample import Sample, by_distinct_rows
+from .sample import Sample, by_distinct_rows, number_rows
 
 
 @dataclass(eq=False, repr=False)
@@ -120,8 +121,14 @@ class IntervalEstimator(IterativeEstimator):
             The bounds; inf where the curve's bound never gets so far.
         """
         paths, shares, times = self._read_paths(X, episodes), read_shares(q), self.unique_times_
-        bounds_at = partial(self._survival_bounds, paths, level, False)
-        found = quantile_bounds(bounds_at, times, self.start_time_, self._has_steps, shares.ravel())
+
+        def bounds(some: Paths) -> tuple[Array, Array]:
+            bounds_at = partial(self._bounds_of, some, level, False)
+            return quantile_bounds(
+                bounds_at, times, self.start_time_, self._has_steps, shares.ravel()
+            )
+
+        found = _for_each_row(bounds, paths)
         lower, upper = snap(np.array(found), times).reshape(2, len(paths.Z), *shares.shape)
         estimate = self.predict_quantile(X, q, episodes=episodes)
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
@@ -154,20 +161,22 @@ class IntervalEstimator(IterativeEstimator):
     def _mean_bounds(self, rows: Any, horizon: float, level: float) -> Array:
         intervals = self._intervals_at(level)
         Z, (exact, rough) = self._as_curves_take(*rows), self._restricted_means(horizon)
-        bounds = _once_each(
-            lambda Z: mean_bounds(intervals, self._curves, Z, exact, rough, level), Z
-        )
+        own = partial(mean_bounds, intervals, self._curves, exact=exact, rough=rough, level=level)
+        bounds: Any = by_distinct_rows(lambda Z: np.stack(own(Z), axis=1), Z).swapaxes(0, 1)
         if correction := self._curve_correction(*rows):
             estimate = np.minimum(exact(self._curves, Z) / horizon, 1.0)
             bounds = widened(estimate, bounds, correction.stretch(level, 1))
         return np.maximum(horizon * np.array(bounds), min(self.start_time_, horizon))
 
     def _survival_bounds(self, paths: Paths, level: float, band: bool, times: Array) -> Any:
+        return _for_each_row(partial(self._bounds_of, level=level, band=band, times=times), paths)
+
+    def _bounds_of(self, paths: Paths, level: float, band: bool, times: Array) -> Any:
         (curves, Z, rows, view), intervals = paths, self._intervals_at(level)
         if not times.size:
             return np.zeros((len(Z), 0)), np.zeros((len(Z), 0))
         intervals = intervals.through(view, self._curves) if view else intervals
-        bounds = _once_each(lambda Z: intervals.bounds(curves, Z, times, level, band), Z)
+        bounds = intervals.bounds(curves, Z, times, level, band)
         if (correction := self._curve_correction(*rows)) is None:
             return bounds
         estimate = curves.survival(Z, times[None])
@@ -188,8 +197,16 @@ class IntervalEstimator(IterativeEstimator):
         return self._intervals
 
 
-def _once_each(bounds: Callable[[Array], tuple[Array, Array]], Z: Array) -> tuple[Array, Array]:
-    both = by_distinct_rows(lambda rows: np.stack(bounds(rows), axis=1), Z)
+def _for_each_row(bounds: Callable[[Paths], Any], paths: Paths) -> tuple[Array, Array]:
+    """Once for each distinct row, some at a time."""
+
+    def of_rows(index: Array) -> Array:
+        X, stratum = paths.rows
+        rows = X[index], None if stratum is None else stratum[index]
+        return np.stack(bounds(paths._replace(Z=paths.Z[index], rows=rows)), axis=1)
+
+    first, number = number_rows(paths.Z[:, ::-1])
+    both = in_slices(of_rows, first[: len(number)])[number]
     return both[:, 0], both[:, 1]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from .._typing import Array
 from .bounds import log_log_bounds, never_rising, wilson_bounds
 from .covariance import triangular_root
-from .curves import Conditional, Curves, View, row_slices
+from .curves import ROWS_AT_ONCE, Conditional, Curves, View, row_slices
+from .effects import AFT
 from .likelihood import Likelihood
 from .model import Model
 from .sample import Sample
@@ -43,22 +44,28 @@ class Moved(NamedTuple):
         return self._replace(fitted=view(self.fitted, start), others=others)
 
     def errors(
-        self, curves: Conditional, function: Callable[[Conditional], Array], share: Any = None
+        self,
+        curves: Conditional,
+        function: Callable[[Conditional, Array], Array],
+        X: Array,
+        share: Any = None,
     ) -> tuple[Array, Array]:
         """Of a function of shape (rows, m): its mean's deviations (m, k), and its standard errors.
 
         The mean is over the rows, with these shares.
         """
-        centre, means = function(self.given(curves)), []
-        variance, share = np.zeros_like(centre), np.zeros(len(centre)) if share is None else share
-        for each in self.others:
-            with np.errstate(all="ignore"):
-                change = np.nan_to_num(
-                    (function(replace(curves, curves=each)) - centre) / self.step
-                )
-                variance += change**2
-                means.append(share @ change)
-        return np.reshape(means, (len(means), centre.shape[1])).T, np.sqrt(variance)
+        share = np.zeros(len(X)) if share is None else share
+        means, variances = np.zeros(()), []
+        for rows in row_slices(max(len(X), 1), 1, ROWS_AT_ONCE):
+            centre, own = function(self.given(curves), X[rows]), []
+            variances.append(np.zeros_like(centre))
+            for each in self.others:
+                with np.errstate(all="ignore"):
+                    change = function(replace(curves, curves=each), X[rows]) - centre
+                    variances[-1] += (change := np.nan_to_num(change / self.step)) ** 2
+                    own.append(share[rows] @ change)
+            means = means + np.reshape(own, (len(self.others), centre.shape[1])).T
+        return means, np.sqrt(np.vstack(variances))
 
 
 class CurveIntervals:
@@ -71,13 +78,13 @@ class CurveIntervals:
         yield slice(None), self, curves, X
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
-        """Enough for any function of the curves at these times."""
+        """Enough for any function of the curves at these times; at all, if there are none."""
         raise NotImplementedError
 
     def error_of_area(self, curves: Conditional, X: Array, area: Any) -> tuple[Curves, Array]:
         """The curves that an `area`'s interval lies around, and its standard error, as a column."""
         moved = self.moved(curves, area.times)
-        return moved.fitted, moved.errors(curves, lambda each: area(each, X))[1]
+        return moved.fitted, moved.errors(curves, area, X)[1]
 
     def through(self, view: View, curves: Conditional) -> "CurveIntervals":
         """The error of this view of the curves."""
@@ -238,14 +245,32 @@ class DeltaIntervals(FlexibleIntervals):
         )
         root = triangular_root(self.root.T).T
         root *= np.where(np.diag(root) < 0, -1.0, 1.0)
+        n_shared = min(d * bool(root[:d].any()), root.shape[1])
+        if 4 < 2 * len(times) + 4 < root.shape[1] - n_shared and model.effect != AFT:
+            ends = np.append(times, [curves.start, min(curves.end, 1e300)])
+            root = np.hstack([root[:, :n_shared], _moves_seen_at(ends, model, root[:, n_shared:])])
         others = [model.at(model.params + DIFFERENCE_STEP * move) for move in root.T]
-        return Moved(model, others, n_shared=min(d * bool(root[:d].any()), len(others)))
+        return Moved(model, others, n_shared=n_shared)
 
     def hazard_deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         model, ends = self.flexible, np.tile(np.clip(times, 1e-300, 1e300), len(X))
         rows = Sample.censored(np.repeat(X, len(times), axis=0), ends, curves.start, curves.end)
         scores = (self.likelihood or Likelihood.of)(Terms(rows), model).scores(model, rows.row)
         return -(scores.T @ self.root).reshape(len(X), len(times), -1)
+
+
+@np.errstate(all="ignore")
+def _moves_seen_at(times: Array, model: Model[Any], moves: Array) -> Array:
+    """Those combinations of a baseline's independent moves that change it or its hazard there."""
+    at = np.zeros((1, len(model.coef))), times[None]
+    every = (
+        model.at(model.params + DIFFERENCE_STEP * move) for move in [0 * moves[:, 0], *moves.T]
+    )
+    values = np.array(
+        [np.append(np.log(m.cumulative_hazard(*at)), m.log_hazard(*at)) for m in every]
+    )
+    changes = np.nan_to_num(values[1:] - values[0], posinf=0.0, neginf=0.0)
+    return moves @ np.linalg.qr(changes[:, changes.any(axis=0)])[0]
 
 
 @dataclass(frozen=True)

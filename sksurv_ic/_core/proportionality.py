@@ -12,7 +12,7 @@ from numpy.polynomial.legendre import legvander
 
 from .._typing import Array
 from .covariance import sandwich_root
-from .curves import Conditional
+from .curves import Conditional, row_slices
 from .effects import PO
 from .inference import ChiSquaredTest, HotellingTest
 from .leverage import Leverage
@@ -78,11 +78,19 @@ def _derivatives(curves: Any, sample: Sample, X: Array) -> tuple[Array, Array]:
     fall = -np.expm1(-hazard) if model.effect == PO else hazard
     bend = fall * (2 * fall - 1) if model.effect == PO else fall * (fall - 1)
     g = 1 - curves.survival(0 * terms.X, ends)
-    basis, own = legvander(2 * g / (g.max() or 1.0) - 1, _BASELINE_DEGREE), X[terms.row, None]
-    design = np.dstack([own * basis[..., 1:2], own * basis[..., :1], basis])
-    scores = np.einsum("te,tek->kt", -shares * fall, design)
-    flat, weight = design.reshape(-1, len(scores)), terms.weight
-    information = (scores * weight) @ scores.T - (
-        flat.T * (shares * bend * weight[:, None]).ravel()
-    ) @ flat
-    return sum_by(terms.row, scores * weight, len(sample)), information
+    basis, size = (
+        legvander(2 * g / (g.max() or 1.0) - 1, _BASELINE_DEGREE),
+        2 * X.shape[1] + _BASELINE_DEGREE + 1,
+    )
+    by_row, information = np.zeros((size, len(sample))), np.zeros((size, size))
+    for run in row_slices(len(terms), size, 2**17):
+        own, weight = X[terms.row[run], None], terms.weight[run]
+        design = np.dstack([own * basis[run, :, 1:2], own * basis[run, :, :1], basis[run]])
+        scores, flat = (
+            np.einsum("te,tek->kt", -(shares[run] * fall[run]), design),
+            design.reshape(-1, size),
+        )
+        information += (scores * weight) @ scores.T
+        information -= (flat.T * (shares[run] * bend[run] * weight[:, None]).ravel()) @ flat
+        sum_by(terms.row[run], scores * weight, out=by_row)
+    return by_row, information

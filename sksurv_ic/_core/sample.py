@@ -368,6 +368,6 @@ def weighted_quantile(values: Array, shares: Any, weight: Array) -> Any:
 
 
 def by_distinct_rows(function: Callable[[Array], Array], X: Array) -> Array:
-    """A costly function of the rows, worked out once for each that differs."""
-    first, number = number_rows(X)
-    return function(X) if len(first) >= len(X) else function(X[first])[number]
+    """A costly function of the rows, for each that differs; in order of any stratum, the last."""
+    first, number = number_rows(X[:, ::-1])
+    return function(X[first])[number] if len(X) else function(X)

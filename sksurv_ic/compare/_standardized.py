@@ -1,7 +1,6 @@
 """Curves, restricted means and incidences that are averaged over the other features."""
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -276,14 +275,10 @@ def _error(
     for rows, intervals, curves, part in final._intervals.groups(final._curves, Z):
         if (key := id(intervals)) not in moves:
             moves[key] = intervals.moved(curves, quantity.times)
-        mean, errors = moves[key].errors(curves, partial(_of, quantity.rough, part), share[rows])
+        mean, errors = moves[key].errors(curves, quantity.rough, part, share[rows])
         n_shared, of_rows = moves[key].n_shared, of_rows + share[rows] @ errors
         shared, own[key] = shared + (mean[:, :n_shared] if n_shared else 0.0), mean[:, n_shared:]
     return _Error(shared, own), of_rows
-
-
-def _of(function: Callable[[Conditional, Array], Array], Z: Array, curves: Conditional) -> Array:
-    return function(curves, Z)
 
 
 def _less_what_cancels(margins: Array, of_rows: Array, of_mean: Array, level: float) -> Array:

@@ -101,7 +101,8 @@ def test_higher_risk_is_earlier(estimator):
 @smooth
 def test_density_and_hazard_integrate_to_the_curves(estimator):
     model = fit(estimator)
-    grid = np.linspace(0.2, min(getattr(model, "end_time_", 5), 5) - 1e-9, 90_000)
+    size = 3000 if hasattr(model, "shapes_") else 90_000  # a mixture has no jumps, and is slow
+    grid = np.linspace(0.2, min(getattr(model, "end_time_", 5), 5) - 1e-9, size)
     for rate, total in [
         (model.predict_hazard_function, model.predict_cumulative_hazard_function),
         (

@@ -113,3 +113,30 @@ def test_curves_at_all_times_for_many_rows_are_refused_at_once():
     )
     assert_allclose(other.coef_, model.coef_, atol=1e-7)
     assert_allclose(other.standard_errors_, model.standard_errors_, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "estimator", [ic.SemiparametricSurvival("po"), ic.SampledCohortSurvival()], ids=repr
+)
+def test_pooled_steps_give_the_exact_curves_and_means(estimator, monkeypatch):
+    X, y = make_interval_censored(2500, coef=[1, -0.5], exact=1, random_state=0)
+    pooled, times = fit(estimator, X, y), [3, 8, 15]
+    found = (
+        pooled.predict_survival_function(X[:30], times=times),
+        pooled.predict_restricted_mean(X[:30], 20),
+    )
+    monkeypatch.setattr("sksurv_ic._core.functionals._MOST_NODES", np.inf)
+    monkeypatch.setattr("sksurv_ic._models.cohort.fit._MEASURED_RUNS", (np.inf, 0, 0, 0))
+    exact = fit(estimator, X, y)
+    assert_allclose(found[0], exact.predict_survival_function(X[:30], times=times), atol=2e-4)
+    assert_allclose(found[1], exact.predict_restricted_mean(X[:30], 20), atol=20 * 2e-4)
+    assert not np.array_equal(found[1], exact.predict_restricted_mean(X[:30], 20))
+
+
+@pytest.mark.parametrize(
+    "estimator", [ic.BernsteinSurvival(degree=20), ic.AdditiveHazardsSurvival(16)], ids=repr
+)
+def test_an_interval_at_one_time_needs_few_of_the_baselines_directions(estimator):
+    model, many = fit(estimator), np.linspace(1, 3, 30)
+    alone, among_many = (np.array(model.predict_hazard_interval(X[:5], t)) for t in ([1], many))
+    assert_allclose(alone[..., 0], among_many[..., 0], rtol=1e-3, atol=1e-4)

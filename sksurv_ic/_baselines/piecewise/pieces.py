@@ -53,7 +53,9 @@ class Pieces:
     def cumulative(self, rates: Array, times: Array) -> Array:
         """The integral from 0 of rates of shape (rows or 1, pieces), at (rows or 1, T) times."""
         piece = self.index(times)
-        levels = rates @ self.coordinates[:, len(self) :]
+        levels = np.cumulative_sum(
+            rates[:, :-1] * np.diff(self.starts), axis=1, include_initial=True
+        )
         level, rate = (np.take_along_axis(each, piece, axis=1) for each in (levels, rates))
         return level + rate * (np.minimum(times, 1e200) - self.starts[piece])
 

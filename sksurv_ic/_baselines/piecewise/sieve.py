@@ -135,7 +135,11 @@ class SieveResult(ModelResult):
 
     def flexible(self) -> Fit:
         wider, problem = self.choice.wider, self.fit.problem
-        return problem.solve(wider, self.fit.model, problem.search_tolerance) if wider else self.fit
+        return (
+            problem.solve(wider, self.fit.model, problem.search_tolerance / 100)
+            if wider
+            else self.fit
+        )
 
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows would look like sharp features, so resamples keep the pieces."""

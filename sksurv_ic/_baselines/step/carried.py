@@ -19,10 +19,10 @@ def carried_bounds(
     reference, own = np.zeros((1, len(plain.fitted.coef))), replace(curves, curves=plain.fitted)  # type: ignore[attr-defined]
 
     def describe(curves: Conditional, X: Array, moved: Moved) -> tuple[Array, Array, Array]:
-        def hazard(each: Conditional) -> Array:
+        def hazard(each: Conditional, X: Array = X) -> Array:
             return each.cumulative_hazard(X, times[None])
 
-        errors = moved._replace(others=moved.others[moved.n_shared :]).errors(curves, hazard)[1]
+        errors = moved._replace(others=moved.others[moved.n_shared :]).errors(curves, hazard, X)[1]
         smooth = replace(curves, curves=curves.curves.smoothed())
         return hazard(curves), errors / hazard(curves), hazard(smooth)
 

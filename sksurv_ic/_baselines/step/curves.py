@@ -23,8 +23,11 @@ class Steps:
     jumps: Array
 
     def cumulative_hazard(self, times: Array) -> Array:
-        levels = np.append(0.0, np.cumsum(self.jumps))
-        return levels[np.searchsorted(self.right, times, side="right")]
+        return self._levels[np.searchsorted(self.right, times, side="right")]
+
+    @cached_property
+    def _levels(self) -> Array:
+        return np.append(0.0, np.cumsum(self.jumps))
 
     def under_way(self, times: Array, smoothing: Any) -> tuple[Array, Array, Array]:
         """Which times lie strictly inside a jump's interval; and for those, the jump's place.
@@ -32,14 +35,16 @@ class Steps:
         Last comes the share of the smooth survival curve's fall over the interval that is past.
         """
         place = np.searchsorted(self.right, times, side="right")
-        inside = np.append(self.left, np.inf)[place] < times
+        inside = place < len(self.left)
+        inside[inside] = self.left[place[inside]] < times[inside]
         if not (place := place[inside]).size:
             return inside, place, np.zeros(0)
-        left, right, now = map(
-            smoothing.curve.cumulative_hazard, (self.left, self.right, times[inside])
+        smooth, few = smoothing.curve.cumulative_hazard, len(place) < len(self.left)
+        left, right = (
+            smooth(end[place]) if few else smooth(end)[place] for end in (self.left, self.right)
         )
         fall = np.minimum(np.expm1(left - right), -np.finfo(float).tiny)
-        return inside, place, np.clip(np.expm1(left[place] - now) / fall[place], 0.0, 1.0)
+        return inside, place, np.clip(np.expm1(left - smooth(times[inside])) / fall, 0.0, 1.0)
 
     def between(self, start: float, end: float) -> float:
         """The sum of the jumps that the curve takes in (start, end]."""

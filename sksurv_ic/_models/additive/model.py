@@ -19,6 +19,9 @@ from ..._core.sample import Sample
 from ..._core.terms import Block
 from ..._typing import Array
 
+# Below this, a difference of two cumulative hazards would lose its digits.
+_NEAR_ZERO = 1e-3
+
 
 @dataclass(frozen=True)
 class AdditiveBaseline(Baseline):
@@ -29,15 +32,18 @@ class AdditiveBaseline(Baseline):
     parameters = ("rates",)
 
     def cumulative_hazard(self, times: Array, eta: Array | float = 0.0) -> Array:
-        return self.pieces.cumulative(self._hazards(eta), times)
+        """The hazard of a new row is cut at zero, which takes rates of its own."""
+        eta, pieces = np.atleast_2d(eta), self.pieces
+        total = pieces.cumulative(self.rates[None], times) + eta * np.minimum(times, 1e200)
+        if (cut := eta[:, 0] + self.rates.min() < _NEAR_ZERO).any():
+            cut, eta = np.broadcast_arrays(cut, eta[:, 0], total[:, 0])[:2]
+            own = times if len(times) == 1 else times[cut]
+            total[cut] = pieces.cumulative(np.maximum(self.rates + eta[cut, None], 0.0), own)
+        return self.unit * total
 
     def log_hazard(self, times: Array, eta: Array | float = 0.0) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(np.take_along_axis(self._hazards(eta), self.pieces.index(times), axis=1))
-
-    def _hazards(self, eta: Array | float) -> Array:
-        """The hazard of a new row is cut at zero."""
-        return self.unit * np.maximum(self.rates[None] + eta, 0.0)
+            return np.log(self.unit * np.maximum(self.rates[self.pieces.index(times)] + eta, 0.0))
 
     def _inside(self) -> "AdditiveBaseline":
         return self._replace(rates=self.rates + 5 * DIFFERENCE_STEP)

@@ -1,6 +1,7 @@
 """Regression for a population in which some subjects never have the event."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ..._baselines.piecewise.sieve import PiecesMixin
 from ..._core.coefficients import CoefficientEstimator
+from ..._core.curves import in_slices
 from ..._core.inputs import (
     check_choice,
     check_flag,
@@ -267,7 +269,9 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
             Higher is earlier.
         """
         Z = self._read_new(X)
-        return -self._population.restricted_mean(Z, self.unique_times_[-1])
+        return -in_slices(
+            partial(self._population.restricted_mean, horizon=self.unique_times_[-1]), Z
+        )
 
     def predict_cure_probability(self, X: Any) -> Array:
         """Predict the chance of never having the event, given none by ``start_time_``.

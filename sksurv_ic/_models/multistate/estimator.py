@@ -13,7 +13,14 @@ from ..._baselines.smooth.bernstein import MAX_DEGREE
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.coefficients import Solved
 from ..._core.curves import Conditional
-from ..._core.inputs import check_choice, check_number, check_whole, feature_names, read_sizes
+from ..._core.inputs import (
+    check_choice,
+    check_flag,
+    check_number,
+    check_whole,
+    feature_names,
+    read_sizes,
+)
 from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.penalties import Pin
 from ..._core.reading import Paths
@@ -57,8 +64,7 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
         super()._check_parameters()
         check_choice("baseline", self.baseline, self._baselines)
         check_whole("n_nodes", self.n_nodes, 2, MAX_NODES)
-        if not isinstance(self.bias_reduction, bool | np.bool_):
-            raise ValueError(f"bias_reduction must be a bool; got {self.bias_reduction!r}.")
+        check_flag("bias_reduction", self.bias_reduction)
 
     def _whiten(self, sample: Sample) -> Whitening:
         """A transition that never happens gets no column."""
@@ -148,10 +154,16 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
             check_number("start", start, self.start_time_, np.inf, "[)")
         return float(self._read_times(start or self.start_time_)[0])
 
-    def _chances(self, curves: Conditional, Z: Array, times: Array, start: float) -> Chances:
+    def _chances(
+        self, curves: Conditional, Z: Array, times: Array, start: float, rough: bool = False
+    ) -> Chances:
         """Of one stratum."""
         return chances(
-            curves.curves, Z, times, max(start, curves.start), guide_times(self.unique_times_)
+            curves.curves,
+            Z,
+            times,
+            max(start, curves.start),
+            guide_times(self.unique_times_, rough),
         )
 
     def _incidences(self, curves: Conditional, Z: Array, times: Array, start: Any = None) -> Array:
@@ -202,9 +214,12 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
             The bounds.
         """
         rows, times, start = self._read_rows(X), self._read_times(times), self._read_start(start)
-        Z, guide, bounds = self._as_curves_take(*rows), guide_times(self.unique_times_), []
+        Z, bounds = self._as_curves_take(*rows), []
         for k in range(self._states.n_exits):
-            paths = Paths(self._curves.viewed(view := Incidence(k, start, guide)), Z, rows, view)
+            view, rough = (
+                Incidence(k, start, guide_times(self.unique_times_, r)) for r in (False, True)
+            )
+            paths = Paths(self._curves.viewed(view), Z, rows, rough)
             bounds.append(self._survival_bounds(paths, level, band, times))
         upper, lower = np.moveaxis(1 - np.array(bounds), 0, 2) * (times > start)
         return lower, upper

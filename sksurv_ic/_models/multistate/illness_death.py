@@ -171,19 +171,28 @@ class IllnessDeathSurvival(MultistateEstimator):
     def _residuals(self, X: Any, y: Any, kind: str) -> Array:
         raise ValueError("An illness-death model has only dfbeta residuals.")
 
-    def _states_at(self, times: Any, start: Any, curves: Conditional, Z: Array) -> Array:
-        healthy, ill, _ = self._chances(curves, Z, self._read_times(times), self._read_start(start))
+    def _states_at(
+        self, times: Any, start: Any, curves: Conditional, Z: Array, rough: bool = False
+    ) -> Array:
+        healthy, ill, _ = self._chances(
+            curves, Z, self._read_times(times), self._read_start(start), rough
+        )
         return np.stack([healthy, ill, np.maximum(1 - healthy - ill, 0.0)], axis=1)
 
-    def _shares_of_time(self, horizon: float, start: Any, curves: Conditional, Z: Array) -> Array:
+    def _shares_of_time(
+        self, horizon: float, start: Any, curves: Conditional, Z: Array, rough: bool = False
+    ) -> Array:
         """Of shape (rows, 3, 1)."""
         since = self._read_start(start)
         if not horizon > since:
             raise ValueError(f"horizon must lie after the start, {since:g}; got {horizon:g}.")
-        mean = self._restricted_means(horizon, since)[0]
+        exact, few = self._restricted_means(horizon, since)
+        mean = few if rough and np.mean(few.times > since) > 0.5 else exact
         weights = mean.weights[later := mean.times > since]
         return (
-            self._states_at(mean.times[later], start, curves, Z) @ weights[:, None] / weights.sum()
+            self._states_at(mean.times[later], start, curves, Z, rough)
+            @ weights[:, None]
+            / weights.sum()
         )
 
     def _by_stratum(self, X: Any, function: Any) -> Array:
@@ -197,7 +206,9 @@ class IllnessDeathSurvival(MultistateEstimator):
         bounds = np.empty((2, *estimate.shape))
         for own, intervals, curves, Z in groups:
             moved = intervals.moved(curves, np.zeros(0))
-            errors = moved.errors(curves, lambda each, Z=Z: shares(each, Z).reshape(len(Z), -1))[1]
+            errors = moved.errors(
+                curves, lambda each, Z: shares(each, Z, True).reshape(len(Z), -1), Z
+            )[1]
             centre = np.minimum(shares(moved.given(curves), Z), 1.0)
             bounds[:, own] = wilson_bounds(
                 centre, errors.reshape(*centre.shape, 1), Z, level, False
@@ -295,8 +306,10 @@ class IllnessDeathSurvival(MultistateEstimator):
         return self._in_time(lower, horizon, start), self._in_time(upper, horizon, start)
 
     def _for_horizons(self, horizon: Any, start: Any) -> Any:
-        def shares(curves: Conditional, Z: Array) -> Array:
-            own = (self._shares_of_time(each, start, curves, Z) for each in read_times(horizon))
+        def shares(curves: Conditional, Z: Array, rough: bool = False) -> Array:
+            own = (
+                self._shares_of_time(each, start, curves, Z, rough) for each in read_times(horizon)
+            )
             return np.dstack([np.zeros((len(Z), 3, 0)), *own])
 
         return shares

@@ -29,8 +29,14 @@ class Chances(NamedTuple):
     exits: Array
 
 
-def guide_times(seen: Array) -> Array:
-    """The ends of stretches over which any fitted hazard is close to a polynomial."""
+def guide_times(seen: Array, rough: bool = False) -> Array:
+    """The ends of stretches over which any fitted hazard is close to a polynomial.
+
+    A few of them do for the `rough` chances from which a standard error comes.
+    """
+    if rough:
+        inside = seen[spread_places(len(seen), _STRETCHES // 4)]
+        return np.unique(np.hstack([seen[0] * _EARLY[1:12:5], inside, seen[-1] * _LATE]))
     even = np.linspace(seen[0], seen[-1], _STRETCHES // 2)
     steady = np.geomspace(seen[0], seen[-1], _STRETCHES // 2)
     inside = seen[spread_places(len(seen), _STRETCHES)]

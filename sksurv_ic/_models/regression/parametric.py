@@ -190,7 +190,9 @@ class ParametricSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimat
         critical = self._critical_values(rows, level)
         for row, own, curves, _ in intervals.groups(self._curves, self._as_curves_take(*rows)):
             estimate = pd.Series(self._named(curves.curves.baseline)).rename_axis("parameter")
-            errors = own.moved(curves, np.zeros(0)).errors(curves, self._as_row)[1][0]
+            errors = own.moved(curves, np.zeros(0)).errors(curves, self._as_row, np.zeros((1, 0)))[
+                1
+            ][0]
             logs, values = estimate.index != "meanlog", estimate.to_numpy()
             moves = np.outer([-1, 1], critical[row] * errors / np.where(logs, estimate, 1.0))
             lower, upper = np.where(logs, np.exp(np.minimum(moves, 300)) * values, moves + values)
@@ -199,7 +201,7 @@ class ParametricSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimat
             return tables[0]
         return pd.concat(tables, keys=self._strata.labels[np.sort(strata)])
 
-    def _as_row(self, curves: Any) -> Array:
+    def _as_row(self, curves: Any, X: Array) -> Array:
         return np.array([[*self._named(curves.curves.baseline).values()]])
 
 
