@@ -60,6 +60,7 @@ def compare(model: str, n: int) -> dict[str, str]:
     results = {"truth": f"{log_likelihood(y_new, truth.survival(X_new, GRID), GRID):.3f}"}
     for name, estimator in [
         ("boosted", BoostedSurvival(random_state=0)),
+        *[("boosted aft", BoostedSurvival("aft", random_state=0))] * (model == "aft"),
         ("Bernstein po", BernsteinSurvival("po")),
         ("Bernstein ph", BernsteinSurvival("ph")),
         ("Weibull", ParametricSurvival()),

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 from timing import chosen, fit_ours, timed
@@ -30,6 +31,14 @@ def sampled_cohort(n: int) -> tuple[Any, Any]:
     X, y = make_competing_risks(n, coef=coef, rates=[0.007] * 2, correlation=0.3, random_state=0)
     X[~sample_case_cohort(y, n // 40, random_state=0), :2] = np.nan
     return X, y
+
+
+def sparse_lasso() -> str:
+    """5,000 rows by 20,000 columns, of which 1 in 500 is not zero."""
+    X, y = intervals(5000, model="ph")
+    X = sparse.hstack([X, sparse.random_array((5000, 19_990), density=0.002, rng=0)], "csr")
+    timing = timed(fit_ours, ic.BernsteinSurvival("ph", alpha=0.002, l1_ratio=1), X, y)
+    return f"{timing.seconds:.3g} s, {timing.megabytes:.0f} MB"
 
 
 def by_rows(estimator: Any, make: Any, sizes: tuple[int, ...] = SIZES) -> str:
@@ -75,7 +84,8 @@ CASES = {
     ),
     "Rows: parametric": (by_rows, ic.ParametricSurvival(), intervals),
     "Rows: additive": (by_rows, ic.AdditiveHazardsSurvival(), additive),
-    "Rows: sampled cohort": (by_rows, ic.SampledCohortSurvival(), sampled_cohort, SIZES[:2]),
+    "Rows: sampled cohort": (by_rows, ic.SampledCohortSurvival(), sampled_cohort),
+    "Sparse lasso": (sparse_lasso,),
     "Strata: NPMLE": (by_strata, ic.SemiparametricSurvival(), partial(intervals, model="ph")),
     "Strata: NPMLE, half exact": (
         by_strata,

@@ -59,7 +59,7 @@ CASES: dict[str, tuple] = {
         lifelines("CoxPHFitter", **SPLINE),
     ),
 }
-for baseline in ("weibull", "gamma", "two_humped"):
+for baseline in ("weibull", "gamma", "two_humped", "burst"):
     CASES[f"Bernstein po, {baseline}"] = (
         ic.BernsteinSurvival(),
         intervals(baseline=baseline),

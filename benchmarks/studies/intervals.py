@@ -35,6 +35,10 @@ CASES = {
     ),
     "Bernstein po: very late entry": (BernsteinSurvival(), {"entry": (8, 12)}),
     "Bernstein ph: late entry": (BernsteinSurvival("ph"), LATE),
+    "Bernstein po: bootstrap": (
+        BernsteinSurvival(variance="bootstrap", n_bootstrap=100, random_state=0),
+        {},
+    ),
     "Bernstein aft: gamma": (BernsteinSurvival("aft"), {}),
     "Parametric aft: late entry": (ParametricSurvival("aft", "gamma"), LATE),
     "Parametric ph: current status": (ParametricSurvival("ph"), {"baseline": "weibull", **STATUS}),

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from .loss import BEFORE, ETA, WITHIN, Derivatives, bounded, bounded_exp, log1mexp, log_event_term
+from .loss import (
+    BEFORE,
+    ETA,
+    WITHIN,
+    Derivatives,
+    bounded,
+    bounded_exp,
+    log1mexp,
+    log_event_term,
+    softplus,
+)
 from .model import Baseline
 from .sample import Sample
 
@@ -82,7 +92,7 @@ class ProportionalOdds(ProportionalHazards):
     def transform(self, cumulative_hazard: Array, eta: Array) -> Array:
         with np.errstate(divide="ignore"):
             log_odds = cumulative_hazard + log1mexp(cumulative_hazard)
-        return np.logaddexp(0.0, bounded(eta) + log_odds)
+        return softplus(bounded(eta) + log_odds)
 
     def log_hazard(self, baseline: Baseline, eta: Array, times: Array) -> Array:
         log_survival = -baseline.cumulative_hazard(times)

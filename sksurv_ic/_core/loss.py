@@ -46,6 +46,11 @@ def bounded_exp(exponent: Any) -> Array:
     return np.exp(bounded(exponent))
 
 
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), several times faster than by logaddexp or log_expit."""
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+
+
 def log1mexp(x: Array) -> Array:
     """log(1 - exp(-x)) for x > 0, with a small absolute error."""
     return np.log(-np.expm1(-x))

@@ -13,6 +13,8 @@ from .episodes import Episodes
 
 # Smaller samples fit faster than they are sorted.
 _FEWEST_TO_MERGE = 5000
+# From so many rows on, a fit to some of them pays as a start, if it has so many events.
+_MANY_ROWS, _EVENTS_PER_FEATURE = 20_000, 20
 
 
 @dataclass(frozen=True)
@@ -174,10 +176,13 @@ class Sample:
         subjects = replace(self, X=self.X[:, :0], weight=self.weight / path.counts, episodes=None)
         return replace(subjects.take(path.owner), X=path.X)
 
-    def thinned(self, n_rows: int) -> Self:
-        """So many rows at random, to start a search from."""
-        rows = np.random.default_rng(0).choice(len(self), n_rows, replace=False)
-        return replace(self.take(rows), cluster=None)
+    def thinned(self) -> Self | None:
+        """A sixteenth of the rows, whose fit starts that of all; None if that does not pay."""
+        if len(self) < _MANY_ROWS or self.frailty:
+            return None
+        rows = np.random.default_rng(0).choice(len(self), len(self) // 16, replace=False)
+        some = replace(self.take(rows), cluster=None)
+        return some if some.event.sum() > _EVENTS_PER_FEATURE * (self.X.shape[1] + 2) else None
 
     def weighted_by(self, factor: Array) -> Self:
         """The weights times `factor`, without the rows where that is 0."""

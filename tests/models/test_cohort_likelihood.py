@@ -65,7 +65,7 @@ def test_the_skeleton_gives_the_exact_sums(n_causes, scale, monkeypatch):
     rng = np.random.default_rng(0)
     cumulative = scale * rng.uniform(size=(4000, 1)) * rng.lognormal(0, 0.5, (4000, n_causes))
     ratios, mass = rng.lognormal(0, 0.7, (800, n_causes)), rng.uniform(size=800)
-    assert sums._skeleton(cumulative, ratios - ratios.min(axis=0)) is not None
+    assert sums.Skeleton()(cumulative, ratios - ratios.min(axis=0)) is not None
     fast = sums.covariate_sums(cumulative, np.ones(4000), ratios, mass)
     monkeypatch.setattr(sums, "_FEWEST_ROWS", np.inf)
     exact = sums.covariate_sums(cumulative, np.ones(4000), ratios, mass)

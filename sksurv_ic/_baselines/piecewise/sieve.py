@@ -33,6 +33,8 @@ _SEARCH_TOLERANCE = 0.01
 _FOLDS = 5
 # Curve intervals take twice the chosen pieces, and at least this many.
 _FEWEST_FLEXIBLE_PIECES = 6
+# Per subject. They then move by a small part of their width.
+_FLEXIBLE_TOLERANCE = 1e-6
 # Each block of terms fills a matrix of twice as many by twice as many.
 MAX_PIECES = 256
 
@@ -135,11 +137,7 @@ class SieveResult(ModelResult):
 
     def flexible(self) -> Fit:
         wider, problem = self.choice.wider, self.fit.problem
-        return (
-            problem.solve(wider, self.fit.model, problem.search_tolerance / 100)
-            if wider
-            else self.fit
-        )
+        return problem.solve(wider, self.fit.model, _FLEXIBLE_TOLERANCE) if wider else self.fit
 
     def for_resamples(self, fitter: Any) -> Fitter:
         """Repeated rows would look like sharp features, so resamples keep the pieces."""
@@ -161,6 +159,8 @@ class _Grow:
 
     def __call__(self, last: Candidate | None, size: int) -> Candidate:
         earlier, tol = last.model if last else self.start, size * self.problem.search_tolerance
+        if earlier is None and (some := self.problem.sample.thinned()):
+            earlier = self.problem.on(some).solve(self.quantiles(size), None, tol).model
         return _candidate(self.problem.solve(self.quantiles(size), earlier, tol))
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import gammaln, log_expit
+from scipy.special import gammaln
 
+from ..._core.loss import softplus
 from ..._typing import Array
 from .families import Family, Position
 
@@ -136,7 +137,7 @@ class WeibullPilot:
             odds = np.exp(z) + self.offset / self.scale
             log_odds = np.log(np.maximum(odds, 1e-300))
             z = np.where(odds > 0, z, log_odds)
-        log_survival = log_expit(-log_odds)
+        log_survival = -softplus(log_odds)
         return Position(log_odds + log_survival, log_survival, z + log_survival)
 
     def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:

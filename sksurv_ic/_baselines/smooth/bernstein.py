@@ -95,10 +95,17 @@ class BernsteinResult(ModelResult):
         ]
 
     def for_resamples(self, fitter: Any) -> Fitter:
-        """Repeated rows look like sharp features, so a resample may not search any further."""
-        needed = self.path["selected"].argmax(), (self.path["degree"] >= _FLEXIBLE_DEGREE).argmax()
-        weibull = replace(fitter.weibull, near=self.pilot)
-        return replace(fitter, weibull=weibull, most_candidates=int(max(needed)) + 1)
+        """Repeated rows look like sharp features, so resamples keep the degree of the intervals.
+
+        A refined pilot is reached only by a search, which then may go no further.
+        """
+        last = max(
+            self.path["selected"].argmax(), (self.path["degree"] >= _FLEXIBLE_DEGREE).argmax()
+        )
+        fitter = replace(fitter, weibull=replace(fitter.weibull, near=self.pilot))
+        if self.path["refinements"][last]:
+            return replace(fitter, most_candidates=int(last) + 1)
+        return replace(fitter, degrees=[int(self.path["degree"][last])])
 
 
 @dataclass(frozen=True)
@@ -161,11 +168,7 @@ class BernsteinFitter:
         fit = final.polish(steps[chosen].model)
         fit = wider = replace(fit, n_iter=fit.n_iter + steps[chosen].n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
-        if (
-            self.tau is None
-            and further > chosen
-            and not (penalty or self.coarse or self.most_candidates)
-        ):
+        if self.tau is None and further > chosen and not (penalty or self.coarse):
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
@@ -211,7 +214,8 @@ class BernsteinFitter:
             if aic(steps).argmin() < len(steps) - 2 + self.coarse or asked_to_stop():
                 return steps
         for _ in range(_MAX_REFINEMENTS if self.tau is None else 0):
-            if aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN * design_effect:
+            unclear = aic(steps)[-1] > aic(steps)[:-1].min() - _CLEAR_AIC_GAIN * design_effect
+            if unclear or len(steps) == self.most_candidates:
                 break
             spent = steps[-1].n_parameters - np.log1p(steps[-1].size)
             pilot = refined_pilot(steps[-1].model)

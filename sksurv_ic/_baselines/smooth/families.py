@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import gammainc, gammaincc, gammaln, log_expit, log_ndtr
+from scipy.special import gammainc, gammaincc, gammaln, log_ndtr
 
-from ..._core.loss import log1mexp
+from ..._core.loss import log1mexp, softplus
 from ..._typing import Array
 
 # Stands for log(0) where a product with 0 must stay 0.
@@ -49,8 +49,8 @@ class LogLogistic:
     """S(z) = 1 / (1 + exp(z))."""
 
     def locate(self, z: Array) -> Position:
-        log_cdf = log_expit(z)
-        return Position(log_cdf, log_expit(-z), log_cdf)
+        log_cdf = -softplus(-z)
+        return Position(log_cdf, -softplus(z), log_cdf)
 
     def hazard_slopes(self, z: Array, at: Position) -> tuple[Array, Array]:
         survival = np.exp(at.log_survival)

@@ -31,8 +31,6 @@ _VANISHED_LOG_SLOPE = 7.0
 _LARGEST_LOG_HAZARD = 10.0
 # The weak prior, in units of z: far wider than any sample's times.
 _LOCATION_PRIOR_SD = 10.0
-# From so many rows on, a fit to some of them pays as a start, if it has so many events.
-_MANY_ROWS, _EVENTS_PER_FEATURE = 20_000, 30
 _UNDETERMINED_SHAPE = (
     "The times do not determine the shape of the curve, for example because all subjects were "
     "seen at one time or all intervals overlap. A weak prior settles it."
@@ -115,10 +113,7 @@ class ParametricFitter:
         return ModelResult.of(fit, separation, caveat=caveat * (not separation.any()))
 
     def _fit_to_some(self, sample: Sample) -> SmoothModel | None:
-        if len(sample) < _MANY_ROWS or sample.frailty:
-            return None
-        some = sample.thinned(max(_MANY_ROWS // 4, len(sample) // 16))
-        if sample.X.shape[1] * _EVENTS_PER_FEATURE >= some.event.sum():
+        if not (some := sample.thinned()):
             return None
         result = self(some)
         return None if result.caveat or result.separation.any() else result.fit.model

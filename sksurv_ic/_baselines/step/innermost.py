@@ -121,6 +121,18 @@ class Innermost:
         cut = np.where(kept & (self.cut < last[run]), self.cut, -1)
         return replace(self, entered=entered, low=low, high=high, cut=cut)
 
+    def merged(self, weight: Array) -> tuple["Innermost", Array]:
+        """With one row for each pair of ends, and its weight, if that makes them far fewer.
+
+        Cutoffs and episodes are left out.
+        """
+        size = len(self) + 1
+        if size**2 > len(weight) or np.ptp(self.entered):
+            return self, weight
+        pairs = np.flatnonzero(total := np.bincount(self.low * size + self.high, weight))
+        entered, cut = self.entered[: len(pairs)], np.full(len(pairs), -1)
+        return Innermost(self.left, self.right, entered, *np.divmod(pairs, size), cut), total[pairs]
+
     def keeping(self, kept: Array) -> Self:
         """The same rows, among the `kept` intervals alone."""
         level = np.concatenate([[0], np.cumsum(kept), [-1]])

@@ -183,9 +183,10 @@ class StepProblem:
             last = np.sort(self.places.high[event]) - 1
             chosen[last[np.linspace(0, len(last) - 1, n_spread).astype(int)]] = True
         places, jumps = self.places.keeping(chosen), np.zeros(len(chosen))
+        places, weight = places.merged(self.sample.weight)
         some = 1 / (1.0 + np.arange(len(places), 0, -1))
         for _ in range(_SELF_CONSISTENCY_ROUNDS):
-            events, at_risk = expected_counts(places, self.sample.weight, some)
+            events, at_risk = expected_counts(places, weight, some)
             some = -np.log1p(-np.clip(events / at_risk, 1e-12, 0.99))
         jumps[chosen] = some
         return jumps

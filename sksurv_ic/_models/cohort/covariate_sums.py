@@ -18,11 +18,13 @@ from ..._typing import Array
 # Bounds the memory for a block of the matrix.
 _CELLS_AT_ONCE = 2**17
 # A smaller matrix is not worth the search for a skeleton.
-_FEWEST_VALUES, _FEWEST_ROWS = 100, 3000
+_FEWEST_VALUES, _FEWEST_ROWS = 100, 2500
 # The skeleton is chosen on this many rows and values, and kept if its rank is under half of that.
 _PROBES = 250
 # Far below the digits wanted, since rows that were not probed and cancellation both lose some.
 _RANK_TOLERANCE = 1e-12
+# The relative change up to which a skeleton still serves.
+_SAME = 0.02
 # A skeleton's terms have both signs. A row whose sum loses three digits is summed in full.
 _MOST_CANCELLATION = 1e3
 
@@ -39,14 +41,50 @@ class Sums(NamedTuple):
     by_value: Array
 
 
-def covariate_sums(cumulative: Array, weight: Array, ratios: Array, mass: Array) -> Sums:
-    """`cumulative` is (rows, causes) and `ratios` (values, causes)."""
+class Skeleton:
+    """It keeps its choice of rows and values for as long as the matrix hardly changes."""
+
+    _seen: tuple[Array, Array] | None = None
+    _rows, _kept = np.zeros((2, 0), dtype=int)
+
+    def __call__(self, cumulative: Array, excess: Array) -> tuple[Array, Array] | None:
+        """Some values, and the matrix that makes all columns from theirs; None if too many."""
+        now = cumulative[self._rows], excess
+        changes = (
+            np.abs(a - b).max() / max(b.max(), 1e-300)
+            for a, b in zip(now, self._seen or (), strict=False)
+        )
+        if max(changes, default=np.inf) > _SAME:
+            self._rows, candidates = _spanning(cumulative), _spanning(excess)
+            probes = self._probes(cumulative, excess[candidates])
+            r, order = qr(probes, mode="r", pivoting=True, check_finite=False)
+            rank = int((np.abs(np.diag(r)) > _RANK_TOLERANCE * abs(r[0, 0])).sum())
+            self._kept = candidates[order[: rank * (rank < min(_PROBES, len(excess)) / 2)]]
+            self._seen = cumulative[self._rows], excess
+        if not self._kept.size:
+            return None
+        probes = self._probes(cumulative, excess)
+        q, r = qr(probes[:, self._kept], mode="economic", check_finite=False)
+        return self._kept, solve_triangular(r, q.T @ probes, check_finite=False)
+
+    def _probes(self, cumulative: Array, excess: Array) -> Array:
+        logs = cumulative[self._rows] @ -excess.T
+        return np.exp(logs - logs.max(axis=1, keepdims=True))
+
+
+def covariate_sums(
+    cumulative: Array, weight: Array, ratios: Array, mass: Array, skeleton: Skeleton | None = None
+) -> Sums:
+    """`cumulative` is (rows, causes) and `ratios` (values, causes).
+
+    Calls with the same rows and values can share a `skeleton`.
+    """
     least = ratios.min(axis=0)  # taken out, so that the sums do not underflow
     excess, moments = ratios - least, mass[:, None] * np.column_stack([np.ones(len(mass)), ratios])
     factors = weight[:, None] * np.column_stack([np.ones(len(weight)), cumulative])
     large = len(mass) >= _FEWEST_VALUES and len(weight) >= _FEWEST_ROWS
-    if large and (skeleton := _skeleton(cumulative, excess)):
-        kept, expand = skeleton
+    if large and (found := (skeleton or Skeleton())(cumulative, excess)):
+        kept, expand = found
         by_row, by_value, unsafe = _sums(cumulative, factors, excess[kept], expand @ moments)
         by_row[unsafe], rest, _ = _sums(cumulative[unsafe], factors[unsafe], excess, moments)
         by_value = expand.T @ by_value + rest
@@ -99,18 +137,6 @@ def _sums(cumulative: Array, factors: Array, excess: Array, moments: Array) -> t
             unsafe[rows] = survival @ np.abs(moments[:, 0]) > _MOST_CANCELLATION * total
         by_value += survival.T @ (factors[rows] * (~unsafe[rows] / total)[:, None])
     return by_row, by_value, unsafe
-
-
-def _skeleton(cumulative: Array, excess: Array) -> tuple[Array, Array] | None:
-    """Some values, and the matrix that turns their columns into all; None if that saves little."""
-    probes = np.exp(cumulative[_spanning(cumulative)] @ -excess.T)
-    probes /= np.maximum(probes.max(axis=1, keepdims=True), 1e-300)
-    candidates = _spanning(excess)
-    q, r, order = qr(probes[:, candidates], mode="economic", pivoting=True, check_finite=False)
-    rank = int((np.abs(np.diag(r)) > _RANK_TOLERANCE * abs(r[0, 0])).sum())
-    if not 0 < rank < min(_PROBES, len(excess)) / 2:
-        return None
-    return candidates[order[:rank]], solve_triangular(r[:rank, :rank], q[:, :rank].T @ probes)
 
 
 def _spanning(points: Array) -> Array:

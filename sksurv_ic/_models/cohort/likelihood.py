@@ -18,7 +18,7 @@ import numpy as np
 
 from ..._core.sample import Sample, number_rows, split_by, sum_by
 from ..._typing import Array
-from .covariate_sums import case_sums, cell_terms, covariate_sums
+from .covariate_sums import Skeleton, case_sums, cell_terms, covariate_sums
 
 # Where nobody survives a cell, its jumps are infinite. This share of a survivor keeps them finite.
 _SURVIVORS_PER_EVENT = 1e-8
@@ -124,12 +124,13 @@ class CohortLikelihood:
         outcome[cases] = cause
         self._unmeasured = self._groups(~measured, outcome)
 
-    def _groups(self, rows: Array, outcome: Array) -> list[tuple[Any, slice, int]]:
+    def _groups(self, rows: Array, outcome: Array) -> list[tuple[Any, slice, int, Skeleton]]:
         """The rows, the values and the cause (-1 for none) of each stratum and outcome."""
         stratum = self.sample.X[:, -1]
         parts = split_by(stratum * (len(self.causes) + 1) + outcome, np.flatnonzero(rows))
         return [
-            (_as_slice(part), self.support.of(stratum[part[0]]), outcome[part[0]]) for part in parts
+            (_as_slice(part), self.support.of(stratum[part[0]]), outcome[part[0]], Skeleton())
+            for part in parts
         ]
 
     def tabulate(self, per_jump: Array) -> Array:
@@ -221,13 +222,13 @@ class CohortLikelihood:
 
         terms = (self._unmeasured, at_exit, exiting, 1), (self._entrants, at_entry, entering, -1)
         for groups, cumulative, mean, sign in terms:
-            for rows, own, k in groups:
+            for rows, own, k, skeleton in groups:
                 tilted = mass[own] * (ratios[k, own] if k >= 0 else 1.0)
                 mixing = sign * weight[rows], ratios.T[own], tilted
                 if self.cells and k >= 0:
                     sums, inside.T[rows] = case_sums(cumulative.T[rows], within.T[rows], *mixing)
                 else:
-                    sums = covariate_sums(cumulative.T[rows], *mixing)
+                    sums = covariate_sums(cumulative.T[rows], *mixing, skeleton)
                 values[rows] += sign * sums.log_total
                 mean.T[rows] = sums.mean_ratio
                 by_mass[own] += sums.by_value[:, 0]

@@ -12,7 +12,7 @@ from scipy.special import expit, exprel, log_expit
 
 from ..._baselines.piecewise.baseline import PiecewiseBaseline
 from ..._core.effects import PH, Effect
-from ..._core.loss import ETA, Derivatives, bounded_exp
+from ..._core.loss import ETA, Derivatives, bounded_exp, softplus
 from ..._core.model import Model
 from ..._core.origins import OriginDistribution, OriginQuadrature
 from ..._core.sample import Sample
@@ -38,7 +38,7 @@ class CuredGroup(Effect):
     def cumulative_hazard(self, baseline: PiecewiseBaseline, eta: Array, times: Array) -> Array:
         own, odds = PH.cumulative_hazard(baseline, eta[0], times), eta[1]
         share = expit(odds) * -np.expm1(-own)
-        late = np.logaddexp(0.0, odds) - np.logaddexp(0.0, odds - own)
+        late = softplus(odds) - softplus(odds - own)
         return np.where(share < 0.5, -np.log1p(-np.minimum(share, 0.5)), late)
 
     def log_hazard(self, baseline: PiecewiseBaseline, eta: Array, times: Array) -> Array:
@@ -56,20 +56,19 @@ class CuredGroup(Effect):
         value[:], gradient[:_ODDS], gradient[_ODDS] = given.value + odds, given.gradient, 1.0
         hessian[:_ODDS, :_ODDS] = given.hessian
         if log_within is None:
-            value[:], susceptible = _softplus(value)
+            value[:], susceptible = _softplus_and_slope(value)
             hessian += (gradient * (1 - susceptible))[:, None] * gradient
             hessian *= susceptible
             gradient *= susceptible
-        normaliser, chance = _softplus(odds)
+        normaliser, chance = _softplus_and_slope(odds)
         value -= normaliser
         gradient[_ODDS] -= chance
         hessian[_ODDS, _ODDS] -= chance * (1 - chance)
         return at
 
 
-def _softplus(x: Array) -> tuple[Array, Array]:
-    """log(1 + exp(x)), several times faster than by logaddexp; and its slope."""
-    value = np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+def _softplus_and_slope(x: Array) -> tuple[Array, Array]:
+    value = softplus(x)
     return value, np.exp(x - value)
 
 

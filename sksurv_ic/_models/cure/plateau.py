@@ -3,15 +3,18 @@
 import numpy as np
 
 from ..._baselines.step.late_entry import pool_early_entries
-from ..._baselines.step.problem import fit_turnbull
+from ..._baselines.step.problem import StepProblem
 from ..._baselines.step.smoothing import smooth_baseline
 from ..._core.curves import first_time_at
 from ..._core.sample import Sample, weighted_quantile
+from ..._core.solvers.newton import Stopping
 
 # Follow-up ends where this share of the right-censored rows is left.
 _LAST_SHARE = 0.05
 # The hazard over the last tenth of the events and on, over that of their middle half.
 _FLAT_ENOUGH = 0.3
+# Per subject. The curve's outline settles long before its single jumps do.
+_ROUGH = 1e-4
 
 
 def has_plateau(sample: Sample) -> bool:
@@ -20,7 +23,8 @@ def has_plateau(sample: Sample) -> bool:
     if len(censored.row) == 0:
         return False
     end = weighted_quantile(censored.left, 1 - _LAST_SHARE, censored.weight)
-    smooth = smooth_baseline(fit_turnbull(pool_early_entries(sample)))().cumulative_hazard
+    fit = StepProblem(pool_early_entries(sample).without_features()).fit(None, Stopping(tol=_ROUGH))
+    smooth = smooth_baseline(fit)().cumulative_hazard
     before, total = smooth(np.array([0.0, end]))
     levels = before - np.log1p(np.array([0.25, 0.75, 0.9]) * np.expm1(before - total))
     first, third, late = first_time_at(smooth, levels)

@@ -8,7 +8,7 @@ from ..._core.sample import Sample
 from ..._typing import Array
 
 # The most values of a feature that the trees keep apart.
-_MOST_BINS = 255
+MOST_BINS = 255
 
 
 class Bins:
@@ -18,14 +18,16 @@ class Bins:
     direction then changes no prediction.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, most: int = MOST_BINS) -> None:
         log_time = np.log(sample.typical_times)
         trend = sample.weight * (log_time - np.average(log_time, weights=sample.weight))
         known = ~np.isnan(sample.X)
         above = np.where(known, sample.X - np.fmin.reduce(sample.X), 0.0)
         means = sample.weight @ above / np.maximum(sample.weight @ known, 1e-300)
         self.signs = np.where(trend @ (above - means * known) < 0, -1.0, 1.0)
-        self.edges = [_edges(s * sample.X[:, j], sample.weight) for j, s in enumerate(self.signs)]
+        self.edges = [
+            _edges(s * sample.X[:, j], sample.weight, most) for j, s in enumerate(self.signs)
+        ]
         # A value that was never missing in training is taken as the median.
         self._missing = np.full(len(self.signs), np.nan, dtype=np.float32)
         for j, codes in enumerate(self(sample.X).T):
@@ -40,14 +42,14 @@ class Bins:
         return np.where(np.isnan(X), self._missing, codes)
 
 
-def _edges(column: Array, weight: Array) -> Array:
+def _edges(column: Array, weight: Array, most: int) -> Array:
     column, weight = (own[~np.isnan(column)] for own in (column, weight))
     values, which = np.unique(column, return_inverse=True)
     below = np.arange(max(len(values) - 1, 0))
-    if len(values) > _MOST_BINS:
+    if len(values) > most:
         share = np.cumsum(np.bincount(which, weight))[:-1] / weight.sum()
         # The offset keeps rounding from deciding a share that falls on a quantile.
-        quantiles = np.arange(1, _MOST_BINS) / _MOST_BINS - 1e-10
+        quantiles = np.arange(1, most) / most - 1e-10
         below = np.unique(np.minimum(np.searchsorted(share, quantiles), len(share) - 1))
     return values[below] / 2 + values[below + 1] / 2
 

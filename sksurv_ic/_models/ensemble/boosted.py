@@ -20,12 +20,14 @@ from ..._core.sample import Sample, sum_by
 from ..._core.tasks import unreported
 from ..._typing import Array
 from ...exceptions import first_few, warn
-from .bins import Bins, per_input
+from .bins import MOST_BINS, Bins, per_input
 from .boosting import Boosting
 from .trees import Trees, thread_count
 
 # LightGBM sets room aside for every leaf that is allowed.
 _MOST_LEAVES = 4096
+# In a small sample more bins cost time, and find nothing but noise.
+_MANY_SUBJECTS, _FEW_BINS = 5000, 100
 
 
 @dataclass(eq=False, repr=False)
@@ -163,7 +165,8 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         offset = np.array([-1.0 if self.model == "aft" else 1.0])
         pilot = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=offset)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self._bins, fit_baseline = Bins(sample), BernsteinFitter(pilot, coarse=True)
+        self._bins = Bins(sample, MOST_BINS if sample.weight.sum() > _MANY_SUBJECTS else _FEW_BINS)
+        fit_baseline = BernsteinFitter(pilot, coarse=True)
         trees = self._tree_settings(sample.weight.sum()), self.n_estimators
         stopping = self.validation_fraction, self.n_iter_no_change if self.early_stopping else None
         boost = Boosting(fit_baseline, *trees, *stopping, rng, self._so_far)

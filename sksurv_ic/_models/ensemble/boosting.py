@@ -17,6 +17,7 @@ from ..._core.curves import LOG_LIKELIHOOD_FLOOR
 from ..._core.effects import AFT
 from ..._core.folds import make_folds
 from ..._core.sample import Sample
+from ..._core.solvers.newton import Stopping
 from ..._core.tasks import asked_to_stop, tracked, unreported
 from ..._core.terms import Terms
 from ..._typing import Array
@@ -26,7 +27,7 @@ from .trees import Trees
 # The share of a Newton step, as learning rate times trees, after which the expansion is renewed.
 _STAGE_LENGTH = 1.0
 # The baseline settles, so it is refitted once the stages have grown by this factor.
-_REFIT_AFTER = 2.0
+_REFIT_AFTER = 3.0
 # A row's own Newton step is at most this long, since its curvature can be zero or negative.
 _LONGEST_STEP = 4.0
 # The working baseline and the final one get subsamples with about so many events. The latter then
@@ -34,6 +35,10 @@ _LONGEST_STEP = 4.0
 _EVENTS_FOR_BASELINE, _EVENTS_FOR_FINAL = 3000, 10_000
 # Given the predictor, the baseline has sharper features: it gets twice the degree, in this range.
 _DEGREES = 8, 64
+# So the search without a predictor can end at degree 32.
+_MARGINAL_CANDIDATES = 5
+# A working baseline only steers the trees.
+_WORKING_STOP = Stopping(tol=1e-5)
 # Up to this many rows, the held-out ones are worth growing the trees again for.
 MOST_ROWS_TO_REGROW = 20_000
 # In log-likelihood per subject. A score that only creeps up must not keep the trees growing.
@@ -151,7 +156,10 @@ class Boosting:
         if not sample.X.shape[1] or ((self.patience or self._accelerated) and not folds):
             return Boosted(Trees(sample.X[:1], self.trees), scores, flat, flat)
         with unreported():
-            baselines = _Baselines(self.baseline, self.baseline(self._some(flat)))
+            rough = replace(self.baseline.weibull, stopping=_WORKING_STOP)
+            fitter = replace(self.baseline, weibull=rough)
+            marginal = replace(fitter, most_candidates=_MARGINAL_CANDIDATES)
+            baselines = _Baselines(fitter, marginal(self._some(flat)))
         growths = [self._growth(baselines, *fold) for fold in folds]
         if growths:
             scores = self._grow("early stopping", growths, baselines, n_trees, self.patience)

@@ -14,7 +14,7 @@ from ..._core.terms import Terms
 from ..._typing import Array
 
 # With more distinct times than this, the baseline is interpolated between some of them.
-_MOST_NODES = 4096
+_MOST_NODES = 1024
 # In units of the spread of the log times. Coarse, so that it looks past the baseline's ripples.
 _STEP = 0.05
 

@@ -71,7 +71,7 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         "fixed_baseline" is Guan's Theorem 3.4, which takes the baseline as known. Its standard
         errors are too small, and serve only to reproduce the paper's.
     n_bootstrap : int, default=200
-        Resamples for ``variance="bootstrap"``. Each repeats the search up to the chosen degree.
+        Resamples for ``variance="bootstrap"``. They keep the chosen degree, or at least 4.
     n_jobs : int, optional
         Workers for the degree search, the profile and the bootstrap. Results do not depend on it.
     formula : str, optional
