@@ -225,3 +225,10 @@ def test_a_sparse_lasso_is_never_made_dense():
     tracemalloc.stop()
     assert peak < 8 * np.prod(X.shape) / 10
     assert model.coef_[:5].all()
+
+
+def test_a_missing_value_in_a_sparse_matrix_is_named():
+    X, y = simulate(100, 0)
+    X[7, 2] = np.nan
+    with pytest.raises(ValueError, match=r"NaN or inf \('x2'\).* 7"):
+        ParametricSurvival(alpha=0.1, l1_ratio=1).fit(sparse.csr_array(X), y)

@@ -89,21 +89,16 @@ class IncidenceIntervals(CurveIntervals):
             replace(own, depth=own.depth - _FEWER_HALVINGS).pooled(runs)
             for own in (self.fitted, *self.perturbed)
         )
-        steps, events = (
-            np.searchsorted(fitted.times, times, "right"),
-            runs.sums(self.events).ravel(),
-        )
-        scale = 1 / np.sqrt(np.where(events > 0, events, np.inf))
-        member = np.eye(self.stretch.max() + 1)[
-            np.maximum.reduceat(self.stretch, runs.ends[:-1], 1).ravel()
-        ]
-        means, counts = member / (events @ member), member.T * events * scale
+        steps, events = np.searchsorted(fitted.times, times, "right"), runs.sums(self.events)
+        kept, sums = np.flatnonzero(events), fitted.jumps.ravel()
+        stretch = np.maximum.reduceat(self.stretch, runs.ends[:-1], axis=1).ravel()[kept]
+        member, events = np.eye(self.stretch.max() + 1)[stretch], events.ravel()[kept]
         # Unequal risk sets make a run's sum vary more than its number of events says.
-        variance = runs.sums(jumps**2 / np.maximum(self.events, 1e-300)).ravel()
-        spread = np.maximum(np.sqrt(variance) / np.maximum(fitted.jumps.ravel(), 1e-300), scale)
-        spread = np.where(events > 0, spread * np.sqrt(events), 0.0) * scale
-        kept = np.flatnonzero(events)
-        cells = len(mix) * len(times) * len(events) + 2**fitted.depth * len(events)
+        variance = runs.sums(jumps**2 / np.maximum(self.events, 1e-300)).ravel()[kept]
+        spread = np.maximum(np.sqrt(variance) / np.maximum(sums[kept], 1e-300), events**-0.5)
+        # What a whole stretch shares is in the `perturbed` curves already.
+        local = np.diag(spread) - member / (events @ member) @ member.T * np.sqrt(events)
+        cells = (len(mix) * len(times) + 2**fitted.depth) * len(sums)
         for stratum, parts in fitted.blocks(X, cells):
             mixtures = [own.mixture(stratum) for own in (fitted, *perturbed)]
             for rows in parts:
@@ -112,9 +107,9 @@ class IncidenceIntervals(CurveIntervals):
                     for own, mixture in zip((fitted, *perturbed), mixtures, strict=True)
                 )
                 broad = (np.stack(moved, axis=-1) - estimate[..., None]) / DIFFERENCE_STEP
-                slopes = _slopes(fitted, X[rows], mixtures[0], steps, mix).reshape(-1, len(events))
-                local = slopes[:, kept] * spread[kept] - (slopes @ means) @ counts[:, kept]
-                yield rows, np.concatenate([broad, local.reshape(*estimate.shape, -1)], axis=-1)
+                slopes = _slopes(fitted, X[rows], mixtures[0], steps, mix).reshape(-1, len(sums))
+                fine = (slopes[:, kept] @ local).reshape(*estimate.shape, -1)
+                yield rows, np.concatenate([broad, fine], axis=-1)
 
 
 def _slopes(curves: CohortCurves, X: Array, mixture: Any, steps: Array, mix: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._baselines.smooth.baseline import PILOT, SmoothModel, elevated
-from ..._baselines.smooth.bernstein import BernsteinFitter, BernsteinResult
+from ..._baselines.smooth.bernstein import BernsteinFitter
 from ..._core.curves import LOG_LIKELIHOOD_FLOOR
 from ..._core.effects import AFT
 from ..._core.folds import make_folds
@@ -62,7 +62,10 @@ class Boosted(NamedTuple):
 class _Baselines:
     """The working baseline after some numbers of trees. All folds share it."""
 
-    def __init__(self, fitter: BernsteinFitter, marginal: BernsteinResult) -> None:
+    def __init__(self, fitter: BernsteinFitter, rows: Sample) -> None:
+        fitter = replace(fitter, weibull=replace(fitter.weibull, stopping=_WORKING_STOP))
+        with unreported():
+            marginal = replace(fitter, most_candidates=_MARGINAL_CANDIDATES)(rows)
         degree = int(np.clip(2 * marginal.curves.baseline.degree, *_DEGREES))
         self._fitter, self._problem = fitter, marginal.fit.problem
         self.first = elevated(marginal.curves, degree)
@@ -148,39 +151,30 @@ class Boosting:
 
     def __call__(self, sample: Sample) -> Boosted:
         """The features are bin numbers."""
-        n_trees, scores, folds = self.n_trees, np.zeros(0), []
+        n_trees, scores, holds_out = self.n_trees, np.zeros(0), self.patience or self._accelerated
+        enough = _EVENTS_FOR_BASELINE if self._accelerated else _ENOUGH_HELD_OUT
+        folds = make_folds(sample, self.held_out_share, self.rng, enough) if holds_out else []
         flat = replace(sample, X=np.zeros((len(sample), 1)))
-        if self.patience or self._accelerated:
-            enough = _EVENTS_FOR_BASELINE if self._accelerated else _ENOUGH_HELD_OUT
-            folds = make_folds(sample, self.held_out_share, self.rng, enough)
-        if not sample.X.shape[1] or ((self.patience or self._accelerated) and not folds):
+        if not sample.X.shape[1] or (holds_out and not folds):
             return Boosted(Trees(sample.X[:1], self.trees), scores, flat, flat)
-        with unreported():
-            rough = replace(self.baseline.weibull, stopping=_WORKING_STOP)
-            fitter = replace(self.baseline, weibull=rough)
-            marginal = replace(fitter, most_candidates=_MARGINAL_CANDIDATES)
-            baselines = _Baselines(fitter, marginal(self._some(flat)))
-        growths = [self._growth(baselines, *fold) for fold in folds]
-        if growths:
-            scores = self._grow("early stopping", growths, baselines, n_trees, self.patience)
-            n_trees = int(scores.argmax()) if self.patience else len(scores) - 1
+        baselines = _Baselines(self.baseline, self._some(flat))
+        if growths := [self._growth(baselines, *fold) for fold in folds]:
+            gains = self._grow("early stopping", growths, baselines, n_trees, self.patience)
+            scores, n_trees = (
+                (gains, int(gains.argmax())) if self.patience else (scores, len(gains) - 1)
+            )
             for growth in growths:
                 growth.trees.back_to(n_trees)
-        kept = growths and (
-            asked_to_stop() or (self.patience and len(sample) > MOST_ROWS_TO_REGROW)
-        )
-        last = growths[0] if kept else self._growth(baselines, sample)
-        if not kept:
-            self._grow("boosting", [last], baselines, n_trees, None)
+        if growths and (asked_to_stop() or (self.patience and len(sample) > MOST_ROWS_TO_REGROW)):
+            last = growths[0]
+        else:
+            self._grow(
+                "boosting", [last := self._growth(baselines, sample)], baselines, n_trees, None
+            )
         rows = Sample.joined(last.rows())
         telling = self._telling_rows(growths) if self._accelerated else rows
         last.trees.forget_rows()
-        return Boosted(
-            last.trees,
-            scores[: len(scores) * bool(self.patience)],
-            rows,
-            self._some(telling, _EVENTS_FOR_FINAL),
-        )
+        return Boosted(last.trees, scores, rows, self._some(telling, _EVENTS_FOR_FINAL))
 
     @property
     def _accelerated(self) -> bool:

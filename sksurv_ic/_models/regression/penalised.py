@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from ..._baselines.strata_parameter import StratifiedEstimator
 from ..._core.curves import Curves
 from ..._core.inputs import (
+    check_choice,
     check_number,
     check_whole,
     feature_names,
@@ -71,7 +72,9 @@ class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not (isinstance(self.alpha, str) and self.alpha == "cv"):
+        if isinstance(self.alpha, str):
+            check_choice("alpha, unless it is a number,", self.alpha, ["cv"])
+        else:
             check_number("alpha", self.alpha, 0, np.inf, "[)")
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         if self.alpha and self.variance not in ("auto", None):
@@ -146,11 +149,10 @@ class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
         fitter = self._penalised(sample)(1e100)
         rows = self._whitened(sample)
         null: Any = self._stratified(fitter)(rows)
-        parts = (
-            [(rows, null.curves.with_coef(null.coef))]
-            if not self._strata
-            else [(null.samples[k], part.curves) for k, part in null.parts.items()]
-        )
+        if self._strata:
+            parts = [(null.samples[k], part.curves) for k, part in null.parts.items()]
+        else:
+            parts = [(rows, null.curves.with_coef(null.coef))]
         slopes = np.abs(sum(fitter.columns.slopes(*part) for part in parts)) / self._whitening.units
         if not slopes.any():
             raise ValueError("No feature varies, so there is no path.")
