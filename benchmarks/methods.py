@@ -2,7 +2,8 @@
 
 Each call is the first after a fit, on one thread, and predicts for all training rows at three
 times. Memory is what Python and NumPy allocate in a second run. Growth is per ten times the rows,
-from 10,000 on. A call is left out where a straight line from the last size passes the time limit.
+from 10,000 on. A call is left out where a straight line from the last size passes the time limit,
+and one that is cut off there shows as inf and counts as the limit.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import warnings
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -169,31 +171,35 @@ def rows_of(case, sizes, limit, methods):
 
 
 def growth(table, least):
-    """The largest over neighbouring sizes."""
+    """Per ten times the rows, with a column for each size but the first."""
     table = table.loc[:, table.columns >= 10_000].clip(lower=least)
     steps = np.diff(np.log10(table), axis=1) / np.diff(np.log10(table.columns))
-    return pd.DataFrame(10**steps, table.index).max(axis=1)
+    return pd.DataFrame(10**steps, table.index, table.columns[1:])
 
 
-def report(rows, most):
+def sort_seconds(n):
+    return min(repeat(np.random.default_rng(0).random(n).argsort, number=1, repeat=9))
+
+
+def report(rows, most, limit):
     table = pd.DataFrame(rows).pivot(index=["case", "method"], columns="rows")
     seconds, megabytes = table["seconds"], table["MB"]
-    grown = {"time": growth(seconds, LEAST_SECONDS), "memory": growth(megabytes, LEAST_MEGABYTES)}
-    per_row = (seconds / seconds.columns).ffill(axis=1).iloc[:, -1]
-    shown = seconds.assign(MB=megabytes.max(axis=1), **grown)
-    for title, order in {
-        "Slowest per row": per_row,
-        "Time": grown["time"],
-        "Memory": grown["memory"],
-    }.items():
+    slower, larger = (
+        growth(seconds.clip(upper=limit), LEAST_SECONDS),
+        growth(megabytes, LEAST_MEGABYTES),
+    )
+    shown = seconds.assign(
+        MB=megabytes.max(axis=1), time=slower.max(axis=1), memory=larger.max(axis=1)
+    )
+    per_row = (seconds.clip(upper=limit) / seconds.columns).ffill(axis=1).iloc[:, -1]
+    orders = {"Slowest per row": per_row, "Time": shown["time"], "Memory": shown["memory"]}
+    for title, order in orders.items():
         worst = shown.loc[order.nlargest(most).index]
         print(title, worst.to_string(float_format="{:.3g}".format), "", sep="\n")
-    sorts = {n: np.random.default_rng(0).random(n) for n in seconds.columns}
-    sorts = {n: measured(np.argsort, own.copy, 60)[0] for n, own in sorts.items()}
-    print(f"A sort grows {growth(pd.DataFrame([sorts]), 0).item():.3g} times.")
-    print(
-        f"Of {len(shown)} calls, past 12 times:", {k: int((v > 12).sum()) for k, v in grown.items()}
-    )
+    sort = growth(pd.DataFrame([{n: sort_seconds(n) for n in seconds.columns}]), 0).iloc[0]
+    counts = {"sort": sort.round(1), "calls": slower.count(), "memory over 12": (larger > 12).sum()}
+    counts["time over 12 and 1.2 sorts"] = (slower > np.maximum(1.2 * sort, 12)).sum()
+    print(pd.DataFrame(counts).to_string())
 
 
 if __name__ == "__main__":
@@ -211,4 +217,4 @@ if __name__ == "__main__":
             rows += rows_of(case, options.sizes, options.limit, options.methods)
             if options.save:
                 pd.DataFrame(rows).to_csv(options.save, index=False)
-        report(rows, options.show)
+        report(rows, options.show, options.limit)

@@ -147,17 +147,19 @@ class CohortLikelihood:
     def __call__(self, params: Array) -> CohortPoint:
         coef, log_jumps, log_mass = self.unpack(params)
         weight, cases, d = self.sample.weight, self._cases, len(self._known)
-        eta = np.dot(coef[:, :d], self._known) - (coef * self.centres).sum(axis=1, keepdims=True)
-        risk, jumps = np.exp(eta), np.exp(log_jumps)
+        # Arrays of causes by rows are reused, since fresh memory costs more than the arithmetic.
+        eta = np.dot(coef[:, :d], self._known)
+        eta -= (coef * self.centres).sum(axis=1, keepdims=True)
+        own_eta, risk, jumps = eta.take(self._own_eta), np.exp(eta, out=eta), np.exp(log_jumps)
         hazards = self._cumulative_hazards(risk, self.tabulate(jumps))
         log_ratios = np.dot(coef[:, d:], self.support.values.T)
         values, means, by_ratio, by_mass = self._sum_over_values(hazards, log_ratios, log_mass)
-        values[cases] += eta.take(self._own_eta) + log_jumps[self._jump]
+        values[cases] += own_eta + log_jumps[self._jump]
 
         # Each score is events less expected events, with posterior means for the unknown ratios.
         (at_exit, at_entry, within), (exiting, entering, inside) = hazards, means
-        expected, exposed = at_exit * exiting, weight * risk
-        at_risk = self._risk_set_sums(exposed * exiting, exposed * entering if self._late else risk)
+        expected, exposed = np.multiply(at_exit, exiting, at_exit), np.multiply(risk, weight, risk)
+        at_risk = self._risk_set_sums(*(exposed * m if m.ndim else exposed for m in means[:2]))
         if self._late or self.cells:
             expected -= at_entry * entering
         if self.cells:
@@ -167,7 +169,8 @@ class CohortLikelihood:
             change = dies * (exiting[:, late] - inside[:, late]) - entering[:, late]
             sum_by(cell, exposed[:, late] * missed * change, out=at_risk)
             values[late] += np.log1p(-missed) * dies
-        residuals = weight * (self._is_case - expected)
+        residuals = np.subtract(self._is_case, expected, out=expected)
+        residuals *= weight
         by_coef = np.hstack([residuals @ self._known.T, by_ratio @ self.support.values])
         by_coef -= residuals.sum(axis=1, keepdims=True) * self.centres
         prior = _SURVIVORS_PER_EVENT * self.events * self.certain * jumps
@@ -177,10 +180,12 @@ class CohortLikelihood:
 
     def _cumulative_hazards(self, risk: Array, jumps: Array) -> tuple[Array, ...]:
         """At exit, at entry and within the event's cell, for expensive covariates of zero."""
-        levels, within = running_total(jumps), np.zeros(risk.shape)
-        at_exit = risk * levels.take(self._exits)
-        at_entry = risk * levels.take(self._entries) if self._late else np.zeros(risk.shape)
+        levels, within = running_total(jumps), np.broadcast_to(0.0, risk.shape)
+        at_exit = levels.take(self._exits)
+        at_exit *= risk
+        at_entry = risk * levels.take(self._entries) if self._late or self.cells else within
         if self.cells:
+            within = np.zeros(risk.shape)
             late, cell, missed, dies = self._within_cell
             within[:, self._cases] = risk[:, self._cases] * jumps[:, self._time]
             before_entry = risk[:, late] * missed * jumps[:, cell]
@@ -200,7 +205,8 @@ class CohortLikelihood:
         """
         at_exit, at_entry, within = hazards
         if not (self.support.values.size or self.cells):
-            return (at_entry - at_exit).sum(axis=0), np.ones(3), 0 * log_ratios, 0 * log_mass
+            total = (at_exit - at_entry if self._late else at_exit).sum(axis=0)
+            return np.negative(total, total), np.ones(3), 0 * log_ratios, 0 * log_mass
         weight, ratios, mass = self.sample.weight, np.exp(log_ratios), np.exp(log_mass)
         exiting, entering, inside = means = np.zeros((3, *at_exit.shape))
         totals = np.bincount(self._stratum, mass)
