@@ -1,6 +1,5 @@
 """Jacobians in which each term depends on only a few of the baseline's coordinates."""
 
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -28,10 +27,9 @@ class Lookup:
         """With its transpose, this makes matrix @ diag(weight) @ matrix.T."""
         if isinstance(self.matrix, np.ndarray):
             return (self.matrix * (weight / 2)) @ self.transposed
-        return (self._pairs.matrix @ weight).reshape(self.size, self.size)
-
-    @cached_property
-    def _pairs(self) -> "Lookup":
-        one, other = np.triu_indices(len(self.nodes))
-        products = np.where(one == other, 0.5, 1.0)[:, None] * self.shares[one] * self.shares[other]
-        return Lookup(self.nodes[one] * self.size + self.nodes[other], products, self.size**2)
+        half = np.zeros(self.size**2)
+        for one, (nodes, shares) in enumerate(zip(self.nodes, self.shares, strict=True)):
+            products = self.shares[one:] * (shares * weight)
+            products[0] /= 2
+            np.add.at(half, (nodes * self.size + self.nodes[one:]).ravel(), products.ravel())
+        return half.reshape(self.size, self.size)
