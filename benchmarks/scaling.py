@@ -37,7 +37,7 @@ def sparse_lasso() -> str:
     """5,000 rows by 20,000 columns, of which 1 in 500 is not zero."""
     X, y = intervals(5000, model="ph")
     X = sparse.hstack([X, sparse.random_array((5000, 19_990), density=0.002, rng=0)], "csr")
-    timing = timed(fit_ours, ic.BernsteinSurvival("ph", alpha=0.002, l1_ratio=1), X, y)
+    timing = timed(fit_ours, ic.BernsteinSurvival("ph", alpha=0.001, l1_ratio=1), X, y)
     return f"{timing.seconds:.3g} s, {timing.megabytes:.0f} MB"
 
 
