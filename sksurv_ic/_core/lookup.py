@@ -1,6 +1,5 @@
 """Jacobians in which each term depends on only a few of the baseline's coordinates."""
 
-
 import numpy as np
 from scipy import sparse
 

@@ -33,12 +33,13 @@ Grow = Callable[[Candidate | None, int], Candidate]
 def fit_in_chains(grow: Grow, sizes: Sequence[int], n_rows: int, n_jobs: Any) -> list[Candidate]:
     """Fit every size, each from the one before it in its chain, or from None.
 
-    Chains run in parallel. Their layout does not depend on `n_jobs`, so neither does the result.
+    Chains run in threads, which share the rows. Their layout does not depend on `n_jobs`,
+    so neither does the result.
     """
     length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
     chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
     n_jobs = workers_for_search(n_jobs, n_rows, sizes)
-    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs, 1)
+    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs, 1, "threads")
     return [candidate for chain in results for candidate in chain]
 
 

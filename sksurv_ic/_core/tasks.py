@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from warnings import catch_warnings, filterwarnings
 
+from joblib import effective_n_jobs
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.callback import CallbackContext
 from sklearn.exceptions import ConvergenceWarning
@@ -20,7 +21,9 @@ Outcome = TypeVar("Outcome")
 # A row costs about as much at size 0 as this many more basis functions add.
 _OVERHEAD_IN_SIZES = 20
 # Rows times basis functions: about a second.
-_WORTH_A_PROCESS = 10_000_000
+_WORTH_A_WORKER = 10_000_000
+# For each worker, so that none waits long for the last.
+_BATCHES = 4
 
 
 @dataclass
@@ -89,12 +92,13 @@ def tracked(name: str, n_steps: int | None) -> Iterator[Callable[..., bool]]:
 
 
 def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) -> int | None:
-    """One, if the search would be over before joblib's own processes had started.
+    """One, if the search is too short to gain from more.
 
-    Any other backend is the user's choice, and gets the work.
+    A backend other than joblib's own is the user's choice, and gets any search that is not nested.
     """
-    small = n_rows * sum(size + _OVERHEAD_IN_SIZES for size in sizes) < _WORTH_A_PROCESS
-    return 1 if small and isinstance(get_active_backend()[0], LokyBackend) else n_jobs
+    small = n_rows * sum(size + _OVERHEAD_IN_SIZES for size in sizes) < _WORTH_A_WORKER
+    backend = get_active_backend()[0]
+    return 1 if small and (isinstance(backend, LokyBackend) or backend.nesting_level) else n_jobs
 
 
 def in_parallel(
@@ -103,10 +107,14 @@ def in_parallel(
     items: Collection[Item],
     n_jobs: int | None,
     enough: int | None = None,
+    prefer: str | None = None,
 ) -> list[Outcome]:
     """`work` on each item, in order. A callback can stop it after `enough` of them."""
     one_by_one = _listening.get() and get_active_backend()[0].supports_return_generator
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if one_by_one else "list")
+    # A batch sends its rows only once.
+    batch = 1 if one_by_one else max(len(items) // (_BATCHES * effective_n_jobs(n_jobs)), 1)
+    handing = {"return_as": "generator" if one_by_one else "list", "batch_size": batch}
+    parallel = Parallel(n_jobs=n_jobs, prefer=prefer, **handing)
     outcomes = []
     # joblib warns of the work that a stop leaves undone, in its own words.
     with tracked(name, len(items)) as advance, catch_warnings() if one_by_one else nullcontext():

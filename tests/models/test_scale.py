@@ -42,10 +42,10 @@ def test_dask_gives_the_serial_results():
             assert tasks.data, name
 
 
-def test_a_search_gets_processes_only_if_it_is_long(monkeypatch):
+def test_a_search_gets_workers_only_if_it_is_long(monkeypatch):
     assert workers_for_search(2, 500, range(17)) == 1
     assert workers_for_search(2, 100_000, range(17)) == 2
-    monkeypatch.setattr("sksurv_ic._core.tasks._WORTH_A_PROCESS", 0)
+    monkeypatch.setattr("sksurv_ic._core.tasks._WORTH_A_WORKER", 0)
     for estimator in (ic.BernsteinSurvival(), ic.AdditiveHazardsSurvival()):
         assert_same_fit(fit(estimator), fit(estimator, n_jobs=2), X, TIMES, 1e-10)
 
