@@ -17,7 +17,7 @@ from .strata import by_stratum
 
 # Gauss's rule with so many nodes on so many panels is good to about 1e-6 of a smooth curve's mean.
 _NODES, _PANELS = 4, 10
-# With more nodes than the first, each row takes the second number, which is good to 1e-4.
+# With more nodes than the first, each row takes the second number, which is good to 2e-4.
 _MOST_NODES, _POOLED = 1000, 180
 # An error needs only two digits, and the midpoints of so many panels.
 _ROUGH_PANELS = 24

@@ -37,7 +37,7 @@ _SOLVE_TOLERANCE = 1e-3
 _LARGE_JUMP = 0.3
 # The factor that takes the finite stand-in for an infinite jump past any row's hazard ratio.
 _CERTAINTY = 1e6
-# As `Runs.of` takes them. Curves are then good to about 1e-4.
+# As `Runs.of` takes them. Curves are then good to about 2e-4.
 _MEASURED_RUNS, _UNMEASURED_RUNS = (1000, 0.004, 32, 200), (32, 0.015, 8, 64)
 # Pooled values err with the square of the hazard. From each of these on, they are halved once more.
 _HAZARDS_FOR_DEPTH = 0.1, 0.2, 0.4

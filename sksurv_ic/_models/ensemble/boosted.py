@@ -27,7 +27,7 @@ from .trees import Trees, thread_count
 # LightGBM sets room aside for every leaf that is allowed.
 _MOST_LEAVES = 4096
 # In a small sample more bins cost time, and find nothing but noise.
-_MANY_SUBJECTS, _FEW_BINS = 5000, 100
+_MANY_SUBJECTS, _FEW_BINS = 5000, 64
 
 
 @dataclass(eq=False, repr=False)

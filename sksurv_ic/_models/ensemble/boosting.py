@@ -34,7 +34,7 @@ _LONGEST_STEP = 4.0
 # loses under 0.001 per row.
 _EVENTS_FOR_BASELINE, _EVENTS_FOR_FINAL = 3000, 10_000
 # Given the predictor, the baseline has sharper features: it gets twice the degree, in this range.
-_DEGREES = 8, 64
+_DEGREES = 8, 48
 # So the search without a predictor can end at degree 32.
 _MARGINAL_CANDIDATES = 5
 # A working baseline only steers the trees.
