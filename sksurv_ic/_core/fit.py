@@ -107,9 +107,9 @@ class Problem:
         ending = found.at.value - log_prior, found.converged, found.n_iter
         return Fit(*ending, self, model, found.at, likelihood)
 
-    def rough(self, start: Model[Any], tol: float = ROUGH_TOLERANCE) -> Fit:
+    def rough(self, start: Model[Any], tol: float = ROUGH_TOLERANCE, like: Any = None) -> Fit:
         """A fit that stops a step or two sooner."""
-        return self.maximize(start, tol, trust_last=True)
+        return self.maximize(start, tol, like, trust_last=True)
 
     def information(self, fit: Fit) -> Information:
         """About the parameters that were estimated; robust if the sample asks for that."""

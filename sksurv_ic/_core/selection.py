@@ -1,7 +1,7 @@
 """Choose the size of a sieve (a degree, a number of pieces) from a path of fits."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from .tasks import in_parallel, workers_for_search
 # Gains of exactly zero are common, and the change-point statistic takes their logarithm.
 _SMALLEST_GAIN = 1e-6
 # Longer chains have more warm starts, and shorter ones keep more workers busy.
-_LONGEST_CHAIN = 6
+_LONGEST_CHAIN = 9
 
 
 class Candidate(NamedTuple):
@@ -27,27 +27,21 @@ class Candidate(NamedTuple):
     design_effect: float = 1.0
 
 
-Grow = Callable[[Candidate | None, int], Candidate]
-
-
-def fit_in_chains(grow: Grow, sizes: Sequence[int], n_rows: int, n_jobs: Any) -> list[Candidate]:
-    """Fit every size, each from the one before it in its chain, or from None.
+def fit_in_chains(
+    fit_chain: Callable[[Sequence[int]], list[Candidate]],
+    sizes: Sequence[int],
+    n_rows: int,
+    n_jobs: int | None,
+) -> list[Candidate]:
+    """Fit every size, in chains in which each starts from the one before.
 
     Chains run in threads, which share the rows. Their layout does not depend on `n_jobs`,
     so neither does the result.
     """
-    length = min(_LONGEST_CHAIN, (len(sizes) + 1) // 2)
-    chains = [sizes[i : i + length] for i in range(0, len(sizes), length)]
-    n_jobs = workers_for_search(n_jobs, n_rows, sizes)
-    results = in_parallel("search", partial(_fit_chain, grow), chains, n_jobs, 1, "threads")
+    chains = [each.tolist() for each in np.array_split(sizes, ceil(len(sizes) / _LONGEST_CHAIN))]
+    n_jobs = workers_for_search(n_jobs, n_rows, sizes) if len(chains) > 1 else 1
+    results = in_parallel("search", fit_chain, chains, n_jobs, enough=1, prefer="threads")
     return [candidate for chain in results for candidate in chain]
-
-
-def _fit_chain(grow: Grow, sizes: Sequence[int]) -> list[Candidate]:
-    chain: list[Candidate] = []
-    for size in sizes:
-        chain.append(grow(chain[-1] if chain else None, size))
-    return chain
 
 
 def change_point_statistic(log_likelihood: Array) -> Array:

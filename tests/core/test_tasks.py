@@ -35,10 +35,13 @@ class StepCounter:
     ("model", "steps"),
     [
         (
-            BernsteinSurvival(degree=[1, 2], variance="bootstrap", n_bootstrap=3, n_jobs=2),
+            BernsteinSurvival(degree=range(12), variance="bootstrap", n_bootstrap=3, n_jobs=2),
             {"search": 2, "bootstrap": 3},
         ),
-        (AdditiveHazardsSurvival([1, 2], selection="cv"), {"search": 2, "cross-validation": 5}),
+        (
+            AdditiveHazardsSurvival(range(1, 13), selection="cv"),
+            {"search": 2, "cross-validation": 5},
+        ),
         (BoostedSurvival(n_estimators=12, early_stopping=False), {"boosting": 12}),
     ],
 )

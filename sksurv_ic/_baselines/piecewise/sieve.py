@@ -49,12 +49,12 @@ class PiecesProblem(Problem):
     def solve(self, pieces: Pieces, earlier: Model[Any] | None, tol: float = 0.0) -> Fit:
         """With a looser `tol`, the fit is rough. Several starts are compared by rough fits."""
         starts = self.starts(pieces, earlier)
-        maximize = partial(self.maximize, like=self.likelihood(starts[0]))
+        like = self.likelihood(starts[0])
         if len(starts) == 1:
-            return maximize(starts[0], tol, trust_last=tol > 0)
-        fits = (maximize(start, self.search_tolerance, trust_last=True) for start in starts)
+            return (self.rough if tol else self.maximize)(starts[0], tol, like)
+        fits = (self.rough(start, self.search_tolerance, like) for start in starts)
         best = max(fits, key=lambda fit: fit.at.value)
-        return best if tol else maximize(best.model)
+        return best if tol else self.maximize(best.model, like=like)
 
     def intervals(self, model: Model[Any], root: Array, chosen: Model[Any]) -> CurveIntervals:
         # The few pieces that were chosen would blur a bend.
@@ -100,6 +100,7 @@ class Sieve:
             chosen = steps[path["selected"].argmax()]
             fit = problem.maximize(chosen.model)
             fit = replace(fit, n_iter=fit.n_iter + chosen.n_iter)
+            path.loc[path["selected"], "log_likelihood"] = fit.log_likelihood
         wider = quantiles(max(2 * len(fit.model.baseline.pieces), _FEWEST_FLEXIBLE_PIECES))
         wider = wider.with_first_halved(sample)
         del path["change_point"]
@@ -151,22 +152,28 @@ def _candidate(fit: Fit) -> Candidate:
 
 @dataclass(frozen=True)
 class _Grow:
-    """Fits so many pieces from the last candidate, or else from `start`."""
+    """Fits each number of pieces from the one before, and the first from any `start`."""
 
     problem: PiecesProblem
     quantiles: QuantileKnots
     start: Model[Any] | None
 
-    def __call__(self, last: Candidate | None, size: int) -> Candidate:
-        earlier, tol = last.model if last else self.start, size * self.problem.search_tolerance
-        if earlier is None and (some := self.problem.sample.thinned()):
-            earlier = self.problem.on(some).solve(self.quantiles(size), None, tol).model
-        return _candidate(self.problem.solve(self.quantiles(size), earlier, tol))
+    def __call__(self, sizes: Sequence[int]) -> list[Candidate]:
+        problem = replace(self.problem, stopping=replace(self.problem.stopping, hasty=True))
+        earlier, chain = self.start, []
+        for size in sizes:
+            pieces, tol = self.quantiles(size), size * problem.search_tolerance
+            if earlier is None and (some := problem.sample.thinned()):
+                earlier = problem.on(some).solve(pieces, None, tol).model
+            chain.append(_candidate(problem.solve(pieces, earlier, tol)))
+            earlier = chain[-1].model
+        return chain
 
 
 def _held_out(problem: PiecesProblem, steps: list[Candidate], fold: tuple[Sample, Sample]) -> Array:
-    grow, test = _Grow(problem.on(fold[0]), QuantileKnots(fold[0]), None), fold[1]
-    curves = (Conditional(grow(step, step.size).model, 0.0) for step in steps)
+    train, test = fold
+    grow = partial(_Grow, problem.on(train), QuantileKnots(train))
+    curves = (Conditional(grow(step.model)([step.size])[0].model, 0.0) for step in steps)
     return np.array([test.weight @ row_log_likelihood(each, test) for each in curves])
 
 

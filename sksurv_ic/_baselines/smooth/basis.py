@@ -112,11 +112,20 @@ def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:
 
 
 def elevate(weights: Array, degree: int) -> Array:
-    """The weights that give the same curve at a higher degree."""
-    for size in range(len(weights), degree + 1):
-        share = np.arange(1, size + 1) / (size + 1)
-        weights = np.append(weights * share[::-1], 0.0) + np.append(0.0, weights * share)
-    return weights
+    """The weights, in any number of columns, that give the same curve at a higher degree."""
+    lower = len(weights) - 1
+    return weights if degree <= lower else _elevation(lower, degree) @ weights
+
+
+@lru_cache(maxsize=64)
+def _elevation(lower: int, higher: int) -> Array:
+    matrix = np.eye(lower + 1)
+    for size in range(lower + 1, higher + 1):
+        share = np.arange(1, size + 1)[:, None] / (size + 1)
+        matrix, before = np.zeros((size + 1, lower + 1)), matrix
+        matrix[:-1] = before * share[::-1]
+        matrix[1:] += before * share
+    return matrix
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
 from ..._core.tasks import asked_to_stop
 from ..._typing import Array
 from .baseline import PILOT, SmoothModel, elevated
+from .nested import NestedLikelihood
 from .parametric import ParametricFitter, can_place_every_time
 from .pilots import choose_pilots, count_refinements, refined_pilot, uniform_model
 from .problem import WEIGHT_PRECISION, SmoothProblem
@@ -197,18 +199,20 @@ class BernsteinFitter:
 
         def climb(problem: SmoothProblem, start: SmoothModel, degrees: Any, spent: float) -> None:
             room = (self.most_candidates or len(steps) + len(degrees)) - len(steps)
-            grow = _Grow(problem, start, spent, design_effect)
+            chain = partial(_fit_chain, problem, start, spent, design_effect)
             if room:
-                steps.extend(fit_in_chains(grow, degrees[:room], problem.terms.size, self.n_jobs))
+                steps.extend(fit_in_chains(chain, degrees[:room], problem.terms.size, self.n_jobs))
 
         if self.degrees is not None:
             climb(problem, start, self.degrees, spent)
             if len(self.degrees) == 1:  # nothing was searched for, so each weight is one parameter
                 return [steps[0]._replace(n_parameters=spent + steps[0].size)]
             return steps
-        quick = problem.for_search(start) if self.tau is None else problem
+        quick = problem
         rounds = _ROUNDS if self.tau is None else _ROUNDS_WITH_TAU
         for degrees in _COARSE_ROUNDS if self.coarse else rounds:
+            if self.tau is None:
+                quick = quick.for_search(elevated(start, degrees[-1]))
             climb(quick, start, degrees, spent)
             start = steps[-1].model
             if aic(steps).argmin() < len(steps) - 2 + self.coarse or asked_to_stop():
@@ -219,26 +223,28 @@ class BernsteinFitter:
                 break
             spent = steps[-1].n_parameters - np.log1p(steps[-1].size)
             pilot = refined_pilot(steps[-1].model)
-            climb(problem.for_search(pilot), pilot, _REFINED_DEGREES, spent)
+            quick = problem.for_search(elevated(pilot, _REFINED_DEGREES[-1]))
+            climb(quick, pilot, _REFINED_DEGREES, spent)
         return steps
 
 
-@dataclass(frozen=True)
-class _Grow:
-    """Fits a degree from the last candidate, or else from `start`, which has `spent` parameters."""
-
-    problem: SmoothProblem
-    start: SmoothModel
-    spent: float
-    design_effect: float
-
-    def __call__(self, last: Candidate | None, degree: int) -> Candidate:
-        fit = self.problem.rough(elevated(last.model if last else self.start, degree))
+def _fit_chain(
+    problem: SmoothProblem,
+    start: SmoothModel,
+    spent: float,
+    design_effect: float,
+    degrees: Sequence[int],
+) -> list[Candidate]:
+    """Each degree from the one before, and the first from `start`, which has `spent` parameters."""
+    likelihood, chain = NestedLikelihood(problem, start, max(degrees)), []
+    price = _ACCELERATED_PRICE if start.effect == AFT else 1.0
+    for degree in degrees:
+        fit = problem.rough(elevated(likelihood.best, degree), like=likelihood)
         # Most weights are zero and cost no parameter, but finding the others costs log(degree + 1).
-        price = _ACCELERATED_PRICE if fit.model.effect == AFT else 1.0
-        cost = self.spent + price * _free_weights(fit) + np.log1p(degree)
-        value = _compared(self.problem, fit)
-        return Candidate(degree, fit.model, value, cost, fit.n_iter, self.design_effect)
+        cost = spent + price * _free_weights(fit) + np.log1p(degree)
+        value = _compared(problem, fit)
+        chain.append(Candidate(degree, fit.model, value, cost, fit.n_iter, design_effect))
+    return chain
 
 
 def _standing(problem: SmoothProblem, steps: list[Candidate], path: pd.DataFrame) -> float:

@@ -24,7 +24,7 @@ from .tabulated import TabulatedBlock
 # In a search, far below the 1 that a parameter costs; but within this range per subject.
 _SEARCH_TOLERANCE, _SEARCH_TOLERANCES_PER_SUBJECT = 0.03, (2e-5, 1e-3)
 # From here on, the four nodes of a table cost less than the weights and pay for its making.
-_LOWEST_TABULATED_DEGREE, _FEWEST_TO_TABULATE = 9, 5000
+_LOWEST_TABULATED_DEGREE, _FEWEST_TO_TABULATE = 17, 5000
 # A basis of up to 200 MB for each of the tail and the mass is computed once.
 _MOST_CELLS_KEPT = 25_000_000
 # The truncation and the round-off of a second difference are both near 1e-8 here.
@@ -55,7 +55,7 @@ class SlopePrior:
 class SmoothProblem(Problem):
     """`pilot` names the held parameters that an earlier fit estimated.
 
-    `tables` stand in for the blocks at high degrees.
+    Any `tables` stand in for the blocks.
     """
 
     pilot: frozenset[str] = frozenset()
@@ -76,7 +76,7 @@ class SmoothProblem(Problem):
     def likelihood(self, model: SmoothModel) -> Likelihood:
         """On a fixed pilot the basis is computed once, unless the coefficients move it."""
         baseline, blocks = model.baseline, self.terms.blocks
-        if self.tables and baseline.degree >= _LOWEST_TABULATED_DEGREE:
+        if self.tables:
             return Likelihood(self.terms, self.tables)
         if model.effect == AFT or PILOT - self.held:
             return full_likelihood(self.terms, model)
@@ -87,18 +87,21 @@ class SmoothProblem(Problem):
         return full_likelihood(self.terms, model)
 
     def for_search(self, model: SmoothModel) -> Self:
-        """A cheaper stand-in, whose rough fits on this model's pilot serve to compare degrees."""
-        n_subjects, tables = self.sample.weight.sum(), None
-        if model.effect != AFT and max(self.terms.size, n_subjects) >= _FEWEST_TO_TABULATE:
-            pilot = pilot_of(model).baseline
-            tables = [TabulatedBlock(block, pilot) for block in self.terms.blocks]
+        """A cheaper stand-in, whose rough fits of this form serve to compare degrees."""
+        n_subjects = self.sample.weight.sum()
         tolerance = np.clip(_SEARCH_TOLERANCE / n_subjects, *_SEARCH_TOLERANCES_PER_SUBJECT)
-        return replace(self, tables=tables, stopping=replace(self.stopping, tol=tolerance))
+        stopping = replace(self.stopping, tol=tolerance, hasty=True)
+        return replace(self, tables=self.tables or self._tables_for(model), stopping=stopping)
+
+    def _tables_for(self, model: SmoothModel) -> list[TabulatedBlock] | None:
+        large = max(self.terms.size, self.sample.weight.sum()) >= _FEWEST_TO_TABULATE
+        if model.effect == AFT or model.baseline.degree < _LOWEST_TABULATED_DEGREE or not large:
+            return None
+        return [TabulatedBlock(block, pilot_of(model).baseline) for block in self.terms.blocks]
 
     def polish(self, rough: SmoothModel) -> Fit:
         """From a rough fit to the maximum, with few steps on the costly exact basis."""
-        worth_it = rough.baseline.degree >= 2 * _LOWEST_TABULATED_DEGREE and self.held >= PILOT
-        if worth_it and (tables := self.for_search(rough).tables):
+        if self.held >= PILOT and (tables := self._tables_for(rough)):
             rough = replace(self, tables=tables).rough(rough, 100 * self.stopping.tol).model
         return self.rough(rough, 0.0)
 

@@ -54,13 +54,15 @@ class Stopping:
 
     The default tolerance is per subject, a million times the round-off of a log-likelihood.
     It gives up at a `hopeless` point. With `trust_last`, a short last step is taken on its promise,
-    and the derivatives are those from before it.
+    and the derivatives are those from before it. A `hasty` search also takes the step before that
+    on trust, if the gains fall so fast that the next would be below `tol`.
     """
 
     max_iter: int = 200
     tol: float = 1e-10
     hopeless: Callable[[Array], bool] | None = None
     trust_last: bool = False
+    hasty: bool = False
 
     def for_total(self, n_subjects: float) -> Self:
         return replace(self, tol=self.tol * n_subjects)
@@ -106,13 +108,17 @@ class Solution(NamedTuple):
 def maximize(objective: Any, start: Array, rule: StepRule, stopping: Stopping) -> Solution:
     """Maximise a function that gives a value, a gradient, and whatever else the rule needs."""
     params, damping = rule.feasible(start), 0
+    earlier_gain = 0.0
     if not rule.is_finite(at := objective(params)):
         raise FloatingPointError("The log-likelihood is not finite at the starting values.")
     for n_iter in range(1, stopping.max_iter + 1):
         step = rule.step(params, at, damping)
         gain = float(at.gradient @ step)
         last, length = gain <= stopping.tol, rule.first_length(params, step, gain)
-        if last and stopping.trust_last and length == 1 and gain < _TRUSTED_GAIN:
+        trusted = last and length == 1 and gain < _TRUSTED_GAIN
+        if stopping.hasty and gain**2 < earlier_gain * min(stopping.tol, _TRUSTED_GAIN) / 2:
+            trusted = rule.first_length(params, step, 0.0) == 1
+        if stopping.trust_last and trusted:
             at = at._replace(value=at.value + gain + step @ at.hessian @ step / 2)
             return Solution(rule.move(params, step), at, step, True, n_iter)
         for _ in range(1 if last else _MAX_HALVINGS):
@@ -127,6 +133,7 @@ def maximize(objective: Any, start: Array, rule: StepRule, stopping: Stopping) -
                 return Solution(params, at, step, gain <= _STALL_MARGIN * stopping.tol, n_iter)
         if (last and not damping) or (stopping.hopeless and stopping.hopeless(params)):
             return Solution(params, at, step, last, n_iter)
+        earlier_gain = gain * (length > 0.5)
         damping += 2 if length < _POOR_LENGTH else -1
         damping = min(max(damping, 0), rule.most_damping)
     return Solution(params, at, step, False, stopping.max_iter)

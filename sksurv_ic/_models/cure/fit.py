@@ -28,6 +28,7 @@ from ..._typing import Array
 from .model import CuredGroup, CureModel
 from .origins import draw_from_windows, draw_given_rows, estimate_origins, evened, subjects
 from .plateau import has_plateau
+from .rates import NewtonInRates
 
 # The prior on the difference of two neighbouring log rates, and on each around the events' rate.
 # They only keep a piece without events or without survivors finite.
@@ -72,6 +73,9 @@ class CureProblem(PiecesProblem):
         precision = _rate_precision(len(model.baseline.pieces))
         prior = NormalPrior("log_rates", precision, self._log_rate)
         return super().penalised(prior.add_to(at, model) if self.smoothed else at, model)
+
+    def rule(self, model: Model[Any]) -> DenseNewton:
+        return NewtonInRates(self.free(model), len(model.baseline.pieces))
 
     def _seen(self) -> Seen:
         """The model says that the curve stays on its plateau."""

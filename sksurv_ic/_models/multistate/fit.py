@@ -212,14 +212,19 @@ class _Placer:
         return StateTerms.of(self.routes.sample, self.routes.states, nodes, self.alone)
 
     def again(self, fit: Fit) -> Fit:
-        """From a rough fit to the maximum, on nodes that suit it."""
-        n_iter, converged = fit.n_iter, fit.converged
+        """From a rough fit to the maximum, on nodes that suit it.
+
+        On a flat likelihood it may swing between a sound fit and one that gains by the nodes' gaps.
+        """
+        n_iter, converged, reached = fit.n_iter, fit.converged, [fit.log_likelihood]
         tolerance = _SETTLED * (1 + self.routes.sample.weight.sum() / 1000)
         for _ in range(_MOST_PLACINGS):
-            problem, model, last = replace(fit.problem, terms=None), fit.model, fit.log_likelihood
+            problem, model = replace(fit.problem, terms=None), fit.model
             del fit  # its terms and bases would double the memory
             fit = replace(problem, terms=self(model)).maximize(model)
             n_iter += fit.n_iter
-            if settled := abs(fit.log_likelihood - last) < tolerance:
+            earlier = np.array([reached[-1], min(reached[-2:])])
+            if settled := bool(np.abs(fit.log_likelihood - earlier).min() < tolerance):
                 break
+            reached.append(fit.log_likelihood)
         return replace(fit, converged=converged and fit.converged and settled, n_iter=n_iter)
