@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
+from .crossings import first_time_at, first_time_on
 from .loss import bounded_exp, log1mexp
 from .sample import Sample
 from .terms import Terms
@@ -111,13 +112,13 @@ class Conditional(Curves):
         total, at_start = self.curves.cumulative_hazard(X, times), np.zeros(())
         if self.start > 0:
             at_start = self.curves.cumulative_hazard(X, np.array([[self.start]]))
-        total = conditional_hazard(at_start, total, self._at_end(X))
+        if self.start > 0 or self.end < np.inf:
+            total = conditional_hazard(at_start, total, self._at_end(X))
         total = np.where(times < self.end, total, np.inf) if self.end < np.inf else total
-        total = np.where(times > self.start, np.maximum(total, 0.0), 0.0)
-        if len(times) == 1:  # rounding must not make a plateau dip
-            order = np.argsort(times[0])
-            total[:, order] = np.maximum.accumulate(total[:, order], axis=1)
-        return total
+        total = np.maximum(total, 0.0)
+        if (early := times <= self.start).any():
+            total = np.where(early, 0.0, total)
+        return _without_dips(total, times[0]) if len(times) == 1 else total
 
     def log_hazard(self, X: Array, times: Array) -> Array:
         log_hazard = self.curves.log_hazard(X, times)
@@ -133,13 +134,21 @@ class Conditional(Curves):
             else self.curves.smoothed()
         )
 
-    def quantiles(self, X: Array, levels: Array) -> Array:
-        """The first times at which each row's cumulative hazard reaches these levels."""
-        found = np.empty((len(X), len(levels)))
-        for rows in row_slices(len(X), len(levels), 2 * ROWS_AT_ONCE):
-            own = replace(self, curves=self.curves._for_rows(X[rows]))
-            hazard = partial(own.cumulative_hazard, X[rows])
-            found[rows] = first_time_at(hazard, np.broadcast_to(levels, found[rows].shape))
+    def quantiles(self, X: Array, levels: Array, grid: Array) -> Array:
+        """The first times at which each row's cumulative hazard reaches these levels.
+
+        They are found soonest where the curves are smooth between the times of the `grid`.
+        """
+
+        def found_by(search: Callable[..., Array], rows: Array) -> Array:
+            own = replace(self, curves=self.curves._for_rows(rows))
+            return search(partial(own.cumulative_hazard, rows), np.tile(levels, (len(rows), 1)))
+
+        n_times = 16 * len(levels)  # a search keeps about so many arrays
+        found = in_slices(partial(found_by, partial(first_time_on, grid)), X, n_times)
+        if (hard := np.isnan(found).any(axis=1)).any():
+            slow = in_slices(partial(found_by, first_time_at), X[hard], n_times)
+            found[hard] = np.where(np.isnan(found[hard]), slow, found[hard])
         return found
 
     def viewed(self, view: View | None) -> Self:
@@ -156,7 +165,8 @@ class Conditional(Curves):
         return self.hazard(X, times) * self.survival(X, times)
 
     def survival(self, X: Array, times: Array) -> Array:
-        return np.exp(-self.cumulative_hazard(X, times))
+        total = self.cumulative_hazard(X, times)
+        return np.exp(np.negative(total, out=total), out=total)
 
     def _at_end(self, X: Array) -> Array | None:
         ends = self.end < np.inf
@@ -227,20 +237,15 @@ def _log_share_by(at_end: Array, total: Array) -> Array:
     return log1mexp(np.maximum(at_end - np.minimum(total, 1e300), 1e-300))
 
 
-def first_time_at(cumulative_hazard: Callable[[Array], Array], level: Array) -> Array:
-    """The earliest times at which a non-decreasing function reaches `level`; inf if it never does.
-
-    Positive floats sort as their bit patterns do, so bisecting those needs no bracket and lands
-    exactly on the jump of a step function.
-    """
-    latest = np.full(level.shape, 1e300)
-    low, high = np.full(level.shape, -1), latest.view(np.int64)
-    while (high - low > 1).any():
-        middle = high - (high - low) // 2
-        reached = cumulative_hazard(middle.view(float)) >= level
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    times = high.view(float)
-    return np.where(times < latest, times, np.inf)
+def _without_dips(total: Array, times: Array) -> Array:
+    """Rounding must not make a plateau dip. That is rare, and far quicker to see than to mend."""
+    order = slice(None) if (times[:-1] <= times[1:]).all() else np.argsort(times)
+    flat = total[:, order].ravel()
+    dips = flat[1:] < flat[:-1]
+    dips[len(times) - 1 :: max(len(times), 1)] = False
+    if dips.any():
+        total[:, order] = np.maximum.accumulate(total[:, order], axis=1)
+    return total
 
 
 def finite_log(times: Array) -> Array:

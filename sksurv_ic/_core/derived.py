@@ -1,6 +1,7 @@
 """What follows from any estimator's curves: restricted means and residuals."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .inputs import check_choice, check_number, count_rows, read_times
 from .intervals import spread_places
 from .paths import numbered
 from .residuals import KINDS, Hazards
+from .sample import by_distinct_rows
 from .strata import parts_of
 from .subjects import first_rows
 
@@ -46,7 +48,8 @@ class DerivedMixin:
             The means.
         """
         curves, Z, *_ = self._read_paths(X, episodes)
-        means = [self._restricted_means(each)[0](curves, Z) for each in read_times(horizon)]
+        areas = (self._restricted_means(each)[0] for each in read_times(horizon))
+        means = [by_distinct_rows(partial(area, curves), Z) for area in areas]
         return np.hstack([Z[:, :0], *means]).reshape(len(Z), *np.shape(horizon))
 
     def _restricted_means(
@@ -73,8 +76,8 @@ class DerivedMixin:
 
     def _minus_mean_time(self: Any, X: Any) -> Array:
         """A risk score for curves that may cross."""
-        Z = self._read_new(X)
-        return -self._restricted_means(self.unique_times_[-1])[0](self._curves, Z)[:, 0]
+        check_is_fitted(self)
+        return -self.predict_restricted_mean(X, self.unique_times_[-1])
 
     def residuals(self: Any, X: Any, y: Any, kind: str = "martingale") -> Array:
         """Compute a residual for each row, allowing for its censoring and truncation.

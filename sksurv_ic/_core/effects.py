@@ -10,13 +10,12 @@ from .._typing import Array
 from .loss import (
     BEFORE,
     ETA,
+    LARGEST_EXPONENT,
     WITHIN,
     Derivatives,
     bounded,
     bounded_exp,
-    log1mexp,
     log_event_term,
-    softplus,
 )
 from .model import Baseline
 from .sample import Sample
@@ -90,9 +89,8 @@ class ProportionalOdds(ProportionalHazards):
     """
 
     def transform(self, cumulative_hazard: Array, eta: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            log_odds = cumulative_hazard + log1mexp(cumulative_hazard)
-        return softplus(bounded(eta) + log_odds)
+        capped = np.minimum(cumulative_hazard, LARGEST_EXPONENT)
+        return np.log1p(bounded_exp(eta) * np.expm1(capped)) + (cumulative_hazard - capped)
 
     def log_hazard(self, baseline: Baseline, eta: Array, times: Array) -> Array:
         log_survival = -baseline.cumulative_hazard(times)

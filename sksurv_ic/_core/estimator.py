@@ -17,6 +17,7 @@ from .._typing import Array
 from ..exceptions import RoundingWarning, warn
 from .curves import Conditional, Curves, in_slices
 from .derived import DerivedMixin
+from .functionals import bracketing_times
 from .functions import CurveFunction
 from .inputs import (
     count_rows,
@@ -222,7 +223,8 @@ class SurvivalEstimator(
         # The margin lets a step that lands on q, up to rounding, count as reaching it.
         with np.errstate(divide="ignore"):
             levels = -np.log1p(-shares.ravel()) * (1 - 1e-10)
-        times = by_distinct_rows(partial(curves.quantiles, levels=levels), Z)
+        grid = bracketing_times(self.unique_times_, self._has_steps)
+        times = by_distinct_rows(partial(curves.quantiles, levels=levels, grid=grid), Z)
         return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
 
     def _report_rounding(self, sample: Sample, recording: Recording) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri, roots_legendre
@@ -12,7 +12,6 @@ from .._typing import Array
 from .bounds import wilson_bounds
 from .curves import Conditional, in_slices
 from .intervals import CurveIntervals, spread_places
-from .sample import by_distinct_rows
 from .strata import by_stratum
 
 # Gauss's rule with so many nodes on so many panels is good to about 1e-6 of a smooth curve's mean.
@@ -25,6 +24,10 @@ _ROUGH_PANELS = 24
 _GRID_TIMES, _DOUBLINGS = 26, 2.0 ** np.array([1 / 8, 1 / 2, 1, 2, 4, 8, 16])
 # Up to so many times, a step curve's bounds are found on either side of each.
 _MOST_STEPS = 50
+# At these log cumulative hazards, a curve is 1 and 0 to all digits.
+_LEVELS = -40.0, 7.0
+# A smooth curve's quantiles are bracketed by so many training times, and these multiples of them.
+_BRACKETS, _BEYOND = 128, 2.0 ** (np.arange(1, 64) / 4)
 # A hazard's upper bound is at most this many times as far from it as Wald's.
 _MOST_SKEW = 5.0
 
@@ -57,14 +60,14 @@ class RestrictedMean:
         """As a column."""
         if not len(X):
             return np.zeros((0, 1))
-        return by_distinct_rows(partial(by_stratum, self._in_one_stratum, curves), X)
+        return by_stratum(self._in_one_stratum, curves, X)
 
     def _in_one_stratum(self, curves: Conditional, X: Array) -> Array:
         own = self._pooled(curves, X) if len(self.times) > _MOST_NODES and X.size else self
 
         def areas(rows: Array) -> Array:
             # A matrix product would round equal rows differently, and so break ties in the risk.
-            return (curves.survival(rows, own.times[None]) * own.weights).sum(axis=1)
+            return np.einsum("ij,j->i", curves.survival(rows, own.times[None]), own.weights)
 
         return in_slices(areas, X, len(own.times))[:, None]
 
@@ -110,7 +113,7 @@ def mean_bounds(
         lower, upper = wilson_bounds(
             np.minimum(centre, 1.0), errors[..., None] / horizon, rough.times, level, False
         )
-        least, most = own.open_areas(part, Z, horizon, exact)
+        least, most = own.open_areas(part, Z, horizon, exact, horizon * estimate)
         bounds[:, rows] = (
             np.minimum(lower, estimate) - least / horizon,
             np.maximum(upper, estimate) + most / horizon,
@@ -140,45 +143,75 @@ def hazard_bounds(
     return bounds[0], bounds[1]
 
 
-def quantile_bounds(
-    bounds_at: Callable[[Array], tuple[Array, Array]],
-    seen: Array,
-    start: float,
-    steps: bool,
-    shares: Array,
-) -> tuple[Array, Array]:
-    """Where the curves' own bounds first reach these shares (Brookmeyer and Crowley); else inf.
+def bracketing_times(seen: Array, steps: bool) -> Array:
+    """Close enough for the secant method between two. They hold any time at which curves jump."""
+    if not steps:
+        steady = np.geomspace(seen[0], seen[-1], _BRACKETS)
+        seen = np.union1d(seen[spread_places(len(seen), _BRACKETS)], steady)
+    return np.concatenate([seen[0] / _BEYOND[::-1], seen, seen[-1] * _BEYOND])
 
-    Between the times of a grid, they are straight lines in log time and log cumulative hazard.
-    """
+
+def inversion_times(seen: Array, start: float, steps: bool) -> Array:
+    """Between two, bounds are straight lines in log time and log cumulative hazard."""
     seen = seen[seen > start]
     each_step = steps and len(seen) <= _MOST_STEPS
     grid = seen if each_step else seen[spread_places(len(seen), _GRID_TIMES)]
     jumps = np.outer(grid if each_step else grid[[0, -1]], [1 - 1e-12, 1 + 1e-12]).ravel()
     even = np.linspace(grid[0], grid[-1], 0 if steps else _GRID_TIMES // 3)
     outside = start + (grid[0] - start) / _DOUBLINGS, grid[-1] * _DOUBLINGS
-    grid = np.unique(np.hstack([grid, jumps, even, *outside]))
-    log_time, found = np.log(grid), []
-    with np.errstate(divide="ignore"):
-        targets = np.log(-np.log1p(-shares) * (1 - 1e-10))
-        for bound in bounds_at(grid):
-            levels = np.clip(np.log(-np.log(np.minimum(bound, 1.0))), -40, 7)
-            times = [_crossing(log_time, levels, target, start) for target in targets]
-            found.append(np.reshape(times, (len(targets), len(levels))).T)
-    return found[0], found[1]
+    return np.unique(np.hstack([grid, jumps, even, *outside]))
 
 
-def _crossing(log_time: Array, levels: Array, target: float, start: float) -> Array:
-    reached, rows = levels >= target, np.arange(len(levels))
-    after = np.maximum(reached.argmax(axis=1), 1)
-    low, high = levels[rows, after - 1], levels[rows, after]
-    share = (
-        np.clip((target - low) / np.maximum(high - low, 1e-300), 0.0, 1.0)
-        if np.isfinite(target)
-        else 0.0
-    )
+@np.errstate(divide="ignore")
+def quantile_bounds(
+    bounds_at: Callable[[Any, Array], Any],
+    grid: Array,
+    start: float,
+    shares: Array,
+    estimate: Array,
+) -> tuple[Array, Array]:
+    """Where the curves' own bounds reach these shares (Brookmeyer and Crowley); else inf.
+
+    `bounds_at` takes some rows and times. It is read outwards from the `estimate` (rows, shares),
+    only as far as each row needs.
+    """
+
+    def levels_at(rows: Any, times: Array) -> Array:
+        levels = np.log(-np.log(np.minimum(bounds_at(rows, times), 1.0)))
+        return np.clip(levels, *_LEVELS)[:, :, None]
+
+    targets = np.log(-np.log1p(-shares) * (1 - 1e-10))[:, None]
+    places, stride = np.searchsorted(grid, estimate), 1
+    first = max(places.min(initial=len(grid)) - 2, 0)
+    end = max(places.max(initial=0) + 1, first + 2)
+    levels = levels_at(slice(None), grid[first:end])
+    while True:
+        early, late = levels >= targets
+        go_back = early.all(axis=2).any(axis=1) & (first > 0)
+        go_on = ~late.any(axis=2).all(axis=1) & (end < len(grid))
+        if not (rows := go_back | go_on).any():
+            break
+        earlier = grid[:first][-stride:] if go_back.any() else grid[:0]
+        later = grid[end:][:stride] if go_on.any() else grid[:0]
+        more = np.tile(np.repeat(_LEVELS, [len(earlier), len(later)]), (*levels.shape[:3], 1))
+        more[:, rows] = levels_at(rows, np.append(earlier, later))
+        before, after = np.split(more, [len(earlier)], axis=3)
+        levels = np.concatenate([before, levels, after], axis=3)
+        first, end, stride = first - len(earlier), end + len(later), 2 * stride
+    early = np.logical_and.accumulate(early[..., ::-1], axis=2)[..., ::-1]
+    crossing = partial(_crossing, np.log(grid[first:end]), targets, start)
+    return crossing(levels[0], early), crossing(levels[1], late)
+
+
+def _crossing(
+    log_time: Array, targets: Array, start: float, levels: Array, reached: Array
+) -> Array:
+    """Of the `levels` (rows, 1, times), before the first time that is `reached` for each target."""
+    after = np.maximum(reached.argmax(axis=2), 1)
+    low, high = (np.take_along_axis(levels[:, 0], own, axis=1) for own in (after - 1, after))
+    share = np.clip((np.clip(targets[:, 0], *_LEVELS) - low) / np.maximum(high - low, 1e-300), 0, 1)
     times = np.exp(log_time[after - 1] + share * np.diff(log_time)[after - 1])
-    return np.where(reached[:, 0], start, np.where(reached.any(axis=1), times, np.inf))
+    return np.where(reached[..., 0], start, np.where(reached.any(axis=2), times, np.inf))
 
 
 def normal_critical(level: float) -> float:

@@ -12,7 +12,13 @@ from .._typing import Array
 from ..target.round_off import snap
 from .bounds import widened
 from .curves import in_slices
-from .functionals import hazard_bounds, mean_bounds, normal_critical, quantile_bounds
+from .functionals import (
+    hazard_bounds,
+    inversion_times,
+    mean_bounds,
+    normal_critical,
+    quantile_bounds,
+)
 from .inputs import (
     check_choice,
     check_level,
@@ -121,17 +127,20 @@ class IntervalEstimator(IterativeEstimator):
             The bounds; inf where the curve's bound never gets so far.
         """
         paths, shares, times = self._read_paths(X, episodes), read_shares(q), self.unique_times_
+        estimate = self.predict_quantile(X, shares.ravel(), episodes=episodes)
+        grid = inversion_times(times, self.start_time_, self._has_steps)
 
-        def bounds(some: Paths) -> tuple[Array, Array]:
-            bounds_at = partial(self._bounds_of, some, level, False)
-            return quantile_bounds(
-                bounds_at, times, self.start_time_, self._has_steps, shares.ravel()
-            )
+        def bounds(some: Paths, near: Array) -> tuple[Array, Array]:
+            def bounds_at(rows: Any, times: Array) -> Any:
+                return self._bounds_of(some.take(rows), level, False, times)
 
-        found = _for_each_row(bounds, paths)
-        lower, upper = snap(np.array(found), times).reshape(2, len(paths.Z), *shares.shape)
-        estimate = self.predict_quantile(X, q, episodes=episodes)
-        return np.minimum(lower, estimate), np.maximum(upper, estimate)
+            return quantile_bounds(bounds_at, grid, self.start_time_, shares.ravel(), near)
+
+        lower, upper = snap(np.array(_for_each_row(bounds, paths, estimate)), times)
+        shape = len(paths.Z), *shares.shape
+        return np.minimum(lower, estimate).reshape(shape), np.maximum(upper, estimate).reshape(
+            shape
+        )
 
     def predict_restricted_mean_interval(
         self, X: Any, horizon: Any, *, level: float = 0.95
@@ -197,15 +206,14 @@ class IntervalEstimator(IterativeEstimator):
         return self._intervals
 
 
-def _for_each_row(bounds: Callable[[Paths], Any], paths: Paths) -> tuple[Array, Array]:
-    """Once for each distinct row, some at a time."""
+def _for_each_row(bounds: Callable[..., Any], paths: Paths, *keys: Array) -> tuple[Array, Array]:
+    """Once for each distinct row, some at a time in order of any `keys`. `bounds` gets those."""
 
     def of_rows(index: Array) -> Array:
-        X, stratum = paths.rows
-        rows = X[index], None if stratum is None else stratum[index]
-        return np.stack(bounds(paths._replace(Z=paths.Z[index], rows=rows)), axis=1)
+        return np.stack(bounds(paths.take(index), *(key[index] for key in keys)), axis=1)
 
-    first, number = number_rows(paths.Z[:, ::-1])
+    strata = [] if paths.rows[1] is None else [paths.rows[1]]
+    first, number = number_rows(*strata, *keys, paths.Z)
     both = in_slices(of_rows, first[: len(number)])[number]
     return both[:, 0], both[:, 1]
 

@@ -94,8 +94,10 @@ class CurveIntervals:
         """The times of which the data say nothing."""
         return np.zeros(len(times), dtype=bool)
 
-    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
-        """How much smaller and larger the `area` under a curve could be, unseen by any visit."""
+    def open_areas(
+        self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array
+    ) -> Any:
+        """How far below and above its `estimate` an `area` could be, unseen by any visit."""
         return 0.0, 0.0
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
@@ -183,7 +185,9 @@ class FlexibleIntervals(CurveIntervals):
         first, last = self.seen[:2] if self.seen else (-np.inf, np.inf)
         return (times < first) | (times > last)
 
-    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
+    def open_areas(
+        self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array
+    ) -> Any:
         """Past the last visit."""
         if self.seen is None or horizon <= self.seen.last:
             return 0.0, 0.0

@@ -6,6 +6,7 @@ with robust and clustered covariance matrices using effective degrees of freedom
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from .whitening import Whitening
 _BETWEEN = 0.1
 # So many units are kept, and any with this leverage. As many again stand for the rest.
 _KEPT, _LEAST_LEVERAGE = 1000, 0.01
+# Each row's curve pays for every unit. Of more, so many leave its bounds good to 0.1% of the width.
+_KEPT_FOR_CURVES = 64
 # Further strata share a column, which matters little to a cluster that meets so many.
 _MOST_LEVELS = 251
 # The times of a band move together, about as this many independent ones would.
@@ -73,7 +76,7 @@ class Leverage:
         squares = np.bincount(unit, sample.weight**2 / sample.count)
         mean_weight = squares / np.maximum(np.bincount(unit, sample.weight), 1e-300)
         leverage = np.bincount(unit, weight * (np.einsum("ij,ij->i", Z, Z) + 1 / sizes[level]))
-        copies = _thinned(leverage, mean_weight, sample.copies * (leverage > 0))
+        copies = _thinned(leverage, mean_weight, sample.copies * (leverage > 0), _KEPT)
         rows = np.flatnonzero(copies[unit])
         rows = rows[np.lexsort([unit[rows], np.bincount(unit)[unit[rows]]])]
         basis, root = _with_levels(Z[rows], level[rows], sizes), np.sqrt(weight[rows, None])
@@ -101,8 +104,24 @@ class Leverage:
         level = np.zeros(len(X), dtype=int) if stratum is None else stratum
         Z = np.nan_to_num(X[:, : self.means.shape[1]] - self.means[level]) @ self.whitening.matrix
         first, number = number_rows(Z, level)
-        factor, df = self._correct(_with_levels(Z[first], level[first], self.sizes))
+        factor, df = self._for_curves._correct(_with_levels(Z[first], level[first], self.sizes))
         return Correction(factor[number], df[number])
+
+    @cached_property
+    def _for_curves(self) -> Self:
+        if len(self.copies) <= _KEPT:
+            return self
+        leverage = np.add.reduceat(self._leverages(), self.starts)
+        copies = _thinned(leverage, self.mean_weight, self.copies.copy(), _KEPT_FOR_CURVES)
+        kept, ranks = copies > 0, np.diff(self.starts, append=len(self.roots))
+        return replace(
+            self,
+            roots=self.roots[kept.repeat(ranks)],
+            starts=np.cumsum(ranks[kept]) - ranks[kept],
+            totals=self.totals[kept],
+            mean_weight=self.mean_weight[kept],
+            copies=copies[kept],
+        )
 
     def _leverages(self) -> Array:
         return np.einsum("ij,ij->i", self.roots, self.roots)
@@ -131,12 +150,12 @@ def _with_levels(Z: Array, level: Array, sizes: Array) -> Array:
     return np.hstack([Z, levels])
 
 
-def _thinned(leverage: Array, mean_weight: Array, copies: Array) -> Array:
+def _thinned(leverage: Array, mean_weight: Array, copies: Array, n_kept: int) -> Array:
     """How many units each stands for, once most of the slight ones are dropped."""
-    order = np.argsort(-leverage * mean_weight, kind="stable")[_KEPT:]
+    order = np.argsort(-leverage * mean_weight, kind="stable")[n_kept:]
     slight = order[leverage[order] < _LEAST_LEVERAGE]
-    if len(slight) > _KEPT:
-        edges = np.linspace(0, len(slight), _KEPT + 1).astype(int)
+    if len(slight) > n_kept:
+        edges = np.linspace(0, len(slight), n_kept + 1).astype(int)
         pooled = np.add.reduceat(copies[slight], edges[:-1])
         copies[slight] = 0.0
         copies[slight[(edges[:-1] + edges[1:]) // 2]] = pooled

@@ -38,6 +38,11 @@ class Paths(NamedTuple):
     rows: tuple[Array, Array | None]
     view: View | None
 
+    def take(self, index: Array | slice) -> "Paths":
+        X, stratum = self.rows
+        rows = X[index], None if stratum is None else stratum[index]
+        return self._replace(Z=self.Z[index], rows=rows)
+
 
 def _with_stratum(Z: Array, stratum: Array | None) -> Array:
     return Z if stratum is None else np.column_stack([Z, stratum])

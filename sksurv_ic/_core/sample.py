@@ -345,12 +345,16 @@ def number_rows(*parts: Array) -> tuple[Array, Array]:
 
     The numbers follow the rows' sorted order.
     """
-    first, number = np.zeros(1, dtype=np.int64), np.zeros(len(parts[0]), dtype=np.int64)
+    size, number = 1, np.zeros(len(parts[0]), dtype=np.int64)
     for column in (column for part in parts for column in np.atleast_2d(part.T)):
-        if len(first) == len(number):
+        if size == len(number):
             break
         values, rank = np.unique(column, return_inverse=True)
-        _, first, number = np.unique(number * len(values) + rank, True, True)
+        if size > 1:
+            values, rank = np.unique(number * len(values) + rank, return_inverse=True)
+        size, number = len(values), rank
+    first = np.full(size, max(len(number) - 1, 0))
+    np.minimum.at(first, number, np.arange(len(number)))
     return first, number
 
 

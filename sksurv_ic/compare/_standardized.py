@@ -1,6 +1,7 @@
 """Curves, restricted means and incidences that are averaged over the other features."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from .._core.curves import Conditional
+from .._core.curves import Conditional, in_slices
 from .._core.functionals import normal_critical
 from .._core.inputs import check_level, count_rows, is_whole, read_times, read_weights
+from .._core.sample import number_rows
 from .._typing import Array
 from ..exceptions import first_few
 from ..pipelines import unwrap
@@ -226,10 +228,12 @@ def _standardized(
         given = unwrap(model, _with_value(X, feature, value))[1]
         rows = final._read_rows(given)
         Z = final._as_curves_take(*rows)
-        estimate = share @ quantity.exact(final._curves, Z)
+        distinct, number = number_rows(Z)
+        Z, pooled = Z[distinct], np.bincount(number, share)
+        estimate = pooled @ in_slices(partial(quantity.exact, final._curves), Z)
         error, margins = None, np.full((2, len(estimate)), np.nan)
         if final._intervals is not None:
-            error, of_rows = _error(final, Z, share, quantity, moves)
+            error, of_rows = _error(final, Z, pooled, quantity, moves)
             margins = np.abs(share @ np.array(quantity.bounds(given)) - estimate)
             margins = _less_what_cancels(margins, of_rows, error.size(clustered), level)
         first = first or (estimate, error, rows)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from .._core.curves import first_time_at
+from .._core.crossings import first_time_at
 from .._core.effects import EFFECTS
 from .._core.model import Baseline
 from .._typing import Array

@@ -52,12 +52,15 @@ class Pieces:
 
     def cumulative(self, rates: Array, times: Array) -> Array:
         """The integral from 0 of rates of shape (rows or 1, pieces), at (rows or 1, T) times."""
-        piece = self.index(times)
+        piece, times = self.index(times), np.minimum(times, 1e200)
+        if len(times) == 1 and times.size < len(rates):  # one product serves all rows
+            widths = np.diff(self.starts, append=np.inf)[:, None]
+            return rates @ np.clip(times - self.starts[:, None], 0.0, widths)
         levels = np.cumulative_sum(
             rates[:, :-1] * np.diff(self.starts), axis=1, include_initial=True
         )
         level, rate = (np.take_along_axis(each, piece, axis=1) for each in (levels, rates))
-        return level + rate * (np.minimum(times, 1e200) - self.starts[piece])
+        return level + rate * (times - self.starts[piece])
 
 
 class QuantileKnots:

@@ -23,18 +23,22 @@ class Steps:
     jumps: Array
 
     def cumulative_hazard(self, times: Array) -> Array:
-        return self._levels[np.searchsorted(self.right, times, side="right")]
+        return self.levels[self.completed(times)]
+
+    def completed(self, times: Array) -> Array:
+        """How many jumps have been taken by each time."""
+        return np.searchsorted(self.right, times, side="right")
 
     @cached_property
-    def _levels(self) -> Array:
+    def levels(self) -> Array:
         return np.append(0.0, np.cumsum(self.jumps))
 
-    def under_way(self, times: Array, smoothing: Any) -> tuple[Array, Array, Array]:
+    def under_way(self, times: Array, place: Array, smoothing: Any) -> tuple[Array, Array, Array]:
         """Which times lie strictly inside a jump's interval; and for those, the jump's place.
 
-        Last comes the share of the smooth survival curve's fall over the interval that is past.
+        `place` is what is `completed` by then. Last comes the share of the smooth survival
+        curve's fall over the interval that is past.
         """
-        place = np.searchsorted(self.right, times, side="right")
         inside = place < len(self.left)
         inside[inside] = self.left[place[inside]] < times[inside]
         if not (place := place[inside]).size:
@@ -126,8 +130,9 @@ class StepBaseline(Baseline):
     smoothing: Smoothing
 
     def cumulative_hazard(self, times: Array) -> Array:
-        inside, place, share = self.steps.under_way(times, self.smoothing)
-        total, jump = self.steps.cumulative_hazard(times), self.steps.jumps[place]
+        completed = self.steps.completed(times)
+        inside, place, share = self.steps.under_way(times, completed, self.smoothing)
+        total, jump = self.steps.levels[completed], self.steps.jumps[place]
         if place.size:
             with np.errstate(divide="ignore"):
                 total[inside] += np.minimum(-np.log1p(share * np.expm1(-jump)), jump)

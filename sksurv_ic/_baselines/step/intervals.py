@@ -62,8 +62,8 @@ class LikelihoodRatioIntervals(CurveIntervals):
     regularity: float
     n_jobs: int | None
     views: tuple[View, ...] = ()
-    # The last times' bounds, which serve any rows.
-    _kept: dict[Any, Array] = field(default_factory=dict)
+    # The baseline's bounds at each time that was searched, which serve any rows.
+    _kept: dict[Any, tuple[float, float]] = field(default_factory=dict)
 
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Only the part that comes from the coefficients."""
@@ -85,10 +85,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
             curves.survival(X, times[None]),
             super().bounds(curves, X, times, level, band),
         )
-        key = times.tobytes(), curves.start, curves.end, level, band
-        if (baselines := self._kept.get(key)) is None:
-            self._kept.clear()
-            baselines = self._kept[key] = self._baseline_bounds(times, curves, level, band)
+        baselines = self._baseline_bounds(times, curves, level, band)
         if self.views:
             plain = self._moved(curves, self._telling_times(times))
             viewed = plain.viewed(self._viewed, curves.start)
@@ -140,7 +137,9 @@ class LikelihoodRatioIntervals(CurveIntervals):
         ]
         return Moved(self.fitted, [*self.perturbed, *others], n_shared=len(self.perturbed))
 
-    def open_areas(self, curves: Conditional, X: Array, horizon: float, area: Any) -> Any:
+    def open_areas(
+        self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array
+    ) -> Any:
         """Each drop may come at either end, and all that is left after the last visit."""
         steps, last = self.fitted.baseline.steps, self._visits.times[-1]
         early = np.append(np.maximum(steps.left, np.nextafter(curves.start, np.inf)), last)
@@ -151,10 +150,7 @@ class LikelihoodRatioIntervals(CurveIntervals):
             own = replace(curves, curves=self._viewed(moved, curves.start))
             return area.up_to(horizon, times, times, True)(own, X)
 
-        estimate, least = (
-            area(curves, X),
-            with_drops_at(early, np.append(steps.jumps, CERTAIN_JUMP)),
-        )
+        least = with_drops_at(early, np.append(steps.jumps, CERTAIN_JUMP))
         return estimate - least, np.maximum(with_drops_at(steps.right, steps.jumps) - estimate, 0.0)
 
     @cached_property
@@ -191,21 +187,31 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
     def _baseline_bounds(self, times: Array, span: Conditional, level: float, band: bool) -> Array:
         """The largest and the smallest cumulative hazard of the conditional baseline."""
-        sample, increment, later = self.sample, np.zeros((2, len(times))), span.holds(times)
+        increment, later = np.zeros((2, len(times))), span.holds(times)
         if not later.any():
             return increment
-        ends = np.unique(np.concatenate([sample.entry, sample.unique_times()]))
-        times = np.minimum(times[later], 2 * ends[-1])
-        rank, ranks, first = times_to_search(ends, times, _MOST_TIMES)
-        level = level ** (1 / len(ranks)) if band else level
-        share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * max(self.regularity, self._clumping)
-        search = _BoundSearch(sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
-        corners = [(time, self._corner(time)) for time in times[first]]
-        found = in_parallel("intervals", search, corners, self.n_jobs)
+        times = np.minimum(times[later], 2 * self._ends[-1])
+        rank, ranks, first = times_to_search(self._ends, times, _MOST_TIMES)
+        found = self._searched(times[first], span, level ** (1 / len(ranks)) if band else level)
         with np.errstate(divide="ignore"):
             survival = [np.interp(rank, ranks, side) for side in np.exp(-np.transpose(found))]
             increment[:, later] = -np.log(survival)
         return increment
+
+    def _searched(self, times: Array, span: Conditional, level: float) -> list[tuple[float, float]]:
+        key = span.start, span.end, level
+        if new := [time for time in times if (time, key) not in self._kept]:
+            regularity = max(self.regularity, self._clumping)
+            share = _CUBE_ROOT_SHARE + (1 - _CUBE_ROOT_SHARE) * regularity
+            search = _BoundSearch(self.sample, self.fitted, span, share * stats.chi2.ppf(level, 1))
+            corners = [(time, self._corner(time)) for time in new]
+            found = in_parallel("intervals", search, corners, self.n_jobs)
+            self._kept.update(zip([(time, key) for time in new], found, strict=True))
+        return [self._kept[time, key] for time in times]
+
+    @cached_property
+    def _ends(self) -> Array:
+        return np.union1d(self.sample.entry, self.sample.unique_times())
 
 
 class _BoundSearch:

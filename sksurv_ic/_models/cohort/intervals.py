@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -99,21 +100,41 @@ class IncidenceIntervals(CurveIntervals):
         # What a whole stretch shares is in the `perturbed` curves already.
         local = np.diag(spread) - member / (events @ member) @ member.T * np.sqrt(events)
         cells = (len(mix) * len(times) + 2**fitted.depth) * len(sums)
+        by_jump = _changes(fitted, perturbed, lambda own: own.jumps.ravel()[kept])
+        by_jump /= np.maximum(sums[kept, None], 1e-300)
+        by_coef = _changes(fitted, perturbed, lambda own: own.coef)
         for stratum, parts in fitted.blocks(X, cells):
-            mixtures = [own.mixture(stratum) for own in (fitted, *perturbed)]
+            mixture = fitted.mixture(stratum)
+            by_value = _changes(fitted, perturbed, partial(_value_parameters, stratum))
             for rows in parts:
-                estimate, *moved = (
-                    mix @ own.paths(X[rows], *mixture)[..., steps]
-                    for own, mixture in zip((fitted, *perturbed), mixtures, strict=True)
-                )
-                broad = (np.stack(moved, axis=-1) - estimate[..., None]) / DIFFERENCE_STEP
-                slopes = _slopes(fitted, X[rows], mixtures[0], steps, mix).reshape(-1, len(sums))
-                fine = (slopes[:, kept] @ local).reshape(*estimate.shape, -1)
-                yield rows, np.concatenate([broad, fine], axis=-1)
+                in_jumps, in_values = _slopes(fitted, X[rows], mixture, steps, mix)
+                features = np.nan_to_num(X[rows, None, None, :-1]) - fitted.centres[:, None]
+                broad = in_jumps.sum(axis=3) @ (features @ by_coef)[:, :, 0]
+                in_jumps = in_jumps.reshape(-1, len(sums))[:, kept]
+                broad = broad.reshape(len(in_jumps), -1) + in_jumps @ by_jump + in_values @ by_value
+                both = np.hstack([broad, in_jumps @ local])
+                yield rows, both.reshape(len(rows), len(mix), len(times), -1)
 
 
-def _slopes(curves: CohortCurves, X: Array, mixture: Any, steps: Array, mix: Array) -> Array:
-    """In the log jumps, of shape (rows, sums, times, causes, jumps)."""
+def _changes(fitted: CohortCurves, perturbed: list[CohortCurves], read: Any) -> Array:
+    """Of what is `read` from the curves, per standard error, with a last axis for those."""
+    values = np.stack([read(own) for own in (fitted, *perturbed)], axis=-1)
+    return (values[..., 1:] - values[..., :1]) / DIFFERENCE_STEP
+
+
+def _value_parameters(stratum: slice | None, curves: CohortCurves) -> Array:
+    """Each value's log hazard ratios and its share, in one vector."""
+    ratios, shares = curves.mixture(stratum)
+    return np.column_stack([np.log(ratios), shares]).ravel()
+
+
+def _slopes(
+    curves: CohortCurves, X: Array, mixture: Any, steps: Array, mix: Array
+) -> tuple[Array, Array]:
+    """In the log jumps (rows, sums · times, causes, jumps), and in the `_value_parameters`.
+
+    The latter have a row for each row, sum and time.
+    """
     hazards, shares = curves.hazards(X, mixture[0]), mixture[1][:, None, None]
     paths, total = curves.product_limit(hazards), hazards.sum(axis=2, keepdims=True)
     # A jump adds to its own cause, and takes its share from all that come later.
@@ -123,9 +144,15 @@ def _slopes(curves: CohortCurves, X: Array, mixture: Any, steps: Array, mix: Arr
     # It takes from the rest of its own run or cell too.
     lived = rest / np.maximum(total, 1e-300) - kept / np.maximum(1 - kept, 1e-300)
     lived = np.where(total > 1e-4, lived, (1 - 1 / curves.repeats) / 2)
-    own = np.einsum("ivsm,ivlm->islm", mix @ (paths[..., 1:] - gains * lived), odds)
-    own += mix[..., None] * (shares * gains).sum(axis=1)[:, None]
-    n, n_values, *shape = hazards.shape
-    later = (mix @ paths[..., steps]).reshape(n, n_values, -1).swapaxes(1, 2)
-    later = (later @ odds.reshape(n, n_values, -1)).reshape(n, len(mix), len(steps), *shape)
-    return (own[:, :, None] - later) * (np.arange(shape[1]) < steps[:, None, None])
+    own = (mix @ (paths[..., 1:] - gains * lived))[:, :, :, None] * odds[:, :, None]
+    own += mix[..., None] * (shares * gains)[:, :, None]
+    (n, n_values, *shape), reached = hazards.shape, mix @ paths[..., steps]
+    earlier = np.arange(shape[1]) < steps[:, None]
+    later = reached.reshape(n, n_values, -1).mT @ odds.reshape(n, n_values, -1)
+    in_jumps = own.sum(axis=1)[:, :, None] - later.reshape(n, len(mix), len(steps), *shape)
+    in_jumps *= earlier[:, None]
+    own, odds = (np.tensordot(each, earlier.T, 1) for each in (own, odds))
+    reached = reached[:, :, :, None]
+    in_values = np.concatenate([own - reached * odds[:, :, None], reached], axis=3)
+    in_values = in_values.transpose(0, 2, 4, 1, 3).reshape(n * len(mix) * len(steps), -1)
+    return in_jumps.reshape(n, -1, *shape), in_values

@@ -37,9 +37,7 @@ class CuredGroup(Effect):
 
     def cumulative_hazard(self, baseline: PiecewiseBaseline, eta: Array, times: Array) -> Array:
         own, odds = PH.cumulative_hazard(baseline, eta[0], times), eta[1]
-        share = expit(odds) * -np.expm1(-own)
-        late = softplus(odds) - softplus(odds - own)
-        return np.where(share < 0.5, -np.log1p(-np.minimum(share, 0.5)), late)
+        return np.log1p(-np.expm1(-own) / (bounded_exp(-odds) + np.exp(-own)))
 
     def log_hazard(self, baseline: PiecewiseBaseline, eta: Array, times: Array) -> Array:
         just_before_end = np.where(times == baseline.end, np.nextafter(baseline.end, 0.0), times)

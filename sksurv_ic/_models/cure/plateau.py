@@ -5,7 +5,7 @@ import numpy as np
 from ..._baselines.step.late_entry import pool_early_entries
 from ..._baselines.step.problem import StepProblem
 from ..._baselines.step.smoothing import smooth_baseline
-from ..._core.curves import first_time_at
+from ..._core.crossings import first_time_at
 from ..._core.sample import Sample, weighted_quantile
 from ..._core.solvers.newton import Stopping
 

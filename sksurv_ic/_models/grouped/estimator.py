@@ -216,7 +216,7 @@ class GroupedTimeSurvival(CoefficientEstimator):
         """
         Z = self._read_new(X)
         effects = read_cluster_effects(self.cluster_effects_, cluster, len(Z)) / self._unit
-        return np.exp(-self._grouped.given(Z, read_times(times)[None], effects)[0])
+        return np.exp(-self._grouped.given(Z, read_times(times)[None], effects))
 
     def predict_taylor_survival(self, X: Any, times: Any) -> Array:
         """Predict a new unit's curve by Sadiq's second-order expansion in the unit's effect.

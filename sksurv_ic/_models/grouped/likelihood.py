@@ -179,41 +179,52 @@ class GroupedCurves(Curves):
     params: Array
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        return self._average(X, times)[0]
+        return self._average(X, times, of_hazard=False)
 
     def log_hazard(self, X: Array, times: Array) -> Array:
-        return self._average(X, times)[1]
+        return self._average(X, times, of_hazard=True)
 
-    def given(self, X: Array, times: Array, effect: Array) -> tuple[Array, Array]:
-        """The cumulative hazard and the hazard of units with these effects, one per row."""
-        form, k = replace(self.form, softness=0.0), len(self.form.widths)
-        eta = X @ form.effects(self.params) + self.params[-k - 1 : -1] + effect[:, None]
-        rates = form.hazard(eta, form.widths)[0] / form.widths
-        pieces = Pieces(form.edges[1:-1] - form.edges[0])
-        elapsed = np.maximum(times - form.edges[0], 0.0)
-        hazard = np.take_along_axis(rates, pieces.index(elapsed), axis=1)
-        return pieces.cumulative(rates, elapsed), hazard
+    def given(self, X: Array, times: Array, effect: Array) -> Array:
+        """The cumulative hazard of units with these effects, one per row."""
+        return self._pieces.cumulative(self._rates(X, effect[:, None])[:, 0], self._elapsed(times))
 
     def taylor_survival(self, X: Array, times: Array) -> Array:
         """The mean over the units, to second order in their effects."""
         up, at, down = (
-            np.exp(-self.given(X, times, np.full(len(X), effect))[0])
-            for effect in (_STEP, 0, -_STEP)
+            np.exp(-self.given(X, times, np.full(len(X), effect))) for effect in (_STEP, 0, -_STEP)
         )
         return np.clip(at + (self.params[-1] / _STEP) ** 2 / 2 * (up - 2 * at + down), 0.0, 1.0)
 
+    @property
+    def _pieces(self) -> Pieces:
+        return Pieces(self.form.edges[1:-1] - self.form.edges[0])
+
+    def _elapsed(self, times: Array) -> Array:
+        return np.clip(times - self.form.edges[0], 0.0, 1e200)
+
+    def _rates(self, X: Array, effects: Array) -> Array:
+        """Of shape (rows, effects, intervals), for effects of shape (rows or 1, effects)."""
+        form, k = replace(self.form, softness=0.0), len(self.form.widths)
+        eta = X @ form.effects(self.params) + self.params[-k - 1 : -1]
+        return form.hazard(eta[:, None] + effects[..., None], form.widths)[0] / form.widths
+
     @np.errstate(divide="ignore")  # the additive hazard may be 0
-    def _average(self, X: Array, times: Array) -> Array:
-        """The cumulative hazard and the log hazard of the mean survival curve over the units."""
+    def _average(self, X: Array, times: Array, of_hazard: bool) -> Array:
+        """The cumulative hazard, or the log hazard, of the mean survival curve over the units."""
         u, log_weight = self.form.normal_rule(_PRIOR_NODES) if self.params[-1] else np.zeros((2, 1))
-        times = np.broadcast_to(times, (len(X), times.shape[1]))
-        prior, result = np.exp(log_weight)[:, None, None], np.empty((2, *times.shape))
-        for rows in row_slices(len(X), len(u) * max(times.shape[1], len(self.form.widths)), 2**19):
-            copies = np.tile(X[rows], (len(u), 1)), np.tile(times[rows], (len(u), 1))
-            given = self.given(*copies, np.repeat(self.params[-1] * u, len(X[rows])))
-            cumulative, hazard = (each.reshape(len(u), *times[rows].shape) for each in given)
-            least = cumulative.min(axis=0)
-            weight = prior * np.exp(least - cumulative)
-            result[0, rows] = least - np.log(weight.sum(axis=0) / prior.sum())
-            result[1, rows] = np.log((weight * hazard).sum(axis=0) / weight.sum(axis=0))
+        pieces, prior = self._pieces, np.exp(log_weight)
+        result = np.empty((len(X), times.shape[1]))
+        for rows in row_slices(len(X), len(u) * max(times.shape[1], len(pieces))):
+            elapsed = self._elapsed(times if len(times) == 1 else times[rows])
+            rates = self._rates(X[rows], self.params[-1] * u[None])
+            own = elapsed if len(elapsed) == 1 else elapsed.repeat(len(u), axis=0)
+            shape = *rates.shape[:2], times.shape[1]
+            cumulative = pieces.cumulative(rates.reshape(-1, len(pieces)), own).reshape(shape)
+            least = cumulative.min(axis=1)
+            weight = np.exp(least[:, None] - cumulative)
+            if of_hazard:
+                hazard = np.take_along_axis(rates, pieces.index(elapsed)[:, None], axis=2)
+                result[rows] = np.log(prior @ (weight * hazard) / (prior @ weight))
+            else:
+                result[rows] = least - np.log(prior @ weight / prior.sum())
         return result

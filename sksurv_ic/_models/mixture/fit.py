@@ -10,7 +10,7 @@ from scipy import optimize
 from scipy.special import digamma, roots_legendre, softmax
 
 from ..._core.covariance import inverse_root
-from ..._core.curves import first_time_at
+from ..._core.crossings import first_time_at
 from ..._core.sample import Sample, number_rows, weighted_quantile
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.special import digamma, logsumexp
 
 from ..._core.curves import Conditional, Curves, row_slices
@@ -18,6 +19,9 @@ from ..._typing import Array
 _PANEL, _NODES = 0.25, 5
 # Work arrays of this size stay in the processor's cache.
 _CELLS_AT_ONCE = 2**16
+# A curve's spline has its knots so far apart in log time, which keeps about twelve digits. So many
+# times at either end stay outside it, since they could stretch it far.
+_SPACING, _OUTLYING = 1 / 48, 20
 # So many draws give a standard error to about 5%.
 _MOVED_DRAWS = 200
 
@@ -133,12 +137,23 @@ class MixtureCurves(Curves):
         return type(self)(Components(*(each[:, [component]] for each in self.draws)))
 
     def _log_mean(self, log_function: Callable[..., Array], times: Array) -> Array:
-        weights, shapes, rates = (each.reshape(-1, 1) for each in self.draws)
+        """Among very many times, a spline in log time serves all but the first and last few."""
         flat, same = np.unique(np.clip(times, 1e-200, 1e200), return_inverse=True)
-        result, log_weights = np.empty(len(flat)), np.log(weights / weights.sum())
-        for part in row_slices(len(flat), len(weights), _CELLS_AT_ONCE):
-            result[part] = logsumexp(log_function(shapes, rates, flat[part]) + log_weights, axis=0)
+        result, read = np.empty(len(flat)), np.ones(len(flat), dtype=bool)
+        logs = np.log(flat[bulk := slice(_OUTLYING, -_OUTLYING)])
+        if logs.size and 2 * (size := int(np.ptp(logs) / _SPACING) + 16) < len(logs):
+            nodes = np.linspace(logs[0], logs[-1], size)
+            spline = make_interp_spline(nodes, self._over_draws(log_function, np.exp(nodes)), k=7)
+            result[bulk], read[bulk] = spline(logs), False
+        result[read] = self._over_draws(log_function, flat[read])
         return result[same].reshape(times.shape)
+
+    def _over_draws(self, log_function: Callable[..., Array], times: Array) -> Array:
+        weights, shapes, rates = (each.reshape(-1, 1) for each in self.draws)
+        result, log_weights = np.empty(len(times)), np.log(weights / weights.sum())
+        for part in row_slices(len(times), len(weights), _CELLS_AT_ONCE):
+            result[part] = logsumexp(log_function(shapes, rates, times[part]) + log_weights, axis=0)
+        return result
 
 
 @dataclass(frozen=True)

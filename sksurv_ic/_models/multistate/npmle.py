@@ -66,7 +66,7 @@ class StepIncidences(Curves):
         found = np.empty((len(self.masses), *times.shape))
         for tail, own in zip(found, self.masses, strict=True):
             tails = np.cumulative_sum(own.jumps[::-1], include_initial=True)[::-1]
-            inside, place, share = own.under_way(times, self.smoothing)
+            inside, place, share = own.under_way(times, own.completed(times), self.smoothing)
             tail[:] = tails[np.searchsorted(own.right, times, "right")]
             tail[inside] = tails[place + 1] + (1 - share) * own.jumps[place]
         return found

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import roots_legendre
 
-from ..._core.curves import first_time_at, floored, log_probability, row_slices
+from ..._core.crossings import first_time_at
+from ..._core.curves import floored, log_probability, row_slices
 from ..._core.episodes import enumerate_copies
 from ..._core.sample import Sample, split_by
 from ..._typing import Array
