@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator, GroupKFold, check_cv
 from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
+from ._contestants import split_for
 from ._core.inputs import check_whole, count_rows, is_whole, read_times
 from ._core.sample import counts_and_weights
 from ._core.subjects import take_rows
@@ -187,6 +188,6 @@ def cross_val_curves(
 
 
 def _held_out(estimator: Any, X: Any, y: Any, fold: tuple[Array, Array], times: Array) -> Array:
-    seen, new = (None if X is None else take_rows(X, rows) for rows in fold)
+    seen, new = split_for(estimator, X, fold)
     model, rows = unwrap(clone(estimator).fit(seen, take_rows(y, fold[0])), new)
     return model.predict_survival_function([[]] * len(fold[1]) if X is None else rows, times=times)

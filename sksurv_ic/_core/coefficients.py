@@ -205,9 +205,8 @@ class CoefficientEstimator(IntervalEstimator):
         # A status at one visit says as little as the rarer of its two answers.
         early, events = sample.event & (sample.left == sample.entry), sample.any_event
         unmatched = max(sample.weight @ early - sample.weight @ ~events, 0.0)
-        if (
-            telling := (sample.weight @ events - unmatched) / sample.subject_weight
-        ) < _EVENTS_PER_FEATURE * d:
+        telling = (sample.weight @ events - unmatched) / sample.subject_weight
+        if telling < _EVENTS_PER_FEATURE * d:
             own = "Pass alpha='cv'" if "alpha" in vars(self) else "Use a model with a penalty"
             warn(
                 f"There are {d} coefficients for {telling:.0f} informative events. With under "

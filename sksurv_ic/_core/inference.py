@@ -119,7 +119,8 @@ def bootstrap(
             "The bootstrap draws subjects, but the counts sum to "
             f"{sample.count.sum():.3g} over {len(sample)} rows. Pass them as weight=."
         )
-    fits = in_parallel("bootstrap", partial(_refit, fitter, sample, as_units), seeds, n_jobs, 2)
+    refit = partial(_refit, fitter, sample, as_units)
+    fits = in_parallel("bootstrap", refit, seeds, n_jobs, enough=2)
     return np.column_stack([coef for coef, _ in fits]), [curves for _, curves in fits]
 
 

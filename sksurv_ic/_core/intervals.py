@@ -243,14 +243,13 @@ class DeltaIntervals(FlexibleIntervals):
         return self._around(self.moved(Conditional(self.flexible, 0.0), np.zeros(0)))
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
-        model, d = (
-            replace(self.flexible, baseline=self.flexible.baseline._inside()),
-            len(self.flexible.coef),
-        )
+        model = replace(self.flexible, baseline=self.flexible.baseline._inside())
+        d = len(model.coef)
         root = triangular_root(self.root.T).T
         root *= np.where(np.diag(root) < 0, -1.0, 1.0)
         n_shared = min(d * bool(root[:d].any()), root.shape[1])
-        if 4 < 2 * len(times) + 4 < root.shape[1] - n_shared and model.effect != AFT:
+        n_seen = 2 * (len(times) + 2)  # both hazards, at these times and at the two ends
+        if len(times) and n_seen < root.shape[1] - n_shared and model.effect != AFT:
             ends = np.append(times, [curves.start, min(curves.end, 1e300)])
             root = np.hstack([root[:, :n_shared], _moves_seen_at(ends, model, root[:, n_shared:])])
         others = [model.at(model.params + DIFFERENCE_STEP * move) for move in root.T]

@@ -42,6 +42,11 @@ class Result(ABC):
     # Whether the model itself has an effect for each cluster.
     has_unit_effects: ClassVar[bool] = False
 
+    @property
+    def sound(self) -> bool:
+        """Whether the data determine all of it."""
+        return not (self.caveat or self.separation.any())
+
     def conditional(self, sample: Sample) -> Conditional:
         """The curves over the span of time that the sample determines."""
         end = sample.cutoffs.max() if self.end is None else self.end

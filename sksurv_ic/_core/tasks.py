@@ -106,6 +106,7 @@ def in_parallel(
     work: Callable[[Item], Outcome],
     items: Collection[Item],
     n_jobs: int | None,
+    *,
     enough: int | None = None,
     prefer: str | None = None,
 ) -> list[Outcome]:

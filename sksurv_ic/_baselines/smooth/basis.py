@@ -105,9 +105,11 @@ def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:
     def scaled(matrix: Array, log_scale: Array) -> Array:
         return matrix * np.exp(np.minimum(log_scale - log_factor, -_LOG_SMALLEST))
 
-    below, above = scaled(right.head, right.at.log_cdf), scaled(left.tail, left.at.log_survival)
-    from_below = below - scaled(left.head, left.at.log_cdf)
-    mass = np.where(below < above, from_below, above - scaled(right.tail, right.at.log_survival))
+    below, mass = scaled(right.head, right.at.log_cdf), scaled(left.tail, left.at.log_survival)
+    from_below = below < mass
+    below -= scaled(left.head, left.at.log_cdf)
+    mass -= scaled(right.tail, right.at.log_survival)
+    np.copyto(mass, below, where=from_below)
     return np.maximum(mass, np.exp(_LOG_SMALLEST), out=mass), log_factor
 
 

@@ -177,8 +177,7 @@ class BernsteinFitter:
         unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
-        sound = not (weibull.caveat or weibull.separation.any())
-        own = wider, path, spare, cost, rivals, weibull.fit.model if sound else None
+        own = wider, path, spare, cost, rivals, weibull.fit.model if weibull.sound else None
         return BernsteinResult.of(fit, weibull.separation, *own, caveat=caveat)
 
     def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:

@@ -97,7 +97,7 @@ class ParametricFitter:
         elif separation is None:
             # After a sound fit to similar rows, a few steps do, and no other family need probe.
             if near := self.near or self._fit_to_some(sample):
-                fit = problem.rough(near, 0.0)
+                fit = problem.maximize(near, trust_last=True, hasty=True)
                 if not diagnose(problem, fit, cold)[1]:
                     return ModelResult.of(fit, np.zeros(d), end=np.inf)
             probe = self.simplest().family if d and self.fixed is None else self.family
@@ -116,7 +116,7 @@ class ParametricFitter:
         if not (some := sample.thinned()):
             return None
         result = self(some)
-        return None if result.caveat or result.separation.any() else result.fit.model
+        return result.fit.model if result.sound else None
 
     def starting_model(self, sample: Sample) -> SmoothModel:
         """Degree 0, placed by the moments of the log times."""

@@ -60,6 +60,7 @@ class SmoothProblem(Problem):
 
     pilot: frozenset[str] = frozenset()
     tables: list[TabulatedBlock] | None = None
+    keeps_basis: bool = True
 
     def with_pilot_held(self) -> Self:
         return replace(self.holding(*PILOT), pilot=PILOT - self.held)
@@ -80,7 +81,7 @@ class SmoothProblem(Problem):
             return Likelihood(self.terms, self.tables)
         if model.effect == AFT or PILOT - self.held:
             return full_likelihood(self.terms, model)
-        keep = len(baseline.weights) * self.terms.size <= _MOST_CELLS_KEPT
+        keep = self.keeps_basis and len(baseline.weights) * self.terms.size <= _MOST_CELLS_KEPT
         return Likelihood(self.terms, [FixedBasis(block, baseline, keep) for block in blocks])
 
     def complete_likelihood(self, model: SmoothModel) -> Likelihood:
@@ -100,10 +101,13 @@ class SmoothProblem(Problem):
         return [TabulatedBlock(block, pilot_of(model).baseline) for block in self.terms.blocks]
 
     def polish(self, rough: SmoothModel) -> Fit:
-        """From a rough fit to the maximum, with few steps on the costly exact basis."""
-        if self.held >= PILOT and (tables := self._tables_for(rough)):
-            rough = replace(self, tables=tables).rough(rough, 100 * self.stopping.tol).model
-        return self.rough(rough, 0.0)
+        """From a rough fit to the maximum. After tables, one step on the exact basis does."""
+        if not (self.held >= PILOT and (tables := self._tables_for(rough))):
+            return self.rough(rough, 0.0)
+        close = replace(self, tables=tables).rough(rough, 100 * self.stopping.tol).model
+        like = replace(self, keeps_basis=False).likelihood(close)
+        # What a step leaves to gain is a small share of the square of its own gain.
+        return self.rough(close, 3 * np.sqrt(self.stopping.tol / self.sample.weight.sum()), like)
 
     def information(self, fit: Fit) -> Information:
         """About every estimated parameter, the pilot's included.

@@ -85,6 +85,11 @@ class StepLikelihood:
         """The level of every term's left end, and then of every event's right end."""
         return np.append(self.ends[:, 0], self.ends[: self.n_events, 1])
 
+    @cached_property
+    def columns(self) -> Array:
+        """X with a row per feature, on which dense products are twice as fast."""
+        return np.ascontiguousarray(self.X.T)
+
     def holding(self, coef: Array) -> Self:
         return replace(self, X=self.X[:, :0], offset=self.X @ coef, held=coef)
 
@@ -107,7 +112,7 @@ class StepPoint:
         self._values, self.eta_slope, self._eta_curvature = np.empty((3, n))
         self._slope, self._cross, self._curvature = self._by_end = np.empty((3, n + n_events))
         self._edge = np.empty(n_events)
-        eta = terms.X @ self._coef + terms.offset
+        eta = self._coef @ terms.columns + terms.offset
         for first, last in [(0, n_events), (n_events, n)]:
             for start in range(first, last, BLOCK_SIZE):
                 run = slice(start, min(start + BLOCK_SIZE, last))
@@ -158,7 +163,7 @@ class StepPoint:
     @cached_property
     def gradient(self) -> Array:
         by_level = np.bincount(self.terms.sides, self._slope, len(self._levels))
-        by_coef = self.eta_slope @ self.terms.X + self._prior.gradient
+        by_coef = self.terms.columns @ self.eta_slope + self._prior.gradient
         if self._fits_frailty:
             by_coef[-1] += self.outer.gradient[-1]
         if self.terms.penalty:
@@ -175,7 +180,8 @@ class StepPoint:
             corner += np.diag(self.terms.penalty.l2)
         if X.shape[1]:
             for run in row_slices(*X.shape):
-                corner -= (X[run].T * self._eta_curvature[run]) @ X[run]
+                columns = self.terms.columns[:, run]
+                corner -= (columns * self._eta_curvature[run]) @ columns.T
             for own, rows in [(slice(n), X), (slice(n, None), X[:n_events])]:
                 by_term = self._cross[own], sides[own], np.arange(len(rows) + 1)
                 cross -= sparse.csc_array(by_term, shape=(size, len(rows))) @ rows

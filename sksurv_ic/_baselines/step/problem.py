@@ -179,7 +179,7 @@ class StepProblem:
         chosen = self.places.piercing()
         event = self.places.low < self.places.high
         if event.any():
-            n_spread = int(event.sum() ** (1 / 3)) + 1
+            n_spread = int(2 * event.sum() ** (1 / 3))
             last = np.sort(self.places.high[event]) - 1
             chosen[last[np.linspace(0, len(last) - 1, n_spread).astype(int)]] = True
         places, jumps = self.places.keeping(chosen), np.zeros(len(chosen))

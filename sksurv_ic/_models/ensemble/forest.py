@@ -145,10 +145,8 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
         times = np.append(common.start, np.unique(times[times > common.start]))
         clock = common.cumulative_hazard(plain.X[:1], times[None])[0]
         clock, first = np.unique(clock, return_index=True)
-        curves, self._common = (
-            _OnCommonClock(common, RowTables(clock)),
-            np.exp(-np.minimum(clock, LARGEST_EXPONENT)),
-        )
+        curves = _OnCommonClock(common, RowTables(clock))
+        self._common = np.exp(-np.minimum(clock, LARGEST_EXPONENT))
         self.knots_ = times[first][1:]
         self._trees = self._grow(rows, curves, times[first]) if rows.X.size else None
         gains = self._trees.feature_importances_ if self._trees else np.zeros(0)
@@ -166,10 +164,8 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
             "max_samples": int(np.clip(total, 1, _MOST_DRAWS)),
             "n_jobs": self.n_jobs,
         }
-        survival, entered = (
-            np.tile(self._common[1:], (len(rows), 1)),
-            rows.entry[:, None] < times[1:],
-        )
+        survival = np.tile(self._common[1:], (len(rows), 1))
+        entered = rows.entry[:, None] < times[1:]
         late = bool(np.ptp(rows.entry))
         for share in [_SHARE_OF_TREES] * _ROUNDS + [1.0]:
             survivors = expected_survivors(curves, replace(rows, X=self._levels(survival)), times)

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import roots_legendre, softmax
+from scipy.special import roots_legendre
 
 from ..._core.curves import Curves, row_slices
 from ..._core.intervals import spread_places
+from ..._core.loss import bounded_exp
 from ..._typing import Array
 from .model import DEATH_AFTER_ILLNESS, ILLNESS, StateModel
 
 # So many stretches follow the training times, and each has this many nodes.
 _STRETCHES, _NODES = 32, 5
+_STANDARD, _WEIGHTS = roots_legendre(_NODES)
 # Further stretches end at these multiples of the first time and of the last.
 _EARLY, _LATE = 4.0 ** -np.arange(1, 40), 2.0 ** np.r_[0.125, 0.25, 0.5, 0.75, 1:8:0.5, 8:41:2]
 
@@ -62,35 +64,42 @@ def chances(model: Any, X: Array, times: Array, start: float, guide: Array) -> C
 
 
 def _at_edges(model: StateModel, X: Array, edges: Array) -> Chances:
-    standard, weights = roots_legendre(_NODES)
     ends = np.log(np.maximum(edges, edges[1:2].sum() / 100 * (edges == 0) + 1e-300))
-    nodes = np.exp(ends[:-1, None] + np.diff(ends)[:, None] * (standard + 1) / 2)
-    shape, flat, n_exits = (len(X), *nodes.shape), nodes.reshape(1, -1), model.effect.n_exits
+    nodes = np.exp(ends[:-1] + np.diff(ends) * (_STANDARD[:, None] + 1) / 2)
     total = model.cumulative_hazard(X, edges[None])
     total = np.maximum.accumulate((total - total[:, :1] * (edges[0] > 0)) * (edges > 0), axis=1)
-    survived = np.log(weights * nodes) - _since_first(
-        model.cumulative_hazard(X, flat).reshape(shape)
-    )
-    logs = np.full((n_exits, *shape), -1e300)
-    for k in model.transitions.keys() & range(n_exits):
-        logs[k] = survived + model.transitions[k].log_hazard(X, flat).reshape(shape)
-    leaving = np.exp(-total[:, :-1]) * -np.expm1(-np.diff(total))
-    flows = softmax(logs, axis=(0, 3)) * leaving[..., None]
-    exits = np.cumulative_sum(flows.sum(axis=3), axis=2, include_initial=True).swapaxes(0, 1)
+    ratios, rates, survived = _densities(model, X, nodes)
+    flows = np.einsum("ins,kns->iks", survived, rates) * ratios[..., None]
+    first = np.exp(-total)
+    scale = first[:, :-1] * -np.expm1(-np.diff(total)) / np.maximum(flows.sum(axis=1), 1e-300)
+    exits = np.cumulative_sum(flows * scale[:, None], axis=2, include_initial=True)
     ill = exits[:, ILLNESS].copy()
     if model.effect.illness_death and (later := model.transitions.get(DEATH_AFTER_ILLNESS)):
-        levels, own = (later.cumulative_hazard(X, each) for each in (edges[None], flat))
-        new = (
-            flows[ILLNESS] * np.exp(np.minimum(own.reshape(shape) - levels[:, 1:, None], 0))
-        ).sum(2)
-        for j, kept in enumerate(np.exp(-np.maximum(np.diff(levels), 0.0)).T):
+        levels, own = (later.baseline.cumulative_hazard(each) for each in (edges, nodes))
+        ratio = bounded_exp(later.predictor(X))
+        survived *= np.exp(ratio[..., None] * np.minimum(own - levels[1:], 0.0))
+        new = np.einsum("ins,ns->is", survived, rates[ILLNESS]) * ratios[:, [ILLNESS]] * scale
+        for j, kept in enumerate(np.exp(-ratio * np.maximum(np.diff(levels), 0.0)).T):
             ill[:, j + 1] = ill[:, j] * kept + new[:, j]
-    return Chances(np.exp(-total), ill, np.minimum(exits, 1.0))
+    return Chances(first, ill, np.minimum(exits, 1.0))
 
 
-def _since_first(hazard: Array) -> Array:
-    """From a stretch's first node, so that a huge one leaves the hazards' ratios their digits."""
-    return hazard - hazard[..., :1]
+def _densities(model: StateModel, X: Array, nodes: Array) -> tuple[Array, Array, Array]:
+    """The factors of each exit's weighted density at these (nodes, stretches).
+
+    They are the hazard ratios (rows, exits), the baselines' rates (exits, ...) and the survival
+    (rows, ...). Each stretch has a scale of its own, so that a huge hazard leaves them digits.
+    """
+    n_exits = model.effect.n_exits
+    ratios, (levels, logs) = np.zeros((len(X), n_exits)), np.zeros((2, n_exits, *nodes.shape))
+    logs -= 1e300
+    for k in model.transitions.keys() & range(n_exits):
+        own = model.transitions[k]
+        ratios[:, k] = bounded_exp(own.predictor(X)[:, 0])
+        levels[k] = own.baseline.cumulative_hazard(nodes)
+        logs[k] = own.baseline.log_hazard(nodes) + np.log(_WEIGHTS[:, None] * nodes)
+    rates = np.maximum(np.exp(logs - logs.max(axis=(0, 1))), 1e-100)
+    return ratios, rates, np.exp(np.tensordot(ratios, np.minimum(levels[:, :1] - levels, 0.0), 1))
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ class Columns:
     def for_curves(self, model: Model[Any]) -> Model[Any]:
         return model
 
+    def for_scoring(self, sample: Sample, coef: Array) -> Sample:
+        """Training rows, as the curves take them."""
+        return sample
+
 
 @dataclass(frozen=True)
 class SparseColumns(Columns):
@@ -67,6 +71,9 @@ class SparseColumns(Columns):
 
     def for_curves(self, model: Model[Any]) -> Model[Any]:
         return model.with_coef(np.ones(1))
+
+    def for_scoring(self, sample: Sample, coef: Array) -> Sample:
+        return sample.with_features(self.predictor(sample, coef)[:, None])
 
 
 def row_numbers(sample: Sample) -> Array:

@@ -52,8 +52,7 @@ def cross_validated(
 
 
 def _held_out(result: Any, fitter: PenalisedFitter, train: Sample, test: Sample) -> float:
-    if isinstance(fitter.columns, SparseColumns):
-        test = test.with_features(fitter.columns.predictor(test, result.coef)[:, None])
+    test = fitter.columns.for_scoring(test, result.coef)
     if test.stratum is not None:
         test = test.take(np.isin(test.stratum, train.stratum))  # type: ignore[arg-type]
         test = replace(test, X=np.column_stack([test.X, test.stratum]))  # type: ignore[list-item]
