@@ -96,10 +96,8 @@ class Information:
             scores = np.zeros((size, ends.max()))
             for own, place, end in zip(own_scores, places, ends, strict=True):
                 scores[place, end - own.shape[1] : end] += own
-        stages, for_curves = (
-            join([p.stages for p in parts]),
-            join([p.curve_stages or p.stages for p in parts]),
-        )
+        stages = join([p.stages for p in parts])
+        for_curves = join([p.curve_stages or p.stages for p in parts])
         return cls(matrices[0], stages, scores, matrices[1], matrices[2], for_curves)
 
     def plain_covariance(self, n_rows: int) -> Array:

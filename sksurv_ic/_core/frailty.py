@@ -53,10 +53,8 @@ class Frailty:
         if self.gamma and a < _STIRLING_FROM:
             log = np.log(a)
             return np.array([a * log - a - gammaln(a), log - digamma(a), 1 / a - polygamma(1, a)])
-        powers, factors = (
-            np.array([1.0, 3, 5]),
-            self.gamma * np.array([-1 / 12, 1 / 360, -1 / 1260]),
-        )
+        powers = np.array([1.0, 3, 5])
+        factors = self.gamma * np.array([-1 / 12, 1 / 360, -1 / 1260])
         series = np.array([powers**0, -powers / a, powers * (powers + 1) / a**2]) * a**-powers
         return np.array([np.log(a / (2 * np.pi)), 1 / a, -1 / a**2]) / 2 + series @ factors
 

@@ -28,10 +28,8 @@ class PathCurves(Curves):
         at_start, at_stop = np.minimum(ends, CERTAIN).T
         gained = np.roll(at_stop - at_start, 1)
         gained[path.first] = 0.0
-        earlier, rows = (
-            pd.Series(gained).groupby(path.owner).cumsum().to_numpy(),
-            path.latest(times),
-        )
+        earlier = pd.Series(gained).groupby(path.owner).cumsum().to_numpy()
+        rows = path.latest(times)
         own = _at(self.curves.cumulative_hazard, path, rows, times)
         total = earlier[rows] + (np.minimum(own, CERTAIN) - at_start[rows])
         return np.where(total < CERTAIN / 2, total, np.inf)

@@ -107,9 +107,7 @@ class _Alternative:
     def _runs(self) -> Iterator[tuple[slice, Array, Array]]:
         """Some terms at a time, with the design at both ends and their scores."""
         for run in row_slices(len(self._row), self._size, 2**16):
-            own, basis = (
-                self._X[self._row[run], None],
-                legvander(self._place[run], _BASELINE_DEGREE),
-            )
+            own = self._X[self._row[run], None]
+            basis = legvander(self._place[run], _BASELINE_DEGREE)
             design = np.dstack([own * basis[..., 1:2], own * basis[..., :1], basis])
             yield run, design, np.einsum("te,tek->kt", self._slope[run], design)

@@ -84,10 +84,8 @@ class TimeBasis(Savable):
     def expanded(self, sample: Sample) -> Sample:
         """Whitened rows cut into episodes, with their further columns filled."""
         since = 0 * sample.entry if sample.frailty and sample.frailty.joint_entry else sample.entry
-        (path, piece), d = (
-            sample.path.cut(self.knots, since, sample.last_seen),
-            len(self.directions),
-        )
+        path, piece = sample.path.cut(self.knots, since, sample.last_seen)
+        d = len(self.directions)
         products = (path.X[:, :d] @ self.directions)[:, :, None] * self.at(self.middles)[
             piece, None
         ]

@@ -115,10 +115,8 @@ def _spline(scores: Array, sample: Sample) -> Array:
     """Whitened, natural and cubic, and straight outside its knots."""
     n_knots = max(int(sample.weight @ sample.event / _EVENTS_PER_KNOT), 2)
     knots = np.sort(_KNOTS[:n_knots])
-    spline, inside = (
-        CubicSpline(knots, np.eye(len(knots)), bc_type="natural"),
-        scores.clip(*knots[[0, -1]]),
-    )
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    inside = scores.clip(*knots[[0, -1]])
     X = (spline(inside) + spline(inside, 1) * (scores - inside)[:, None])[:, 1:]
     return Whitening.fit(X, sample.weight).transform(X)
 

@@ -20,11 +20,9 @@ class NestedLikelihood:
     def __init__(self, problem: SmoothProblem, start: SmoothModel, degree: int) -> None:
         highest = elevated(start, degree)
         self._likelihood, self._degree = problem.likelihood(highest), degree
-        self.best, self._best_params, self._at_best = (
-            start,
-            highest.params,
-            self._likelihood(highest),
-        )
+        self.best = start
+        self._best_params = highest.params
+        self._at_best = self._likelihood(highest)
 
     def __call__(self, model: SmoothModel) -> Evaluation:
         highest, at = elevated(model, self._degree), self._at_best

@@ -81,10 +81,8 @@ class LikelihoodRatioIntervals(CurveIntervals):
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:
-        survival, own = (
-            curves.survival(X, times[None]),
-            super().bounds(curves, X, times, level, band),
-        )
+        survival = curves.survival(X, times[None])
+        own = super().bounds(curves, X, times, level, band)
         baselines = self._baseline_bounds(times, curves, level, band)
         if self.views:
             plain = self._moved(curves, self._telling_times(times))
@@ -298,10 +296,8 @@ def weight_search(
     search, log_weight = _RootOnLogScale(), np.log(weight)
     for _ in range(_MAX_REFITS):
         deviance, hazard = refit(np.exp(log_weight))
-        excess, at_limit = (
-            np.log(max(deviance / critical, 1e-6)),
-            hazard > 20 if early else hazard < 1e-9,
-        )
+        excess = np.log(max(deviance / critical, 1e-6))
+        at_limit = hazard > 20 if early else hazard < 1e-9
         if abs(excess) < _DEVIANCE_ERROR or (at_limit and excess < 0):
             break
         log_weight = search.next(log_weight, excess)

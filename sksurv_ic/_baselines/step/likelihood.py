@@ -57,10 +57,8 @@ class StepLikelihood:
             terms, signs, _ = signed_terms(levels, np.zeros(len(sample), dtype=bool))
         else:
             terms = likelihood_terms(levels)
-        event, informative = (
-            terms.event,
-            (places.high > places.entered)[terms.row] | bool(sample.frailty),
-        )
+        event = terms.event
+        informative = (places.high > places.entered)[terms.row] | bool(sample.frailty)
         order = np.append(np.flatnonzero(event), np.flatnonzero(informative & ~event))
         row = terms.row[order]
         ends = np.column_stack([terms.left[order], terms.last_seen[order]]).astype(int)
@@ -185,11 +183,9 @@ class StepPoint:
             for own, rows in [(slice(n), X), (slice(n, None), X[:n_events])]:
                 by_term = self._cross[own], sides[own], np.arange(len(rows) + 1)
                 cross -= sparse.csc_array(by_term, shape=(size, len(rows))) @ rows
-        diagonal, low, high = (
-            -np.bincount(sides, self._curvature, size),
-            sides[:n_events],
-            sides[n:],
-        )
+        diagonal = -np.bincount(sides, self._curvature, size)
+        low = sides[:n_events]
+        high = sides[n:]
         chain = ChainInformation(chains, corner, cross, diagonal, low, high, self._edge)
         if (sums := self.terms.sums) is None:
             return chain.compacted()

@@ -105,15 +105,11 @@ class StepProblem:
             last = max([everywhere.low.max(), *np.flatnonzero(bounded)[-1:] + 1])
             bounded, useful[:] = np.arange(len(everywhere)) < last, True
         certain = everywhere.keeping(~bounded)
-        self._infinite, self._finite = (
-            np.flatnonzero(~bounded)[certain.piercing()],
-            bounded & useful,
-        )
+        self._infinite = np.flatnonzero(~bounded)[certain.piercing()]
+        self._finite = bounded & useful
         settled = certain.low < certain.high
-        high, cut = (
-            np.where(settled, everywhere.low, everywhere.high),
-            np.where(settled, -1, everywhere.cut),
-        )
+        high = np.where(settled, everywhere.low, everywhere.high)
+        cut = np.where(settled, -1, everywhere.cut)
         self.places = replace(everywhere, high=high, cut=cut).keeping(self._finite)
         self.likelihood = StepLikelihood.of(effect, sample, self.places)
 

@@ -204,10 +204,8 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         at_zero = np.append(1.0, -self.reference_ @ matrix[:, d + 1 :])
         self.incidence_intercept_ = float(at_zero @ coef[d:])
         correction = self._curve_correction(0 * self.reference_[None], None)
-        factor, self._intercept_df = (
-            correction.factor[0] if correction else 1.0,
-            correction and correction.df,
-        )
+        factor = correction.factor[0] if correction else 1.0
+        self._intercept_df = correction and correction.df
         self.incidence_intercept_standard_error_ = float(
             factor * np.linalg.norm(at_zero @ root[d:])
         )
@@ -218,10 +216,8 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
     def _report_joint_covariance(self, incidence: Array, intercept: Array, latency: Array) -> None:
         """From their roots, each scaled to its standard error as that was corrected."""
         own_errors = self.incidence_intercept_standard_error_, self.incidence_standard_errors_
-        root, errors = (
-            np.vstack([intercept, incidence, latency]),
-            np.hstack([*own_errors, self.standard_errors_]),
-        )
+        root = np.vstack([intercept, incidence, latency])
+        errors = np.hstack([*own_errors, self.standard_errors_])
         root = root * (errors / np.maximum(np.linalg.norm(root, axis=1), 1e-300))[:, None]
         names, (own, later) = feature_names(self), map(self._columns_of, ("incidence", "latency"))
         labels = [("incidence", name) for name in ["intercept", *names[own]]]

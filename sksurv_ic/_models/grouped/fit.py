@@ -201,11 +201,9 @@ class GroupedModel:
 
         A small unit's effect is uncertain, so its hazards are the mean of two, a spread each way.
         """
-        likelihood, effect, spread = (
-            self.likelihood,
-            effects[self.table.unit],
-            spreads[self.table.unit],
-        )
+        likelihood = self.likelihood
+        effect = effects[self.table.unit]
+        spread = spreads[self.table.unit]
         eta, hazard = likelihood.design @ params[:-1] + effect, likelihood.form.hazard
         hazards: Any = np.mean(
             [hazard(eta + s, likelihood.width) for s in (-spread, spread)], axis=0
@@ -228,10 +226,8 @@ class GroupedModel:
     ) -> SplitPlot:
         """The split-plot analysis of the estimates, whose covariance has this root."""
         form, between, d = self.likelihood.form, self.between, len(self.between)
-        linear, variance = (
-            WorkingModel(self.likelihood.design, responses, self.prior),
-            params[-1] ** 2,
-        )
+        linear = WorkingModel(self.likelihood.design, responses, self.prior)
+        variance = params[-1] ** 2
         scatter, of_units = 1.0, np.zeros((root.shape[1], 0))
         if 0 < self.unit_df < np.inf:
             most = 1.0 if least_squares else 1 + (1 + between.shape[1]) / self.unit_df

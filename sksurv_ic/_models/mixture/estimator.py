@@ -335,10 +335,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
 
     def _at_estimates(self, y: Any, sample_weight: Any) -> dict[str, float]:
         estimates = Components(self.weights_[None], self.shapes_[None], self.rates_[None])
-        self._mixture, sample = (
-            MixtureCurves(estimates),
-            self._read_sample(None, y, sample_weight, False),
-        )
+        self._mixture = MixtureCurves(estimates)
+        sample = self._read_sample(None, y, sample_weight, False)
         value = sample.weight @ self._row_scores(
             Conditional(self._mixture, self.start_time_), sample
         )

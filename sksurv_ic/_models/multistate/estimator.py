@@ -84,10 +84,8 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
         )
 
     def _fitter(self, sample: Sample) -> Fitter:
-        degrees, smooth = (
-            read_sizes("degree", self.degree, 0, MAX_DEGREE),
-            self.baseline == "bernstein",
-        )
+        degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
+        smooth = self.baseline == "bernstein"
         each = dict.fromkeys(range(len(self._states.names) * smooth), degrees)
         return StateFitter(
             self._states, each, smooth and self.bias_reduction, self.n_nodes, self._stopping

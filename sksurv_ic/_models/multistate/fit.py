@@ -145,11 +145,9 @@ class StateFitter:
         problem, model, wider, cost = fit.problem, fit.model, {}, 0.0
         for k in list(model.parts):
             (form, chosen), flexible, own = self._choose(k, problem.alone(k, model), model.parts[k])
-            problem, model, cost = (
-                problem.with_forms({k: form}),
-                model.with_parts({k: chosen}),
-                cost + own,
-            )
+            problem = problem.with_forms({k: form})
+            model = model.with_parts({k: chosen})
+            cost = cost + own
             if flexible[1].baseline.degree > chosen.baseline.degree:
                 wider[k] = flexible
         if self.reduce_bias:

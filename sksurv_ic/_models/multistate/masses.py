@@ -46,10 +46,8 @@ class MassProblem:
             own = Innermost.of(sample.between(other, sample.entry, np.inf))
             places.append(own.keeping(own.covering(own.low, own.high) > 0))
         firsts = np.cumsum([0, *map(len, places), 1])
-        unit, beyond = (
-            sparse.eye_array(firsts[-1] + 1, format="csr"),
-            np.r_[~event, [True] * (n + 1)],
-        )
+        unit = sparse.eye_array(firsts[-1] + 1, format="csr")
+        beyond = np.r_[~event, [True] * (n + 1)]
         matrix, edges = unit[firsts[-1] * beyond], np.zeros((2, n), dtype=int)
         for cause, (own, first) in enumerate(zip(places, firsts, strict=False), start=1):
             ends = np.array([np.r_[own.low, own.entered, 0], np.r_[own.high, own.entered, 0]])

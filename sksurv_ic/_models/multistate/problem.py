@@ -95,10 +95,8 @@ class StateProblem(Problem):
         model: Any = fit.model
         likelihood = self.complete_likelihood(model)
         coef, between = model.positions({"coef"}), -likelihood.split(model)[0].hessian
-        first, none = (
-            np.eye(len(coef))[:, model.positions({"coef"} - self.held)],
-            np.zeros((len(coef), 0)),
-        )
+        first = np.eye(len(coef))[:, model.positions({"coef"} - self.held)]
+        none = np.zeros((len(coef), 0))
         stages: list[Directions] = [(first, 0.0), (none, 0.0), (none, 0.0)]
         parts, places = [Information(np.zeros(()), stages[:2], None, curve_stages=stages)], [coef]
         for k, part in model.parts.items():

@@ -12,7 +12,6 @@ from ..._core.paths import row_log_likelihood
 from ..._core.sample import Sample
 from ..._core.tasks import tracked
 from ..._typing import Array
-from .columns import SparseColumns
 from .working_set import PenalisedFitter
 
 # The usual number, as in scikit-learn.
