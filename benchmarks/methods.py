@@ -1,9 +1,11 @@
 """Time and peak memory of every public method of every estimator, with the worst cases first.
 
 Each call is the first after a fit, on one thread, and predicts for all training rows at three
-times. Memory is what Python and NumPy allocate in a second run. Growth is per ten times the rows,
-from 10,000 on. A call is left out where a straight line from the last size passes the time limit,
-and one that is cut off there shows as inf and counts as the limit.
+times. Memory is what Python and NumPy allocate in a run of its own. A call is left out where a
+straight line from the last size passes the time limit, and one that is cut off shows as inf.
+
+Growth is per ten times the rows, from 10,000 on. A model may itself grow with its sample, so a
+call that grows too fast is also given a tenth of the rows with the same model.
 """
 
 import argparse
@@ -14,7 +16,7 @@ import tracemalloc
 import warnings
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from timeit import repeat
 
 import numpy as np
@@ -31,6 +33,10 @@ from sksurv_ic import compare, datasets, metrics
 
 # Shorter times and smaller peaks are mostly noise and overhead, so they show no growth.
 LEAST_SECONDS, LEAST_MEGABYTES = 0.02, 1.0
+# Memory may grow by the first. So may time, or by the second times as much as a sort does.
+MOST_GROWTH, MOST_SORTS = 12, 1.2
+# Every other call needs the fit, which gets so many times the limit.
+FIT_ALLOWANCE = 4
 
 
 def intervals(n, n_features=4, **design):
@@ -130,76 +136,103 @@ def calls(model, X, y):
     return found
 
 
-def measured(call, make_model, limit):
-    """Seconds and peak megabytes; inf past the limit."""
+def within(limit, call, model):
+    """The seconds that a call takes; inf past the limit."""
     try:
-        model = make_model()
         signal.alarm(limit)
         start = time.process_time()
         call(model)
-        seconds, model = time.process_time() - start, make_model()
-        signal.alarm(3 * limit)
-        tracemalloc.start()
-        call(model)
-        return seconds, tracemalloc.get_traced_memory()[1] / 1e6
+        return time.process_time() - start
     except TimeoutError:
-        return np.inf, np.nan
+        return np.inf
     finally:
         signal.alarm(0)
-        tracemalloc.stop()
 
 
 def time_is_up(*_):
     raise TimeoutError
 
 
+def measured(call, make_model, limit):
+    """Seconds and peak megabytes. Memory comes first, which leaves the process its pages."""
+    model = make_model()
+    tracemalloc.start()
+    try:
+        finished = within(2 * limit, call, model) < np.inf
+        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+    return (within(2 * limit, call, make_model()), megabytes) if finished else (np.inf, np.nan)
+
+
+@cache
+def sort_seconds(n):
+    return min(repeat(np.random.default_rng(0).random(n).argsort, number=1, repeat=25))
+
+
+def growth(small, large, n):
+    """Of the seconds and the megabytes, from a tenth of n rows; and the most that time may grow."""
+    seconds, megabytes = np.divide(*np.maximum([large, small], [LEAST_SECONDS, LEAST_MEGABYTES]))
+    allowed = max(MOST_SORTS * sort_seconds(n) / sort_seconds(n // 10), MOST_GROWTH)
+    return {"time": seconds, "memory": megabytes, "allowed": allowed}
+
+
+def is_too_fast(growth):
+    return (growth["time"] > growth["allowed"]) | (growth["memory"] > MOST_GROWTH)
+
+
+def row_of(call, on_a_tenth, make_model, earlier, n, limit):
+    found = measured(call, make_model, limit)
+    row = growth(earlier, found, n) if earlier else {}
+    if row and row["allowed"] < row["time"] < np.inf:  # a shared machine has slow spells
+        found = min(found[0], within(2 * limit, call, make_model())), found[1]
+        row = growth(earlier, found, n)
+    if row and is_too_fast(row) and on_a_tenth:
+        own = growth(measured(on_a_tenth, make_model, limit), found, n)
+        row |= {"same model: time": own["time"], "same model: memory": own["memory"]}
+    return {"rows": n, "seconds": found[0], "MB": found[1], **row}
+
+
 def rows_of(case, sizes, limit, methods):
-    (estimator, make), pace = CASES[case], {}
+    (estimator, make), last = CASES[case], {}
+
+    def earlier(name, n):
+        row = last.get(name, {})
+        return (row["seconds"], row["MB"]) if row.get("rows") == n // 10 >= 10_000 else None
+
+    def too_slow(name, n, limit):
+        row = last.get(name)
+        return row and row["rows"] >= 10_000 and row["seconds"] * n / row["rows"] > limit
+
     for n in sizes:
-        if pace.get("fit", 0) * n > limit:
+        if too_slow("fit", n, FIT_ALLOWANCE * limit):
             return
         (X, y), model = make(n), clone(estimator)
-        fit = measured(partial(type(model).fit, X=X, y=y), lambda model=model: model, limit)
-        found = {"fit": fit}
-        for name, call in calls(model, X, y).items() if fit[0] < np.inf else ():
-            if pace.get(name, 0) * n <= limit and any(word in name for word in methods):
+        fit, same = partial(type(model).fit, X=X, y=y), partial(lambda model: model, model)
+        last["fit"] = row_of(fit, None, same, earlier("fit", n), n, FIT_ALLOWANCE * limit)
+        yield {"case": case, "method": "fit", **last["fit"]}
+        if last["fit"]["seconds"] == np.inf:
+            return
+        on_a_tenth = calls(model, *make(n // 10)) if n > 10_000 else {}
+        for name, call in calls(model, X, y).items():
+            if not too_slow(name, n, limit) and any(word in name for word in methods):
                 with suppress(ValueError):  # the model refuses what has no meaning for it
-                    found[name] = measured(call, partial(deepcopy, model), limit)
-        for name, (seconds, megabytes) in found.items():
-            pace[name] = seconds / n * (n >= 10_000)
-            yield {"case": case, "method": name, "rows": n, "seconds": seconds, "MB": megabytes}
+                    own = call, on_a_tenth.get(name), partial(deepcopy, model)
+                    last[name] = row_of(*own, earlier(name, n), n, limit)
+                    yield {"case": case, "method": name, **last[name]}
 
 
-def growth(table, least):
-    """Per ten times the rows, with a column for each size but the first."""
-    table = table.loc[:, table.columns >= 10_000].clip(lower=least)
-    steps = np.diff(np.log10(table), axis=1) / np.diff(np.log10(table.columns))
-    return pd.DataFrame(10**steps, table.index, table.columns[1:])
-
-
-def sort_seconds(n):
-    return min(repeat(np.random.default_rng(0).random(n).argsort, number=1, repeat=9))
-
-
-def report(rows, most, limit):
-    table = pd.DataFrame(rows).pivot(index=["case", "method"], columns="rows")
-    seconds, megabytes = table["seconds"], table["MB"]
-    slower, larger = (
-        growth(seconds.clip(upper=limit), LEAST_SECONDS),
-        growth(megabytes, LEAST_MEGABYTES),
-    )
-    shown = seconds.assign(
-        MB=megabytes.max(axis=1), time=slower.max(axis=1), memory=larger.max(axis=1)
-    )
-    per_row = (seconds.clip(upper=limit) / seconds.columns).ffill(axis=1).iloc[:, -1]
-    orders = {"Slowest per row": per_row, "Time": shown["time"], "Memory": shown["memory"]}
-    for title, order in orders.items():
-        worst = shown.loc[order.nlargest(most).index]
-        print(title, worst.to_string(float_format="{:.3g}".format), "", sep="\n")
-    sort = growth(pd.DataFrame([{n: sort_seconds(n) for n in seconds.columns}]), 0).iloc[0]
-    counts = {"sort": sort.round(1), "calls": slower.count(), "memory over 12": (larger > 12).sum()}
-    counts["time over 12 and 1.2 sorts"] = (slower > np.maximum(1.2 * sort, 12)).sum()
-    print(pd.DataFrame(counts).to_string())
+def report(table, most):
+    show = partial(pd.DataFrame.to_string, index=False, float_format="{:.3g}".format)
+    largest = table.sort_values("rows").groupby(["case", "method"]).tail(1)
+    largest = largest.assign(microseconds=1e6 * largest["seconds"] / largest["rows"])
+    slowest = largest.nlargest(most, "microseconds")[["case", "method", "rows", "microseconds"]]
+    print("Slowest per row", show(slowest), "", sep="\n")
+    if "time" in table:
+        grown = table.dropna(subset="time").assign(too_fast=is_too_fast)
+        worst = grown[grown["too_fast"]].sort_values("time", ascending=False)
+        print("Growing too fast", show(worst.drop(columns="too_fast")), "", sep="\n")
+        print(grown.groupby("rows").agg({"method": "size", "too_fast": "sum", "allowed": "mean"}))
 
 
 if __name__ == "__main__":
@@ -207,8 +240,8 @@ if __name__ == "__main__":
     parser.add_argument("words", nargs="*", default=[""], help="run only the cases with one")
     parser.add_argument("--methods", nargs="*", default=[""], help="and the methods with one")
     parser.add_argument("--sizes", nargs="*", type=int, default=[100, 10**4, 10**5, 10**6])
-    parser.add_argument("--limit", type=int, default=60, help="seconds for one call")
-    parser.add_argument("--show", type=int, default=25, help="lines in each list")
+    parser.add_argument("--limit", type=int, default=40, help="seconds for one call")
+    parser.add_argument("--show", type=int, default=25, help="the slowest calls to list")
     parser.add_argument("--save", help="a CSV file for every measurement")
     options, rows = parser.parse_args(), []
     signal.signal(signal.SIGALRM, time_is_up)
@@ -217,4 +250,4 @@ if __name__ == "__main__":
             rows += rows_of(case, options.sizes, options.limit, options.methods)
             if options.save:
                 pd.DataFrame(rows).to_csv(options.save, index=False)
-        report(rows, options.show, options.limit)
+        report(pd.DataFrame(rows), options.show)
