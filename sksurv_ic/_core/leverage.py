@@ -22,8 +22,8 @@ from .whitening import Whitening
 _BETWEEN = 0.1
 # So many units are kept, and any with this leverage. As many again stand for the rest.
 _KEPT, _LEAST_LEVERAGE = 1000, 0.01
-# Each row's curve pays for every unit. Of more, so many leave its bounds good to 0.1% of the width.
-_KEPT_FOR_CURVES = 64
+# Each row's curve pays for every unit. So few do, where they show this many degrees of freedom.
+_KEPT_FOR_CURVES, _AMPLE_DF = 64, 300
 # Further strata share a column, which matters little to a cluster that meets so many.
 _MOST_LEVELS = 251
 # The times of a band move together, about as this many independent ones would.
@@ -104,11 +104,15 @@ class Leverage:
         level = np.zeros(len(X), dtype=int) if stratum is None else stratum
         Z = np.nan_to_num(X[:, : self.means.shape[1]] - self.means[level]) @ self.whitening.matrix
         first, number = number_rows(Z, level)
-        factor, df = self._for_curves._correct(_with_levels(Z[first], level[first], self.sizes))
+        contrasts = _with_levels(Z[first], level[first], self.sizes)
+        factor, df = self._fewer._correct(contrasts)
+        if self._fewer is not self:
+            scant = ~(df >= _AMPLE_DF)
+            factor[scant], df[scant] = self._correct(contrasts[scant])
         return Correction(factor[number], df[number])
 
     @cached_property
-    def _for_curves(self) -> Self:
+    def _fewer(self) -> Self:
         if len(self.copies) <= _KEPT:
             return self
         leverage = np.add.reduceat(self._leverages(), self.starts)

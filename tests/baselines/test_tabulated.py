@@ -5,15 +5,17 @@ from numpy.testing import assert_allclose
 from sksurv_ic import BernsteinSurvival
 from sksurv_ic._baselines.piecewise.baseline import PiecewiseBaseline
 from sksurv_ic._baselines.piecewise.pieces import Pieces
-from sksurv_ic._baselines.smooth.baseline import SmoothBaseline
+from sksurv_ic._baselines.smooth.baseline import PILOT, SmoothBaseline, elevated
 from sksurv_ic._baselines.smooth.basis import WeibullPilot
+from sksurv_ic._baselines.smooth.nested import NestedLikelihood
+from sksurv_ic._baselines.smooth.problem import SmoothProblem
 from sksurv_ic._baselines.smooth.tabulated import TabulatedBlock
 from sksurv_ic._core.effects import EFFECTS, PH
 from sksurv_ic._core.likelihood import Likelihood
 from sksurv_ic._core.model import Model
 from sksurv_ic._core.penalties import ElasticNet, FirthPrior
 from sksurv_ic._core.sample import Sample
-from sksurv_ic._core.solvers.newton import Evaluation
+from sksurv_ic._core.solvers.newton import Evaluation, Stopping
 from sksurv_ic._core.terms import Terms
 from sksurv_ic.datasets import make_interval_censored
 
@@ -53,6 +55,19 @@ def test_the_search_chooses_as_the_exact_one_does(monkeypatch):
     quick = BernsteinSurvival().fit(X, y)
     assert quick.degree_ == exact.degree_ > 16
     assert_allclose(quick.coef_, exact.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["po", "ph", "aft"])
+def test_a_higher_degrees_evaluation_holds_that_of_a_lower_one(kind):
+    X, y = make_interval_censored(200, exact=0.3, entry=(0, 1), random_state=0)
+    problem = SmoothProblem(Terms(Sample.from_target(X, y)), Stopping(), PILOT)
+    weights = np.array([0.5, 0.0, 0.2, 0.3])
+    baseline = SmoothBaseline(WeibullPilot(0.7), 1.5, 0.1, 0.2, weights, 0.7)
+    start = Model(EFFECTS[kind], np.array([0.4, -0.3]), baseline)
+    nested = NestedLikelihood(problem, start, 9)
+    for model in (elevated(start, 5), start.with_coef(-start.coef), elevated(start, 9)):
+        for own, direct in zip(nested(model), problem.likelihood(model)(model), strict=True):
+            assert_allclose(own, direct, rtol=1e-8, atol=1e-8)
 
 
 @pytest.mark.parametrize("penalty", [FirthPrior(0.8), ElasticNet(np.arange(3.0), np.ones(3))])

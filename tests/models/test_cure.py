@@ -164,3 +164,12 @@ def test_only_follow_up_without_a_plateau_gets_the_warning(seed, design):
         )
     with warnings.catch_warnings(action="error"):
         MixtureCureSurvival().fit(*make_cure(random_state=seed, **design))
+
+
+def test_steps_in_the_rates_reach_the_maximum_of_steps_in_their_logs_sooner(monkeypatch):
+    X, y = make_cure(3000, random_state=0)
+    quick = MixtureCureSurvival(40).fit(X, y)
+    monkeypatch.delattr("sksurv_ic._models.cure.fit.CureProblem.rule")
+    slow = MixtureCureSurvival(40).fit(X, y)
+    assert_allclose(quick.summary()[["coef", "se"]], slow.summary()[["coef", "se"]], atol=1e-5)
+    assert quick.n_iter_ < slow.n_iter_

@@ -8,6 +8,8 @@ from scipy import stats
 from support import adapt, all_estimators, estimators_with, fit, recorded, simulate_for
 
 from sksurv_ic import AdditiveHazardsSurvival, BernsteinSurvival, IntervalSurv, ParametricSurvival
+from sksurv_ic._core.leverage import Leverage
+from sksurv_ic._core.sample import Sample
 from sksurv_ic.compare import logrank_test
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import IdentifiabilityWarning
@@ -110,3 +112,16 @@ def test_copies_within_a_cluster_choose_no_larger_baseline(estimator):
     assert (
         size(X[rows], recorded(y[rows], cluster=rows)) <= 1.5 * size(X, y) < size(X[rows], y[rows])
     )
+
+
+def test_among_thousands_of_clusters_a_few_stand_for_all_in_a_curves_correction():
+    X, y = make_interval_censored(10_000, random_state=0)
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.exp(X), rng.random(len(y)) < 0.02])
+    y = recorded(y, cluster=rng.integers(4000, size=len(y)), weight=rng.uniform(1, 3, len(y)))
+    leverage = Leverage.of(Sample.from_target(X, y))
+    quick = leverage.of_curves(X[:300], None)
+    vars(leverage)["_fewer"] = leverage
+    slow = leverage.of_curves(X[:300], None)
+    assert_allclose(quick.stretch(0.95, 1), slow.stretch(0.95, 1), 2e-3)
+    assert 0 < np.isclose(quick.df, slow.df).mean() < 0.5

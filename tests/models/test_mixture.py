@@ -174,3 +174,10 @@ def test_round_off_does_not_reach_the_importance_sample(seed):
     other = IntervalSurv.from_arrays(7.3 * y["left"][::-1], 7.3 * y["right"][::-1])
     model, rescaled = (GeneralizedExponentialMixture().fit(None, each) for each in (y, other))
     assert_allclose(7.3 * rescaled.rates_, model.rates_, rtol=1e-9)
+
+
+def test_curves_at_very_many_times_are_those_at_a_few():
+    model = GeneralizedExponentialMixture(random_state=0).fit(*make_mixture(200, random_state=0))
+    times = np.append(np.random.default_rng(0).lognormal(0, 1.2, 3000), [0, 1e-12, 1e4])
+    for predict in (model.predict_cumulative_hazard_function, model.predict_hazard_function):
+        assert_allclose(predict(None, times=times)[:, -60:], predict(None, times=times[-60:]), 1e-9)

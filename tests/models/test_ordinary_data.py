@@ -20,6 +20,7 @@ from support import all_estimators, estimators_with, fit
 from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
+    CompetingRisksSurvival,
     GroupedTimeSurvival,
     IntervalSurv,
     ParametricSurvival,
@@ -411,3 +412,12 @@ def test_rfecv_falls_back_on_the_log_likelihood():
     expected = cross_val_score(ParametricSurvival(), X, y, cv=3).mean()
     assert search.cv_results_["mean_test_score"][-1] == pytest.approx(expected)
     assert np.isfinite(search.score(X, y))
+
+
+def test_quadrature_nodes_settle_where_three_years_leave_the_weights_open():
+    X, time, event = whole_years(2000, 3)
+    y = IntervalSurv.from_arrays(time - event, np.where(event, time, inf))
+    model = CompetingRisksSurvival(degree=6).fit(X, y)
+    assert model.converged_
+    best = SemiparametricSurvival().fit(X, y).log_likelihood_
+    assert model.log_likelihood_ == pytest.approx(best, abs=0.01)

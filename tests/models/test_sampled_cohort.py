@@ -314,3 +314,17 @@ def test_an_entry_within_a_year_is_at_risk_for_the_rest_of_it(rounding):
     assert_allclose(
         *(m.predict_survival_function(X, times=[1, 2, 4]) for m in (model, same)), atol=1e-5
     )
+
+
+def test_the_slopes_of_an_incidence_are_its_differences():
+    X, y = make_competing_risks(600, coef=[[0.7, 0.3], [-0.5, 0.5]], random_state=0)
+    X[~sample_case_cohort(y, 150, random_state=0) | (np.arange(600) < 2), 0] = np.nan
+    model = SampledCohortSurvival().fit(X, y)
+    Z, times = model._read_new(X[:8]), np.quantile(model.unique_times_, [0.3, 0.6])
+    intervals, n_moves = model._intervals, len(model._intervals.perturbed)
+    moved = intervals.moved(model._curves, times)
+    changes = [each.incidence(Z, times[None]) for each in (moved.fitted, *moved.others[:n_moves])]
+    differences = np.stack([own - changes[0] for own in changes[1:]], axis=-1) / moved.step
+    for rows, deviations in intervals._deviations(Z, times, np.eye(2)):
+        assert_allclose(deviations[..., :n_moves], differences[rows], atol=1e-5)
+    assert np.abs(differences).max() > 1e-2
