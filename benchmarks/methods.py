@@ -1,8 +1,8 @@
 """Time and peak memory of every public method of every estimator, with the worst cases first.
 
 Each call is the first after a fit, on one thread, and predicts for all training rows at three
-times. Memory is what Python and NumPy allocate in a run of its own. A call is left out where a
-straight line from the last size passes the time limit, and one that is cut off shows as inf.
+times. Memory is what Python and NumPy allocate. A call is left out where a straight line from
+the last size passes the time limit, and one that is cut off shows as inf.
 
 Growth is per ten times the rows, from 10,000 on. A model may itself grow with its sample, so a
 call that grows too fast is also given a tenth of the rows with the same model.
@@ -37,6 +37,8 @@ LEAST_SECONDS, LEAST_MEGABYTES = 0.02, 1.0
 MOST_GROWTH, MOST_SORTS = 12, 1.2
 # Every other call needs the fit, which gets so many times the limit.
 FIT_ALLOWANCE = 4
+# From so many rows on, the run that traces memory gives the time too. Tracing only adds to it.
+ONE_RUN_FROM = 10**6
 
 
 def intervals(n, n_features=4, **design):
@@ -153,16 +155,18 @@ def time_is_up(*_):
     raise TimeoutError
 
 
-def measured(call, make_model, limit):
+def measured(call, make_model, limit, n):
     """Seconds and peak megabytes. Memory comes first, which leaves the process its pages."""
     model = make_model()
     tracemalloc.start()
     try:
-        finished = within(2 * limit, call, model) < np.inf
+        seconds = within(2 * limit, call, model)
         megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
-    return (within(2 * limit, call, make_model()), megabytes) if finished else (np.inf, np.nan)
+    if seconds == np.inf:
+        return np.inf, np.nan
+    return seconds if n >= ONE_RUN_FROM else within(2 * limit, call, make_model()), megabytes
 
 
 @cache
@@ -182,13 +186,13 @@ def is_too_fast(growth):
 
 
 def row_of(call, on_a_tenth, make_model, earlier, n, limit):
-    found = measured(call, make_model, limit)
+    found = measured(call, make_model, limit, n)
     row = growth(earlier, found, n) if earlier else {}
     if row and row["allowed"] < row["time"] < np.inf:  # a shared machine has slow spells
         found = min(found[0], within(2 * limit, call, make_model())), found[1]
         row = growth(earlier, found, n)
     if row and is_too_fast(row) and on_a_tenth:
-        own = growth(measured(on_a_tenth, make_model, limit), found, n)
+        own = growth(measured(on_a_tenth, make_model, limit, n // 10), found, n)
         row |= {"same model: time": own["time"], "same model: memory": own["memory"]}
     return {"rows": n, "seconds": found[0], "MB": found[1], **row}
 

@@ -16,6 +16,7 @@ from .loss import (
     bounded,
     bounded_exp,
     log_event_term,
+    survival_and_cdf,
 )
 from .model import Baseline
 from .sample import Sample
@@ -106,7 +107,8 @@ class ProportionalOdds(ProportionalHazards):
         ratio = bounded_exp(eta)
 
         def subtract_log_normaliser(baseline: Array) -> tuple[Array, Array, Array]:
-            survival, scaled_cdf = np.exp(-baseline), -ratio * np.expm1(-baseline)
+            survival, cdf = survival_and_cdf(baseline)
+            scaled_cdf = ratio * cdf
             normaliser = survival + scaled_cdf
             survival, cdf = survival / normaliser, scaled_cdf / normaliser
             slope = (1 - ratio) * survival
@@ -123,9 +125,9 @@ class ProportionalOdds(ProportionalHazards):
         value -= before
         gradient[BEFORE] -= 1
         if log_within is not None:
-            within = 0.0 if exact else bounded_exp(log_within)
+            within: Any = 0.0 if exact else bounded_exp(log_within)
             slope, curvature, cross = subtract_log_normaliser(before + within)
-            event, event_slope, event_curvature = log_event_term(log_within, exact)
+            event, event_slope, event_curvature = log_event_term(log_within, exact, within)
             value += bounded(eta) + event
             gradient[ETA] += 1
             gradient[WITHIN] = event_slope + slope * within

@@ -13,7 +13,8 @@ class Lookup:
     """Gives each term the sum of `shares` (k, terms) times the values at `nodes`, of `size`."""
 
     def __init__(self, nodes: Array, shares: Array, size: int) -> None:
-        self.nodes, self.shares, self.size, (k, n) = nodes, shares, size, nodes.shape
+        self.nodes, self.shares = nodes, shares
+        k, n = nodes.shape
         if size * n <= _MOST_DENSE_ENTRIES:
             places = (nodes * n + np.arange(n)).ravel()
             self.matrix = np.bincount(places, shares.ravel(), size * n).reshape(size, n)
@@ -22,13 +23,17 @@ class Lookup:
             self.matrix = sparse.csc_array(entries, (size, n))
         self.transposed = self.matrix.T
 
-    def half_gram(self, weight: Array) -> Array:
-        """With its transpose, this makes matrix @ diag(weight) @ matrix.T."""
+    def add_half_gram(self, half: Array, weight: Array) -> None:
+        """With its transpose, what is added makes matrix @ diag(weight) @ matrix.T."""
         if isinstance(self.matrix, np.ndarray):
-            return (self.matrix * (weight / 2)) @ self.transposed
-        half = np.zeros(self.size**2)
-        for one, (nodes, shares) in enumerate(zip(self.nodes, self.shares, strict=True)):
-            products = self.shares[one:] * (shares * weight)
-            products[0] /= 2
-            np.add.at(half, (nodes * self.size + self.nodes[one:]).ravel(), products.ravel())
-        return half.reshape(self.size, self.size)
+            half += (self.matrix * (weight / 2)) @ self.transposed
+        else:
+            add_pairs(half, self.nodes, self.shares[None], (self.shares * weight)[None])
+
+
+def add_pairs(half: Array, nodes: Array, shares: Array, weighted: Array) -> None:
+    """Add each pair of a term's nodes once. Both factors have the shape (parts, k, terms)."""
+    for one in range(len(nodes)):
+        pairs = np.einsum("pn,pkn->kn", shares[:, one], weighted[:, one:])
+        pairs[0] /= 2
+        np.add.at(half.ravel(), (nodes[one] * len(half) + nodes[one:]).ravel(), pairs.ravel())

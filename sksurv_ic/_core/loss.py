@@ -56,18 +56,27 @@ def log1mexp(x: Array) -> Array:
     return np.log(-np.expm1(-x))
 
 
+def survival_and_cdf(cumulative_hazard: Array) -> tuple[Array, Array]:
+    """Each to all its digits, down to 1e-304. Exponentials are costly, and one serves both."""
+    odds = np.expm1(np.minimum(cumulative_hazard, 700.0))
+    survival = 1 / (1 + odds)
+    return survival, odds * survival
+
+
 def event_term(within: Array) -> tuple[Array, Array, Array]:
     """log(1 - exp(-within)), and its first two derivatives."""
-    probability = -np.expm1(-within)
-    odds_against = np.exp(-within) / probability
+    survival, probability = survival_and_cdf(within)
+    odds_against = survival / probability
     return np.log(probability), odds_against, -odds_against / probability
 
 
-def log_event_term(log_within: Array, exact: bool) -> tuple[Array, Any, Any]:
+def log_event_term(
+    log_within: Array, exact: bool, within: Array | None = None
+) -> tuple[Array, Any, Any]:
     """The same, with derivatives in log `within`. For an exact time it is the log hazard itself."""
     if exact:
         return log_within, 1.0, 0.0
-    within = bounded_exp(log_within)
+    within = bounded_exp(log_within) if within is None else within
     value, slope, curvature = event_term(within)
     slope *= within
     # Below exp(-40) the probability equals the hazard to all digits.

@@ -64,7 +64,7 @@ class ExposureIncrements(Increments):
     def add_half_gram(self, half: Array, hessian: Array) -> None:
         for i, span in enumerate(self._spans):
             if hessian[i, i].any():
-                half += span.half_gram(hessian[i, i])
+                span.add_half_gram(half, hessian[i, i])
 
 
 @dataclass(frozen=True)

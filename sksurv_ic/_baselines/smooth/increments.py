@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.loss import BEFORE, ETA, LARGEST_EXPONENT, WITHIN, Derivatives
+from ..._core.loss import BEFORE, ETA, LARGEST_EXPONENT, WITHIN, Derivatives, survival_and_cdf
 from ..._core.model import Increments
 from ..._core.terms import Block
 from ..._typing import Array
@@ -119,7 +119,7 @@ class WeightIncrements(Increments):
         if self._kind == "left":  # no hazard accrues before time 0, whatever the parameters
             gradient[BEFORE] = hessian[BEFORE] = hessian[:, BEFORE] = 0.0
         # The shares of the tail and the mass in their sum.
-        beyond, inside = np.exp(-self._within), -np.expm1(-self._within)
+        beyond, inside = survival_and_cdf(self._within)
         # log_within is a function of log(mass / tail), with these derivatives; with a scale it
         # also has the first variable added.
         slope, curvature = np.ones(()), np.zeros(())

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betainc
 
-from ..._core.lookup import Lookup
+from ..._core.lookup import Lookup, add_pairs
 from ..._core.model import Increments
 from ..._core.terms import Block
 from ..._typing import Array
@@ -63,11 +63,7 @@ class _TabulatedIncrements(WeightIncrements):
 
     def add_half_gram(self, half: Array, hessian: Array) -> None:
         nodes, shares = self._table.nodes, self._table.shares
-        weighted = np.einsum("pqn,qkn->pkn", hessian, shares)
-        for one in range(len(nodes)):
-            pairs = np.einsum("pn,pkn->kn", shares[:, one], weighted[:, one:])
-            pairs[0] /= 2
-            np.add.at(half.ravel(), (nodes[one] * _N_NODES + nodes[one:]).ravel(), pairs.ravel())
+        add_pairs(half, nodes, shares, np.einsum("pqn,qkn->pkn", hessian, shares))
 
 
 def _between_nodes(beyond: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from scipy.special import expit, exprel, log_expit
 
 from ..._baselines.piecewise.baseline import PiecewiseBaseline
 from ..._core.effects import PH, Effect
-from ..._core.loss import ETA, Derivatives, bounded_exp, softplus
+from ..._core.loss import ETA, LARGEST_EXPONENT, Derivatives, bounded_exp
 from ..._core.model import Model
 from ..._core.origins import OriginDistribution, OriginQuadrature
 from ..._core.sample import Sample
@@ -66,8 +66,10 @@ class CuredGroup(Effect):
 
 
 def _softplus_and_slope(x: Array) -> tuple[Array, Array]:
-    value = softplus(x)
-    return value, np.exp(x - value)
+    """The value has a small absolute error, which is all that a log-likelihood needs."""
+    odds = np.exp(np.minimum(x, LARGEST_EXPONENT))
+    total = 1 + odds
+    return np.maximum(np.log(total), x), odds / total
 
 
 @dataclass(frozen=True)
