@@ -25,7 +25,7 @@ from scaling import sampled_cohort
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
-from sksurv.tree import SurvivalTree
+from sksurv.tree import ExtraSurvivalTree
 from threadpoolctl import threadpool_limits
 
 import sksurv_ic as ic
@@ -114,7 +114,7 @@ CASES = {
     "boosted": (ic.BoostedSurvival(random_state=0), intervals),
     "forest": (ic.SurvivalForest(random_state=0), intervals),
     "ensemble": (ic.SurvivalEnsemble(random_state=0), intervals),
-    "midpoints": (ic.MidpointAdapter(SurvivalTree(max_depth=3)), rounded),
+    "midpoints": (ic.MidpointAdapter(ExtraSurvivalTree(max_depth=3, random_state=0)), rounded),
 }
 
 

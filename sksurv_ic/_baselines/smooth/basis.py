@@ -8,21 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import gammaln
 
 from ..._core.loss import softplus
 from ..._typing import Array
+from .components import LOG_SMALLEST, SMALLEST, Components, log_coefficients
 from .families import Family, Position
-
-# Terms are floored here, so that ratios of them can be squared without overflow.
-_LOG_SMALLEST = -230.0
-
-
-@lru_cache(maxsize=64)
-def _log_term_coefficients(degree: int) -> Array:
-    j = np.arange(degree + 1.0)
-    log_constant = gammaln(degree + 2) - gammaln(j + 1) - gammaln(degree - j + 1)
-    return np.column_stack([j, degree - j, log_constant])
 
 
 def _accumulate(matrix: Array) -> Array:
@@ -47,9 +37,7 @@ class Basis:
         """The Beta densities in u."""
         if self.degree == 0:
             return np.ones((1, len(self.z)))
-        logs = np.stack([self.at.log_cdf, self.at.log_survival, np.ones_like(self.z)])
-        terms = _log_term_coefficients(self.degree) @ logs
-        return np.exp(np.maximum(terms, _LOG_SMALLEST, out=terms), out=terms)
+        return Components(self.at, self.degree).densities()
 
     @cached_property
     def tail(self) -> Array:
@@ -72,12 +60,13 @@ class Basis:
         """The position of each point in the mixture with these weights."""
         if self.degree == 0:
             return self.at
-        head = (np.cumsum(weights) / (self._index + 1)) @ self.density
-        tail = (np.cumsum(weights[::-1]) / (self._index + 1))[::-1] @ self.density
+        below, above = np.cumsum([weights, weights[::-1]], axis=1) / (self._index + 1)
+        sums = Components(self.at, self.degree).sums(np.stack([below, above[::-1], weights]))
+        head, tail, density = sums
         log_cdf = self.at.log_cdf + np.log(head)
         early = np.log1p(-np.exp(np.minimum(log_cdf, -1.0)))
         log_survival = np.where(log_cdf < -1, early, self.at.log_survival + np.log(tail))
-        log_hazard = self.at.log_hazard + np.log(weights @ self.density / tail)
+        log_hazard = self.at.log_hazard + np.log(density / tail)
         return Position(log_cdf, log_survival, log_hazard)
 
     def log_density_slopes(self) -> tuple[Array, Array]:
@@ -88,7 +77,7 @@ class Basis:
         if self.degree == 0:
             return first, second
         reverse = np.exp(self.at.log_hazard + self.at.log_survival - self.at.log_cdf)
-        powers = _log_term_coefficients(self.degree)[:, :2]
+        powers = log_coefficients(self.degree)[:, :2]
         return (
             first + powers @ np.stack([reverse, -hazard]),
             second + powers @ np.stack([reverse * (first[0] - reverse), -hazard_slope]),
@@ -103,14 +92,14 @@ def interval_mass(left: Basis, right: Basis) -> tuple[Array, Array]:
     log_factor = np.minimum(right.at.log_cdf, left.at.log_survival)
 
     def scaled(matrix: Array, log_scale: Array) -> Array:
-        return matrix * np.exp(np.minimum(log_scale - log_factor, -_LOG_SMALLEST))
+        return matrix * np.exp(np.minimum(log_scale - log_factor, -LOG_SMALLEST))
 
     below, mass = scaled(right.head, right.at.log_cdf), scaled(left.tail, left.at.log_survival)
     from_below = below < mass
     below -= scaled(left.head, left.at.log_cdf)
     mass -= scaled(right.tail, right.at.log_survival)
     np.copyto(mass, below, where=from_below)
-    return np.maximum(mass, np.exp(_LOG_SMALLEST), out=mass), log_factor
+    return np.maximum(mass, SMALLEST, out=mass), log_factor
 
 
 def elevate(weights: Array, degree: int) -> Array:
