@@ -240,6 +240,11 @@ class HazardIntervalMixin(SmoothCurvesMixin):
         lower, upper : ndarray of shape (n_samples, n_times)
             The bounds. Outside the visits they are 0 and inf, unless the model is parametric.
         """
-        rows, intervals = self._read_rows(X), self._intervals_at(level)
-        Z, times = self._as_curves_take(*rows), self._read_times(times)
-        return hazard_bounds(intervals, self._curves, Z, times, self._critical_values(rows, level))
+        paths, intervals = self._read_paths(X, None), self._intervals_at(level)
+        times = self._read_times(times)
+
+        def bounds(some: Paths) -> tuple[Array, Array]:
+            critical = self._critical_values(some.rows, level)
+            return hazard_bounds(intervals, some.curves, some.Z, times, critical)
+
+        return _for_each_row(bounds, paths)

@@ -237,3 +237,14 @@ def test_exact_times_are_grouped_except_in_an_interval_that_nobody_outlives():
     assert_allclose(cumulative, 2 * rates.cumsum(), 1e-5)
     exposure = np.array([8.2, 3.7])
     assert 5 * model.score(None, y) == pytest.approx([2, 3] @ np.log(rates) - exposure @ rates)
+
+
+def test_equal_rows_share_their_curves_and_scores():
+    X, y = make_split_plot(4, random_state=0)
+    model, times = GroupedTimeSurvival().fit(X, y), [0.5, 2, 3.5]
+    few = [slice(start, start + 10) for start in range(0, len(y), 10)]
+    assert len(few) > 4
+    curves = [model.predict_survival_function(X[rows], times=times) for rows in few]
+    assert_allclose(model.predict_survival_function(X, times=times), np.vstack(curves), rtol=1e-12)
+    scores = [model.log_likelihood_samples(X[rows], y[rows]) for rows in few]
+    assert_allclose(model.log_likelihood_samples(X, y), np.hstack(scores), rtol=1e-12)

@@ -12,10 +12,11 @@ from scipy import sparse
 from scipy.special import expit, logsumexp, roots_hermitenorm
 
 from ..._baselines.piecewise.pieces import Pieces
-from ..._core.curves import Curves, row_slices
+from ..._core.curves import Curves, in_slices, row_slices
 from ..._core.episodes import enumerate_copies
 from ..._core.latent import missing_information
 from ..._core.loss import event_term
+from ..._core.sample import number_rows
 from ..._core.solvers.newton import Evaluation
 from ..._typing import Array
 from .life_table import LifeTable
@@ -24,6 +25,8 @@ from .life_table import LifeTable
 _ADAPTED_NODES, _PRIOR_NODES = 15, 40
 # A second difference then keeps eight digits.
 _STEP = 1e-4
+# Fewer rows cost less than finding the equal ones.
+_FEWEST_TO_MERGE = 32
 
 # The cumulative hazard over an interval, and its first two derivatives in the predictor.
 Hazards = tuple[Array, Array, Array]
@@ -186,7 +189,12 @@ class GroupedCurves(Curves):
 
     def given(self, X: Array, times: Array, effect: Array) -> Array:
         """The cumulative hazard of units with these effects, one per row."""
-        return self._pieces.cumulative(self._rates(X, effect[:, None])[:, 0], self._elapsed(times))
+        pieces, elapsed = self._pieces, self._elapsed(times)
+
+        def of_rows(own: Array) -> Array:
+            return pieces.cumulative(self._rates(own[:, :-1], own[:, -1:])[:, 0], elapsed)
+
+        return in_slices(of_rows, np.column_stack([X, effect]), len(pieces))
 
     def taylor_survival(self, X: Array, times: Array) -> Array:
         """The mean over the units, to second order in their effects."""
@@ -208,8 +216,16 @@ class GroupedCurves(Curves):
         eta = X @ form.effects(self.params) + self.params[-k - 1 : -1]
         return form.hazard(eta[:, None] + effects[..., None], form.widths)[0] / form.widths
 
-    @np.errstate(divide="ignore")  # the additive hazard may be 0
     def _average(self, X: Array, times: Array, of_hazard: bool) -> Array:
+        """A designed experiment has few distinct rows, and each costs a quadrature."""
+        if len(X) < _FEWEST_TO_MERGE:
+            return self._average_each(X, times, of_hazard)
+        shared = len(times) == 1
+        first, number = number_rows(X) if shared else number_rows(X, times)
+        return self._average_each(X[first], times if shared else times[first], of_hazard)[number]
+
+    @np.errstate(divide="ignore")  # the additive hazard may be 0
+    def _average_each(self, X: Array, times: Array, of_hazard: bool) -> Array:
         """The cumulative hazard, or the log hazard, of the mean survival curve over the units."""
         u, log_weight = self.form.normal_rule(_PRIOR_NODES) if self.params[-1] else np.zeros((2, 1))
         pieces, prior = self._pieces, np.exp(log_weight)
