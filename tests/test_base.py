@@ -13,6 +13,7 @@ from support import assert_same_fit
 from sksurv_ic import IntervalSurv, ParametricSurvival, Turnbull
 from sksurv_ic._core.model import Baseline
 from sksurv_ic._models.regression.custom import BaselineRegression
+from sksurv_ic.base import NoFeaturesMixin, SurvivalEstimator
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.exceptions import SeparationWarning
 
@@ -69,3 +70,31 @@ def test_a_pickle_from_another_version_warns(monkeypatch):
     monkeypatch.setattr("sksurv_ic._core.estimator._VERSION", "99")
     with pytest.warns(InconsistentVersionWarning, match="Turnbull.*99"):
         pickle.loads(saved)
+
+
+class HalfHazard:
+    def cumulative_hazard(self, X, times):
+        return times / 2 * np.ones((len(X), 1))
+
+    def log_hazard(self, X, times):
+        return np.full((len(X), times.shape[1]), -np.log(2))
+
+    def smoothed(self):
+        return self
+
+
+class Given(NoFeaturesMixin, SurvivalEstimator):
+    def _check_parameters(self):
+        pass
+
+    def _fit(self, sample):
+        return HalfHazard()
+
+
+def test_curves_need_only_their_three_methods():
+    X, y = np.zeros((3, 1)), IntervalSurv.from_arrays([1, 2.1, 3.3], [1, 2.1, 3.3])
+    model = Given().fit(X, y)
+    assert_allclose(model.predict_survival_function(X, times=[2]), np.exp(-1))
+    assert_allclose(model.predict_quantile(X), 2 * np.log(2))
+    assert_allclose(model.predict_restricted_mean(X, 2), 2 * (1 - np.exp(-1)))
+    assert_allclose(model.log_likelihood_samples(X, y), -np.log(2) - y["left"] / 2)

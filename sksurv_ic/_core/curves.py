@@ -71,6 +71,10 @@ class Curves(ABC):
         """
         return self
 
+    def _strata(self, X: Array) -> Array | None:
+        """Of the rows, if those of one stratum are quicker to read together."""
+        return None
+
     def _for_rows(self, X: Array) -> "Curves":
         """The curves of these rows alone, if they are then quicker to read again and again."""
         return self
@@ -89,14 +93,24 @@ def row_slices(n_rows: int, n_times: int, cells: int = _CELLS_AT_ONCE) -> Iterat
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
-def in_slices(function: Callable[[Array], Array], X: Array, n_times: int = 1) -> Array:
-    """A function of the rows, on as many at a time as keep its work arrays small."""
-    first, *others = row_slices(max(len(X), 1), max(n_times, 32), 32 * ROWS_AT_ONCE)
-    values = function(X[first])
-    if others:
-        values = np.resize(values, (len(X), *values.shape[1:]))
-        for rows in others:
-            values[rows] = function(X[rows])
+def in_slices(
+    function: Callable[[Array], Array], X: Array, n_times: int = 1, by: Array | None = None
+) -> Array:
+    """A function of the rows, on as many at a time as keep its work arrays small.
+
+    It gets them in the order of any key `by`.
+    """
+    slices: list[Any] = list(row_slices(max(len(X), 1), max(n_times, 32), 32 * ROWS_AT_ONCE))
+    if len(slices) == 1:
+        return function(X)
+    if by is not None:
+        order = np.argsort(by, kind="stable")
+        slices = [order[rows] for rows in slices]
+    first = function(X[slices[0]])
+    values = np.empty((len(X), *first.shape[1:]), first.dtype)
+    values[slices[0]] = first
+    for rows in slices[1:]:
+        values[rows] = function(X[rows])
     return values
 
 
@@ -141,7 +155,7 @@ class Conditional(Curves):
         """
 
         def found_by(search: Callable[..., Array], rows: Array) -> Array:
-            own = replace(self, curves=self.curves._for_rows(rows))
+            own = self._for_rows(rows)
             return search(partial(own.cumulative_hazard, rows), np.tile(levels, (len(rows), 1)))
 
         n_times = 16 * len(levels)  # a search keeps about so many arrays
@@ -150,6 +164,14 @@ class Conditional(Curves):
             slow = in_slices(partial(found_by, first_time_at), X[hard], n_times)
             found[hard] = np.where(np.isnan(found[hard]), slow, found[hard])
         return found
+
+    def _strata(self, X: Array) -> Array | None:
+        # A user's curves need have only the three public methods.
+        return self.curves._strata(X) if isinstance(self.curves, Curves) else None
+
+    def _for_rows(self, X: Array) -> Self:
+        ours = isinstance(self.curves, Curves)
+        return replace(self, curves=self.curves._for_rows(X)) if ours else self
 
     def viewed(self, view: View | None) -> Self:
         return replace(self, curves=self.curves._viewed(view, self.start)) if view else self

@@ -268,7 +268,8 @@ class SurvivalEstimator(
             )
         if times is not None or return_array:
             times = self.unique_times_ if times is None else self._read_times(times)
-            return in_slices(partial(getattr(curves, kind), times=times[None]), Z, len(times))
+            of_rows = partial(getattr(curves, kind), times=times[None])
+            return in_slices(of_rows, Z, len(times), by=curves._strata(Z))
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions

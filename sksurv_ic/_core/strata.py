@@ -134,6 +134,9 @@ class StratifiedCurves(Curves):
     def smoothed(self) -> Curves:
         return StratifiedCurves({number: part.smoothed() for number, part in self.parts.items()})
 
+    def _strata(self, X: Array) -> Array:
+        return X[:, -1]
+
     def _viewed(self, view: View, start: float) -> Curves:
         return StratifiedCurves({number: part.viewed(view) for number, part in self.parts.items()})
 

@@ -228,7 +228,7 @@ def _standardized(
         given = unwrap(model, _with_value(X, feature, value))[1]
         rows = final._read_rows(given)
         Z = final._as_curves_take(*rows)
-        distinct, number = number_rows(Z)
+        distinct, number = number_rows(Z[:, ::-1])  # in order of any stratum
         Z, pooled = Z[distinct], np.bincount(number, share)
         estimate = pooled @ in_slices(partial(quantity.exact, final._curves), Z)
         error, margins = None, np.full((2, len(estimate)), np.nan)

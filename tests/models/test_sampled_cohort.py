@@ -328,3 +328,13 @@ def test_the_slopes_of_an_incidence_are_its_differences():
     for rows, deviations in intervals._deviations(Z, times, np.eye(2)):
         assert_allclose(deviations[..., :n_moves], differences[rows], atol=1e-5)
     assert np.abs(differences).max() > 1e-2
+
+
+def test_rows_that_are_read_by_stratum_come_back_in_their_order(monkeypatch):
+    X, y = make_competing_risks(1500, coef=[[0.7, 0.3], [-0.5, 0.5]], random_state=0)
+    X[~sample_case_cohort(y, 300, random_state=0), 0] = np.nan
+    model, times = SampledCohortSurvival().fit(X, y), np.quantile(y["left"], [0.3, 0.6])
+    assert len(np.unique(model._read_new(X)[:, -1])) > 2
+    at_once = model.predict_survival_function(X, times=times)
+    monkeypatch.setattr("sksurv_ic._core.curves.ROWS_AT_ONCE", 400)
+    assert_allclose(model.predict_survival_function(X, times=times), at_once, rtol=1e-12)

@@ -57,6 +57,9 @@ class CohortCurves(Savable):
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         return _RowPaths(self, self._all_paths(X)).cumulative_hazard(X, times)
 
+    def _strata(self, X: Array) -> Array:
+        return X[:, -1]
+
     def _for_rows(self, X: Array) -> "_RowPaths":
         return _RowPaths(self, list(self._all_paths(X, 2**22)))
 
