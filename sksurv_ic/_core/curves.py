@@ -71,14 +71,6 @@ class Curves(ABC):
         """
         return self
 
-    def _strata(self, X: Array) -> Array | None:
-        """Of the rows, if those of one stratum are quicker to read together."""
-        return None
-
-    def _for_rows(self, X: Array) -> "Curves":
-        """The curves of these rows alone, if they are then quicker to read again and again."""
-        return self
-
     def _viewed(self, view: "View", start: float) -> "Curves":
         return view(self, start)
 
@@ -155,7 +147,7 @@ class Conditional(Curves):
         """
 
         def found_by(search: Callable[..., Array], rows: Array) -> Array:
-            own = self._for_rows(rows)
+            own = self.for_rows(rows)
             return search(partial(own.cumulative_hazard, rows), np.tile(levels, (len(rows), 1)))
 
         n_times = 16 * len(levels)  # a search keeps about so many arrays
@@ -165,13 +157,14 @@ class Conditional(Curves):
             found[hard] = np.where(np.isnan(found[hard]), slow, found[hard])
         return found
 
-    def _strata(self, X: Array) -> Array | None:
-        # A user's curves need have only the three public methods.
-        return self.curves._strata(X) if isinstance(self.curves, Curves) else None
+    def strata(self, X: Array) -> Array | None:
+        """Curves that are `stratified` have them in the last column, and read each in one go."""
+        return X[:, -1] if getattr(self.curves, "stratified", False) else None
 
-    def _for_rows(self, X: Array) -> Self:
-        ours = isinstance(self.curves, Curves)
-        return replace(self, curves=self.curves._for_rows(X)) if ours else self
+    def for_rows(self, X: Array) -> Self:
+        """Some curves have a form for these rows alone that is quicker to read again and again."""
+        for_rows = getattr(self.curves, "for_rows", None)
+        return replace(self, curves=for_rows(X)) if for_rows else self
 
     def viewed(self, view: View | None) -> Self:
         return replace(self, curves=self.curves._viewed(view, self.start)) if view else self

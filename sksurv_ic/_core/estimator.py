@@ -269,7 +269,7 @@ class SurvivalEstimator(
         if times is not None or return_array:
             times = self.unique_times_ if times is None else self._read_times(times)
             of_rows = partial(getattr(curves, kind), times=times[None])
-            return in_slices(of_rows, Z, len(times), by=curves._strata(Z))
+            return in_slices(of_rows, Z, len(times), by=curves.strata(Z))
         functions = np.empty(len(Z), dtype=object)
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions

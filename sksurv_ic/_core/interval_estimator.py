@@ -212,7 +212,7 @@ def _for_each_row(bounds: Callable[..., Any], paths: Paths, *keys: Array) -> tup
     def of_rows(index: Array) -> Array:
         return np.stack(bounds(paths.take(index), *(key[index] for key in keys)), axis=1)
 
-    stratum = paths.curves._strata(paths.Z)
+    stratum = paths.curves.strata(paths.Z)
     strata = [] if stratum is None else [stratum]
     first, number = number_rows(*strata, *keys, paths.Z)
     both = in_slices(of_rows, first[: len(number)])[number]

@@ -125,6 +125,8 @@ class StratifiedCurves(Curves):
 
     parts: Mapping[int, Any]
 
+    stratified = True
+
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         return self._by_stratum("cumulative_hazard", X, times)
 
@@ -133,9 +135,6 @@ class StratifiedCurves(Curves):
 
     def smoothed(self) -> Curves:
         return StratifiedCurves({number: part.smoothed() for number, part in self.parts.items()})
-
-    def _strata(self, X: Array) -> Array:
-        return X[:, -1]
 
     def _viewed(self, view: View, start: float) -> Curves:
         return StratifiedCurves({number: part.viewed(view) for number, part in self.parts.items()})

@@ -334,7 +334,9 @@ def test_rows_that_are_read_by_stratum_come_back_in_their_order(monkeypatch):
     X, y = make_competing_risks(1500, coef=[[0.7, 0.3], [-0.5, 0.5]], random_state=0)
     X[~sample_case_cohort(y, 300, random_state=0), 0] = np.nan
     model, times = SampledCohortSurvival().fit(X, y), np.quantile(y["left"], [0.3, 0.6])
-    assert len(np.unique(model._read_new(X)[:, -1])) > 2
+    Z, curves = model._read_new(X), model._curves
+    assert len(np.unique(curves.strata(Z))) > 2
+    assert curves.for_rows(Z[:5]) is not curves
     at_once = model.predict_survival_function(X, times=times)
     monkeypatch.setattr("sksurv_ic._core.curves.ROWS_AT_ONCE", 400)
     assert_allclose(model.predict_survival_function(X, times=times), at_once, rtol=1e-12)

@@ -46,6 +46,8 @@ class CohortCurves(Savable):
     halvings: Array
     depth: int
 
+    stratified = True
+
     @cached_property
     def levels(self) -> Array:
         return running_total(self.jumps)
@@ -57,10 +59,7 @@ class CohortCurves(Savable):
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         return _RowPaths(self, self._all_paths(X)).cumulative_hazard(X, times)
 
-    def _strata(self, X: Array) -> Array:
-        return X[:, -1]
-
-    def _for_rows(self, X: Array) -> "_RowPaths":
+    def for_rows(self, X: Array) -> "_RowPaths":
         return _RowPaths(self, list(self._all_paths(X, 2**22)))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
