@@ -95,7 +95,6 @@ CASES = {
     "Strata: Turnbull": (by_strata, ic.Turnbull(), intervals),
     "Strata: parametric": (by_strata, ic.ParametricSurvival(), intervals),
     "Strata: Bernstein": (by_strata, ic.BernsteinSurvival(), intervals),
-    "Workers: small search": (by_workers, ic.BernsteinSurvival(), intervals, 500),
     "Workers: degrees 1 to 60": (
         by_workers,
         ic.BernsteinSurvival(degree=range(1, 61)),

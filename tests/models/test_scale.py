@@ -46,7 +46,11 @@ def test_a_search_gets_workers_only_if_it_is_long(monkeypatch):
     assert workers_for_search(2, 500, range(17)) == 1
     assert workers_for_search(2, 100_000, range(17)) == 2
     monkeypatch.setattr("sksurv_ic._core.tasks._WORTH_A_WORKER", 0)
-    for estimator in (ic.BernsteinSurvival(), ic.AdditiveHazardsSurvival()):
+    two_chains = range(1, 13)
+    for estimator in (
+        ic.BernsteinSurvival(degree=two_chains),
+        ic.AdditiveHazardsSurvival(two_chains),
+    ):
         assert_same_fit(fit(estimator), fit(estimator, n_jobs=2), X, TIMES, 1e-10)
 
 
