@@ -9,7 +9,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 from sksurv.util import Surv
 
-from .._core.curves import Curves
+from .._core.curves import Curves, in_slices
 from .._core.estimator import SurvivalEstimator
 from .._core.intervals import spread_places
 from .._core.reading import MAX_WIDE_FEATURES
@@ -90,7 +90,8 @@ class MidpointAdapter(SurvivalEstimator):
         return Table.of(step_values(self.estimator_.predict_survival_function(X), times), times)
 
     def _transform(self, X: Array) -> Array:
-        return self._table(X, self._times).evened().levels
+        # The inner estimator keeps each row's curve at all its training times.
+        return in_slices(lambda rows: self._table(rows, self._times).evened().levels, X)
 
     def predict(self, X: Any) -> Array:
         """Compute the inner estimator's risk score, negated if that is a time.
@@ -105,8 +106,7 @@ class MidpointAdapter(SurvivalEstimator):
         ndarray of shape (n_samples,)
             Higher is earlier.
         """
-        rows = self._read_rows(X)[0]
-        return risk_of(self.estimator_, rows)
+        return in_slices(lambda rows: risk_of(self.estimator_, rows), self._read_rows(X)[0])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
