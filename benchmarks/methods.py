@@ -166,7 +166,9 @@ def measured(call, make_model, limit, n):
         tracemalloc.stop()
     if seconds == np.inf:
         return np.inf, np.nan
-    return seconds if n >= ONE_RUN_FROM else within(2 * limit, call, make_model()), megabytes
+    if n < ONE_RUN_FROM:
+        seconds = within(2 * limit, call, make_model())
+    return seconds, megabytes
 
 
 @cache
