@@ -127,7 +127,7 @@ def hazard_bounds(
     """On the log scale, at each row's critical value. Outside the visits nothing is known."""
 
     def hazard(each: Conditional, Z: Array) -> Array:
-        return in_slices(partial(each.hazard, times=times[None]), Z)
+        return each.hazard(Z, times[None])
 
     bounds = np.empty((2, len(X), len(times)))
     for rows, own, part, Z in intervals.groups(curves, X):

@@ -48,6 +48,8 @@ def test_a_search_gets_workers_only_if_it_is_long(monkeypatch):
     monkeypatch.setattr("sksurv_ic._core.tasks._WORTH_A_WORKER", 0)
     two_chains = range(1, 13)
     for estimator in (
+        ic.BernsteinSurvival(),
+        ic.AdditiveHazardsSurvival(),
         ic.BernsteinSurvival(degree=two_chains),
         ic.AdditiveHazardsSurvival(two_chains),
     ):
