@@ -5,16 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from ._core.categories import columns_of, is_all_numbers
+from ._core.categories import columns_of, holds_labels, may_hold_labels
 from ._core.estimator import SurvivalEstimator
 from ._core.subjects import take_rows
 from ._typing import Array
 from .pipelines import unwrap
-from .target.columns import as_labels
+from .target.columns import as_labels, as_text
 
 
 @dataclass(frozen=True)
@@ -47,16 +46,18 @@ class Contestant:
 
 def split_for(estimator: Any, X: Any, fold: tuple[Array, Array]) -> list[Any]:
     """Both parts of X. For our estimators, text declares its levels, since a part may lack some."""
-    if isinstance(estimator, SurvivalEstimator) and hasattr(X, "columns") and not is_all_numbers(X):
-        X = _table([_declared(as_labels(own, "X")) for own in columns_of(X)], X)
+    if isinstance(estimator, SurvivalEstimator) and hasattr(X, "columns") and may_hold_labels(X):
+        X = _table([*map(_declared, columns_of(X))], X)
     return [None if X is None else take_rows(X, rows) for rows in fold]
 
 
-def _declared(column: pd.Series) -> pd.Series:
-    is_text = (
-        infer_dtype(column) == "string" and pd.to_numeric(column, errors="coerce").isna().all()
-    )
-    return column.astype("category") if is_text else column
+def _declared(column: Any) -> pd.Series:
+    labels = as_labels(column, "X")
+    try:
+        is_text = holds_labels(labels, "X") and not isinstance(labels.dtype, pd.CategoricalDtype)
+    except ValueError:  # the estimator refuses the column too, unless its formula settles it
+        return labels
+    return pd.Series(pd.Categorical(as_text(labels, "X"))) if is_text else labels
 
 
 def _table(columns: list[pd.Series], like: Any) -> Any:

@@ -61,8 +61,8 @@ class _Mixture(Curves):
 class StandardizedBernstein(BernsteinSurvival):
     """Its coefficients are per standard deviation, so that units do not change their penalty."""
 
-    def _read_matrix(self, X: Any, reset: bool) -> Array:
-        matrix = super()._read_matrix(X, reset)
+    def _read_matrix(self, X: Any, reset: bool, weights: Array | None) -> Array:
+        matrix = super()._read_matrix(X, reset, weights)
         if reset:
             self._scaler = StandardScaler(with_mean=False).fit(matrix)
         return matrix / self._scaler.scale_
@@ -124,12 +124,17 @@ class SurvivalEnsemble(SurvivalEstimator):
         if not (named and 0 < len(dict(pairs)) == len(pairs)):
             raise ValueError("estimators must be a list of (name, estimator), with distinct names.")
 
+    def _depends_on_X(self, matrix: Array) -> bool:
+        return True
+
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         sample, y = super()._read_training_sample(X, y, sample_weight), self._read_target(y)
         self._given = X, y, read_weights(sample_weight, len(y))  # the members read X themselves
         return sample
 
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+    def _read_features(
+        self, X: Any, n_rows: int, reset: bool, weights: Array | None = None
+    ) -> Array:
         """Side by side, as each member's curves take them."""
         if X is not None:
             validate_data(self, X, reset=reset, skip_check_array=True)

@@ -57,19 +57,21 @@ class StratifiedEstimator(IntervalEstimator):
         """Within a stratum."""
         return False
 
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+    def _read_features(
+        self, X: Any, n_rows: int, reset: bool, weights: Array | None = None
+    ) -> Array:
         if reset and self.strata is not None and len(as_list(self.strata)):
             if X is None or len(shape := np.shape(X)) != 2:
                 raise ValueError("strata names columns of X, so X must be a table.")
             names = [f"x{j}" for j in range(shape[1])]
-            self._strata = Strata.fit(X, self.strata, [*map(str, getattr(X, "columns", names))])
+            self._strata = Strata.fit(X, self.strata, list(getattr(X, "columns", names)))
             if len(self._strata.labels) > MAX_STRATA:
                 raise ValueError(
                     f"There are {len(self._strata.labels):,} strata; the most is {MAX_STRATA:,}."
                 )
         if self._strata and X is None:
             raise ValueError("X is None, but the model needs each row's stratum.")
-        return super()._read_features(X, n_rows, reset)
+        return super()._read_features(X, n_rows, reset, weights)
 
     def _read_strata(self, X: Any, reset: bool) -> Array | None:
         if not self._strata:

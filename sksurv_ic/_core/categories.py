@@ -1,5 +1,6 @@
 """Code the category and text columns of a table as 0/1 columns, keeping missing values missing."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,8 +16,11 @@ from ..target.columns import (
     MISSING_WORDS,
     as_labels,
     as_series,
+    as_text,
     frame_columns,
+    is_polars_categorical,
     map_distinct,
+    parse_numbers,
     plain_series,
     to_numbers,
 )
@@ -26,11 +30,66 @@ MAX_LEVELS = 100
 _TIME_KINDS = ("datetime64", "datetime", "date", "time", "period", "timedelta64", "timedelta")
 _NUMBER_KINDS = "biuf"
 _OR_CATEGORY = "Write numbers like 1234.5, or make the column a category."
+_BOTH_WAYS = (
+    "If they are measurements, convert the column with pandas.to_numeric, or read the file with "
+    "decimal=',' or thousands=',' where it needs that. If they are labels, make the column a "
+    "category with astype('category'), or put it in C() in a formula."
+)
+# Numbers as people write them, such as 1,5 or 1 234.50 or $12 or 7%.
+_WRITTEN_NUMBER = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\u2019\s]*[%$€£)]?")
+# The codes that `Levels.codes` gives beside those of the levels that were seen.
+_UNSEEN, _MISSING = -2, -1
+
+
+def refuse_dates(column: Any, name: str) -> None:
+    if infer_dtype(plain_series(column, name)) in _TIME_KINDS:
+        raise ValueError(
+            f"{name} holds dates or durations. Make it a number, such as years since a date."
+        )
+
+
+def holds_labels(column: Any, name: str, nan_allowed: bool = False) -> bool:
+    """Whether a column is to be read as labels, and not as numbers.
+
+    Plain text that mostly looks like numbers can be either, and is refused. The exception is text
+    with two values, since one slope and one indicator then give the same fit.
+    """
+    series = plain_series(column, name)
+    if series.dtype.kind in _NUMBER_KINDS or series.isna().all():
+        return False
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return True
+    refuse_dates(series, name)
+    labels = as_labels(series, name)
+    measurements = as_series(series, name)  # here "NA" and the like are missing
+    counts = measurements.value_counts()
+    numbers = pd.to_numeric(counts.index.astype(object), errors="coerce")
+    is_text = np.array([isinstance(value, str) for value in counts.index], dtype=bool)
+    if counts.empty or (numbers.notna().all() and not is_text.all()):
+        return False
+    is_written = [bool(_WRITTEN_NUMBER.fullmatch(str(value))) for value in counts.index]
+    looks_numeric = numbers.notna() | np.array(is_written)
+    may_be_missing = labels.notna() & measurements.isna()
+    if len(counts) <= 2 and not may_be_missing.any():
+        return not set(counts.index) <= {"0", "1"}  # these are an indicator already
+    # Most of the distinct values may look like numbers, or most of the rows.
+    if looks_numeric.mean() > 0.5 or np.average(looks_numeric, weights=counts) > 0.5:
+        parse_numbers(measurements, name, f"Most of its values look like numbers. {_BOTH_WAYS}")
+        raise ValueError(
+            f"{name} holds text that looks like numbers ({first_few(counts.index)}). {_BOTH_WAYS}"
+        )
+    refuse_rows(
+        nan_allowed & map_distinct(labels, lambda label: str(label).lower()).isin(MISSING_WORDS),
+        f"{name} has text that may be a level or mean unmeasured",
+        "Make those values missing, or make the column a category.",
+        labels,
+    )
+    return True
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The levels `seen` in training, with their `shares`.
+    """The levels `seen` in training, with their `shares` of the weight.
 
     Other `declared` ones get the training rows' average. None stands for any, as polars'
     Categorical declares.
@@ -41,67 +100,64 @@ class Levels:
     declared: list[str] | None
 
     @classmethod
-    def fit(cls, column: Any, name: str, nan_allowed: bool) -> Self | None:
-        """None for a column of numbers."""
-        raw = plain_series(column, name)
-        is_open = type(column.dtype).__name__ == "Categorical"  # polars' declares no levels
-        if raw.dtype.kind in _NUMBER_KINDS:
-            return None
-        if infer_dtype(raw) in _TIME_KINDS:
+    def fit(
+        cls,
+        column: Any,
+        name: str,
+        weights: Array | None,
+        *,
+        is_open: bool,
+        most_levels: int = MAX_LEVELS,
+    ) -> Self:
+        """A level that only rows without weight have is declared, but not seen."""
+        labels = as_labels(column, name)
+        weights = np.ones(len(labels)) if weights is None else weights
+        totals = pd.Series(weights).groupby(as_text(labels, name)).sum()
+        if totals.empty or not totals.any():
+            raise ValueError(f"{name} is missing in every row.")
+        if len(totals) > most_levels:
             raise ValueError(
-                f"{name} holds dates or durations. Make it a number, such as years since a date."
-            )
-        labels, declared = as_text(raw, name), []
-        if isinstance(raw.dtype, pd.CategoricalDtype):
-            declared = as_text(raw.cat.categories, name).dropna().unique().tolist()
-        elif not is_open:
-            distinct = as_series(raw.dropna().unique(), name).dropna()
-            if distinct.empty or pd.to_numeric(distinct, errors="coerce").notna().any():
-                return None
-            refuse_rows(
-                nan_allowed & map_distinct(labels, str.lower).isin(MISSING_WORDS),
-                f"{name} has text that may be a level or mean unmeasured",
-                "Make those values missing, or make the column a category.",
-                labels,
-            )
-        counts = labels.value_counts()
-        if len(counts) > MAX_LEVELS:
-            raise ValueError(
-                f"{name} has {len(counts)} levels; the most is {MAX_LEVELS}. Drop it if it names "
+                f"{name} has {len(totals)} levels; the most is {most_levels}. Drop it if it names "
                 "the subjects, or else encode it first."
             )
-        seen = [level for level in declared or sorted(counts.index) if level in counts.index]
-        shares = counts[seen].to_numpy() / counts.sum()
-        return cls(seen, shares, None if is_open else declared) if seen else None
+        if isinstance(labels.dtype, pd.CategoricalDtype):
+            declared = as_text(labels.cat.categories, name).unique().tolist()
+        else:
+            declared = _sorted_labels(totals.index)
+        seen = [level for level in declared if totals.get(level, 0.0) > 0]
+        return cls(seen, totals[seen].to_numpy() / totals.sum(), None if is_open else declared)
 
-    def indicators(self, column: Any, name: str) -> Array:
-        """A column for each level that was seen."""
+    def codes(self, column: Any, name: str, unknown_to: str = "fit did not see") -> Array:
+        """Each row's place in the result of `by_code`."""
         labels = as_text(column, name)
         code = pd.Index(self.seen).get_indexer(labels)
-        unseen = labels.notna().to_numpy() & (code < 0)
+        unseen = labels.notna().to_numpy() & (code == _MISSING)
+        if not unseen.any():
+            return code
         if self.declared is not None:
             refuse_rows(
                 unseen & ~labels.isin(self.declared),
-                f"{name} has a level that fit did not see",
+                f"{name} has a level that {unknown_to}",
                 "Make the column a category that declares every level, before any split.",
                 labels,
             )
-        if unseen.any():
-            warn(
-                f"No training row had the level {first_few(labels[unseen].unique())} of {name}. "
-                "It gets the average effect of the others.",
-                UnseenLevelWarning,
-            )
-        table = np.vstack([np.eye(len(self.seen)), self.shares, np.nan * self.shares])
-        return table[np.where(unseen, -2, code)]
+        warn(
+            f"No training row had the level {first_few(labels[unseen].unique())} of {name}. "
+            "It gets the average effect of the others.",
+            UnseenLevelWarning,
+        )
+        return np.where(unseen, _UNSEEN, code)
+
+    def by_code(self, matrix: Array) -> Array:
+        """A row for each level seen, followed by those for an unseen level and a missing one."""
+        return np.vstack([matrix, self.shares @ matrix, np.full(matrix.shape[1], np.nan)])
 
 
-def as_text(column: Any, name: str) -> pd.Series:
-    """One label for 1, 1.0 and "1"."""
-    return map_distinct(
-        as_labels(column, name).astype(object),
-        lambda value: value if isinstance(value, str) else str(value).removesuffix(".0"),
-    )
+def _sorted_labels(labels: pd.Index) -> list[str]:
+    """By their values if all are numbers, so that 2 comes before 10."""
+    labels = labels.sort_values()
+    numbers = pd.to_numeric(labels, errors="coerce")
+    return list(labels[np.argsort(numbers, kind="stable")] if numbers.notna().all() else labels)
 
 
 @dataclass(frozen=True)
@@ -120,13 +176,21 @@ class Categories:
 
     @classmethod
     def fit(
-        cls, X: Any, names: list[str], nan_allowed: bool, every_level: bool, left_out: Any
+        cls,
+        X: Any,
+        names: list[str],
+        weights: Array | None,
+        *,
+        nan_allowed: bool,
+        every_level: bool,
+        left_out: Collection[int],
     ) -> Self:
         levels: list[Levels | None] = [None] * len(names)
-        if hasattr(X, "columns") and not is_all_numbers(X):
-            for j, column in enumerate(columns_of(X)):
-                levels[j] = (
-                    None if j in left_out else Levels.fit(column, title_of(names[j]), nan_allowed)
+        for j, column in enumerate(columns_of(X) if may_hold_labels(X) else []):
+            title = title_of(names[j])
+            if j not in left_out and holds_labels(column, title, nan_allowed):
+                levels[j] = Levels.fit(
+                    column, title, weights, is_open=is_polars_categorical(column)
                 )
         return cls(names, levels, every_level, left_out)
 
@@ -164,7 +228,8 @@ class Categories:
             return np.zeros((len(column), 0))
         if levels is None:
             return to_numbers(column, name, _OR_CATEGORY)[:, None]
-        return levels.indicators(column, name)[:, self._kept(levels)]
+        indicators = np.eye(len(levels.seen))[:, self._kept(levels)]
+        return levels.by_code(indicators)[levels.codes(column, name)]
 
     def reference_indicators(self, coded: Array, among: Array) -> Array:
         """For each category `among` the coded columns, one that marks its reference level."""
@@ -178,11 +243,19 @@ class Categories:
         return np.arange(len(levels.seen) > 1, len(levels.seen))
 
 
-def is_all_numbers(frame: Any) -> bool:
-    return all(
-        dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in _NUMBER_KINDS
-        for dtype in frame.dtypes
-    )
+def may_hold_labels(X: Any) -> bool:
+    """Whether X is a frame with a column that is not of numbers, or an array with some text."""
+    if hasattr(X, "columns"):
+        return not all(
+            dtype.is_numeric() if hasattr(dtype, "is_numeric") else dtype.kind in _NUMBER_KINDS
+            for dtype in X.dtypes
+        )
+    if X is None or sparse.issparse(X):
+        return False
+    cells = np.asarray(X)
+    if cells.ndim != 2 or cells.dtype.kind not in "OU":
+        return False
+    return any(isinstance(cell, str) for cell in cells.flat)
 
 
 def columns_of(X: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Checks on what users pass to an estimator, other than y."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,8 +14,8 @@ from .._typing import Array
 from ..exceptions import WeightWarning, first_few, refuse_rows, warn
 from ..target.columns import to_frequencies, to_labels
 from ..target.round_off import snap
-from .categories import Categories, is_all_numbers
-from .formula import Formulas, input_names
+from .categories import Categories, may_hold_labels
+from .formula.coding import Formulas
 from .sample import counts_and_weights, number_rows
 
 # Each cause has a model of its own, so more than this are likely another column by mistake.
@@ -77,6 +77,31 @@ def feature_names(estimator: Any) -> Array:
     return getattr(estimator, "coef_names_", np.zeros(0, dtype=object))
 
 
+def column_position(chosen: object, labels: Sequence[object], parameter: str) -> int | None:
+    """The place of the column that a label or a position names; None if there is none.
+
+    A whole number that is one column's label and another's position is refused.
+    """
+    places = [j for j, label in enumerate(labels) if str(label) == str(chosen)]
+    if isinstance(chosen, str):
+        return places[0] if places else None
+    places = [j for j in places if not isinstance(labels[j], str)]
+    if (
+        isinstance(chosen, int | np.integer)
+        and is_whole(chosen)
+        and -len(labels) <= chosen < len(labels)
+    ):
+        position = int(chosen) % len(labels)
+        if places and position not in places:
+            raise ValueError(
+                f"{parameter} holds {chosen}, which is the label of one column of X and the "
+                f"position of another. Write it as text, '{chosen}', for the column with that "
+                f"label, or '{labels[position]}' for the one at that position."
+            )
+        return position
+    return places[0] if places else None
+
+
 def read_columns(
     estimator: Any, features: Any, name: str = "features", coded: bool = False
 ) -> Array:
@@ -92,9 +117,13 @@ def read_columns(
     place, size = (np.arange(len(names)), len(names)) if coded else (source, len(categories.names))
     wanted = [features] if np.ndim(features) == 0 else list(features)
     if len(wanted) == size and all(isinstance(each, bool | np.bool_) for each in wanted):
-        wanted = list(np.flatnonzero(wanted))
+        return np.flatnonzero(np.array(wanted, dtype=bool)[place])
+    # A frame whose columns are labelled by numbers has the names x0, x1 and so on.
+    labels = [] if coded or isinstance(categories, Formulas) else estimator._number_labels
 
     def find(each: Any) -> Array:
+        if (position := column_position(each, labels, name)) is not None:
+            return np.flatnonzero(source == position)
         if is_whole(each):
             return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))
         if isinstance(each, str) and each in names and each not in categories.names:
@@ -127,14 +156,17 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X, dtype=object))
 
 
-def read_features(estimator: Any, X: Any, reset: bool, dense: bool = True) -> Array:
-    """A matrix with the categories coded; finite, unless the estimator takes NaN."""
-    nan_allowed, is_frame = get_tags(estimator).input_tags.allow_nan, hasattr(X, "columns")
-    if formulas := estimator._formulas():
-        return _read_by_formulas(estimator, X, reset, formulas, nan_allowed)
-    coded, strata = not reset and any(estimator._categories.levels), estimator._strata
-    labelled = strata and not (is_frame or sparse.issparse(X)) and np.asarray(X).dtype.kind in "OU"
-    if coded or labelled or (is_frame and not is_all_numbers(X)):
+def read_features(
+    estimator: Any, X: Any, reset: bool, weights: Array | None, dense: bool = True
+) -> Array:
+    """A matrix with the categories coded; finite, unless the estimator takes NaN.
+
+    With `reset`, the coding is learnt from these rows, which count with any `weights`.
+    """
+    nan_allowed, strata = get_tags(estimator).input_tags.allow_nan, estimator._strata
+    if estimator._formulas():
+        return _read_by_formulas(estimator, X, reset, weights, nan_allowed)
+    if (not reset and any(estimator._categories.levels)) or may_hold_labels(X):
         matrix = None
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
@@ -143,10 +175,13 @@ def read_features(estimator: Any, X: Any, reset: bool, dense: bool = True) -> Ar
         )
     if reset:
         default = [f"x{column}" for column in range(estimator.n_features_in_)]
-        names = list(getattr(estimator, "feature_names_in_", default))
-        left_out = strata.columns if strata else ()
         estimator._categories = Categories.fit(
-            X, names, nan_allowed, estimator._codes_every_level, left_out
+            X,
+            list(getattr(estimator, "feature_names_in_", default)),
+            weights,
+            nan_allowed=nan_allowed,
+            every_level=estimator._codes_every_level,
+            left_out=strata.columns if strata else (),
         )
         estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
     if matrix is None:
@@ -164,11 +199,19 @@ def read_features(estimator: Any, X: Any, reset: bool, dense: bool = True) -> Ar
     return matrix.toarray() if dense and sparse.issparse(matrix) else matrix
 
 
-def _read_by_formulas(estimator: Any, X: Any, reset: bool, given: Any, nan_allowed: bool) -> Array:
+def _read_by_formulas(
+    estimator: Any, X: Any, reset: bool, weights: Array | None, nan_allowed: bool
+) -> Array:
     if reset:
         validate_data(estimator, X, skip_check_array=True)
-        left_out = estimator._strata.columns if estimator._strata else ()
-        estimator._categories = Formulas.fit(X, input_names(X), given, nan_allowed, left_out)
+        estimator._categories = Formulas.fit(
+            X,
+            estimator._formulas(),
+            weights,
+            nan_allowed=nan_allowed,
+            strata=estimator._strata.columns if estimator._strata else (),
+            most_features=estimator._most_features(),
+        )
         estimator.coef_names_ = np.array(estimator._categories.coded_names, dtype=object)
     strata = (
         estimator._strata.columns.values() if estimator._strata and hasattr(X, "columns") else ()
@@ -241,7 +284,7 @@ def read_per_feature(estimator: Any, name: str, values: Any) -> Array | None:
     ):
         values, categories = dict(values), estimator._categories
         if name == "reference" and isinstance(categories, Formulas):
-            if values.keys() >= categories.variables.keys():
+            if values.keys() >= categories.variables:
                 return categories.encode(pd.DataFrame([values]))[0]
         elif name == "reference":
             for j, column in enumerate(categories.names):

@@ -72,7 +72,9 @@ class NoFeaturesMixin:
 
     _read_new: Callable[[Any], Array]
 
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
+    def _read_features(
+        self, X: Any, n_rows: int, reset: bool, weights: Array | None = None
+    ) -> Array:
         if reset and X is not None:
             validate_data(self, X, skip_check_array=True)
         return np.zeros((n_rows if X is None else count_rows(X), 0))

@@ -1,5 +1,6 @@
 """How an estimator turns what users pass into rows, to fit and to predict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
@@ -9,20 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..target.episodes import Subjects
-from ..target.reordered import check_lined_up
+from ..target.reordered import ReorderedTarget, check_lined_up
 from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
-from .categories import Categories
+from .categories import Categories, may_hold_labels
 from .curves import Conditional, View
 from .inputs import (
     count_rows,
+    is_whole,
     read_features,
     read_weights,
     warn_of_survey_weights,
 )
 from .paths import Along
 from .recording import Recording, read_sample
-from .sample import Sample
-from .subjects import changes, one_stratum, read_path, take_rows, without_late_rows
+from .sample import Sample, weights_by_row
+from .subjects import changes, one_stratum, read_path, without_late_rows
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
 MAX_FEATURES = 2000
@@ -58,6 +60,8 @@ class ReadingMixin:
     _recording: Recording
     _codes_every_level = False
     _categories: Any = Categories([], [])
+    # The labels of the training frame's columns, if they are numbers.
+    _number_labels: Sequence[object] = ()
     _strata: Any = None
     _curves: Conditional
     start_time_: float
@@ -102,8 +106,13 @@ class ReadingMixin:
         """Each row's stratum, in a model that has any."""
         return None
 
-    def _read_features(self, X: Any, n_rows: int, reset: bool) -> Array:
-        """X as a matrix. Without covariates only its length matters, and None has `n_rows`."""
+    def _read_features(
+        self, X: Any, n_rows: int, reset: bool, weights: Array | None = None
+    ) -> Array:
+        """X as a matrix. Without covariates only its length matters, and None has `n_rows`.
+
+        With `reset`, categories and formulas are fitted to these rows, with any `weights`.
+        """
         if reset and (X is None or (hasattr(X, "columns") and len(X.columns) == 0)):
             if self._formulas():
                 raise ValueError("A formula names columns of X, so X must be a table.")
@@ -114,7 +123,10 @@ class ReadingMixin:
             raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
         shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
         self._check_width(shape[1] if reset and len(shape) == 2 else 0)
-        matrix = self._read_matrix(X, reset)
+        if reset:
+            labels = list(getattr(X, "columns", ()))
+            self._number_labels = labels if any(map(is_whole, labels)) else []
+        matrix = self._read_matrix(X, reset, weights)
         self._check_width(matrix.shape[1] * reset)
         return matrix
 
@@ -133,8 +145,8 @@ class ReadingMixin:
         formula = getattr(self._fitted, "formula", None)
         return {} if formula is None else {"formula": formula}
 
-    def _read_matrix(self, X: Any, reset: bool) -> Array:
-        return read_features(self, X, reset)
+    def _read_matrix(self, X: Any, reset: bool, weights: Array | None) -> Array:
+        return read_features(self, X, reset, weights)
 
     def _read_target(self, y: Any) -> Array:
         return read_target(y, self._fields)
@@ -143,10 +155,10 @@ class ReadingMixin:
         target = self._read_target(y)
         subjects = Subjects.in_target(target)
         X = without_late_rows(X, target, subjects) if subjects else X
-        matrix = self._read_beside(X, target, subjects, reset)
-        if matrix.size:
-            check_lined_up(X, matrix, y)
         weight = read_weights(sample_weight, len(target))
+        matrix = self._read_beside(X, target, weight, subjects, reset)
+        if isinstance(y, ReorderedTarget) and self._depends_on_X(matrix):
+            check_lined_up(X, y)
         recording, for_steps = None if reset else self._recording, reset and self._has_steps
         if reset:
             refuse_unchecked_codes(y, target)
@@ -162,13 +174,24 @@ class ReadingMixin:
             one_stratum(subjects, stratum)
         return sample if stratum is None else replace(sample, stratum=stratum[sample.row])
 
-    def _read_beside(self, X: Any, y: Array, subjects: Subjects | None, reset: bool) -> Array:
+    def _depends_on_X(self, matrix: Array) -> bool:
+        """Whether the order of the rows of X can change a result, given its coded `matrix`."""
+        return bool(self._strata) or bool((matrix != matrix[:1]).any())
+
+    def _read_beside(
+        self, X: Any, y: Array, sample_weight: Array | None, subjects: Subjects | None, reset: bool
+    ) -> Array:
         """The features of the rows of y."""
-        if len(matrix := self._read_features(X, len(y), reset)) != len(y):
+        learns_from_rows = reset and X is not None and (self._formulas() or may_hold_labels(X))
+        weights = None
+        if learns_from_rows and count_rows(X) == len(y):
+            weights = weights_by_row(y, sample_weight, subjects)
+        if len(matrix := self._read_features(X, len(y), reset, weights)) != len(y):
             raise ValueError(f"X has {len(matrix)} rows but y has {len(y)}.")
-        if subjects and reset and self._formulas():  # a spline's knots must not depend on the cuts
-            self._read_features(take_rows(X, changes(matrix, y, subjects)), 0, reset=True)
-            return self._read_features(X, len(y), reset=False)
+        if subjects and weights is not None:
+            # A spline's knots must not change if an episode is cut in two.
+            counted = np.isin(np.arange(len(y)), changes(matrix, y, subjects))
+            return self._read_features(X, len(y), reset, weights * counted)
         return matrix
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:

@@ -336,6 +336,18 @@ def counts_and_weights(y: Array, sample_weight: Array | None) -> tuple[Array, Ar
     return count, None if sampling is None else sampling / (sampling.max(initial=0.0) or 1.0)
 
 
+def weights_by_row(
+    y: Array, sample_weight: Array | None, subjects: Subjects | None
+) -> Array | None:
+    """How many subjects each row of y counts as in a fit; None if no row says anything."""
+    sample = Sample.from_target(np.zeros((len(y), 0)), y, sample_weight).informative()
+    if not len(sample):
+        return None
+    sample = sample.at_effective_size()
+    weights = np.bincount(sample.row, sample.weight / sample.subject_weight, len(y))
+    return weights[subjects.first][subjects.number] if subjects else weights
+
+
 def _without_round_off(counts: Array) -> Array:
     return np.where(np.abs(counts - counts.round()) <= 1e-12 * counts, counts.round(), counts)
 

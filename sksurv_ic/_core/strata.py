@@ -10,10 +10,9 @@ from scipy import sparse
 
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
-from ..target.columns import as_labels, as_list, frame_columns
-from .categories import as_text
+from ..target.columns import as_labels, as_list, as_text, frame_columns
 from .curves import Curves, View
-from .inputs import is_whole
+from .inputs import column_position
 from .intervals import CurveIntervals
 from .sample import Sample, number_rows, split_by, sum_by
 from .saving import Savable
@@ -31,21 +30,19 @@ class Strata(Savable):
     keys: pd.Index
 
     @classmethod
-    def fit(cls, X: Any, chosen: Any, names: list[str]) -> Self:
-        """`chosen` is a name, a position, or a list of them."""
-        chosen, positions = as_list(chosen), {name: j for j, name in enumerate(names)}
-        positions |= {j: j % len(names) for j in range(-len(names), len(names))}  # type: ignore[misc]
-        unknown = [
-            c for c in chosen if not (isinstance(c, str) or is_whole(c)) or c not in positions
-        ]
-        if unknown:
+    def fit(cls, X: Any, chosen: Any, names: list[object]) -> Self:
+        """`chosen` is one of the columns' `names`, a position, or a list of them."""
+        chosen = as_list(chosen)
+        positions = [column_position(each, names, "strata") for each in chosen]
+        if unknown := [each for each, j in zip(chosen, positions, strict=True) if j is None]:
             raise ValueError(f"strata holds {first_few(unknown)}, but X has {first_few(names)}.")
-        columns = {positions[each]: names[positions[each]] for each in chosen}
+        columns = {j: str(names[j]) for j in positions if j is not None}
         table = _levels(X, columns)
         labels = table.drop_duplicates().infer_objects()
         labels = labels.sort_values(
             list(labels), key=lambda c: c.astype(str) if c.dtype == object else c
         )
+        labels = labels.astype(object).infer_objects()  # a category has given its order by now
         keys = _keys(labels)
         index = (
             pd.MultiIndex.from_frame(labels) if len(columns) > 1 else pd.Index(labels.iloc[:, 0])

@@ -66,9 +66,11 @@ def read_path(
     columns = episodes if isinstance(episodes, dict) else named_columns(episodes) if names else {}
     if not columns.keys() >= {"subject", "start"}:
         raise ValueError("episodes must be a table, a dict or a y with 'subject' and 'start'.")
-    columns = as_columns({name: columns[name] for name in ("subject", "start")} | {"X": X})
+    given = {name: columns[name] for name in ("subject", "start", "stop") if name in columns}
+    columns = as_columns(given | {"X": X})
     start = snap(to_numbers(columns["start"], "start"), known)
-    subjects = Subjects.of(to_labels(columns["subject"], "subject"), start)
+    given_stop = to_numbers(columns["stop"], "stop") if "stop" in columns else None
+    subjects = Subjects.of(to_labels(columns["subject"], "subject"), start, given_stop)
     subjects.check_starts(start)
     stop, rows, order = subjects.following(start), subjects.order, in_order_of_appearance(subjects)
     start[subjects.first] *= start[subjects.first] > earliest

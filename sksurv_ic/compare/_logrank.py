@@ -17,7 +17,8 @@ from .._core.sample import Sample
 from .._core.strata import Strata, split_strata
 from .._typing import Array
 from ..exceptions import first_few
-from ..target.columns import as_labels, check_same_length, to_labels
+from ..target.columns import as_labels, check_same_length, number_labels
+from ..target.reordered import check_lined_up
 from ..target.rules import TRUNCATED_FIELDS, read_target
 
 # Each group takes a column of the design, and a solve with the baseline's information.
@@ -122,13 +123,17 @@ def logrank_test(
 
 def _read_groups(y: Any, group: Any, strata: Any, sample_weight: Any) -> tuple[Sample, Array]:
     """The sample with an indicator column per group, and the groups' labels."""
-    y, labels = read_target(y, TRUNCATED_FIELDS), to_labels(group, "group")
-    check_same_length({"y": y, "group": labels})
+    numbers, labels = number_labels(group, "group")
+    check_lined_up(group, y, "group")
+    check_lined_up(strata, y, "strata")
+    y = read_target(y, TRUNCATED_FIELDS)
+    check_same_length({"y": y, "group": numbers})
     weight = read_weights(sample_weight, len(y))
     sample = read_sample(np.zeros((len(y), 0)), y, weight, for_steps=True)[0]
     if not sample.event.any():
         raise ValueError("y has no event, so there is nothing to compare.")
-    names, codes = np.unique(labels[sample.row], return_inverse=True)
+    present, codes = np.unique(numbers[sample.row], return_inverse=True)
+    names = labels[present]
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(f"group must hold 2 to {MAX_GROUPS} labels; it holds {len(names)}.")
     sample.require_several_clusters()
@@ -139,7 +144,7 @@ def _read_groups(y: Any, group: Any, strata: Any, sample_weight: Any) -> tuple[S
             else strata
         )
         check_same_length({"y": y, "strata": table})
-        columns = [*map(str, getattr(table, "columns", range(np.shape(table)[1])))]
+        columns: list[object] = [*map(str, getattr(table, "columns", range(np.shape(table)[1])))]
         sample = replace(
             sample, stratum=Strata.fit(table, columns, columns).number(table)[sample.row]
         )

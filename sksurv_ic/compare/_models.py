@@ -18,6 +18,7 @@ from ..metrics._brier import FIELDS, INTEGRATED_SHARES
 from ..metrics._status import default_horizons, risk_start
 from ..model_selection import held_out_places, read_folds
 from ..target.episodes import Subjects
+from ..target.reordered import check_lined_up
 from ..target.rules import named_columns, read_target
 
 
@@ -71,6 +72,7 @@ def compare_models(
     """
     if not isinstance(estimators, Mapping) or not estimators:
         raise ValueError("estimators must be a dict of one or more models by name.")
+    check_lined_up(X, y)
     y = read_target(y, named_columns(y))
     sample, folds = read_sample(np.zeros((len(y), 0)), y, None)[0], read_folds(cv, X, y)
     times = _brier_times(sample, y)

@@ -36,11 +36,12 @@ class TimeDisplay(Display):
         self : object
             The display.
         """
+        rows_by_group = read_groups(groups, y)
         ax, y = self.ax_, read_target(y, (*TRUNCATED_FIELDS, "cause"))
         (first, last), ticks = ax.get_xlim(), ax.get_xticks()
         shown = ticks[(max(first, 0) <= ticks) & (ticks <= last)]
         times, counts = shown if times is None else read_times(times), {}
-        for name, rows in read_groups(groups, len(y)).items():
+        for name, rows in rows_by_group.items():
             own = Sample.from_target(np.zeros((len(rows), 0)), y[rows])
             counts[name] = [own.count @ ((own.entry <= t) & (t <= own.left)) for t in times]
         self.at_risk_ = pd.DataFrame(counts, pd.Index(times, name="time")).T

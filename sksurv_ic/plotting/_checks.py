@@ -168,9 +168,10 @@ class ProportionalityDisplay(Display):
         display : ProportionalityDisplay
             What was drawn.
         """
+        rows_by_group = read_groups(groups, y)
         y, fits = read_target(y), {}
         weight = read_weights(sample_weight, len(y))
-        for name, rows in read_groups(groups, len(y)).items():
+        for name, rows in rows_by_group.items():
             if not np.isfinite(y["right"][rows]).any():
                 raise ValueError(f"Group {name} has no event, so it has no curve on these scales.")
             own_weight = None if weight is None else weight[rows]

@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from .._core.categories import columns_of
-from .._core.inputs import check_choice, count_rows
+from .._core.inputs import check_choice, column_position, count_rows
 from .._core.sample import counts_and_weights
 from .._models.turnbull import Turnbull
 from .._typing import Array
+from ..exceptions import first_few
 from ..target.columns import column_of, to_numbers
+from ..target.reordered import check_lined_up
 from ..target.rules import TRUNCATED_FIELDS, read_target
 from ._at_risk import TimeDisplay
 from ._curves import TurnbullDisplay, drawn_times
@@ -90,7 +92,11 @@ class ResidualDisplay(Display):
         elif isinstance(feature, str):
             values, name = to_numbers(column_of(X, feature), feature), feature
         else:
-            values, name = to_numbers(columns_of(X)[feature], "feature"), f"Column {feature}"
+            columns = columns_of(X)
+            labels = list(getattr(X, "columns", range(len(columns))))
+            if (position := column_position(feature, labels, "feature")) is None:
+                raise ValueError(f"feature is {feature!r}, but X has {first_few(labels)}.")
+            values, name = to_numbers(columns[position], "feature"), f"Column {feature}"
         label = f"{'Cox-Snell' if kind == 'cox_snell' else kind.title()} residual"
         if len(residuals := model.residuals(rows, y, kind)) < len(values):
             raise ValueError(
@@ -160,12 +166,14 @@ class FitDisplay(TimeDisplay):
             What was drawn.
         """
         model, X = unwrap_with("unique_times_", "curves", estimator, X)
+        check_lined_up(X, y)
+        rows_by_group = read_groups(groups, y)
         y, drawn = read_target(y, TRUNCATED_FIELDS), []
         X = np.zeros((len(y), 0)) if X is None else X if hasattr(X, "shape") else np.array(X)
         if count_rows(X) != len(y):
             raise ValueError(f"X has {count_rows(X)} rows but y has {len(y)}.")
         count, sampling = counts_and_weights(y, None)
-        for name, rows in read_groups(groups, len(y)).items():
+        for name, rows in rows_by_group.items():
             seen = Turnbull(variance=None).fit(None, y[rows])
             some = rows[:: 1 + len(rows) // _MOST_ROWS]
             times = drawn_times(seen, None, steps=False)

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.inputs import count_rows
 from .._typing import Array
 from ..exceptions import first_few
 from ..pipelines import unwrap
-from ..target.columns import to_labels
+from ..target.columns import number_labels
+from ..target.reordered import check_lined_up
 
 # matplotlib's default colours repeat after ten.
 MAX_DRAWN_GROUPS = 10
@@ -80,13 +82,19 @@ def literal(text: Any) -> Any:
     return "\N{ZERO WIDTH SPACE}" * str(text).startswith("_") + str(text).replace("$", r"\$")
 
 
-def read_groups(groups: Any, n_rows: int) -> dict[str, Array]:
-    """Each group's rows by its name. None is one group."""
+def read_groups(groups: Any, y: Any) -> dict[str, Array]:
+    """The rows of each group by its name, in the order of any category. None is one group."""
+    n_rows = count_rows(y)
     if groups is None:
         return {"All": np.arange(n_rows)}
-    if len(labels := to_labels(groups, "groups")) != n_rows:
-        raise ValueError(f"groups has {len(labels)} rows but y has {n_rows}.")
-    if len(names := np.unique(labels)) > MAX_DRAWN_GROUPS:
+    numbers, names = number_labels(groups, "groups")
+    if len(numbers) != n_rows:
+        raise ValueError(f"groups has {len(numbers)} rows but y has {n_rows}.")
+    check_lined_up(groups, y, "groups")
+    if len(names) > MAX_DRAWN_GROUPS:
         raise ValueError(f"groups has {len(names)} values; the most is {MAX_DRAWN_GROUPS}.")
     prefix = f"{groups.name} = " if getattr(groups, "name", None) else ""
-    return {f"{prefix}{short(name)}": np.flatnonzero(labels == name) for name in names}
+    return {
+        f"{prefix}{short(name)}": np.flatnonzero(numbers == number)
+        for number, name in enumerate(names)
+    }

@@ -7,8 +7,17 @@ import pandas as pd
 
 from .._typing import Array
 from ..exceptions import refuse_rows
-from .columns import as_columns, column_of, look_up, look_up_time, to_labels, to_numbers
+from .columns import (
+    as_columns,
+    column_of,
+    look_up,
+    look_up_time,
+    number_labels,
+    to_labels,
+    to_numbers,
+)
 from .episode_tables import episodes_of_visits, pack_episodes, pack_start_stop
+from .events import event_or_censored, read_events
 from .life_table import count_outcomes
 from .reordered import mark_if_reordered
 from .rules import build_target, competing_risks, read_field
@@ -22,7 +31,6 @@ from .tables import (
     pack_intervals,
     pack_kinds,
     read_arguments,
-    read_events,
     read_options,
     read_status,
 )
@@ -31,7 +39,6 @@ from .visits import (
     constant_within,
     features_at,
     first_visits,
-    number_subjects,
     read_results,
     summarise_visits,
     visit_columns,
@@ -129,15 +136,20 @@ class IntervalSurv:
         return pack_intervals(*read_arguments(options, data, left=left, right=right))
 
     @staticmethod
-    def from_right_censored(time: Any, event: Any, **options: Unpack[Options]) -> Array:
+    def from_right_censored(
+        time: Any, event: Any = None, *, censored: Any = None, **options: Unpack[Options]
+    ) -> Array:
         """Build ``y`` from the time of each subject's event, or of its last news.
 
         Parameters
         ----------
         time : array-like of shape (n_samples,)
             When the event came, or else when follow-up ended.
-        event : array-like of shape (n_samples,)
+        event : array-like of shape (n_samples,), optional
             Whether the event came at ``time``: 1/0, True/False, yes/no or dead/alive.
+        censored : array-like of shape (n_samples,), optional
+            In place of ``event``, coded as CDISC's CNSR: 0 is an event, and any number above 0 is
+            a censored time.
         **options : dict
             As in :meth:`from_arrays`.
 
@@ -150,8 +162,11 @@ class IntervalSurv:
         --------
         >>> IntervalSurv.from_right_censored([2, 5], [True, False]).tolist()
         [(2.0, 2.0), (5.0, inf)]
+        >>> IntervalSurv.from_right_censored([2, 5], censored=[0, 2]).tolist()
+        [(2.0, 2.0), (5.0, inf)]
         """
-        return pack_events(*read_arguments(options, time=time, event=event), "exact")
+        outcome = event_or_censored(event, censored)
+        return pack_events(*read_arguments(options, time=time, **outcome), "exact")
 
     @staticmethod
     def from_status(
@@ -346,8 +361,10 @@ class IntervalSurv:
         subject: Any,
         start: Any,
         stop: Any,
-        event: Any,
+        event: Any = None,
         data: Any = None,
+        *,
+        censored: Any = None,
         **options: Unpack[Options],
     ) -> Array:
         """Build ``y`` from a counting-process table of exact times, as R's survival takes it.
@@ -355,11 +372,15 @@ class IntervalSurv:
         Parameters
         ----------
         subject, start, stop : array-like of shape (n_episodes,), or column names of ``data``
-            The row of ``X`` holds in (start, stop]. In a gap the subject is not at risk.
-        event : array-like of shape (n_episodes,), or a column name of ``data``
+            The row of ``X`` holds in (start, stop]. In a gap the subject is not at risk. A row
+            without the event that stops when it starts says nothing, and changes nothing.
+        event : array-like of shape (n_episodes,), or a column name of ``data``, optional
             Whether the event came at ``stop``. A subject has at most one.
         data : pandas or polars frame, optional
             The table in which column names are looked up.
+        censored : array-like of shape (n_episodes,), or a column name of ``data``, optional
+            In place of ``event``, coded as CDISC's CNSR: 0 is an event, and any number above 0 is
+            none.
         **options : dict
             As in :meth:`from_episodes`.
 
@@ -368,7 +389,9 @@ class IntervalSurv:
         y : structured ndarray of shape (n_episodes,)
             As from :meth:`from_episodes`.
         """
-        given = {"subject": subject, "start": start, "stop": stop, "event": event}
+        given = {"subject": subject, "start": start, "stop": stop} | event_or_censored(
+            event, censored
+        )
         return pack_start_stop(*read_arguments(options, data, **given))
 
     @staticmethod
@@ -453,8 +476,8 @@ class IntervalSurv:
         interval runs from the last visit without the event to the first with it.
 
         The visits may come in any order. If the subjects do not first appear in sorted order,
-        estimators refuse an ``X`` of your own unless its index or its values show that it lines
-        up. Passing ``features`` or ``return_subjects`` turns that check off.
+        estimators refuse an ``X`` of your own unless its index or its column of subjects shows
+        that it lines up. Passing ``features`` or ``return_subjects`` turns that check off.
 
         Parameters
         ----------
@@ -489,7 +512,8 @@ class IntervalSurv:
             The label of each row's subject. Only with ``return_subjects``.
         """
         scale, columns = read_arguments(options, data, subject=subject, time=time, event=event)
-        number, subjects = number_subjects(columns.pop("subject"))
+        subject_column = getattr(columns["subject"], "name", None)
+        number, subjects = number_labels(columns.pop("subject"), "subject")
         times = scale.times(columns.pop("time"), "time")
         scale.refuse_codes(time=times.latest)
         results = read_results(columns.pop("event"), unknown)
@@ -507,7 +531,9 @@ class IntervalSurv:
                 rows, y = episodes_of_visits(y, number, subjects, times.earliest)
             X = features_at(features, data, rows, subjects[number])
             return (X, y, subjects[number[rows]]) if return_subjects else (X, y)
-        return (y, subjects) if return_subjects else mark_if_reordered(y, number, subjects, data)
+        if return_subjects:
+            return y, subjects
+        return mark_if_reordered(y, number, subjects, subject_column)
 
     @staticmethod
     def from_wide_visits(

@@ -11,17 +11,32 @@ from .._typing import Array
 from ..exceptions import refuse_rows
 
 MISSING_WORDS = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null")
-_FLAG_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "positive", "pos", "event", "dead", "died"], 1.0),
-    **dict.fromkeys(["false", "f", "no", "n", "negative", "neg", "censored", "alive"], 0.0),
+TRUTH_WORDS = {
+    **dict.fromkeys(["true", "t", "yes", "y"], 1.0),
+    **dict.fromkeys(["false", "f", "no", "n"], 0.0),
 }
+# These words say by themselves whether there was an event.
+OUTCOME_WORDS = {
+    **dict.fromkeys(["positive", "pos", "event", "dead", "died"], 1.0),
+    **dict.fromkeys(["negative", "neg", "censored", "alive"], 0.0),
+}
+_FLAG_WORDS = TRUTH_WORDS | OUTCOME_WORDS
 
 
 def plain_series(values: Any, name: str) -> pd.Series:
-    """A column as a positional Series, with its values as they are."""
+    """A column as a positional Series, with its values as they are.
+
+    The category types of polars and Arrow become that of pandas.
+    """
     dtype = getattr(values, "dtype", None)
     if type(dtype).__name__ == "Enum":  # polars; NumPy would lose the order of the levels
         return pd.Series(pd.Categorical(values.to_list(), list(values.dtype.categories)))
+    if is_polars_categorical(values):
+        return pd.Series(pd.Categorical(values.to_list()))
+    if isinstance(dtype, pd.ArrowDtype):
+        values = pd.Series(values).array.__arrow_array__()
+    if type(values).__module__.startswith("pyarrow"):
+        values = values.to_pandas()
     if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         plain = isinstance(values, list | tuple)
         values = np.array(values, dtype=object) if plain else np.asanyarray(values)
@@ -34,14 +49,36 @@ def plain_series(values: Any, name: str) -> pd.Series:
     return series.dt.tz_localize("UTC") if getattr(dtype, "time_zone", None) else series
 
 
+def is_polars_categorical(values: object) -> bool:
+    """Whether the column has the one category type that declares no levels."""
+    return type(getattr(values, "dtype", None)).__name__ == "Categorical"
+
+
 def as_series(values: Any, name: str) -> pd.Series:
     """A column of measurements, its text stripped and the words for "missing" made NA."""
     return _tidied(plain_series(values, name), (*MISSING_WORDS, "none"))
 
 
 def as_labels(values: Any, name: str) -> pd.Series:
-    """A column of labels, stripped. "none" and "NA" are labels too; only a blank is missing."""
-    return _tidied(plain_series(values, name), ("",))
+    """A column of labels, stripped. A category stays one, and keeps the order of its levels.
+
+    "none" and "NA" are labels too. Only a blank is missing.
+    """
+    series = plain_series(values, name)
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return _tidied(series, ("",))
+    new_codes, levels = pd.factorize(_tidied(pd.Series(series.cat.categories), ("",)))
+    codes = np.append(new_codes, -1)[series.cat.codes]
+    return pd.Series(pd.Categorical.from_codes(codes, levels))
+
+
+def as_text(values: Any, name: str) -> pd.Series:
+    """A column of labels as text. The numbers 1 and 1.0 become "1", and text stays as written."""
+    return map_distinct(as_labels(values, name).astype(object), label_text)
+
+
+def label_text(label: object) -> str:
+    return label if isinstance(label, str) else str(label).removesuffix(".0")
 
 
 def _tidied(series: pd.Series, missing: tuple[str, ...]) -> pd.Series:
@@ -95,9 +132,20 @@ def to_flags(values: Any, name: str, advice: str = "") -> Array:
 
 def to_labels(values: Any, name: str) -> Array:
     """Numbers as they are and anything else as text, with none missing."""
-    series = as_labels(values, name)
+    series = _tidied(plain_series(values, name), ("",))
     refuse_rows(series.isna(), f"{name} is missing")
     return np.array(series.tolist(), dtype=None if is_numeric_dtype(series) else str)
+
+
+def number_labels(values: Any, name: str) -> tuple[Array, Array]:
+    """Each row's place among the distinct labels, and those labels.
+
+    They are in the order of pandas' groupby: that of a category's levels, or else sorted.
+    """
+    labels = to_labels(values, name)
+    rank = pd.factorize(plain_series(values, name), sort=True)[0]
+    in_order = pd.unique(labels[np.argsort(rank, kind="stable")])
+    return pd.Index(in_order).get_indexer(labels), in_order
 
 
 def spelling(value: Any) -> str:

@@ -7,15 +7,17 @@ import numpy as np
 from .._typing import Array
 from ..exceptions import LeftOutWarning, first_few, refuse_rows, warn
 from .columns import to_labels
-from .episodes import Subjects
+from .episodes import Subjects, covers_no_time
+from .events import pop_events
 from .rules import NEVER_ADVICE, build_target
-from .tables import convert_times, read_events
+from .tables import convert_times
 from .time_scale import TimeScale
 
 
 def pack_episodes(scale: TimeScale, columns: dict[str, Any]) -> Array:
     """``y`` from the columns subject, start, left and right."""
     subjects, fields = _read_episodes(scale, columns)
+    subjects.check_starts(fields["start"])
     left = scale.times(fields["left"], "left").not_before(subjects.entries(fields))
     right = scale.times(fields["right"], "right").latest
     scale.refuse_codes(right=right, left=left)
@@ -24,12 +26,18 @@ def pack_episodes(scale: TimeScale, columns: dict[str, Any]) -> Array:
 
 
 def pack_start_stop(scale: TimeScale, columns: dict[str, Any]) -> Array:
-    """``y`` from the columns subject, start, stop and event."""
-    event = read_events(columns.pop("event"))
-    subjects, fields = _read_episodes(scale, columns)
-    stop = scale.instants(fields["stop"], "stop")
+    """``y`` from the columns subject, start, stop, and either event or censored."""
+    event = pop_events(columns)
+    stop = scale.instants(columns["stop"], "stop")
     refuse_rows(~np.isfinite(stop), "stop is missing or infinite", NEVER_ADVICE)
     scale.refuse_codes(stop=stop)
+    subjects, fields = _read_episodes(scale, columns, stop)
+    refuse_rows(
+        event & covers_no_time(fields["start"], stop),
+        "An episode with the event does not stop after it starts",
+        "Nobody is at risk in such a row. Mark the event in the row that ends at that time, or "
+        "give the row a later stop, such as half a day later.",
+    )
     subjects.refuse(
         (np.bincount(subjects.number, event) > 1)[subjects.number],
         "More than one row has the event",
@@ -42,12 +50,14 @@ def pack_start_stop(scale: TimeScale, columns: dict[str, Any]) -> Array:
     return build_target(ends | fields | {"stop": stop})
 
 
-def _read_episodes(scale: TimeScale, columns: dict[str, Any]) -> tuple[Subjects, dict[str, Any]]:
+def _read_episodes(
+    scale: TimeScale, columns: dict[str, Any], stop: Array | None = None
+) -> tuple[Subjects, dict[str, Any]]:
     fields = convert_times(scale, columns)
     fields["subject"] = to_labels(fields["subject"], "subject")
     fields["start"] = scale.instants(fields["start"], "start")
-    subjects = Subjects.of(fields["subject"], fields["start"])
-    return subjects, fields | {"n_episodes": subjects.counts[subjects.number]}
+    subjects = Subjects.of(fields["subject"], fields["start"], stop)
+    return subjects, fields | {"n_episodes": subjects.n_rows}
 
 
 def episodes_of_visits(y: Array, number: Array, labels: Array, time: Array) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """The rules that every target obeys, whichever way it arrives."""
 
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -21,6 +20,7 @@ from .columns import (
     to_numbers,
 )
 from .episodes import EPISODE_FIELDS, check_episodes, check_outcomes
+from .events import refuse_inverted_flag
 from .round_off import NARROW, merge_round_off
 from .time_scale import TimeScale
 
@@ -31,11 +31,10 @@ TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
 DEATH_FIELDS = ("time", "dead")
 WINDOW_FIELDS = ("origin_left", "origin_right")
 REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS)
+_REGRESSIONS = "Turnbull and the Bernstein, parametric, semiparametric and additive estimators"
 _TAKEN_BY = {
-    **dict.fromkeys(
-        ["cutoff", "subject"],
-        "Turnbull and the Bernstein, parametric, semiparametric and additive estimators",
-    ),
+    "cutoff": _REGRESSIONS,
+    "subject": f"{_REGRESSIONS}, whose fit and score take several rows, or episodes, for each",
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "CompetingRisksSurvival and, for exact times, SampledCohortSurvival",
@@ -47,8 +46,6 @@ _FIELDS_FOR_ALL = ("left", "right", "resolution", "rounding")
 _TIME_FIELDS = (*WINDOW_FIELDS, "left", "right", *OPTIONAL_TIMES, "start", "stop", "time")
 # A finished y has no origin or unit, so its times must be numbers.
 _NUMBERS = TimeScale()
-# Not "cens" or "censor", which mark the events in well-known data sets such as GBSG2.
-_MEANS_NO_EVENT = re.compile(r"(?<!un)(?<!not.)(?<!non.)censor(ed|ing)|alive|survived|survivor")
 NEVER_ADVICE = "Give the last time without the event, and no code for never such as 9999-12-31."
 _CAUSES = "Number the causes from 1. Use 0 for censored, and -1 for an event of unknown cause."
 _HOW_TO_BUILD = (
@@ -92,6 +89,7 @@ def read_field(name: str, values: Any, scale: TimeScale = _NUMBERS) -> Array:
     if name in ("count", "weight", "resolution", "n_episodes"):
         return to_frequencies(values, name)
     if name == "cause":
+        refuse_inverted_flag(values)
         causes = to_numbers(values, name)
         bad = ~np.isnan(causes) & ((causes < -1) | (causes != np.clip(causes, -1, 2**53).round()))
         refuse_rows(bad, "cause is not a whole number from -1", _CAUSES, causes)
@@ -227,10 +225,12 @@ def read_target(y: Any, honoured: Collection[str] = USUAL_FIELDS) -> Array:
         columns = _from_event_and_time(columns, "cause" in honoured)
     refused = [name for name in columns if name not in (*_FIELDS_FOR_ALL, *honoured)]
     if refused:
+        if "subject" in refused:  # the builders add the other fields of episodes by themselves
+            refused = ["subject", *(name for name in refused if name not in EPISODE_FIELDS)]
+        advice = " ".join(f"For {f}, see {_TAKEN_BY[f]}." for f in refused if f in _TAKEN_BY)
         raise ValueError(
-            f"y has fields that cannot be honoured here: {refused}. "
-            f"Beside left and right, only {list(honoured)} are allowed."
-            + "".join(f" For {f}, see {_TAKEN_BY[f]}." for f in refused if f in _TAKEN_BY)
+            f"y has parts that cannot be honoured here: {refused}. "
+            + (advice or "Build y without them, by one of the methods of IntervalSurv.")
         )
     return build_target(columns)
 
@@ -272,6 +272,7 @@ def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Arr
         if flag_name in ("status", "event") or (
             kinds == ["integer", "floating"] and "time" not in flag_name
         ):
+            refuse_inverted_flag(flag, flag_name)
             return competing_risks(flag, _NUMBERS.instants(others[0][1], others[0][0]))
     if len(others) != 1 or infer_dtype(as_series(flag, flag_name)) != "boolean":
         raise ValueError(
@@ -279,16 +280,7 @@ def _from_event_and_time(columns: dict[str, Any], causes: bool) -> dict[str, Arr
             f"it has {list(columns)}. " + _HOW_TO_BUILD
         )
     time_name, times = others[0]
-    refuse_inverted_flag(flag_name)
+    refuse_inverted_flag(flag, flag_name)
     event, time = to_flags(flag, flag_name), _NUMBERS.instants(times, time_name)
     refuse_rows(np.isnan(event) | ~np.isfinite(time), "The event or the time is missing")
     return {"left": time, "right": np.where(event == 1, time, np.inf)}
-
-
-def refuse_inverted_flag(name: Any) -> None:
-    """Refuse a column of event flags whose name says the opposite."""
-    if _MEANS_NO_EVENT.search(spelling(name)):
-        raise ValueError(
-            f"The flag is named {name!r}, but true must mean that the event happened. Pass its "
-            "opposite, named 'event'; or just rename it, if it does mark the events."
-        )

@@ -5,21 +5,19 @@ from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
 from .columns import (
     as_columns,
     as_labels,
-    as_series,
     look_up,
     look_up_time,
     map_distinct,
     spelling,
-    to_flags,
 )
-from .rules import NEVER_ADVICE, OPTIONAL_TIMES, build_target, refuse_inverted_flag
+from .events import pop_events
+from .rules import NEVER_ADVICE, OPTIONAL_TIMES, build_target
 from .time_scale import Times, TimeScale
 
 KINDS = ("exact", "right", "left", "interval")
@@ -115,18 +113,10 @@ def pack_kinds(
 
 
 def pack_events(scale: TimeScale, columns: dict[str, Any], kind: str) -> Array:
-    """``y`` from the columns time and event. Events are of this `kind`, the rest right-censored."""
-    time, event = scale.times(columns.pop("time"), "time"), read_events(columns.pop("event"))
-    kinds = np.where(event, KINDS.index(kind), KINDS.index("right"))
+    """``y`` from the times and who had the event. Events are of this `kind`."""
+    time = scale.times(columns.pop("time"), "time")
+    kinds = np.where(pop_events(columns), KINDS.index(kind), KINDS.index("right"))
     return pack_kinds(scale, time, kinds, columns)
-
-
-def read_events(flags: Any, name: str = "event") -> Array:
-    if infer_dtype(as_series(flags, name)) != "string":  # words explain themselves
-        refuse_inverted_flag(getattr(flags, "name", None))
-    event = to_flags(flags, name)
-    refuse_rows(np.isnan(event), f"{name} is missing")
-    return event == 1
 
 
 def read_status(values: Any, codes: Any) -> Array:

@@ -1,17 +1,16 @@
 """Turn a user's times, dates or durations into numbers on one time scale."""
 
-import re
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_list_like, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_list_like
 
 from .._typing import Array
 from ..exceptions import refuse_rows
 from .columns import as_list, as_series, map_distinct, parse_numbers, spelling
+from .dates import first_and_last_days, with_year_first
 
 _DAY = 86400.0
 _SECONDS_PER_UNIT = {
@@ -25,8 +24,6 @@ _SECONDS_PER_UNIT = {
 }
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
 _DURATION_KINDS = ("timedelta64", "timedelta")
-_YEAR_OR_MONTH = re.compile(r"\d{4}([-/. ]\d{1,2})?")
-_UTC_OFFSET = re.compile(r"[T ]\d[\d:.]* ?(Z|[+-]\d\d(:?\d\d)?)$")
 # Usual codes for a missing value: 99, 99.9, 99.99, 999 and so on.
 _NINES = [10.0**digits - last for digits in range(2, 10) for last in (1, 0.1, 0.01)]
 # A long tail seldom doubles in one step, and far more seldom lands on all nines as it does.
@@ -77,7 +74,8 @@ class TimeScale:
         if self.origin is not None:
             return self._since_origin(series, name)
         advice = "Write numbers like 1234.5; dates need origin= and unit=."
-        numbers = parse_numbers(series.mask(self._is_never(series), np.inf), name, advice)
+        never = self._is_never(series)
+        numbers = np.where(never, np.inf, parse_numbers(series.mask(never), name, advice))
         return Times(numbers, numbers)
 
     def _is_plain(self, values: Any) -> bool:
@@ -120,13 +118,16 @@ class TimeScale:
 
     def _since_origin(self, series: pd.Series, name: str) -> Times:
         never = self._is_never(series)
+        series = with_year_first(series.mask(never))
+        never = never | self._is_never(series)
         if self._detects_codes:
             years = series.dt.year if series.dtype.kind == "M" else map_distinct(series, _year)
             never = years.eq(9999).to_numpy()
-        first, last = _parse_dates(series.mask(never), name)
+        first, last = first_and_last_days(series.mask(never), name)
         per_row = is_list_like(self.origin)
         origin = _with_whole_periods(self.origin if per_row else [self.origin])
-        start, latest_start = _parse_dates(as_series(origin, "origin"), "origin")
+        origin = with_year_first(as_series(origin, "origin"))
+        start, latest_start = first_and_last_days(origin, "origin")
         refuse_rows(start.isna(), "origin is missing")
         _refuse_partial(start < latest_start, "origin")
         if per_row and len(start) != len(first):
@@ -167,38 +168,3 @@ def _year(value: Any) -> int | None:
 
 def _refuse_partial(bad: Array, name: str) -> None:
     refuse_rows(bad, f"{name} is a partial date", "Here it must be a day, as YYYY-MM-DD.")
-
-
-def _parse_dates(series: pd.Series, name: str) -> tuple[pd.Series, pd.Series]:
-    """The first and the last day that each date can mean."""
-    if is_numeric_dtype(series) and series.notna().any():
-        raise ValueError(f"origin= is for dates, but {name} holds numbers. Subtract it yourself.")
-    if series.dtype.kind == "M":
-        return series.dt.as_unit("us"), series.dt.as_unit("us")
-    # Summer time gives one column two offsets, which only UTC can hold.
-    zoned = map_distinct(series, lambda value: bool(_UTC_OFFSET.search(str(value))))
-    has_zone = bool(zoned.eq(True).any())
-    refuse_rows(zoned.eq(False) & has_zone, f"{name} has time zones, but none", values=series)
-    parse = partial(pd.to_datetime, format="ISO8601", errors="coerce", utc=has_zone)
-    first = parse(map_distinct(series, _first_day)).dt.as_unit("us")
-    last = parse(map_distinct(series, _last_day)).dt.as_unit("us")
-    refuse_rows(
-        first.isna() & series.notna(),
-        f"{name} holds text that is no unambiguous date",
-        "Write dates as YYYY-MM-DD, or convert them with pandas.to_datetime(format=...).",
-        series,
-    )
-    return first, last
-
-
-def _first_day(value: Any) -> Any:
-    return value.start_time if isinstance(value, pd.Period) else value
-
-
-def _last_day(value: Any) -> Any:
-    if isinstance(value, pd.Period):
-        return max(value.end_time.normalize(), value.start_time)
-    if isinstance(value, str) and (match := _YEAR_OR_MONTH.fullmatch(value)):
-        end = pd.offsets.MonthEnd() if match[1] else pd.offsets.YearEnd()
-        return str(pd.to_datetime(value, format="ISO8601", errors="coerce") + end)
-    return value

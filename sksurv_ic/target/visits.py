@@ -13,31 +13,24 @@ from .columns import (
     column_of,
     frame_columns,
     map_distinct,
-    plain_series,
     spelling,
     to_flags,
-    to_labels,
 )
+from .events import refuse_inverted_flag
 from .rules import build_target
 
 REVERSALS = ("error", "first_positive", "last_negative")
 
 
-def number_subjects(subject: Any) -> tuple[Array, Array]:
-    """Each visit's subject as a number, and the labels, in the order of pandas' groupby."""
-    labels = to_labels(subject, "subject")
-    rank = pd.factorize(plain_series(subject, "subject"), sort=True)[0]
-    in_order = pd.unique(labels[np.argsort(rank, kind="stable")])
-    return pd.Index(in_order).get_indexer(labels), in_order
-
-
 def read_results(values: Any, unknown: Any, name: str = "event") -> Array:
     """1.0 for positive, 0.0 for negative, and NaN for missing or one of the `unknown` results."""
+    label = str(getattr(values, "name", ""))
     if unknown is not None:
         codes = set(map(spelling, as_list(unknown)))
         values = map_distinct(
             as_labels(values, name), lambda value: None if spelling(value) in codes else value
         )
+    refuse_inverted_flag(values, label)
     return to_flags(values, name, "List results that say nothing in unknown=.")
 
 

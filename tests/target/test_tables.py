@@ -190,7 +190,9 @@ def test_features_line_up_or_are_refused(ids):
     y = pickle.loads(pickle.dumps(IntervalSurv.from_visits("id", "day", "ill", table)))
     grouped = table.groupby("id", observed=True)[["x"]].first()
     assert_allclose(model.fit(grouped, y).coef_, expected)
-    scaled = make_pipeline(StandardScaler(), model)
+    with pytest.raises(ValueError, match="paired wrongly"):
+        make_pipeline(StandardScaler(), model).fit(grouped, y)  # its array has no index
+    scaled = make_pipeline(StandardScaler().set_output(transform="pandas"), model)
     assert_allclose(*(cross_val_score(each, grouped, y, cv=2) for each in (model, scaled)))
     first = table.drop_duplicates("id")
     for wrong in (first, first.set_index("id"), first.reset_index(drop=True)):

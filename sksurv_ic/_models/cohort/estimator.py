@@ -163,8 +163,8 @@ class SampledCohortSurvival(CoefficientEstimator):
         at_one_time = sample.event & (reset | sample.pointlike)
         return replace(sample.between(at_one_time, sample.right, sample.right), cause=cause)
 
-    def _read_matrix(self, X: Any, reset: bool) -> Array:
-        matrix = super()._read_matrix(X, reset)
+    def _read_matrix(self, X: Any, reset: bool, weights: Array | None) -> Array:
+        matrix = super()._read_matrix(X, reset, weights)
         missing = np.isnan(matrix)
         if reset:
             if (never := missing.all(axis=0)).any():

@@ -83,13 +83,13 @@ class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
     def _most_features(self) -> int:
         return MAX_WIDE_FEATURES if self.alpha and not self._strata else super()._most_features()
 
-    def _read_matrix(self, X: Any, reset: bool) -> Array:
+    def _read_matrix(self, X: Any, reset: bool, weights: Array | None) -> Array:
         if reset:
             plain = self.alpha and self.l1_ratio and not (self._strata or self.formula)
             self._is_sparse = bool(plain) and sparse.issparse(X)
         if not self._is_sparse:
-            return super()._read_matrix(X, reset)
-        matrix = read_features(self, X, reset, dense=False)
+            return super()._read_matrix(X, reset, weights)
+        matrix = read_features(self, X, reset, weights, dense=False)
         if not reset:
             return (matrix @ self.coef_ - self.reference_ @ self.coef_)[:, None]
         self._sparse_X = sparse.csr_array(matrix)
