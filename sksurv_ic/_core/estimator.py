@@ -249,6 +249,9 @@ class SurvivalEstimator(
                 RoundingWarning,
             )
 
+    def _warn_of_seen_clusters(self, y: Any) -> None:
+        pass
+
     def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
         return row_log_likelihood(curves, sample)
 

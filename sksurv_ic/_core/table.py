@@ -9,12 +9,14 @@ from .._typing import Array
 from ..exceptions import refuse_rows
 from .curves import Curves
 
-# What single precision, or a solver's tolerance, may leave in another library's curve.
-_ROUNDING = 1e-6
+# What sums in single precision, or a solver's tolerance, may leave in another library's curve.
+_ROUNDING = 1e-4
+# The cumulative hazard that stands for a survival of zero.
+ZERO_LEVEL = 700.0
 # Pooling leaves at least this many pieces, which can still hold a curve's shape.
 _FEWEST_PIECES = 8
 # This share of a pooled hazard is spread evenly, which costs an exact time at most 0.02.
-_EVEN_SHARE = 0.02
+EVEN_SHARE = 0.02
 # One model's curves share their steps, so a few show how ragged all are.
 _ROWS_FOR_ROUGHNESS = 50
 NO_SURVIVAL = "The curve is no survival function (from 1 down to 0, never rising)"
@@ -29,6 +31,7 @@ class Table(Curves):
 
     @classmethod
     def of(cls, survival: Array, times: Array) -> Self:
+        """The curves as they are given."""
         if survival.ndim != 2 or survival.shape[1] != len(times):
             raise ValueError(
                 f"The curves have shape {survival.shape}; {len(times)} times need a column each."
@@ -40,10 +43,15 @@ class Table(Curves):
         if not kept.any():
             raise ValueError("times holds no positive, finite time.")
         survival = np.column_stack([np.ones(len(survival)), survival[:, kept]])
-        # A curve that drops to zero keeps half of its last step, so later times have a chance.
-        floor = survival.min(axis=1, where=survival > 0, initial=1.0, keepdims=True) / 2
-        levels = -np.log(np.clip(survival, np.maximum(floor, np.finfo(float).tiny), 1.0))
+        with np.errstate(divide="ignore"):
+            levels = np.minimum(-np.log(np.clip(survival, 0.0, 1.0)), ZERO_LEVEL)
         return cls(np.append(0.0, times[kept]), np.maximum.accumulate(levels, axis=1))
+
+    def above_zero(self) -> Self:
+        """A curve that drops to zero keeps half of its last step, so later times have a chance."""
+        is_positive = self.levels < ZERO_LEVEL
+        last = self.levels.max(axis=1, where=is_positive, initial=0.0, keepdims=True)
+        return replace(self, levels=np.minimum(self.levels, last + np.log(2)))
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         piece, rate, last = *self._locate(X, times), self.times[-1]
@@ -60,16 +68,17 @@ class Table(Curves):
         A step estimate's own hazard is noise, which costs 0.43 per exact time at any sample size.
         Pooling only coarsens a curve that is already smooth, so that stays as it is.
         """
-        some = replace(self, levels=self.levels[:: -(-len(self.levels) // _ROWS_FOR_ROUGHNESS)])
+        table = self.above_zero()
+        some = replace(table, levels=table.levels[:: -(-len(table.levels) // _ROWS_FOR_ROUGHNESS)])
         n_pieces = len(self.times) - 1
         strides = [2**k for k in range(max(n_pieces // _FEWEST_PIECES, 1).bit_length())]
         stride = min(strides, key=lambda stride: some._every(stride)._roughness())
-        return self if stride == 1 else self._every(stride).evened()
+        return table if stride == 1 else table._every(stride).evened()
 
     def evened(self) -> Self:
         """A stretch without a step would rule out every event in it."""
         even = self.levels[:, -1:] * self.times / self.times[-1]
-        return replace(self, levels=(1 - _EVEN_SHARE) * self.levels + _EVEN_SHARE * even)
+        return replace(self, levels=(1 - EVEN_SHARE) * self.levels + EVEN_SHARE * even)
 
     def _every(self, stride: int) -> Self:
         n_pieces = len(self.times) - 1

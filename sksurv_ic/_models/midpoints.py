@@ -1,6 +1,6 @@
 """Any estimator for right-censored times, fitted to the midpoints of intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 from sksurv.util import Surv
 
-from .._core.curves import Curves, in_slices
+from .._core.curves import Conditional, Curves, in_slices
 from .._core.estimator import SurvivalEstimator
 from .._core.intervals import spread_places
 from .._core.reading import MAX_WIDE_FEATURES
@@ -20,6 +20,8 @@ from ..exceptions import IdentifiabilityWarning, warn
 
 # The inner curves are read at up to so many of the events' times, and pooled on so many rows.
 _MOST_TIMES, _ROWS_TO_POOL = 128, 200
+# Or else they are read at up to so many of the rows' own ends, which is forty years in months.
+_MOST_ENDS = 480
 
 
 @dataclass(eq=False, repr=False)
@@ -27,8 +29,9 @@ class MidpointAdapter(SurvivalEstimator):
     """Let an estimator for right-censored times take any ``y``, as the baseline to beat.
 
     Each event is put at the middle of its interval, and entry times are ignored. Both bias the
-    fit, so use it to compare with, not to report. Categories are coded, and the steps of its curves
-    are pooled, so that its score compares with those of the other estimators.
+    fit, so use it to compare with, not to report. Categories are coded. Its curves are read at the
+    ends that the rows share, as monthly data do, or else their steps are pooled, so that its score
+    compares with those of the other estimators.
 
     Parameters
     ----------
@@ -78,20 +81,17 @@ class MidpointAdapter(SurvivalEstimator):
         self.estimator_.fit(
             sample.X, Surv.from_arrays(sample.event, sample.typical_times), **options
         )
-        times = np.unique(sample.typical_times[sample.event])
-        times = np.union1d(
-            times[spread_places(len(times), _MOST_TIMES)], sample.typical_times.max()
-        )
-        some = self._table(sample.X[:: -(-len(sample) // _ROWS_TO_POOL)], times)
-        self._times = some.pooled().times[1:]
+        some_rows = sample.X[:: -(-len(sample) // _ROWS_TO_POOL)]
+        self._times = _times_to_read(self.estimator_.predict_survival_function(some_rows), sample)
         return RowTables(np.append(0.0, self._times))
-
-    def _table(self, X: Array, times: Array) -> Table:
-        return Table.of(step_values(self.estimator_.predict_survival_function(X), times), times)
 
     def _transform(self, X: Array) -> Array:
         # The inner estimator keeps each row's curve at all its training times.
-        return in_slices(lambda rows: self._table(rows, self._times).evened().levels, X)
+        def levels(rows: Array) -> Array:
+            survival = step_values(self.estimator_.predict_survival_function(rows), self._times)
+            return _table(survival, self._times).levels
+
+        return in_slices(levels, X)
 
     def predict(self, X: Any) -> Array:
         """Compute the inner estimator's risk score, negated if that is a time.
@@ -112,6 +112,35 @@ class MidpointAdapter(SurvivalEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
+
+
+def _times_to_read(functions: Array, sample: Sample) -> Array:
+    """The times between which the hazard of these step functions is taken as constant.
+
+    Where the rows share their ends, as monthly data do, reading the curves at those ends keeps each
+    peak of the hazard. Elsewhere single steps are noise, and must be pooled. AIC chooses between
+    the two, by how well the mean curve fits the training rows.
+    """
+    midpoints = np.unique(sample.typical_times[sample.event])
+    midpoints = midpoints[spread_places(len(midpoints), _MOST_TIMES)]
+    midpoints = np.union1d(midpoints, sample.typical_times.max())
+    pooled = Table.of(step_values(functions, midpoints), midpoints).pooled().times[1:]
+    ends, counts = np.unique(sample.visits()[0], return_counts=True)
+    commonest_ends = np.sort(ends[np.argsort(-counts, kind="stable")[:_MOST_ENDS]])
+    rows = replace(sample, X=np.zeros((len(sample), 1), dtype=int))
+
+    def aic(times: Array) -> float:
+        mean_curve = _table(step_values(functions, times).mean(axis=0, keepdims=True), times)
+        return 2 * len(times) - 2 * rows.weight @ Conditional(mean_curve, 0.0).row_log_likelihood(
+            rows
+        )
+
+    return min(pooled, commonest_ends, key=aic)
+
+
+def _table(survival: Array, times: Array) -> Table:
+    """Curves that rule no time out."""
+    return Table.of(survival, times).above_zero().evened()
 
 
 def risk_of(estimator: Any, X: Any) -> Array:

@@ -14,8 +14,8 @@ from .._core.sample import Sample
 from .._core.subjects import first_rows
 from .._typing import Array
 from ..metrics import concordance_index, integrated_brier_score
-from ..metrics._brier import FIELDS, INTEGRATED_SHARES
-from ..metrics._status import default_horizons, risk_start
+from ..metrics._brier import FIELDS
+from ..metrics._horizons import DECILES, default_horizons, risk_start
 from ..model_selection import held_out_places, read_folds
 from ..target.episodes import Subjects
 from ..target.reordered import check_lined_up
@@ -88,7 +88,7 @@ def compare_models(
         rows[name] = {
             "log_likelihood": np.average(values[name], weights=sample.weight),
             "concordance": pd.Series(own.concordance).mean(),
-            "brier": integrated_brier_score(y, survival, times, horizons=times[1:])
+            "brier": integrated_brier_score(y, survival, times, horizons=times[1:], cause="any")
             if times.size
             else np.nan,
             "fit_time": np.mean(own.fit_time),
@@ -103,9 +103,9 @@ def compare_models(
 
 def _brier_times(sample: Sample, y: Array) -> Array:
     """The start and the horizons; none if y has no Brier score."""
-    if set(y.dtype.names or ()) - {"left", "right", "resolution", "rounding", *FIELDS}:
+    if set(y.dtype.names or ()) - {"left", "right", "resolution", "rounding", "cause", *FIELDS}:
         return np.zeros(0)
-    horizons = default_horizons(sample, start := risk_start(sample), INTEGRATED_SHARES)
+    horizons = default_horizons(sample, start := risk_start(sample), DECILES)
     return np.append(start, horizons) if horizons.size else horizons
 
 
@@ -120,7 +120,7 @@ def _run(estimator: Any, X: Any, y: Array, fold: tuple[Array, Array], times: Arr
     values[first] = model.log_likelihood_samples(rows, y)
     rows = np.zeros((len(y), 0)) if rows is None else rows
     comparable = not subjects and "dead" not in (y.dtype.names or ())
-    concordance = concordance_index(y, model.predict(rows)) if comparable else np.nan
+    concordance = concordance_index(y, model.predict(rows), cause="any") if comparable else np.nan
     return _Fold(values, model.predict_survival_function(rows, times=times), concordance, seconds)
 
 

@@ -1,6 +1,5 @@
 """Predicted risks against Turnbull's estimate, within groups of similar risk."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,13 @@ import pandas as pd
 
 from .._baselines.step.late_entry import pool_early_entries
 from .._baselines.step.problem import fit_turnbull
+from .._core.curves import Conditional
 from .._core.inputs import check_whole, read_times
 from .._core.sample import Sample, weighted_quantile
 from ..target.rules import USUAL_FIELDS
-from ._predictions import read_predictions, without_steps
-from ._status import default_horizons, risk_start
+from ._causes import read_one_event
+from ._horizons import default_horizons, risk_start
+from ._predictions import given_times, read_predictions
 
 # Each group takes a fit of Turnbull's curve at each horizon.
 MAX_RISK_GROUPS = 100
@@ -26,6 +27,7 @@ def calibration_table(
     horizons: Any = None,
     n_groups: int = 5,
     sample_weight: Any = None,
+    cause: str | None = None,
 ) -> pd.DataFrame:
     """The predicted and the observed chance of an event by each horizon, per risk group.
 
@@ -36,18 +38,21 @@ def calibration_table(
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
-        The observed times. Competing causes count as one event.
+        The observed times.
     survival : array of shape (n_samples, n_times), sequence of callables, or frame
         The predicted curves, as for :func:`log_likelihood`.
     times : array-like of shape (n_times,), optional
         Those of an array's columns.
     horizons : array-like, optional
         By default the quartiles of the events' times, each moved on to a time at which events
-        were found.
+        were found, and kept within the times at which the curves are given.
     n_groups : int, default=5
         Up to 100.
     sample_weight : array-like of shape (n_samples,), optional
         As in ``fit``.
+    cause : {None, "any"}, default=None
+        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
+        any of them.
 
     Returns
     -------
@@ -56,13 +61,17 @@ def calibration_table(
         subjects who reach ``start``, the time by which a quarter have entered.
     """
     check_whole("n_groups", n_groups, 1, MAX_RISK_GROUPS)
-    fields = (*USUAL_FIELDS, "cause", "component")
-    curves, sample = read_predictions(y, survival, times, sample_weight, fields)
+    target = read_one_event(y, (*USUAL_FIELDS, "component"), cause)
+    curves, sample = read_predictions(target, survival, times, sample_weight)
     start = risk_start(sample, curves.start)
-    horizons = default_horizons(sample, start) if horizons is None else read_times(horizons)
+    if horizons is None:
+        horizons = default_horizons(sample, start, given=given_times(curves))
+    horizons = read_times(horizons)
     if len(horizons) == 0 or not (horizons > start).all():
         raise ValueError(f"There must be horizons, all past {start:g}, from when risks count.")
-    risks = 1 - replace(without_steps(curves), start=start).survival(sample.X, horizons[None])
+    risks = 1 - Conditional(curves.curves.smoothed(), start, curves.end).survival(
+        sample.X, horizons[None]
+    )
     rows = []
     for horizon, risk in zip(horizons, risks.T, strict=True):
         edges = weighted_quantile(risk, np.arange(1, n_groups) / n_groups, sample.weight)
@@ -84,6 +93,7 @@ def calibration_error(
     horizons: Any = None,
     n_groups: int = 5,
     sample_weight: Any = None,
+    cause: str | None = None,
 ) -> float:
     """The weighted mean distance between the two risks of :func:`calibration_table`.
 
@@ -93,18 +103,21 @@ def calibration_error(
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
-        The observed times. Competing causes count as one event.
+        The observed times.
     survival : array of shape (n_samples, n_times), sequence of callables, or frame
         The predicted curves, as for :func:`log_likelihood`.
     times : array-like of shape (n_times,), optional
         Those of an array's columns.
     horizons : array-like, optional
         By default the quartiles of the events' times, each moved on to a time at which events
-        were found.
+        were found, and kept within the times at which the curves are given.
     n_groups : int, default=5
         Up to 100.
     sample_weight : array-like of shape (n_samples,), optional
         As in ``fit``.
+    cause : {None, "any"}, default=None
+        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
+        any of them.
 
     Returns
     -------
@@ -112,7 +125,13 @@ def calibration_error(
         The error, as a difference of risks.
     """
     table = calibration_table(
-        y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
+        y,
+        survival,
+        times,
+        horizons=horizons,
+        n_groups=n_groups,
+        sample_weight=sample_weight,
+        cause=cause,
     ).dropna()
     if table.empty:
         raise ValueError("Every horizon lies past the end of follow-up.")

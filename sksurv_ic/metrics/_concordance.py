@@ -10,11 +10,17 @@ from .._core.sample import counts_and_weights
 from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
-from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, named_columns, read_target
+from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, named_columns
+from ._causes import read_one_event
 
 
 def concordance_index(
-    y: Any, risk: Any, *, sample_weight: Any = None, tied_tol: float | None = None
+    y: Any,
+    risk: Any,
+    *,
+    sample_weight: Any = None,
+    tied_tol: float | None = None,
+    cause: str | None = None,
 ) -> float:
     """Among the pairs whose order is known, the share in which the earlier has the higher risk.
 
@@ -26,7 +32,7 @@ def concordance_index(
     Parameters
     ----------
     y : structured array or frame of shape (n_samples,)
-        Competing causes count as one event.
+        The observed times.
     risk : array-like of shape (n_samples,)
         Higher is earlier, as from ``predict``. Negate predicted times.
     sample_weight : array-like of shape (n_samples,), optional
@@ -35,6 +41,9 @@ def concordance_index(
         Risks this close are tied, and count a half. By default those that differ by round-off
         alone, whatever their unit: 1e-8 as in scikit-survival, scaled down for small risks and up
         for huge ones.
+    cause : {None, "any"}, default=None
+        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
+        any of them.
 
     Returns
     -------
@@ -52,7 +61,7 @@ def concordance_index(
             "The concordance compares subjects by one risk score each, so it takes no episodes. "
             "Use the estimator's score, the log-likelihood."
         )
-    y = read_target(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS, "cause", "component"))
+    y = read_one_event(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS, "component"), cause)
     names = y.dtype.names or ()
     risk = to_numbers(risk, "risk")
     if len(risk) != len(y):

@@ -1,14 +1,23 @@
 """The held-out log-likelihood of predicted curves."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._core.curves import Conditional
+from .._core.sample import Sample
+from .._core.table import EVEN_SHARE, ZERO_LEVEL, Table
+from .._typing import Array
+from ..target.round_off import snap
 from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
-from ._predictions import read_predictions, without_steps
+from ._causes import read_one_event
+from ._predictions import read_predictions
 
 
-def log_likelihood(y: Any, survival: Any, times: Any = None, *, sample_weight: Any = None) -> float:
+def log_likelihood(
+    y: Any, survival: Any, times: Any = None, *, sample_weight: Any = None, cause: str | None = None
+) -> float:
     """The mean of log[S(left) - S(right)] - log S(entry), with the density for an exact time.
 
     Higher is better, and the true curves are best. It is the ``score`` of our estimators, with
@@ -21,11 +30,15 @@ def log_likelihood(y: Any, survival: Any, times: Any = None, *, sample_weight: A
     survival : array of shape (n_samples, n_times), sequence of callables, or frame
         Values at ``times``; one function per row, as from scikit-survival; or a frame with times
         as its index and a column per row, as from lifelines. A single curve serves every row.
-        Between times the hazard is taken as constant, and the steps of a step curve are pooled.
+        Where a curve is given at a row's own ends, it is used as it is. For other rows the hazard
+        is taken as constant between the times, and the steps of a step curve are pooled.
     times : array-like of shape (n_times,), optional
         The times of the columns of ``survival``, if that is an array.
     sample_weight : array-like of shape (n_samples,), optional
         How many subjects each row stands for.
+    cause : {None, "any"}, default=None
+        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
+        any of them.
 
     Returns
     -------
@@ -40,9 +53,47 @@ def log_likelihood(y: Any, survival: Any, times: Any = None, *, sample_weight: A
     >>> round(log_likelihood(y, lambda t: np.exp(-t)), 6)
     -2.0
     """
-    fields = (*TRUNCATED_FIELDS, *WINDOW_FIELDS)
-    curves, sample = read_predictions(y, survival, times, sample_weight, fields)
+    target = read_one_event(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS), cause)
+    curves, sample = read_predictions(target, survival, times, sample_weight)
     if len(sample.row) == 0:
         return 0.0
-    values = without_steps(curves).row_log_likelihood(sample)
+    if isinstance(curves.curves, Table):
+        values = _tabulated_log_likelihood(curves.curves, sample)
+    else:
+        values = replace(curves, curves=curves.curves.smoothed()).row_log_likelihood(sample)
     return float(np.average(values, weights=sample.weight))
+
+
+def _tabulated_log_likelihood(table: Table, sample: Sample) -> Array:
+    """From the table as it is, for the rows at whose own ends it is given, and else once pooled.
+
+    An interval in which a curve does not fall at all gets the small share of the pooled curve's
+    probability that pooling itself spreads evenly, so that one such row does not decide the score.
+    """
+    values = Conditional(table.pooled(), 0.0).row_log_likelihood(sample)
+    is_given = _is_given_at_ends(table.times, sample)
+    rows = sample.take(is_given)
+    ends = snap(np.column_stack([rows.left, rows.last_seen]), table.times)
+    at_left, at_right = table.cumulative_hazard(rows.X, ends).T
+    is_ruled_out = np.where(rows.event, at_left == at_right, at_left >= ZERO_LEVEL)
+    as_given = Conditional(table, 0.0).row_log_likelihood(rows)
+    values[is_given] = np.where(is_ruled_out, values[is_given] + np.log(EVEN_SHARE), as_given)
+    return values
+
+
+def _is_given_at_ends(times: Array, sample: Sample) -> Array:
+    """The rows whose probability follows from the curve at these times alone.
+
+    A step estimate on sparse whole days lists only the days on which someone left, and its drop on
+    such a day is far above the true one. So a rounded time also needs a table that has not skipped
+    a step of the recording before it.
+    """
+    if sample.windows is not None:  # an unknown origin needs the curve at all times
+        return np.zeros(len(sample), dtype=bool)
+    ends = np.array([sample.entry, sample.left, sample.right, sample.cutoffs])
+    is_listed = np.isin(snap(ends, times), times) | np.isinf(ends)
+    is_given = is_listed.all(axis=0) & ~sample.pointlike
+    rounded = sample.take(sample.rounded)
+    n_steps = np.round((rounded.right - times[1]) / (rounded.right - rounded.left))
+    is_given[sample.rounded] &= np.searchsorted(times, snap(rounded.right, times)) > n_steps
+    return is_given

@@ -3,8 +3,8 @@
 For curves from outside, a row's one feature is its number.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from .._core.sample import Sample
 from .._core.table import NO_SURVIVAL, Table, is_invalid, log_rate, step_values
 from .._typing import Array
 from ..exceptions import refuse_rows
-from ..target.rules import read_target
 
 # For a central difference: its truncation is 1e-8, and it is a hundred times that rounding.
 _RELATIVE_STEP = 1e-4
@@ -29,10 +28,9 @@ _Read = tuple[Conditional, Array, Recording | None]
 
 
 def read_predictions(
-    y: Any, survival: Any, times: Any, sample_weight: Any, fields: Sequence[str]
+    y: Array, survival: Any, times: Any, sample_weight: Any
 ) -> tuple[Conditional, Sample]:
-    """The curves, and the informative rows of `y` with the features that those curves take."""
-    y = read_target(y, fields)
+    """The curves, and the informative rows of a checked `y` with the features that those take."""
     curves, X, recording = _read_curves(survival, times)
     if len(X) == 1:
         X = np.repeat(X, len(y), axis=0)
@@ -94,7 +92,6 @@ class _Functions(Curves):
         return log_rate(after - before, 2 * _RELATIVE_STEP * times)
 
 
-def without_steps(curves: Conditional) -> Conditional:
-    """The curves as the likelihood needs them."""
-    own = curves.curves
-    return replace(curves, curves=own.pooled() if isinstance(own, Table) else own.smoothed())
+def given_times(curves: Conditional) -> Array | None:
+    """The times at which a table gives the curves. Other curves are given at all times."""
+    return curves.curves.times[1:] if isinstance(curves.curves, Table) else None

@@ -1,8 +1,9 @@
 """The scores as objects for ``scoring=``."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 from sklearn.utils.metadata_routing import MetadataRequest
@@ -10,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._core.estimator import SurvivalEstimator
 from .._models.midpoints import risk_of
 from ..pipelines import unwrap
+from ..target.columns import as_list
 from ._brier import integrated_brier_score, mean_auc
 from ._calibration import calibration_error
 from ._concordance import concordance_index
@@ -24,10 +26,10 @@ class Scorer:
     ----------
     metric : callable
         Called as ``metric(y, predictions, sample_weight=...)``. Set its options with
-        ``functools.partial``.
-    method : str, default="predict_survival_function"
-        The estimator's method that gives the predictions. A time from scikit-survival's
-        ``predict`` is negated, to make it a risk score.
+        ``functools.partial``. If it has the option ``cause``, that is "any" unless you set it.
+    method : str or tuple of str, default="predict_survival_function"
+        The estimator's method that gives the predictions, or several in order of preference. A time
+        from scikit-survival's ``predict`` is negated, to make it a risk score.
     greater_is_better : bool, default=True
         If False, the score is minus the metric.
     weight_request : bool, str or None, default=True
@@ -35,7 +37,7 @@ class Scorer:
     """
 
     metric: Callable[..., float]
-    method: str = "predict_survival_function"
+    method: str | tuple[str, ...] = "predict_survival_function"
     greater_is_better: bool = True
     weight_request: bool | str | None = True
 
@@ -44,13 +46,28 @@ class Scorer:
         if self.metric is log_likelihood and isinstance(model, SurvivalEstimator):
             value = model.score(X, y, sample_weight)  # this also knows causes and components
         else:
-            X = [[]] * len(y) if X is None else X
-            own = (
-                partial(risk_of, model) if self.method == "predict" else getattr(model, self.method)
-            )
-            predictions = own(X)
-            value = self.metric(y, predictions, sample_weight=sample_weight)
+            if isinstance(model, SurvivalEstimator):
+                model._warn_of_seen_clusters(y)
+            predictions = self._predict(model, [[]] * len(y) if X is None else X)
+            value = self.metric(y, predictions, sample_weight=sample_weight, **self._cause())
         return value if self.greater_is_better else -value
+
+    def _predict(self, model: Any, X: Any) -> Any:
+        """By the first of the methods that the model has."""
+        *preferred, last = as_list(self.method)
+        for name in preferred:
+            # Some of scikit-survival's models have the method, and refuse it under their settings.
+            with suppress(
+                AttributeError, *([] if isinstance(model, SurvivalEstimator) else [ValueError])
+            ):
+                return getattr(model, name)(X)
+        return risk_of(model, X) if last == "predict" else getattr(model, last)(X)
+
+    def _cause(self) -> dict[str, str]:
+        """An estimator's risk score and survival curve are known to be for any cause."""
+        parameter = inspect.signature(self.metric).parameters.get("cause")
+        is_for_any = set(as_list(self.method)) <= {"predict", "predict_survival_function"}
+        return {"cause": "any"} if parameter and parameter.default is None and is_for_any else {}
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Set the request for metadata routing.
@@ -91,4 +108,4 @@ log_likelihood_scorer = Scorer(log_likelihood)
 concordance_scorer = Scorer(concordance_index, "predict")
 calibration_scorer = Scorer(calibration_error, greater_is_better=False)
 brier_scorer = Scorer(integrated_brier_score, greater_is_better=False)
-auc_scorer = Scorer(mean_auc, "predict")
+auc_scorer = Scorer(mean_auc, ("predict_survival_function", "predict"))

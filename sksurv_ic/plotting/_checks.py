@@ -58,7 +58,9 @@ class CalibrationDisplay(Display):
             What was drawn.
         """
         model, X = unwrap(estimator, X)
-        return cls.from_predictions(y, model.predict_survival_function(X), **options)
+        curves = model.predict_survival_function(X)
+        options.setdefault("cause", "any")  # a model's survival curve is for all its causes
+        return cls.from_predictions(y, curves, **options)
 
     @classmethod
     def from_predictions(
@@ -70,6 +72,7 @@ class CalibrationDisplay(Display):
         horizons: Any = None,
         n_groups: int = 5,
         sample_weight: Any = None,
+        cause: str | None = None,
         label: str | None = None,
         ax: Any = None,
         **style: Any,
@@ -88,6 +91,8 @@ class CalibrationDisplay(Display):
             The number of risk groups.
         sample_weight : array-like of shape (n_samples,), optional
             How many subjects each row stands for.
+        cause : {None, "any"}, default=None
+            Where ``y`` has several causes, pass "any" to say that the curves are for all of them.
         label : str, optional
             The name in the legend.
         ax : matplotlib Axes, optional
@@ -101,7 +106,13 @@ class CalibrationDisplay(Display):
             What was drawn.
         """
         table = calibration_table(
-            y, survival, times, horizons=horizons, n_groups=n_groups, sample_weight=sample_weight
+            y,
+            survival,
+            times,
+            horizons=horizons,
+            n_groups=n_groups,
+            sample_weight=sample_weight,
+            cause=cause,
         )
         return cls(table, label=label).plot(ax, **style)
 
