@@ -12,7 +12,7 @@ from ._core.categories import columns_of, holds_labels, may_hold_labels
 from ._core.estimator import SurvivalEstimator
 from ._core.subjects import take_rows
 from ._typing import Array
-from .pipelines import unwrap
+from .pipelines import final_step
 from .target.columns import as_labels, as_text
 
 
@@ -33,7 +33,7 @@ class Contestant:
 
     def unwrapped(self, X: Any) -> tuple[SurvivalEstimator, Any]:
         """The model inside any pipeline or search, and X as it takes it."""
-        model, rows = unwrap(self.fitted, _filled(X, self.typical))
+        model, rows = final_step(self.fitted, _filled(X, self.typical))
         if not isinstance(model, SurvivalEstimator):
             raise ValueError(f"Wrap {type(model).__name__} in MidpointAdapter, to give it a score.")
         return model, rows

@@ -14,7 +14,7 @@ from ._core.inputs import check_whole, count_rows, is_whole, read_times
 from ._core.sample import counts_and_weights
 from ._core.subjects import take_rows
 from ._typing import Array
-from .pipelines import unwrap
+from .pipelines import final_step
 from .target.columns import to_labels
 from .target.rules import named_columns, read_target
 
@@ -189,5 +189,5 @@ def cross_val_curves(
 
 def _held_out(estimator: Any, X: Any, y: Any, fold: tuple[Array, Array], times: Array) -> Array:
     seen, new = split_for(estimator, X, fold)
-    model, rows = unwrap(clone(estimator).fit(seen, take_rows(y, fold[0])), new)
+    model, rows = final_step(clone(estimator).fit(seen, take_rows(y, fold[0])), new)
     return model.predict_survival_function([[]] * len(fold[1]) if X is None else rows, times=times)

@@ -1,6 +1,6 @@
 """Reach the estimator inside a pipeline or a search, and give those its predictions."""
 
-from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -23,7 +23,8 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
 
     None of them forwards methods such as ``summary`` or ``predict_quantile``. They may be nested in
     any order; a plain estimator comes back as it is, and so does ``X=None``. If a pipeline's
-    steps hand on a bare array, the coefficients take the names that those steps know.
+    steps hand on a bare array, the result is a copy whose coefficients have the names that those
+    steps know. ``model`` itself is never changed.
 
     Parameters
     ----------
@@ -39,48 +40,72 @@ def unwrap(model: Any, X: Any = None) -> tuple[Any, Any]:
     X : array-like or None
         The features after every step before it.
     """
+    final, X, pipeline = _descend(model, X)
+    return final if pipeline is None else _with_names_from(pipeline, final), X
+
+
+def final_estimator(model: Any) -> Any:
+    """The innermost fitted estimator itself."""
+    return _descend(model, None)[0]
+
+
+def final_step(model: Any, X: Any) -> tuple[Any, Any]:
+    """As `unwrap`, for predictions, which need no names."""
+    return _descend(model, X)[:2]
+
+
+def _descend(model: Any, X: Any) -> tuple[Any, Any, Pipeline | None]:
+    """The innermost estimator, X as it takes it, and any pipeline whose last step it is."""
     check_is_fitted(model)
     if isinstance(model, Pipeline):
         for _, step in model.steps[:-1]:
             X = X if X is None or step is None or step == "passthrough" else step.transform(X)
-        _pass_names_on(model)
-        return unwrap(model[-1], X)
+        final, X, inner = _descend(model[-1], X)
+        return final, X, model if final is model[-1] else inner
     if isinstance(model, RFE):
         # Its estimator was fitted without column names.
         X = None if X is None else model.transform(X)
-        return unwrap(model.estimator_, np.asarray(X) if hasattr(X, "columns") else X)
+        return _descend(model.estimator_, np.asarray(X) if hasattr(X, "columns") else X)
     if hasattr(model, "cv_results_") and hasattr(model, "refit"):
         if not hasattr(model, "best_estimator_"):
             raise ValueError("The search was run with refit=False, so it holds no fitted model.")
-        return unwrap(model.best_estimator_, X)
-    return model, X
+        return _descend(model.best_estimator_, X)
+    return model, X, None
 
 
-def _pass_names_on(pipeline: Pipeline) -> None:
-    model = pipeline[-1]
+def _with_names_from(pipeline: Pipeline, model: Any) -> Any:
     coding = getattr(model, "_categories", None)
     unnamed = len(pipeline) > 1 and not hasattr(model, "feature_names_in_")
-    if unnamed and isinstance(coding, Categories) and coding.names:
-        with suppress(AttributeError):  # a step need not know its names
-            model._categories = replace(coding, names=list(pipeline[:-1].get_feature_names_out()))
-            model.coef_names_ = np.array(model._categories.coded_names, dtype=object)
+    if not (unnamed and isinstance(coding, Categories) and coding.names):
+        return model
+    try:
+        names = list(pipeline[:-1].get_feature_names_out())
+    except AttributeError:  # a step need not know its names
+        return model
+    if names == coding.names:
+        return model
+    named = copy(model)
+    named._categories = replace(coding, names=names)
+    named.coef_names_ = np.array(named._categories.coded_names, dtype=object)
+    return named
 
 
-def _final_estimator(model: Any) -> Any:
+def _innermost(model: Any) -> Any:
+    """The final estimator, whether or not it has been fitted."""
     if isinstance(model, Pipeline):
-        return _final_estimator(model[-1])
+        return _innermost(model[-1])
     if isinstance(model, _SEARCH):
-        return _final_estimator(getattr(model, "best_estimator_", model.estimator))
-    return _final_estimator(model.estimator) if isinstance(model, RFE) else model
+        return _innermost(getattr(model, "best_estimator_", model.estimator))
+    return _innermost(model.estimator) if isinstance(model, RFE) else model
 
 
 def _forwarding(name: str) -> Any:
     def method(self: Any, X: Any, *args: Any, **options: Any) -> Any:
-        model, rows = unwrap(self, X)
+        model, rows = final_step(self, X)
         return getattr(model, name)(rows, *args, **options)
 
     method.__name__, method.__doc__ = name, f"Call ``{name}`` of the final estimator."
-    return available_if(lambda self: hasattr(_final_estimator(self), name))(method)
+    return available_if(lambda self: hasattr(_innermost(self), name))(method)
 
 
 def _forward_predictions(estimators: list[type]) -> None:

@@ -22,6 +22,8 @@ _MOST_NODES, _POOLED = 1000, 180
 _ROUGH_PANELS = 24
 # Bounds are inverted on so many training times, and on these multiples past either end.
 _GRID_TIMES, _DOUBLINGS = 26, 2.0 ** np.array([1 / 8, 1 / 2, 1, 2, 4, 8, 16])
+# A curve without a last visit is followed to these multiples of the last training time.
+_FAR_BEYOND = 2.0 ** np.append(np.arange(1, 12) / 4, np.arange(3, 21))
 # Up to so many times, a step curve's bounds are found on either side of each.
 _MOST_STEPS = 50
 # At these log cumulative hazards, a curve is 1 and 0 to all digits.
@@ -119,6 +121,48 @@ def mean_bounds(
             np.maximum(upper, estimate) + most / horizon,
         )
     return np.clip(bounds[0], 0.0, 1.0), np.clip(bounds[1], 0.0, 1.0)
+
+
+def last_assured_times(
+    intervals: CurveIntervals,
+    curves: Conditional,
+    X: Array,
+    seen: Array,
+    critical: Array,
+    horizon: float,
+) -> Array:
+    """For each row, the last time up to the horizon at which its curve is surely above zero.
+
+    An area's standard error grows no faster than the curve's own, so the area's lower bound rises
+    up to that time. Later it could fall, though no area is ever lost. The time comes from a grid
+    that does not depend on the horizon, and that ends at the last visit.
+    """
+    grid = np.append(seen[spread_places(len(seen), _GRID_TIMES)], seen[-1] * _FAR_BEYOND)
+    assured = np.full(len(X), horizon)
+    for rows, own, part, Z in intervals.groups(curves, X):
+        places = np.arange(len(X))[rows]
+        times = np.unique(np.minimum(grid, own.last_visit))
+        if horizon <= times[-1]:  # as a rule, one look past the horizon settles it
+            next_time = times[times >= horizon][:1]
+            in_doubt = ~_is_above_zero(own, part, Z, next_time, critical[places])[:, 0]
+            places, Z = places[in_doubt], Z[in_doubt]
+        if len(places):
+            is_above = _is_above_zero(own, part, Z, times, critical[places])
+            assured[places] = np.minimum((is_above * times).max(axis=1), horizon)
+    return assured
+
+
+def _is_above_zero(
+    intervals: CurveIntervals, curves: Conditional, X: Array, times: Array, critical: Array
+) -> Array:
+    """Whether Wald's lower bound on each row's curve is positive at each time."""
+
+    def survival(each: Conditional, Z: Array) -> Array:
+        return each.survival(Z, times[None])
+
+    moved = intervals.moved(curves, times)
+    margins = critical[:, None] * moved.errors(curves, survival, X)[1]
+    return in_slices(partial(survival, moved.given(curves)), X, len(times)) > margins
 
 
 def hazard_bounds(

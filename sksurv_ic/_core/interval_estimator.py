@@ -15,6 +15,7 @@ from .curves import in_slices
 from .functionals import (
     hazard_bounds,
     inversion_times,
+    last_assured_times,
     mean_bounds,
     normal_critical,
     quantile_bounds,
@@ -30,7 +31,7 @@ from .leverage import Correction, Leverage
 from .mixins import SmoothCurvesMixin
 from .reading import Paths
 from .result import Fitter
-from .sample import Sample, by_distinct_rows, number_rows
+from .sample import Sample, number_rows
 
 
 @dataclass(eq=False, repr=False)
@@ -168,14 +169,37 @@ class IntervalEstimator(IterativeEstimator):
         return lower, upper
 
     def _mean_bounds(self, rows: Any, horizon: float, level: float) -> Array:
+        """The lower bound stops rising where the curve may have reached zero, and never falls."""
+        X, stratum = rows
+        first, number = number_rows(*([] if stratum is None else [stratum]), X)
+
+        def distinct_rows(chosen: Array | slice) -> tuple[Array, Array | None]:
+            return X[first[chosen]], None if stratum is None else stratum[first[chosen]]
+
+        every = distinct_rows(slice(None))
+        bounds = self._area_bounds(every, horizon, level)
+        assured = last_assured_times(
+            self._intervals_at(level),
+            self._curves,
+            self._as_curves_take(*every),
+            self.unique_times_,
+            self._critical_values(every, level),
+            horizon,
+        )
+        for time in np.unique(assured[assured < horizon]):
+            chosen = assured == time
+            lower = self._area_bounds(distinct_rows(chosen), time, level)[0] if time else 0.0
+            bounds[0, chosen] = lower
+        return np.maximum(bounds[:, number], min(self.start_time_, horizon))
+
+    def _area_bounds(self, rows: Any, horizon: float, level: float) -> Array:
         intervals = self._intervals_at(level)
         Z, (exact, rough) = self._as_curves_take(*rows), self._restricted_means(horizon)
-        own = partial(mean_bounds, intervals, self._curves, exact=exact, rough=rough, level=level)
-        bounds: Any = by_distinct_rows(lambda Z: np.stack(own(Z), axis=1), Z).swapaxes(0, 1)
+        bounds = mean_bounds(intervals, self._curves, Z, exact, rough, level)
         if correction := self._curve_correction(*rows):
             estimate = np.minimum(exact(self._curves, Z) / horizon, 1.0)
             bounds = widened(estimate, bounds, correction.stretch(level, 1))
-        return np.maximum(horizon * np.array(bounds), min(self.start_time_, horizon))
+        return horizon * np.array(bounds)
 
     def _survival_bounds(self, paths: Paths, level: float, band: bool, times: Array) -> Any:
         return _for_each_row(partial(self._bounds_of, level=level, band=band, times=times), paths)

@@ -90,9 +90,14 @@ class CurveIntervals:
         """The error of this view of the curves."""
         raise NotImplementedError
 
+    @property
+    def last_visit(self) -> float:
+        """The data say nothing of the curve after this time. A parametric curve has none."""
+        return np.inf
+
     def unseen(self, times: Array) -> Array:
         """The times of which the data say nothing."""
-        return np.zeros(len(times), dtype=bool)
+        return times > self.last_visit
 
     def open_areas(
         self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array
@@ -181,9 +186,13 @@ class FlexibleIntervals(CurveIntervals):
     def _around(self, moved: Moved) -> CurveIntervals:
         return DifferenceIntervals(moved.fitted, self.seen, list(moved.others), moved.n_shared)
 
+    @property
+    def last_visit(self) -> float:
+        return self.seen.last if self.seen else np.inf
+
     def unseen(self, times: Array) -> Array:
-        first, last = self.seen[:2] if self.seen else (-np.inf, np.inf)
-        return (times < first) | (times > last)
+        first = self.seen.first if self.seen else -np.inf
+        return (times < first) | (times > self.last_visit)
 
     def open_areas(
         self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array

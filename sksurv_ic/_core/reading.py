@@ -62,6 +62,8 @@ class ReadingMixin:
     _categories: Any = Categories([], [])
     # The labels of the training frame's columns, if they are numbers.
     _number_labels: Sequence[object] = ()
+    # The number of training subjects, if some of them had several rows.
+    _subjects_in_episodes: int | None = None
     _strata: Any = None
     _curves: Conditional
     start_time_: float
@@ -161,6 +163,8 @@ class ReadingMixin:
             check_lined_up(X, y)
         recording, for_steps = None if reset else self._recording, reset and self._has_steps
         if reset:
+            has_episodes = subjects is not None and len(subjects.labels) < len(target)
+            self._subjects_in_episodes = len(subjects.labels) if subjects and has_episodes else None
             refuse_unchecked_codes(y, target)
             first = subjects.first if subjects else slice(None)
             warn_of_survey_weights(

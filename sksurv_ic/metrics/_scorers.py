@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.estimator import SurvivalEstimator
 from .._models.midpoints import risk_of
-from ..pipelines import unwrap
+from ..pipelines import final_step
 from ..target.columns import as_list
 from ._brier import integrated_brier_score, mean_auc
 from ._calibration import calibration_error
@@ -42,7 +42,7 @@ class Scorer:
     weight_request: bool | str | None = True
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        model, X = unwrap(estimator, X)
+        model, X = final_step(estimator, X)
         if self.metric is log_likelihood and isinstance(model, SurvivalEstimator):
             value = model.score(X, y, sample_weight)  # this also knows causes and components
         else:

@@ -135,11 +135,15 @@ class LikelihoodRatioIntervals(CurveIntervals):
         ]
         return Moved(self.fitted, [*self.perturbed, *others], n_shared=len(self.perturbed))
 
+    @property
+    def last_visit(self) -> float:
+        return float(self._visits.times[-1])
+
     def open_areas(
         self, curves: Conditional, X: Array, horizon: float, area: Any, estimate: Array
     ) -> Any:
         """Each drop may come at either end, and all that is left after the last visit."""
-        steps, last = self.fitted.baseline.steps, self._visits.times[-1]
+        steps, last = self.fitted.baseline.steps, self.last_visit
         early = np.append(np.maximum(steps.left, np.nextafter(curves.start, np.inf)), last)
         early[:-1] = np.minimum(early[:-1], steps.right)
 

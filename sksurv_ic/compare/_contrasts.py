@@ -1,0 +1,245 @@
+"""The mean of a quantity over a population under each value of a feature, and their differences.
+
+Two means that share their baselines err together, and the delta method gives the error of their
+difference. That will not do for different strata, or at a time of which the data say nothing. There
+each mean's own interval holds more than the delta method knows of, such as the end of follow-up. So
+the difference gets its interval from those two intervals, by Zou and Donner's method of variance
+estimates recovery.
+"""
+
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._core.curves import in_slices
+from .._core.functionals import normal_critical
+from .._core.intervals import Moved
+from .._core.sample import number_rows
+from .._core.strata import StratifiedCurves
+from .._typing import Array
+from ..pipelines import final_estimator
+from ..target.columns import as_list
+from ._population import Population
+from ._quantities import Columns, Quantity, RestrictedMeanTime
+
+# A p-value must not depend on the level of the intervals, so it comes from those at this one.
+_TESTED_LEVEL = 0.95
+
+
+class _Deviations(NamedTuple):
+    """A mean's error is these times standard normal variables. Each has the shape (columns, k).
+
+    The `shared` ones are the coefficients', and each stratum's baseline has its `own`.
+    """
+
+    shared: Array
+    own: dict[int, Array]
+
+    def minus(self, other: "_Deviations") -> "_Deviations":
+        strata = self.own.keys() | other.own.keys()
+        own = {k: np.subtract(self.own.get(k, 0.0), other.own.get(k, 0.0)) for k in strata}
+        return _Deviations(self.shared - other.shared, own)
+
+    def standard_error(self, clustered: bool) -> Array:
+        """With clusters, we assume that the strata's baselines are perfectly correlated."""
+        by_stratum = [np.linalg.norm(each, axis=1) for each in self.own.values()]
+        baselines = np.linalg.norm(by_stratum, ord=1 if clustered else 2, axis=0)
+        return np.hypot(baselines, np.linalg.norm(np.atleast_2d(self.shared), axis=1))
+
+
+class _Mean(NamedTuple):
+    """The mean under one value. Each array ends in an axis for the quantity's columns.
+
+    `margins` has, by confidence level, the distances down and up to the bounds. `rows` holds the
+    coded features and the strata.
+    """
+
+    estimate: Array
+    rows: tuple[Array, Array | None]
+    deviations: _Deviations | None
+    margins: dict[float, Array]
+    is_unseen: Array
+
+
+def compare_values(
+    population: Population, feature: object, values: object, quantity: Quantity, level: float
+) -> pd.DataFrame:
+    """The table of `standardized_survival`, for any quantity."""
+    if not (values := as_list(values)):
+        raise ValueError("There must be a value to set, and a row to set it in.")
+    tables = [population.with_value(feature, value) for value in values]
+    model, span = _on_common_span(final_estimator(population.model), tables)
+    averaging = _Averaging(model, population.share, quantity, {level, _TESTED_LEVEL})
+    means = [averaging.mean(X) for X in tables]
+    times = quantity.columns(model).times
+    parts = []
+    for value, mean in zip(values, means, strict=True):
+        part = {
+            "value": [value] * len(times),
+            "time": times,
+            "estimate": mean.estimate,
+            "lower": mean.estimate - mean.margins[level][0],
+            "upper": mean.estimate + mean.margins[level][1],
+        }
+        parts.append(pd.DataFrame(part | averaging.difference(mean, means[0], level) | span))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _on_common_span(model: Any, tables: list[Any]) -> tuple[Any, dict[str, float]]:
+    """The model with the compared strata conditioned alike, and that span if they were not.
+
+    Each stratum's curve is for those who reach its first entry, and have the event by its last
+    cutoff. Two strata with one law would differ by that alone.
+    """
+    strata = [model._read_rows(X)[1] for X in tables] if model._strata else []
+    if all(np.array_equal(each, strata[0]) for each in strata):
+        return model, {}
+    parts = model._curves.curves.parts
+    compared = [parts[number] for number in np.unique(strata)]
+    start = max(part.start for part in compared)
+    end = min(part.end for part in compared)
+    if all((part.start, part.end) == (start, end) for part in compared):
+        return model, {}
+    if start >= end:
+        raise ValueError(
+            f"These strata cannot be compared: one enters at {start:g}, and another has its last "
+            f"cutoff at {end:g}. Make the column a feature, not a stratum."
+        )
+    alike = {number: replace(part, start=start, end=end) for number, part in parts.items()}
+    conditioned = copy(model)
+    conditioned._curves = replace(model._curves, curves=StratifiedCurves(alike))
+    return conditioned, {"start": start, "cutoff": end}
+
+
+@dataclass(frozen=True)
+class _Averaging:
+    """Means of a quantity over rows with these shares, with intervals at some confidence levels."""
+
+    model: Any
+    share: Array
+    quantity: Quantity
+    levels: set[float]
+    # Each stratum's curves, moved for the delta method. All values use the same ones.
+    moved: dict[int, Moved] = field(default_factory=dict)
+
+    @property
+    def clustered(self) -> bool:
+        return bool(self.model._leverage and self.model._leverage.clustered)
+
+    def mean(self, X: Any) -> _Mean:
+        model, columns = self.model, self.quantity.columns(self.model)
+        rows = model._read_rows(X)
+        Z = model._as_curves_take(*rows)
+        distinct, number = number_rows(Z[:, ::-1])  # in order of any stratum
+        Z, share = Z[distinct], np.bincount(number, self.share)
+        estimate = share @ in_slices(partial(columns.exact, model._curves), Z)
+        if model._intervals is None:
+            unknown = dict.fromkeys(self.levels, np.full((2, len(estimate)), np.nan))
+            return _Mean(estimate, rows, None, unknown, np.zeros(len(estimate), dtype=bool))
+        deviations, of_rows = self._deviations(Z, share, columns)
+        of_mean = deviations.standard_error(self.clustered)
+        margins = {}
+        for level in self.levels:
+            mean_margins = np.abs(self.share @ self.quantity.bounds(model, X, level) - estimate)
+            margins[level] = _less_what_cancels(mean_margins, of_rows, of_mean, level)
+        strata = [own for _, own, _, _ in model._intervals.groups(model._curves, Z)]
+        is_unseen = np.any([own.unseen(model._read_times(columns.times)) for own in strata], axis=0)
+        last_visit = max(own.last_visit for own in strata)
+        if isinstance(self.quantity, RestrictedMeanTime) and last_visit < self.quantity.horizon:
+            # No area is assured after the last visit, so the lower bound is the one there.
+            until_then = replace(self, quantity=RestrictedMeanTime(last_visit), moved={}).mean(X)
+            for level in self.levels:
+                lower = until_then.estimate - until_then.margins[level][0]
+                margins[level][0] = estimate - lower
+        return _Mean(estimate, rows, deviations, margins, is_unseen)
+
+    def _deviations(self, Z: Array, share: Array, columns: Columns) -> tuple[_Deviations, Array]:
+        """Those of the mean, and the mean of the rows' own standard errors."""
+        shared, own, of_rows = np.zeros(()), {}, np.zeros(())
+        for rows, intervals, curves, part in self.model._intervals.groups(self.model._curves, Z):
+            if (key := id(intervals)) not in self.moved:
+                self.moved[key] = intervals.moved(curves, columns.rough_times)
+            mean, errors = self.moved[key].errors(curves, columns.rough, part, share[rows])
+            n_shared = self.moved[key].n_shared
+            shared = shared + (mean[:, :n_shared] if n_shared else 0.0)
+            own[key] = mean[:, n_shared:]
+            of_rows = of_rows + share[rows] @ errors
+        return _Deviations(shared, own), of_rows
+
+    def difference(self, mean: _Mean, first: _Mean, level: float) -> dict[str, Array]:
+        difference = mean.estimate - first.estimate
+        factor, df = self._correction(mean, first)
+        margins = {each: self._margins(mean, first, each, factor, df) for each in self.levels}
+        # These are the standard errors that the two sides of the interval imply.
+        below, above = margins[_TESTED_LEVEL] / stats.t.ppf((1 + _TESTED_LEVEL) / 2, df)
+        towards_zero = np.where(difference > 0, below, above)
+        z = difference / np.where(towards_zero > 0, towards_zero, np.nan)
+        return {
+            "difference": difference,
+            "difference_se": (below + above) / 2,
+            "difference_lower": difference - margins[level][0],
+            "difference_upper": difference + margins[level][1],
+            "p_value": 2 * stats.t.sf(np.abs(z), df),
+        }
+
+    def _margins(self, mean: _Mean, first: _Mean, level: float, factor: float, df: float) -> Array:
+        """The distances from a difference down and up to its bounds, of shape (2, columns)."""
+        if mean.deviations is None or first.deviations is None:
+            return mean.margins[level]
+        se = mean.deviations.minus(first.deviations).standard_error(self.clustered)
+        by_delta_method = np.tile(stats.t.ppf((1 + level) / 2, df) * factor * se, (2, 1))
+        errors = [
+            each.standard_error(self.clustered) for each in (mean.deviations, first.deviations)
+        ]
+        # The difference is lowest where the mean is lowest and the first mean highest.
+        parts = np.array([mean.margins[level], first.margins[level][::-1]])
+        recovered = _recovered_margins(parts, np.array(errors), se, level)
+        in_other_strata = not np.array_equal(mean.rows[1], first.rows[1])  # type: ignore[arg-type]
+        may_differ = (se > 0) | (mean.estimate != first.estimate)
+        needs_parts = in_other_strata | (may_differ & (mean.is_unseen | first.is_unseen))
+        return np.where(needs_parts, recovered, by_delta_method)
+
+    def _correction(self, mean: _Mean, first: _Mean) -> tuple[float, float]:
+        """What few clusters or heavy weights cost: a factor on the error, and degrees of freedom.
+
+        They are those of the contrast between the two mean rows or, between strata, the worse of
+        the two curves'.
+        """
+        model = self.model
+        if model._intervals is None or not model._leverage:
+            return 1.0, np.inf
+        centres = [np.nan_to_num(each.rows[0]).T @ self.share for each in (mean, first)]
+        if (contrast := centres[0] - centres[1]).any() and model._correction:
+            factor, df = model._leverage.of_coefficients(contrast[None])
+            return factor.item(), df.item()
+        corrections = []
+        for centre, (_, stratum) in zip(centres, (mean.rows, first.rows), strict=True):
+            strata = None if stratum is None else np.unique(stratum)
+            rows = np.tile(centre, (1 if strata is None else len(strata), 1))
+            corrections.append(model._curve_correction(rows, strata))
+        factor, df = np.hstack(corrections)
+        return factor.max(), df.min()
+
+
+def _less_what_cancels(margins: Array, of_rows: Array, of_mean: Array, level: float) -> Array:
+    """The rows' mean margins, which hold all that widens them, as margins for their mean."""
+    ratio = np.divide(of_mean, of_rows, np.ones_like(of_rows), where=of_rows > of_mean)
+    return np.maximum(margins * ratio, margins - normal_critical(level) * of_rows * (1 - ratio))
+
+
+def _recovered_margins(parts: Array, errors: Array, se: Array, level: float) -> Array:
+    """sqrt(a² + b² - 2 rho a b), for the two parts' margins a and b, of shape (2, sides, columns).
+
+    The correlation rho follows from the parts' standard `errors` and the difference's `se`. Only as
+    much of a margin as the delta method accounts for can cancel.
+    """
+    covariance = ((errors**2).sum(axis=0) - se**2) / 2
+    correlation = np.clip(covariance / np.maximum(errors.prod(axis=0), 1e-300), -1.0, 1.0)
+    accounted = np.minimum(parts, normal_critical(level) * errors[:, None])
+    correlated = np.where(correlation > 0, accounted, parts).prod(axis=0)
+    return np.sqrt(np.maximum((parts**2).sum(axis=0) - 2 * correlation * correlated, 0.0))
