@@ -11,7 +11,7 @@ from scipy.special import ndtri, roots_legendre
 from .._typing import Array
 from .bounds import wilson_bounds
 from .curves import Conditional, in_slices
-from .intervals import CurveIntervals, spread_places
+from .intervals import CurveIntervals, Moved, spread_places
 from .strata import by_stratum
 
 # Gauss's rule with so many nodes on so many panels is good to about 1e-6 of a smooth curve's mean.
@@ -115,9 +115,11 @@ def mean_bounds(
         lower, upper = wilson_bounds(
             np.minimum(centre, 1.0), errors[..., None] / horizon, rough.times, level, False
         )
+        unrefuted = own.unrefuted_loss(part, Z, horizon, rough, level)
+        lower = np.minimum(lower, estimate - unrefuted / horizon)
         least, most = own.open_areas(part, Z, horizon, exact, horizon * estimate)
         bounds[:, rows] = (
-            np.minimum(lower, estimate) - least / horizon,
+            lower - least / horizon,
             np.maximum(upper, estimate) + most / horizon,
         )
     return np.clip(bounds[0], 0.0, 1.0), np.clip(bounds[1], 0.0, 1.0)
@@ -142,27 +144,28 @@ def last_assured_times(
     for rows, own, part, Z in intervals.groups(curves, X):
         places = np.arange(len(X))[rows]
         times = np.unique(np.minimum(grid, own.last_visit))
+        moved = own.moved(part, times)
         if horizon <= times[-1]:  # as a rule, one look past the horizon settles it
             next_time = times[times >= horizon][:1]
-            in_doubt = ~_is_above_zero(own, part, Z, next_time, critical[places])[:, 0]
+            in_doubt = ~_is_above_zero(moved, part, Z, next_time, critical[places])[:, 0]
             places, Z = places[in_doubt], Z[in_doubt]
         if len(places):
-            is_above = _is_above_zero(own, part, Z, times, critical[places])
+            is_above = _is_above_zero(moved, part, Z, times, critical[places])
             assured[places] = np.minimum((is_above * times).max(axis=1), horizon)
     return assured
 
 
 def _is_above_zero(
-    intervals: CurveIntervals, curves: Conditional, X: Array, times: Array, critical: Array
+    moved: Moved, curves: Conditional, X: Array, times: Array, critical: Array
 ) -> Array:
     """Whether Wald's lower bound on each row's curve is positive at each time."""
 
     def survival(each: Conditional, Z: Array) -> Array:
         return each.survival(Z, times[None])
 
-    moved = intervals.moved(curves, times)
     margins = critical[:, None] * moved.errors(curves, survival, X)[1]
-    return in_slices(partial(survival, moved.given(curves)), X, len(times)) > margins
+    # Far in the tail, the squares behind a standard error underflow to zero.
+    return in_slices(partial(survival, moved.given(curves)), X, len(times)) > margins + 1e-100
 
 
 def hazard_bounds(

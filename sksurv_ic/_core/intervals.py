@@ -105,6 +105,12 @@ class CurveIntervals:
         """How far below and above its `estimate` an `area` could be, unseen by any visit."""
         return 0.0, 0.0
 
+    def unrefuted_loss(
+        self, curves: Conditional, X: Array, horizon: float, area: Any, level: float
+    ) -> Array | float:
+        """How much of an `area` the data could not rule out losing, even if they held no event."""
+        return 0.0
+
     def deviations(self, curves: Conditional, X: Array, times: Array) -> Array:
         """Shape (rows, times, k), such that the survival's error is this times N(0, I)."""
         raise NotImplementedError

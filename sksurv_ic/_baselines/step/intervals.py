@@ -13,7 +13,7 @@ import numpy as np
 from scipy import stats
 
 from ..._core.covariance import sandwich_root
-from ..._core.curves import Conditional, View, conditional_hazard
+from ..._core.curves import Conditional, View, conditional_hazard, in_slices
 from ..._core.frailty import on_predictor
 from ..._core.intervals import (
     DIFFERENCE_STEP,
@@ -22,6 +22,7 @@ from ..._core.intervals import (
     difference_deviations,
     spread_places,
 )
+from ..._core.loss import bounded_exp
 from ..._core.model import Model
 from ..._core.sample import Sample
 from ..._core.solvers.newton import Stopping
@@ -154,6 +155,25 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
         least = with_drops_at(early, np.append(steps.jumps, CERTAIN_JUMP))
         return estimate - least, np.maximum(with_drops_at(steps.right, steps.jumps) - estimate, 0.0)
+
+    def unrefuted_loss(
+        self, curves: Conditional, X: Array, horizon: float, area: Any, level: float
+    ) -> Array:
+        """A step curve has no variance before its first drop, and too little just after it.
+
+        So take the highest constant hazard under which the time at risk could show no event.
+        """
+        sample = self.sample
+        at_risk = np.minimum(sample.typical_times, horizon) - np.maximum(sample.entry, curves.start)
+        ratios = bounded_exp(self.fitted.predictor(sample.X)[:, 0])
+        exposure = max(sample.weight @ (ratios * np.maximum(at_risk, 0.0)), 1e-100)
+        hazard = -np.log((1 - level) / 2) / exposure * np.maximum(area.times - curves.start, 0.0)
+
+        def loss(rows: Array) -> Array:
+            share_lost = -np.expm1(-bounded_exp(self.fitted.predictor(rows)) * hazard)
+            return (curves.survival(rows, area.times[None]) * share_lost) @ area.weights[:, None]
+
+        return in_slices(loss, X, len(area.times))
 
     @cached_property
     def _clumping(self) -> float:

@@ -110,7 +110,9 @@ class CohortResult(Result):
         tabulate, curves = likelihood.tabulate, self.curves
         perturbed = [curves.moved(coef, tabulate(jumps), mass) for coef, jumps, mass in moves]
         events, stretch = tabulate(likelihood.events), tabulate(stretch)
-        return root[:n_coef], IncidenceIntervals(curves, perturbed, events, stretch)
+        return root[:n_coef], IncidenceIntervals(
+            curves, perturbed, events, stretch, float(sample.last_seen.max())
+        )
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]

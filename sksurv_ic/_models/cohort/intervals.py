@@ -31,6 +31,11 @@ class IncidenceIntervals(CurveIntervals):
     perturbed: list[CohortCurves]
     events: Array
     stretch: Array
+    end_of_follow_up: float
+
+    @property
+    def last_visit(self) -> float:
+        return self.end_of_follow_up
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
