@@ -1,5 +1,6 @@
 """Any model, fitted as one among others in a comparison or an ensemble."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from ._core.categories import columns_of, holds_labels, may_hold_labels
 from ._core.estimator import SurvivalEstimator
 from ._core.subjects import take_rows
 from ._typing import Array
-from .pipelines import final_step
+from .pipelines import final_estimator, final_step
 from .target.columns import as_labels, as_text
 
 
@@ -37,6 +38,12 @@ class Contestant:
         if not isinstance(model, SurvivalEstimator):
             raise ValueError(f"Wrap {type(model).__name__} in MidpointAdapter, to give it a score.")
         return model, rows
+
+    def with_rows(self) -> Self:
+        """A copy whose model keeps its training rows the next time that it is pickled."""
+        twin = deepcopy(self)
+        final_estimator(twin.fitted)._is_sent_whole = True
+        return twin
 
     def features(self, X: Any) -> Array:
         """As its curves take them."""

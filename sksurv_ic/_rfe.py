@@ -1,53 +1,113 @@
 """Mend feature selection for our estimators. It has no public hook for any of this.
 
-RFECV promises the estimator's own score, but takes R² for anything that is no classifier, and that
-cannot read a survival target. RFE renumbers the columns, so another would become the stratum. And a
-formula's coefficients are not in the order of the columns.
+- RFECV promises the estimator's own score, but takes R² for anything that is no classifier, and
+  that cannot read a survival target.
+- RFE renumbers the columns, so a setting that names a column would move to another.
+- RFE and SelectFromModel take ``coef_`` for one number per column of X, which it need not be.
+- SelectFromModel knows a lasso only by the names of scikit-learn's own.
 """
 
+from copy import copy
 from typing import Any
 
+import numpy as np
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from sklearn.pipeline import Pipeline
 
-from ._baselines.strata_parameter import StratifiedEstimator
+from ._core.categories import Categories
+from ._core.coefficients import CoefficientEstimator
 from ._core.estimator import SurvivalEstimator
+from ._typing import Array
 from .metrics import log_likelihood_scorer
+from .pipelines import final_estimator
 
-_its_scorer, _its_fit, _its_mask = RFECV._get_scorer, RFE._fit, SelectFromModel._get_support_mask
+_its_scorer = RFECV._get_scorer
+_its_fit = RFE._fit
+_its_mask = SelectFromModel._get_support_mask
+_its_threshold = SelectFromModel.threshold_
+
+# The settings that refer to columns of X, unless they hold one of these values.
+_SETTINGS_BY_COLUMN = (
+    *("strata", "time_varying", "reference", "fixed_coef", "monotonic_cst", "matching"),
+    *("formula", "incidence_formula", "latency_formula"),
+    *("incidence_features", "latency_features", "transition_features"),
+)
+_FOR_ALL_COLUMNS = {"strata": "auto", "reference": "corner"}
 
 
-def _final(selector: RFE) -> Any:
+def _last_step(selector: RFE) -> Any:
     model = selector.estimator
     return model[-1] if isinstance(model, Pipeline) else model
 
 
 def _get_scorer(self: RFECV) -> Any:
-    ours = self.scoring is None and isinstance(_final(self), SurvivalEstimator)
+    ours = self.scoring is None and isinstance(_last_step(self), SurvivalEstimator)
     return log_likelihood_scorer if ours else _its_scorer(self)
 
 
-def _fit(self: RFE, *args: Any, **options: Any) -> Any:
-    if isinstance(model := _final(self), StratifiedEstimator) and model.strata is not None:
-        raise ValueError("RFE cannot keep track of strata. Use a lasso, through alpha.")
-    if _has_formula(model):
-        raise ValueError("RFE cannot keep track of a formula. Use a lasso, through alpha.")
-    return _its_fit(self, *args, **options)
+def _fit(self: RFE, X: Any, *args: Any, **options: Any) -> Any:
+    if not isinstance(model := _last_step(self), SurvivalEstimator):
+        return _its_fit(self, X, *args, **options)
+    _refuse_settings_by_column(model)
+    given_getter = self.importance_getter
+    if given_getter == "auto" and isinstance(self.estimator, CoefficientEstimator):
+        self.importance_getter = _coefficients_by_column
+    try:
+        return _its_fit(self, X, *args, **options)
+    finally:
+        self.importance_getter = given_getter
 
 
-def _get_support_mask(self: SelectFromModel) -> Any:
-    if self.importance_getter == "auto" and _has_formula(self.estimator):
+def _refuse_settings_by_column(model: SurvivalEstimator) -> None:
+    for name in _SETTINGS_BY_COLUMN:
+        value = getattr(model, name, None)
+        is_keyword = isinstance(value, str) and value == _FOR_ALL_COLUMNS.get(name)
+        if not (value is None or isinstance(value, bool) or is_keyword):
+            raise ValueError(
+                f"RFE cannot keep track of {name}, since it renumbers the columns as it drops "
+                f"them. Select the features without {name}, or by a lasso, through alpha."
+            )
+
+
+def _coefficients_by_column(model: CoefficientEstimator) -> Array:
+    """A row for each linear predictor, such as the two of a cure model."""
+    coding = model._categories
+    one_each = np.arange(model.n_features_in_)
+    if not (isinstance(coding, Categories) and np.array_equal(coding.source, one_each)):
         raise ValueError(
-            "A formula's coef_ does not follow the columns of X. Pass "
-            "importance_getter='feature_importances_'."
+            "With a formula, strata or a category of several levels, coef_ does not follow the "
+            "columns of X. Pass importance_getter='feature_importances_'."
         )
-    return _its_mask(self)
+    return model._effects()
 
 
-def _has_formula(model: Any) -> bool:
-    given = model.get_params() if isinstance(model, SurvivalEstimator) else {}
-    return any(name.endswith("formula") and text is not None for name, text in given.items())
+def _for_our_estimator(selector: SelectFromModel) -> SelectFromModel:
+    """The selector, with the settings that its defaults should mean."""
+    estimator = getattr(selector, "estimator_", selector.estimator)
+    try:
+        model = final_estimator(estimator)
+    except (TypeError, ValueError):  # it is not fitted, which the selector goes on to say
+        return selector
+    if not isinstance(model, CoefficientEstimator):
+        return selector
+    selector = copy(selector)
+    if selector.importance_getter == "auto" and model is estimator:
+        selector.importance_getter = _coefficients_by_column
+    settings = vars(model._fitted)
+    if selector.threshold is None and settings.get("alpha") and settings.get("l1_ratio"):
+        selector.threshold = np.finfo(float).tiny  # whatever the lasso did not set to zero
+    return selector
 
 
-RFECV._get_scorer, RFE._fit = _get_scorer, _fit
+def _get_support_mask(self: SelectFromModel) -> Array:
+    return _its_mask(_for_our_estimator(self))
+
+
+def _threshold(self: SelectFromModel) -> float:
+    return _its_threshold.fget(_for_our_estimator(self))
+
+
+RFECV._get_scorer = _get_scorer
+RFE._fit = _fit
 SelectFromModel._get_support_mask = _get_support_mask
+SelectFromModel.threshold_ = property(_threshold, doc=_its_threshold.__doc__)

@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
 from ._contestants import Contestant, split_for
-from ._core.curves import Curves
+from ._core.curves import Conditional, Curves
 from ._core.estimator import SurvivalEstimator
 from ._core.inputs import count_rows, is_whole, read_weights
 from ._core.sample import Sample
@@ -22,7 +22,9 @@ from ._models.ensemble.boosted import BoostedSurvival
 from ._models.ensemble.forest import SurvivalForest
 from ._models.regression.bernstein import BernsteinSurvival
 from ._typing import Array
+from .exceptions import muted
 from .model_selection import held_out_places, read_folds
+from .pipelines import final_estimator
 
 # Each member starts with this many subjects to its name, since the best weights are noisy.
 _PRIOR_SUBJECTS = 2.0
@@ -58,6 +60,16 @@ class _Mixture(Curves):
         return replace(self, parts=[part.smoothed() for part in self.parts])
 
 
+@dataclass(frozen=True)
+class _FromWorker:
+    """A fitted member. If a worker must pickle it to return it, it keeps its training rows."""
+
+    member: Contestant
+
+    def __reduce__(self) -> tuple[type, tuple[Contestant]]:
+        return _FromWorker, (self.member.with_rows(),)
+
+
 class StandardizedBernstein(BernsteinSurvival):
     """Its coefficients are per standard deviation, so that units do not change their penalty."""
 
@@ -88,6 +100,8 @@ class SurvivalEnsemble(SurvivalEstimator):
         :class:`~sksurv_ic.model_selection.StratifiedSurvivalKFold`, or one for each cluster.
     random_state : int, RandomState or None, default=None
         Seeds the default members.
+    keep_data : bool, default=False
+        Whether the members of a saved ensemble hold their training rows.
     n_jobs : int, optional
         Workers for the fits.
 
@@ -116,6 +130,7 @@ class SurvivalEnsemble(SurvivalEstimator):
     _: KW_ONLY
     cv: Any = 5
     random_state: Any = None
+    keep_data: bool = False
     n_jobs: int | None = None
 
     def _check_parameters(self) -> None:
@@ -154,13 +169,18 @@ class SurvivalEnsemble(SurvivalEstimator):
         }
 
     def _fit(self, sample: Sample) -> Curves:
-        X, y, weight = given = self._given
+        X, y, _ = given = self._given
         del self._given
         members = dict(self.estimators or self._default_members(sample))
         cv = min(self.cv, max(sample.unit.max() + 1, 2)) if is_whole(self.cv) else self.cv
         folds, run = read_folds(cv, X, y), Parallel(self.n_jobs)
-        self._members = run(delayed(Contestant.fit)(own, X, y, weight) for own in members.values())
-        scores = run(delayed(_held_out)(own, *given, f) for own in members.values() for f in folds)
+        # In threads, scikit-learn's tasks can leave the filters of warnings half restored.
+        with warnings.catch_warnings():
+            fits = run(delayed(_fit_member)(own, *given) for own in members.values())
+            scores = run(
+                delayed(_held_out)(own, *given, f) for own in members.values() for f in folds
+            )
+        self._members = [each.member for each in fits]
         order = held_out_places(folds)[sample.row]
         scores = np.hstack(scores).reshape(len(members), -1)[:, order]
         weights = _best_weights(scores, sample.weight / sample.subject_weight)
@@ -172,6 +192,16 @@ class SurvivalEnsemble(SurvivalEstimator):
         ends = accumulate((member.features(first).shape[1] for member in self._members), initial=0)
         columns = [*starmap(slice, pairwise(ends))]
         return _Mixture([model._curves for model in models], columns, weights)
+
+    def _curves_without_rows(self) -> Conditional:
+        parts = [final_estimator(member.fitted)._curves_without_rows() for member in self._members]
+        mixture: Any = self._curves.curves
+        return replace(self._curves, curves=replace(mixture, parts=parts))
+
+    def _saved_with_rows(self) -> dict[str, Any]:
+        members = [member.with_rows() for member in self._members]
+        named = dict(zip(self.named_estimators_, (each.fitted for each in members), strict=True))
+        return {"_members": members, "named_estimators_": named}
 
     def predict(self, X: Any) -> Array:
         """Compute a risk score: minus the mean event time, capped at the last training time.
@@ -194,9 +224,13 @@ class SurvivalEnsemble(SurvivalEstimator):
         return tags
 
 
+def _fit_member(estimator: Any, X: Any, y: Array, weight: Array | None) -> _FromWorker:
+    return _FromWorker(Contestant.fit(estimator, X, y, weight))
+
+
 def _held_out(estimator: Any, X: Any, y: Array, weight: Any, fold: tuple[Array, Array]) -> Array:
     (train, test), (seen, new) = fold, split_for(estimator, X, fold)
-    with warnings.catch_warnings(action="ignore"):  # the fit to all rows has given those that count
+    with muted():  # the fit to all rows has given those that count
         fitted = Contestant.fit(
             estimator, seen, y[train], None if weight is None else weight[train]
         )

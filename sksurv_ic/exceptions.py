@@ -2,7 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ __all__ = [
     "OutlierWarning",
     "OverfittingWarning",
     "RoundingWarning",
+    "SeenClusterWarning",
     "SeparationWarning",
     "UnseenLevelWarning",
     "WeightWarning",
@@ -62,16 +65,34 @@ class UnseenLevelWarning(UserWarning):
     """A row has a level that its category declares, but that no training row had."""
 
 
+class SeenClusterWarning(UserWarning):
+    """A model is scored on new rows of clusters that it was fitted to."""
+
+
 class WeightWarning(UserWarning):
     """``sample_weight`` was read as frequencies, but looks like a survey's weights."""
 
 
 # scikit-learn wraps `fit` for its callbacks.
 _OWN_FRAMES = ("sksurv_ic.", "sklearn.callback.")
+# Python's own filters are shared by all threads, so one thread cannot safely change them.
+_is_muted: ContextVar[bool] = ContextVar("is_muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Leave out this package's warnings, in this thread alone."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package."""
+    if _is_muted.get():
+        return
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_OWN_FRAMES):
         level, frame = level + 1, frame.f_back

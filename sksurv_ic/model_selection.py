@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
 from ._contestants import split_for
+from ._core.estimator import SurvivalEstimator
 from ._core.inputs import check_whole, count_rows, is_whole, read_times
 from ._core.sample import counts_and_weights
 from ._core.subjects import take_rows
@@ -190,4 +191,6 @@ def cross_val_curves(
 def _held_out(estimator: Any, X: Any, y: Any, fold: tuple[Array, Array], times: Array) -> Array:
     seen, new = split_for(estimator, X, fold)
     model, rows = final_step(clone(estimator).fit(seen, take_rows(y, fold[0])), new)
+    if isinstance(model, SurvivalEstimator):
+        model._warn_of_seen_clusters(take_rows(y, fold[1]))
     return model.predict_survival_function([[]] * len(fold[1]) if X is None else rows, times=times)

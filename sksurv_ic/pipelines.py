@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._core.categories import Categories
 
+__all__ = ["unwrap"]
+
 # The base of every search, which has no public name.
 _SEARCH: Any = GridSearchCV.__base__
 

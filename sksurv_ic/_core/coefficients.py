@@ -26,7 +26,7 @@ from .inputs import check_whole, feature_names, read_columns
 from .interval_estimator import IntervalEstimator
 from .intervals import replicate_deviations
 from .outliers import as_early_as_can_be, outlying_deviations
-from .profile import Profile
+from .profile import SAVED_LEVELS, Profile
 from .result import Fitter, Result
 from .sample import Sample
 from .strata import within_strata
@@ -207,7 +207,7 @@ class CoefficientEstimator(IntervalEstimator):
         unmatched = max(sample.weight @ early - sample.weight @ ~events, 0.0)
         telling = (sample.weight @ events - unmatched) / sample.subject_weight
         if telling < _EVENTS_PER_FEATURE * d:
-            own = "Pass alpha='cv'" if "alpha" in vars(self) else "Use a model with a penalty"
+            own = "Pass alpha='cv'" if hasattr(self, "alpha") else "Use a model with a penalty"
             warn(
                 f"There are {d} coefficients for {telling:.0f} informative events. With under "
                 f"{_EVENTS_PER_FEATURE} for each, effects come out too large and new rows are "
@@ -216,7 +216,7 @@ class CoefficientEstimator(IntervalEstimator):
             )
 
     def _has_no_free_coef(self) -> bool:
-        return vars(self).get("fixed_coef") is not None or bool(vars(self).get("alpha"))
+        return getattr(self, "fixed_coef", None) is not None or bool(getattr(self, "alpha", 0))
 
     def _uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
         """Set the curves' intervals, and return the root of the coefficients' covariance."""
@@ -233,7 +233,7 @@ class CoefficientEstimator(IntervalEstimator):
             if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
             if self.variance != "hessian" and not sample.robust and root.any():
-                ridge = vars(self).get("model") == "po" and sample.truncated
+                ridge = getattr(self, "model", None) == "po" and sample.truncated
                 self._profile = Profile.where_needed(result, root, sample, ridge)
         return root
 
@@ -299,6 +299,13 @@ class CoefficientEstimator(IntervalEstimator):
         model = {"model": self._model_name(), "scale": scale, "level": level}
         summary.attrs = {"profile": []} | table.attrs | model | self._subjects
         return summary
+
+    def _saved_without_rows(self) -> dict[str, Any]:
+        if self._profile is None:
+            return super()._saved_without_rows()
+        for level in SAVED_LEVELS:
+            self._coefficients(level)
+        return super()._saved_without_rows() | {"_profile": self._profile.without_rows()}
 
     def _coefficients(self, level: float) -> pd.DataFrame:
         return self._table(self.coef_, self.standard_errors_, level)

@@ -79,7 +79,9 @@ class DerivedMixin:
         check_is_fitted(self)
         return -self.predict_restricted_mean(X, self.unique_times_[-1])
 
-    def residuals(self: Any, X: Any, y: Any, kind: str = "martingale") -> Array:
+    def residuals(
+        self: Any, X: Any, y: Any, kind: str = "martingale", *, sample_weight: Any = None
+    ) -> Array:
         """Compute a residual for each row, allowing for its censoring and truncation.
 
         Parameters
@@ -93,6 +95,8 @@ class DerivedMixin:
             and the second is more symmetric. "cox_snell" is the expected events: the cumulative
             hazard at the time, or its mean over the interval. These are for one subject of the
             row. "dfbeta" refits these data, and is about what the whole row adds to ``coef_``.
+        sample_weight : array-like of shape (n_samples,), optional
+            For "dfbeta", as in ``fit``. For the training rows, the default is the fit's own.
 
         Returns
         -------
@@ -102,8 +106,9 @@ class DerivedMixin:
         """
         check_is_fitted(self)
         check_choice("kind", kind, KINDS)
-        values = self._dfbeta(X, y) if kind == "dfbeta" else self._residuals(X, y, kind)
-        return self._by_subject(values, y)
+        if kind == "dfbeta":
+            return self._by_subject(self._dfbeta(X, y, sample_weight), y)
+        return self._by_subject(self._residuals(X, y, kind), y)
 
     def _by_subject(self: Any, values: Array, y: Any) -> Array:
         """From values in each subject's first row."""
@@ -122,7 +127,7 @@ class DerivedMixin:
             values[rows.row] = rows.event - own if kind == "cox_snell" else own
         return values
 
-    def _dfbeta(self, X: Any, y: Any) -> Array:
+    def _dfbeta(self, X: Any, y: Any, sample_weight: Any) -> Array:
         raise ValueError(f"{type(self).__name__} has no dfbeta residuals.")
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from copy import copy, deepcopy
 from functools import partial
 from importlib.metadata import version
 from typing import Any, Self
@@ -20,6 +21,7 @@ from .derived import DerivedMixin
 from .functionals import bracketing_times
 from .functions import CurveFunction
 from .inputs import (
+    check_flag,
     count_rows,
     read_shares,
     read_times,
@@ -50,6 +52,8 @@ class SurvivalEstimator(
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
     _leverage: Any = None
+    # Whether a saved model holds its training rows. Our own estimators have it as a parameter.
+    keep_data = False
 
     def _check_parameters(self) -> None:
         """Refuse invalid constructor arguments."""
@@ -95,6 +99,7 @@ class SurvivalEstimator(
         """
         for name in [name for name in vars(self) if name.endswith("_") or name in _STATE]:
             delattr(self, name)  # a failed fit must not leave parts of two models
+        check_flag("keep_data", self.keep_data)
         self._check_parameters()
         sample = self._read_training_sample(X, y, sample_weight)
         self.start_time_, self._end = float(sample.entry.min()), np.inf
@@ -126,6 +131,7 @@ class SurvivalEstimator(
         """
         check_is_fitted(self)
         sample = self._read_sample(X, y, sample_weight, reset=False)
+        self._warn_of_seen_clusters(y)
         if len(sample) == 0:
             return 0.0
         values = self._row_scores(self._curves, self._transformed(sample))
@@ -149,6 +155,7 @@ class SurvivalEstimator(
         """
         check_is_fitted(self)
         sample, values = self._read_sample(X, y, None, reset=False), np.zeros(count_rows(y))
+        self._warn_of_seen_clusters(y)
         if len(sample):
             values[sample.row] = self._row_scores(self._curves, self._transformed(sample))
         return self._by_subject(values, y)
@@ -250,7 +257,8 @@ class SurvivalEstimator(
             )
 
     def _warn_of_seen_clusters(self, y: Any) -> None:
-        pass
+        if self._training_rows.clusters is not None:
+            self._training_rows.warn_of_seen_clusters(self._read_target(y))
 
     def _row_scores(self, curves: Conditional, sample: Sample) -> Array:
         return row_log_likelihood(curves, sample)
@@ -277,8 +285,40 @@ class SurvivalEstimator(
         functions[:] = [CurveFunction(self._recording, curves, kind, row[None]) for row in Z]
         return functions
 
+    def _saved_without_rows(self) -> dict[str, Any]:
+        """What to save in place of each attribute that may hold training rows."""
+        return {
+            "_curves": self._curves_without_rows(),
+            "_training_rows": self._training_rows.without_rows(),
+        }
+
+    def _curves_without_rows(self) -> Conditional:
+        """Few curves hold anything of single training rows."""
+        return self._curves
+
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_version": _VERSION}
+        saved = copy(self)
+        keeps_rows = saved.__dict__.pop("_is_sent_whole", False) or self.keep_data
+        if self.__sklearn_is_fitted__():
+            saved.__dict__.update(
+                self._saved_with_rows() if keeps_rows else self._saved_without_rows()
+            )
+        return Savable.__getstate__(saved) | {"_version": _VERSION}
+
+    def _saved_with_rows(self) -> dict[str, Any]:
+        """The same for ``keep_data=True``. Only a model that holds other models needs any."""
+        return {}
+
+    def __copy__(self) -> Self:
+        """A copy in memory is not saved, so it loses nothing."""
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        twin.__dict__.update(deepcopy(vars(self), memo))
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # scikit-learn checks only its own classes.

@@ -32,6 +32,7 @@ from .mixins import SmoothCurvesMixin
 from .reading import Paths
 from .result import Fitter
 from .sample import Sample, number_rows
+from .saving import Withheld
 
 
 @dataclass(eq=False, repr=False)
@@ -52,6 +53,15 @@ class IntervalEstimator(IterativeEstimator):
         if sample.robust and self.variance is not None:
             sample.require_several_clusters()
             self._leverage = Leverage.of(sample)
+
+    def _saved_without_rows(self) -> dict[str, Any]:
+        saved = super()._saved_without_rows()
+        if self._intervals is not None:
+            saved["_intervals"] = self._intervals._without_rows()
+        if isinstance(self._leverage, Leverage):
+            purpose = "curve intervals and tests under clusters or sampling weights"
+            saved["_leverage"] = Withheld(purpose)
+        return saved
 
     def _curve_correction(self, X: Array, stratum: Array | None) -> Correction | None:
         return self._leverage and self._leverage.of_curves(X, stratum)

@@ -14,6 +14,7 @@ from .effects import AFT
 from .likelihood import Likelihood
 from .model import Model
 from .sample import Sample
+from .saving import Withheld
 from .terms import Terms
 
 # In standard errors: a forward difference then errs by about this share, far above round-off.
@@ -89,6 +90,10 @@ class CurveIntervals:
     def through(self, view: View, curves: Conditional) -> "CurveIntervals":
         """The error of this view of the curves."""
         raise NotImplementedError
+
+    def _without_rows(self) -> "CurveIntervals | Withheld":
+        """The intervals as they are saved. Most hold no training rows."""
+        return self
 
     @property
     def last_visit(self) -> float:

@@ -30,6 +30,7 @@ class IterativeEstimator(SurvivalEstimator):
     max_iter: int = Stopping.max_iter
     tol: float = Stopping.tol
     random_state: Any = None
+    keep_data: bool = False
 
     def _check_parameters(self) -> None:
         check_whole("max_iter", self.max_iter, 1)

@@ -1,7 +1,7 @@
 """Intervals and p-values from the profile likelihood, where Wald's would mislead."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from scipy.special import ndtr, ndtri
 from .._typing import Array
 from .curves import row_slices
 from .penalties import Pin
+from .saving import Savable, Withheld
 
 # Unless one standard error changes the log of some row's information by this much, the likelihood
 # is near enough to quadratic.
@@ -24,13 +25,19 @@ _STIFFNESS = 0.003
 # In standard errors: a bound is found to the first, and is infinite if it lies past the second.
 _BOUND_ERROR, _FURTHEST = 1e-3, 64.0
 
+# A saved model can give its profile intervals at these confidence levels.
+SAVED_LEVELS = (0.9, 0.95, 0.99)
+
 # The maximum of the likelihood and its priors, with a combination of the coefficients held.
 PinnedMaximum = Callable[[Pin | None], float]
 
 
 @dataclass(frozen=True)
-class Profile:
-    """It holds the training rows, and refits them only once a table is asked for."""
+class Profile(Savable):
+    """It holds the training rows, and refits them only once a table is asked for.
+
+    It remembers what it has found, so that the same tables need no rows a second time.
+    """
 
     maximum: PinnedMaximum
     coef: Array
@@ -38,6 +45,7 @@ class Profile:
     X: Array
     on_a_ridge: bool
     _roots: dict[tuple[bytes, float], float] = field(default_factory=dict)
+    _verdicts: dict[bytes, bool] = field(default_factory=dict)
 
     @classmethod
     def where_needed(cls, result: Any, root: Array, sample: Any, on_a_ridge: bool) -> Self | None:
@@ -50,6 +58,10 @@ class Profile:
             return None
         maximum = result.pinned_maximum()
         return cls(maximum, result.coef, root, steepness * X, on_a_ridge) if maximum else None
+
+    def without_rows(self) -> Self:
+        withheld: Any = Withheld("profile intervals at a level other than 0.9, 0.95 or 0.99")
+        return replace(self, maximum=withheld, X=withheld)
 
     def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
         """The table of `contrasts @ coef`, with the rows that need it named in attrs["profile"]."""
@@ -66,6 +78,11 @@ class Profile:
         return table
 
     def _is_far_from_quadratic(self, contrast: Array) -> bool:
+        if (key := contrast.tobytes()) not in self._verdicts:
+            self._verdicts[key] = self._find_if_far_from_quadratic(contrast)
+        return self._verdicts[key]
+
+    def _find_if_far_from_quadratic(self, contrast: Array) -> bool:
         if np.abs(self.X @ (self.root @ (contrast @ self.root))).max() <= _LEAST_REACH:
             return False
         ratios = np.array([self.root_at(contrast, z) / _Z for z in (-_Z, _Z)])
@@ -88,7 +105,7 @@ class Profile:
 
     def root_at(self, contrast: Array, move: float) -> float:
         """Of the likelihood ratio statistic, so many standard errors from the estimate."""
-        if (key := (contrast.tobytes(), move)) not in self._roots:
+        if (key := (contrast.tobytes(), round(float(move), 9))) not in self._roots:
             pin = Pin(contrast / _STIFFNESS, (contrast @ self.coef + move) / _STIFFNESS)
             self._roots[key] = np.sqrt(2 * max(self._highest - self.maximum(pin), 0.0))
         return self._roots[key]

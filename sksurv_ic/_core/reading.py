@@ -1,11 +1,12 @@
 """How an estimator turns what users pass into rows, to fit and to predict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
@@ -25,6 +26,7 @@ from .paths import Along
 from .recording import Recording, read_sample
 from .sample import Sample, weights_by_row
 from .subjects import changes, one_stratum, read_path, without_late_rows
+from .training_rows import TrainingRows
 
 # Newton's method holds a matrix of features by features, and factors it at every step.
 MAX_FEATURES = 2000
@@ -64,6 +66,7 @@ class ReadingMixin:
     _number_labels: Sequence[object] = ()
     # The number of training subjects, if some of them had several rows.
     _subjects_in_episodes: int | None = None
+    _training_rows = TrainingRows()
     _strata: Any = None
     _curves: Conditional
     start_time_: float
@@ -165,6 +168,7 @@ class ReadingMixin:
         if reset:
             has_episodes = subjects is not None and len(subjects.labels) < len(target)
             self._subjects_in_episodes = len(subjects.labels) if subjects and has_episodes else None
+            self._training_rows = TrainingRows.of(target, weight)
             refuse_unchecked_codes(y, target)
             first = subjects.first if subjects else slice(None)
             warn_of_survey_weights(
@@ -198,9 +202,27 @@ class ReadingMixin:
             return self._read_features(X, len(y), reset, weights * counted)
         return matrix
 
+    def _settings(self) -> dict[str, Any]:
+        """The parameters, together with those that a subclass has fixed and so does not list."""
+        names: list[str] = [each.name for each in fields(self)] if is_dataclass(self) else []
+        return {name: getattr(self, name) for name in names} | self.get_params(deep=False)
+
+    def _unfitted_copy(self) -> Self:
+        """A clone with the settings of the last fit, whatever `set_params` has done since."""
+        model = clone(self)
+        if hasattr(self, "_curves"):
+            vars(model).update(vars(self._fitted))
+        return model
+
+    def _weights_to_refit(self, y: Any, sample_weight: Any) -> Any:
+        """The given weights or, for the training rows, those of the fit."""
+        if not hasattr(self, "_curves"):
+            return sample_weight
+        return self._training_rows.weights_to_refit(self._read_target(y), sample_weight)
+
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         # What comes after the fit reads these, so that set_params cannot change it.
-        self._fitted = SimpleNamespace(**self.get_params(deep=False))
+        self._fitted = SimpleNamespace(**self._settings())
         sample = self._read_sample(X, y, sample_weight, reset=True)
         if not sample.any_event.any():
             raise ValueError(

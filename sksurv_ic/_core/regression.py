@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
@@ -29,7 +28,7 @@ class RegressionEstimator(CoefficientEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self._models:
-            check_choice("model", vars(self)["model"], self._models)
+            check_choice("model", getattr(self, "model", None), self._models)
 
     def _whitened(self, sample: Sample) -> Sample:
         return super()._whitened(sample.compacted() if self._merges_rows else sample)
@@ -57,7 +56,8 @@ class RegressionEstimator(CoefficientEstimator):
     ) -> ChiSquaredTest:
         """Test that some coefficients are zero, by fitting these data with and without them.
 
-        Both fits have the same form of baseline. The estimator itself is left as it is.
+        Both fits have the same form of baseline, and the settings of the estimator's last fit. The
+        estimator itself is left as it is.
 
         Parameters
         ----------
@@ -68,16 +68,16 @@ class RegressionEstimator(CoefficientEstimator):
         features : name, position or list of them, optional
             By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
         sample_weight : array-like of shape (n_samples,), optional
-            As in ``fit``.
+            As in ``fit``. For the training rows, the default is the fit's own.
 
         Returns
         -------
         statistic, df, p_value : named tuple
             The chi-squared test.
         """
-        model = clone(self)
+        model = self._unfitted_copy()
         model._check_parameters()
-        sample = model._read_training_sample(X, y, sample_weight)
+        sample = model._read_training_sample(X, y, self._weights_to_refit(y, sample_weight))
         model._check_inference()
         if sample.robust:
             raise ValueError(
@@ -122,7 +122,7 @@ class RegressionEstimator(CoefficientEstimator):
         y : structured array or frame of shape (n_samples,)
             The times, as in :meth:`fit`.
         sample_weight : array-like of shape (n_samples,), optional
-            As in ``fit``.
+            As in ``fit``. For the training rows, the default is the fit's own.
 
         Returns
         -------
@@ -134,7 +134,7 @@ class RegressionEstimator(CoefficientEstimator):
         self._check_inference()
         if getattr(self._fitted, "model", None) not in ("ph", "po") or not self.coef_.size:
             raise ValueError("The test needs features, and a model that is 'ph' or 'po'.")
-        sample = self._read_sample(X, y, sample_weight, reset=False)
+        sample = self._read_sample(X, y, self._weights_to_refit(y, sample_weight), reset=False)
         if sample.windows is not None:
             raise ValueError(
                 "The test needs each subject's origin, so y must not be doubly censored."
@@ -150,10 +150,10 @@ class RegressionEstimator(CoefficientEstimator):
         test = proportionality_test(parts, sample, np.where(kept, self._whitening.spread, np.inf))
         return tabulate_tests(test, self._categories, kept)
 
-    def _dfbeta(self, X: Any, y: Any) -> Array:
-        model = clone(self)
+    def _dfbeta(self, X: Any, y: Any, sample_weight: Any) -> Array:
+        model = self._unfitted_copy()
         model._merges_rows = False
-        sample = model._read_training_sample(X, y, None)
+        sample = model._read_training_sample(X, y, self._weights_to_refit(y, sample_weight))
         model._check_inference()
         result = model._solve_beside_outliers(sample).result
         values = np.zeros((count_rows(y), len(contrasts := model._contrasts())))

@@ -1,11 +1,44 @@
-"""State that skops can write as well as pickle. It cannot write pandas objects, nor most caches."""
+"""What is saved of a model: no training rows, and a state that skops can write as pickle can.
+
+skops cannot write pandas objects, nor most caches.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """Stands in for training rows that were not saved. Any use of it is refused.
+
+    `purpose` says what needs those rows.
+    """
+
+    purpose: str
+
+    def refuse(self) -> NoReturn:
+        raise ValueError(
+            f"The training rows are needed for {self.purpose}, but the model was saved without "
+            "them. Set keep_data=True before saving it, or fit it again."
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or name == "purpose":  # pickle and others probe for such names
+            raise AttributeError(name)
+        self.refuse()
+
+    def __getitem__(self, key: object) -> NoReturn:
+        self.refuse()
+
+    def __call__(self, *arguments: object) -> NoReturn:
+        self.refuse()
+
+    def _without_rows(self) -> "Withheld":
+        return self
 
 
 @dataclass(frozen=True)

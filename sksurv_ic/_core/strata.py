@@ -153,6 +153,10 @@ class StratifiedIntervals(CurveIntervals):
             own = self.parts[number].groups(curves.curves.parts[number], X[rows, :-1])
             yield rows, *next(own)[1:]
 
+    def _without_rows(self) -> CurveIntervals:
+        parts: dict[int, Any] = {k: own._without_rows() for k, own in self.parts.items()}
+        return StratifiedIntervals(parts)
+
     def through(self, view: View, curves: Any) -> CurveIntervals:
         spans = curves.curves.parts
         return StratifiedIntervals(

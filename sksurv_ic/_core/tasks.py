@@ -1,7 +1,7 @@
 """Run the parts of a fit, in turn or through joblib, and report them to the fit's callbacks."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -117,9 +117,9 @@ def in_parallel(
     handing = {"return_as": "generator" if one_by_one else "list", "batch_size": batch}
     parallel = Parallel(n_jobs=n_jobs, prefer=prefer, **handing)
     outcomes = []
-    # joblib warns of the work that a stop leaves undone, in its own words.
-    with tracked(name, len(items)) as advance, catch_warnings() if one_by_one else nullcontext():
-        if one_by_one:
+    # In threads, scikit-learn's tasks can leave the filters of warnings half restored.
+    with tracked(name, len(items)) as advance, catch_warnings():
+        if one_by_one:  # joblib warns of the work that a stop leaves undone, in its own words
             filterwarnings("ignore", ".*adjusting the input task iterator")
         for outcome in parallel(delayed(work)(item) for item in items):
             outcomes.append(outcome)

@@ -1,6 +1,6 @@
 """Any estimator for right-censored times, fitted to the midpoints of intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class MidpointAdapter(SurvivalEstimator):
     ----------
     estimator : estimator
         One with scikit-survival's ``fit``, ``predict`` and ``predict_survival_function``.
+    keep_data : bool, default=False
+        The adapter itself holds no training row. What ``estimator`` holds is saved with it.
 
     Attributes
     ----------
@@ -58,6 +60,8 @@ class MidpointAdapter(SurvivalEstimator):
     """
 
     estimator: Any
+    _: KW_ONLY
+    keep_data: bool = False
 
     def _check_parameters(self) -> None:
         if not hasattr(self.estimator, "predict_survival_function"):

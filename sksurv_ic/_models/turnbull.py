@@ -29,6 +29,8 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
         Nothing is random; it lets one parameter grid serve every estimator.
+    keep_data : bool, default=False
+        Whether a saved model holds its training rows, which some intervals need.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         Any method gives likelihood-ratio intervals, since neither the Hessian nor the bootstrap
         is valid for this curve. The model keeps the training times for them, unless this is None.

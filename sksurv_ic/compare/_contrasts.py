@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import stats
 
 from .._core.curves import in_slices
-from .._core.functionals import normal_critical
+from .._core.functionals import RestrictedMean, normal_critical
 from .._core.intervals import Moved
 from .._core.sample import number_rows
 from .._core.strata import StratifiedCurves
@@ -25,10 +25,12 @@ from .._typing import Array
 from ..pipelines import final_estimator
 from ..target.columns import as_list
 from ._population import Population
-from ._quantities import Columns, Quantity, RestrictedMeanTime
+from ._quantities import Columns, Quantity, RestrictedMeanTime, Survival
 
 # A p-value must not depend on the level of the intervals, so it comes from those at this one.
 _TESTED_LEVEL = 0.95
+# The times at which a curve's bounds are read for those of its area. Each may take some refits.
+_NODES_IN_TIME = 4
 
 
 class _Deviations(NamedTuple):
@@ -65,6 +67,9 @@ class _Mean(NamedTuple):
     margins: dict[float, Array]
     is_unseen: Array
 
+    def in_other_strata(self, other: "_Mean") -> bool:
+        return self.rows[1] is not None and bool(np.any(self.rows[1] != other.rows[1]))
+
 
 def compare_values(
     population: Population, feature: object, values: object, quantity: Quantity, level: float
@@ -76,9 +81,16 @@ def compare_values(
     model, span = _on_common_span(final_estimator(population.model), tables)
     averaging = _Averaging(model, population.share, quantity, {level, _TESTED_LEVEL})
     means = [averaging.mean(X) for X in tables]
+    compared = means
+    if isinstance(quantity, RestrictedMeanTime) and any(
+        each.in_other_strata(means[0]) for each in means
+    ):
+        compared = [
+            averaging.no_surer_than_curve(*pair) for pair in zip(means, tables, strict=True)
+        ]
     times = quantity.columns(model).times
     parts = []
-    for value, mean in zip(values, means, strict=True):
+    for value, mean, part_of_difference in zip(values, means, compared, strict=True):
         part = {
             "value": [value] * len(times),
             "time": times,
@@ -86,7 +98,8 @@ def compare_values(
             "lower": mean.estimate - mean.margins[level][0],
             "upper": mean.estimate + mean.margins[level][1],
         }
-        parts.append(pd.DataFrame(part | averaging.difference(mean, means[0], level) | span))
+        difference = averaging.difference(part_of_difference, compared[0], level)
+        parts.append(pd.DataFrame(part | difference | span))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -158,6 +171,29 @@ class _Averaging:
                 margins[level][0] = estimate - lower
         return _Mean(estimate, rows, deviations, margins, is_unseen)
 
+    def no_surer_than_curve(self, area: _Mean, X: Any) -> _Mean:
+        """A restricted mean, with margins that also follow from those of the curve itself.
+
+        Over a span as short as the gap between two visits, an area is as unsure as the curve at one
+        time, and the delta method says too little. So add up the curve's own margins, less the
+        share that the delta method says cancels between times.
+        """
+        if area.deviations is None:
+            return area
+        horizon, model = self.quantity.columns(self.model).times[0], self.model
+        start = min(model._curves.curves.parts[k].start for k in np.unique(area.rows[1]))  # type: ignore[call-overload]
+        rule = RestrictedMean.between(np.array([min(start, horizon), horizon]), _NODES_IN_TIME)
+        curve = replace(self, quantity=Survival(rule.times), moved={}).mean(X)
+        assert curve.deviations is not None
+        summed = curve.deviations.standard_error(self.clustered) @ rule.weights
+        of_area = area.deviations.standard_error(self.clustered).item()
+        share = of_area / summed if summed > of_area else 1.0
+        margins = {
+            level: np.maximum(own, share * curve.margins[level] @ rule.weights[:, None])
+            for level, own in area.margins.items()
+        }
+        return area._replace(margins=margins)
+
     def _deviations(self, Z: Array, share: Array, columns: Columns) -> tuple[_Deviations, Array]:
         """Those of the mean, and the mean of the rows' own standard errors."""
         shared, own, of_rows = np.zeros(()), {}, np.zeros(())
@@ -199,9 +235,10 @@ class _Averaging:
         # The difference is lowest where the mean is lowest and the first mean highest.
         parts = np.array([mean.margins[level], first.margins[level][::-1]])
         recovered = _recovered_margins(parts, np.array(errors), se, level)
-        in_other_strata = not np.array_equal(mean.rows[1], first.rows[1])  # type: ignore[arg-type]
         may_differ = (se > 0) | (mean.estimate != first.estimate)
-        needs_parts = in_other_strata | (may_differ & (mean.is_unseen | first.is_unseen))
+        needs_parts = mean.in_other_strata(first) | (
+            may_differ & (mean.is_unseen | first.is_unseen)
+        )
         return np.where(needs_parts, recovered, by_delta_method)
 
     def _correction(self, mean: _Mean, first: _Mean) -> tuple[float, float]:

@@ -88,7 +88,7 @@ def test_without_covariates_it_is_aalen_johansen():
 
 
 def test_incidences_and_survival_sum_to_one_for_any_row():
-    model = pickle.loads(pickle.dumps(SampledCohortSurvival().fit(X, y)))
+    model = pickle.loads(pickle.dumps(SampledCohortSurvival(keep_data=True).fit(X, y)))
     rows = np.vstack([ROWS, [[1e6, 0], [-30, 30], [np.nan, 1e3]]])
     incidence = model.predict_cumulative_incidence(rows, TIMES)
     assert (np.diff(incidence, prepend=0) >= 0).all()

@@ -340,7 +340,7 @@ def test_feature_selectors_do_not_take_one_column_for_another():
         with pytest.raises(ValueError, match="RFE cannot keep track of strata"):
             selector.fit(numbers, y)
     for table in (numbers, numbers.to_numpy()):
-        with pytest.raises(IndexError):
+        with pytest.raises(ValueError, match="importance_getter='feature_importances_'"):
             SelectFromModel(model).fit_transform(table, y)
     selector = SelectFromModel(model, threshold=0.01, importance_getter="feature_importances_")
     assert list(selector.fit(numbers, y).get_feature_names_out()) == ["x", "z"]

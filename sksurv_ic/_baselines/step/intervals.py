@@ -25,6 +25,7 @@ from ..._core.intervals import (
 from ..._core.loss import bounded_exp
 from ..._core.model import Model
 from ..._core.sample import Sample
+from ..._core.saving import Withheld
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
@@ -73,6 +74,9 @@ class LikelihoodRatioIntervals(CurveIntervals):
 
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
         return replace(self, views=(*self.views, view))
+
+    def _without_rows(self) -> Withheld:
+        return Withheld("the intervals of a step curve")
 
     def _viewed(self, curves: Any, start: float) -> Any:
         for view in self.views:

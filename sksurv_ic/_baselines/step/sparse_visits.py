@@ -14,6 +14,7 @@ from ..._core.effects import PH, PO
 from ..._core.intervals import CurveIntervals
 from ..._core.model import Model
 from ..._core.sample import Sample, weighted_quantile
+from ..._core.saving import Withheld
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .npmle import NpmleFitter
@@ -91,6 +92,10 @@ class _BesideNpmle(CurveIntervals):
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
         return _AsWideAs(self.inner.through(view, curves), self, curves)
 
+    def _without_rows(self) -> "_BesideNpmle":
+        withheld: Any = Withheld("curve intervals where the visits are too sparse")
+        return replace(self, sample=withheld)
+
     @cached_property
     def _npmle(self) -> tuple[Curves, CurveIntervals, int]:
         sample, feature = self.sample, self._feature(self.sample.features)
@@ -133,3 +138,6 @@ class _AsWideAs(CurveIntervals):
 
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
         return replace(self, inner=self.inner.through(view, curves))
+
+    def _without_rows(self) -> CurveIntervals:
+        return replace(self, wide=self.wide._without_rows())

@@ -44,6 +44,8 @@ class AdditiveHazardsSurvival(
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
         Seeds the folds and the bootstrap.
+    keep_data : bool, default=False
+        Whether a saved model holds its training rows, which some intervals need.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.

@@ -7,6 +7,7 @@ stratum's curves.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -14,7 +15,7 @@ from scipy.special import softmax
 from ..._baselines.step.curves import SplineHazard
 from ..._core.curves import LOG_LIKELIHOOD_FLOOR, Curves, row_slices
 from ..._core.sample import Sample, split_by, sum_by
-from ..._core.saving import Savable
+from ..._core.saving import Savable, Withheld
 from ..._typing import Array
 from .covariate_sums import case_sums, cell_terms, covariate_sums
 from .likelihood import Support, is_measured, running_total
@@ -94,6 +95,13 @@ class CohortCurves(Savable):
 
     def smoothed(self) -> Curves:
         return SmoothedCurves(self)
+
+    def without_rows(self) -> "CohortCurves":
+        """The support holds each measured row's expensive covariates."""
+        values: Any = self.support.values
+        if isinstance(values, np.ndarray) and values.size:
+            values = Withheld("predictions for unmeasured rows")
+        return replace(self, support=self.support._replace(values=values))
 
     def log_risk(self, X: Array) -> Array:
         """Shape (rows, causes); without the expensive features' part where they are unmeasured."""

@@ -1,6 +1,7 @@
 """Cox models for competing risks, where costly covariates were measured on part of a cohort."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from sklearn.utils import Tags
 
 from ..._core.bounds import widened
 from ..._core.coefficients import CoefficientEstimator
+from ..._core.curves import Conditional
+from ..._core.derived import DerivedMixin
 from ..._core.inputs import MAX_CAUSES, check_choice, check_number, is_whole, read_columns
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
@@ -55,6 +58,9 @@ class SampledCohortSurvival(CoefficientEstimator):
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None, default=None
         Seeds the bootstrap.
+    keep_data : bool, default=False
+        Whether a saved model holds its training rows, which some intervals and the predictions
+        for unmeasured rows need.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         The first three are the curvature of the profile likelihood; "weighted" adds the variance
         of the sampling. None skips the work. Clusters or sampling weights make them robust.
@@ -284,8 +290,27 @@ class SampledCohortSurvival(CoefficientEstimator):
         self.standard_errors_ = errors.reshape(self.coef_.shape)
 
     def _report(self, result: CohortResult, sample: Sample) -> None:
-        self._cohort = result.curves
-        self.n_strata_ = len(np.unique(self._cohort.support.stratum))
+        self.n_strata_ = len(np.unique(result.curves.support.stratum))
+
+    @property
+    def _cohort(self) -> Any:
+        return self._curves.curves
+
+    def _curves_without_rows(self) -> Conditional:
+        return replace(self._curves, curves=self._cohort.without_rows())
+
+    def _residuals(self, X: Any, y: Any, kind: str) -> Array:
+        """A high risk can take a predicted curve to zero, though the subject lived on.
+
+        Such a row gets Cox's cumulative hazard, the plain sum of its jumps, which stays finite.
+        """
+        with np.errstate(invalid="ignore"):
+            values = super()._residuals(X, y, kind)
+        if np.isfinite(values).all():
+            return values
+        summed = copy(self)
+        summed._curves = replace(self._curves, curves=replace(self._cohort, repeats=np.inf))
+        return np.where(np.isfinite(values), values, DerivedMixin._residuals(summed, X, y, kind))
 
     def _row_scores(self, curves: Any, sample: Sample) -> Array:
         return curves.curves.row_log_likelihood(sample)

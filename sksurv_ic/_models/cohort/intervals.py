@@ -45,6 +45,10 @@ class IncidenceIntervals(CurveIntervals):
             found[:, rows] = wilson_bounds(survival[rows], deviations[:, 0], times, level, band)
         return found[0], found[1]
 
+    def _without_rows(self) -> CurveIntervals:
+        perturbed = [each.without_rows() for each in self.perturbed]
+        return replace(self, fitted=self.fitted.without_rows(), perturbed=perturbed)
+
     def incidence_bounds(
         self, X: Array, times: Array, level: float, band: bool
     ) -> tuple[Array, Array]:

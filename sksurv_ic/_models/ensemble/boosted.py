@@ -53,6 +53,8 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None, default=None
         Seeds the held-out rows and the choice of features.
+    keep_data : bool, default=False
+        This model holds no training row either way. The setting lets one grid serve every model.
     n_estimators : int, default=3000
         The most trees; without early stopping, their number.
     learning_rate : float, default=0.1

@@ -173,7 +173,7 @@ class Boosting:
             )
         rows = Sample.joined(last.rows())
         telling = self._telling_rows(growths) if self._accelerated else rows
-        last.trees.forget_rows()
+        last.trees.forget_rows(sample.X, sample.weight)
         return Boosted(last.trees, scores, rows, self._some(telling, _EVENTS_FOR_FINAL))
 
     @property

@@ -72,6 +72,8 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None, default=None
         Seeds the resamples and the choice of features.
+    keep_data : bool, default=False
+        This model holds no training row either way. The setting lets one grid serve every model.
     n_estimators : int, default=100
         The number of trees.
     min_samples_leaf : "auto" or float, default="auto"

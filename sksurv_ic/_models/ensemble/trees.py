@@ -1,5 +1,6 @@
 """LightGBM's trees, on features that are already bin numbers."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
+from ..._core.curves import row_slices
 from ..._typing import Array
 
 # Each bin number keeps a bin of its own, weights alone limit a leaf, and threads change nothing.
@@ -23,6 +25,10 @@ _FIXED = {
     "metric": "none",
     "verbosity": -1,
 }
+# LightGBM counts a node's rows in 32 bits, so the weights are scaled to this total.
+_COUNTED_ROWS = 2**30
+# Bounds the memory for the leaves of a block of rows in all trees.
+_LEAVES_AT_ONCE = 2**22
 
 
 @cache
@@ -47,6 +53,31 @@ def _handed_by(evaluate: Any) -> list[Array]:
 
     evaluate(metric)
     return found
+
+
+def _with_counts(model: str, leaf_shares: Array) -> str:
+    """LightGBM's text of a model, with the rows in each node in proportion to these shares."""
+    header, *trees = re.split(r"(?m)^(?=Tree=\d+$)", model)
+    # The header lists the length of each tree's text, which is optional and is about to change.
+    parts = [re.sub(r"(?m)^tree_sizes=.*\n", "", header)]
+    for text, shares in zip(trees, leaf_shares, strict=True):
+        children = [
+            [int(child) for child in re.findall(rf"(?m)^{side}_child=(.*)$", text)[0].split()]
+            for side in ("left", "right")
+        ]
+        n_splits = len(children[0])
+        leaves = np.maximum(np.round(shares[: n_splits + 1] * _COUNTED_ROWS), 1).astype(int)
+        splits = np.zeros(n_splits, dtype=int)
+        # A split's children come after it, and the child -1 - k is the leaf k.
+        for split in reversed(range(n_splits)):
+            both = (side[split] for side in children)
+            splits[split] = sum(
+                splits[child] if child >= 0 else leaves[-1 - child] for child in both
+            )
+        for name, counts in ("leaf_count", leaves), ("internal_count", splits):
+            text = re.sub(rf"(?m)^{name}=.*$", f"{name}={' '.join(map(str, counts))}", text)
+        parts.append(text)
+    return "".join(parts)
 
 
 class Trees:
@@ -92,12 +123,29 @@ class Trees:
                 self._booster.rollback_one_iter()
         del self._sizes[n_steps + 1 :]
 
-    def forget_rows(self) -> None:
+    def forget_rows(self, codes: Array, weight: Array) -> None:
+        """SHAP values average over the rows in each node, so those must count with their weight."""
         if self._booster and self._sizes[-1]:
             text = self._booster.model_to_string()
+            if np.ptp(weight):
+                text = _with_counts(text, self._leaf_shares(codes, weight))
             self._booster.free_dataset().model_from_string(text)
         else:
             self._booster = None
+
+    def _leaf_shares(self, codes: Array, weight: Array) -> Array:
+        """Each leaf's share of the weight, of shape (trees, most leaves)."""
+        assert self._booster
+        n_trees, n_leaves = self._sizes[-1], self._booster.params["num_leaves"]
+        totals = np.zeros(n_trees * n_leaves)
+        for rows in row_slices(len(codes), n_trees, _LEAVES_AT_ONCE):
+            threads = self._booster.params["num_threads"]
+            leaves = np.asarray(
+                self._booster.predict(codes[rows], pred_leaf=True, num_threads=threads)
+            )
+            places = leaves.reshape(-1, n_trees) + n_leaves * np.arange(n_trees)
+            totals += np.bincount(places.ravel(), weight[rows].repeat(n_trees), len(totals))
+        return totals.reshape(n_trees, n_leaves) / weight.sum()
 
     def __call__(self, codes: Array, threads: int) -> Array:
         if not (self._booster and len(codes)):

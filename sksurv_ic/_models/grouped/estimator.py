@@ -60,6 +60,8 @@ class GroupedTimeSurvival(CoefficientEstimator):
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None, default=None
         Seeds the bootstrap, which resamples whole units.
+    keep_data : bool, default=False
+        Whether a saved model holds its training rows, which some intervals need.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         For ``standard_errors_``. The first three are the curvature of the profile likelihood.
     n_bootstrap : int, default=200

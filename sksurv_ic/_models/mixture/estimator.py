@@ -79,6 +79,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         log-likelihood, if that is larger than 1 in size), or no slope exceeds ``100 * tol``.
     random_state : int, RandomState or None, default=None
         Seeds the importance sampling. None is a fixed seed, so that figures can be reproduced.
+    keep_data : bool, default=False
+        This model holds no training row either way. The setting lets one grid serve every model.
     variance : {"auto", "hessian", None}, default="auto"
         None leaves the intervals out.
 

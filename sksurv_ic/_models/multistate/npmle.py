@@ -21,6 +21,7 @@ from ..._core.intervals import CurveIntervals, Moved
 from ..._core.model import Model
 from ..._core.result import Result
 from ..._core.sample import Sample
+from ..._core.saving import Withheld
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
@@ -166,6 +167,9 @@ class MassIntervals(CurveIntervals):
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
         assert isinstance(view, Incidence)
         return replace(self, view=view)
+
+    def _without_rows(self) -> Withheld:
+        return Withheld("the intervals of step incidences")
 
     def moved(self, curves: Conditional, times: Array) -> Moved:
         raise ValueError(

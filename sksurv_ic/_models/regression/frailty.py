@@ -15,7 +15,7 @@ from ..._core.functionals import normal_critical
 from ..._core.inference import ChiSquaredTest
 from ..._core.inputs import check_choice, check_level, read_cluster_effects
 from ..._core.paths import MarginalCurves
-from ..._core.profile import Profile
+from ..._core.profile import SAVED_LEVELS, Profile
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
@@ -98,10 +98,18 @@ class FrailtyEstimator(TimeVaryingEstimator):
             contrast = contrast * self._leverage.of_coefficients(contrast).factor[:, None]
         return super()._wald(contrast, deviation)
 
-    def _dfbeta(self, X: Any, y: Any) -> Array:
+    def _saved_without_rows(self) -> dict[str, Any]:
+        if not self._frailty or self._sd_profile is None:
+            return super()._saved_without_rows()
+        self.frailty_test()
+        for level in SAVED_LEVELS:
+            self.frailty_summary(level)
+        return super()._saved_without_rows() | {"_sd_profile": self._sd_profile.without_rows()}
+
+    def _dfbeta(self, X: Any, y: Any, sample_weight: Any) -> Array:
         if self._frailty:
             raise ValueError("Under a frailty a row has no influence of its own, so no dfbeta.")
-        return super()._dfbeta(X, y)
+        return super()._dfbeta(X, y, sample_weight)
 
     def _require_frailty(self) -> None:
         check_is_fitted(self)

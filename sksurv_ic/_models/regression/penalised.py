@@ -107,7 +107,7 @@ class PenalisedEstimator(StratifiedEstimator, RegressionEstimator):
         return whiten(X, rows.weight, self._reference())
 
     def _reference(self) -> Array | None:
-        return read_per_feature(self, "reference", vars(self).get("reference"))
+        return read_per_feature(self, "reference", getattr(self, "reference", None))
 
     def _fit(self, sample: Sample) -> Curves:
         curves = super()._fit(sample)

@@ -34,6 +34,8 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
         A search ends once a step promises less log-likelihood per subject than this.
     random_state : int, RandomState or None
         Seeds the bootstrap, and the folds of ``alpha="cv"``.
+    keep_data : bool, default=False
+        Whether a saved model holds its training rows, which some intervals need.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         For the coefficients. "hessian" is the curvature of the profile likelihood at its maximum,
         and "profile" takes second differences of it. "auto" is "hessian", but lets ``summary`` use

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.piecewise.pieces import QuantileKnots
 from ..._core.curves import Curves, View
+from ..._core.few_frailties import MixedDesign
 from ..._core.inference import ChiSquaredTest, HotellingTest, tabulate_tests
 from ..._core.inputs import check_whole, feature_names, read_times, read_varying
-from ..._core.leverage import Leverage
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
 from ..._core.summary import coefficient_table
@@ -54,7 +54,7 @@ class TimeVaryingEstimator(RegressionEstimator):
         return whitening.padded(self._basis.size)
 
     def _require_plain_hazards(self, option: str, sample: Sample) -> None:
-        given = vars(self)
+        given = vars(self._fitted)
         if given["model"] != "ph":
             raise ValueError(f"{option} needs model='ph'; got {given['model']!r}.")
         others = {
@@ -137,7 +137,7 @@ class TimeVaryingEstimator(RegressionEstimator):
         def test(chosen: Array) -> ChiSquaredTest:
             root = roots[chosen, 1:].reshape(-1, roots.shape[2])
             plain = ChiSquaredTest.of_normal(terms[chosen, 1:].ravel(), root @ root.T)
-            if not isinstance(self._leverage, Leverage):
+            if self._leverage is None or isinstance(self._leverage, MixedDesign):
                 return plain
             return HotellingTest.of_test(
                 plain, self._leverage.joint_df(np.eye(len(chosen))[chosen])
