@@ -1,4 +1,4 @@
-"""How often two strata with one law are found to differ, when they were not observed alike."""
+"""How often two arms with one law are found to differ, when they were not observed alike."""
 
 import warnings
 from functools import partial
@@ -28,7 +28,8 @@ MODELS = {
     "Bernstein": BernsteinSurvival("ph", strata="arm"),
     "Weibull": ParametricSurvival("ph", strata="arm"),
     "additive": AdditiveHazardsSurvival(strata="arm"),
-    "arm as a feature": BernsteinSurvival("ph"),
+    "changing effect": BernsteinSurvival("ph", time_varying="arm"),
+    "changing effect, NPMLE": SemiparametricSurvival(time_varying="arm"),
 }
 # How the first arm is observed. The second is followed from 0 to 48 months.
 DESIGNS = {
@@ -82,6 +83,7 @@ CASES = {
         rejections, model, design, visits
     )
     for model, design, visits in product(MODELS, DESIGNS, [False, True])
+    if not (design == "cutoff" and model.startswith("changing"))  # that pair is refused
 }
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Helpers shared by the tests."""
 
 import inspect
+import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +171,17 @@ def assert_derivatives(likelihood, model, directions=None, h=1e-6):
     if not sample.frailty:
         assert_allclose(likelihood.scores(model, sample.row % 3).sum(axis=1), at.gradient)
     assert sample.weight @ likelihood.row_values(model) == pytest.approx(at.value)
+
+
+def saved_arrays(model):
+    """Every array of floats that a pickle of the model holds, however deep."""
+    found = []
+
+    class Collector(pickle.Pickler):
+        def reducer_override(self, value):
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                found.append(value)
+            return NotImplemented
+
+    Collector(io.BytesIO()).dump(model)
+    return found

@@ -40,7 +40,16 @@ _COARSE_ROUNDING = 0.1
 MAX_CELLS = 250_000_000
 _VERSION = f"{version('sksurv-ic')} (with scikit-learn {version('scikit-learn')})"
 # What a fit leaves that does not end in an underscore.
-_STATE = ("_curves", "_categories", "_correction", "_intervals", "_leverage", "_profile", "_strata")
+_STATE = (
+    "_curves",
+    "_categories",
+    "_correction",
+    "_effect_spans",
+    "_intervals",
+    "_leverage",
+    "_profile",
+    "_strata",
+)
 
 
 class SurvivalEstimator(
@@ -52,6 +61,8 @@ class SurvivalEstimator(
     _log_likelihood_offset = 0.0
     _intervals: CurveIntervals | None = None
     _leverage: Any = None
+    # If any effects change with time: when each coefficient's column was seen to vary.
+    _effect_spans: Array | None = None
     # Whether a saved model holds its training rows. Our own estimators have it as a parameter.
     keep_data = False
 

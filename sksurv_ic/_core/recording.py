@@ -85,6 +85,11 @@ class Recording:
             read if read.cutoff is None else replace(read, cutoff=np.fmax(read.cutoff, read.right))
         )
 
+    def without_heaps(self) -> Self:
+        """With a heaped time standing for one step, as its neighbours do."""
+        widths = np.full(len(self.ties.times), self.ties.step)
+        return replace(self, ties=replace(self.ties, widths=widths))
+
     def resolution(self, exact: Sample) -> float:
         """The step of the typical one among these exact times."""
         assert exact.cell is not None

@@ -128,3 +128,27 @@ class VaryingCurves(Curves):
         """Of shape (rows, pieces)."""
         moves = self.basis.deviations(self.model.coef) @ self.basis.at(self.basis.middles).T
         return self.model.predictor(X) + X[:, : len(moves)] @ moves
+
+
+def spans_of_comparison(sample: Sample, varying: Array, term: Array) -> Array:
+    """For each column, the first and the last time at which those at risk differ in it.
+
+    Outside that span, the data say nothing of an effect that is `varying` with time. A constant
+    effect holds at all times. `term` numbers the columns that belong together, such as those of one
+    category, whose sum tells whether its reference level is at risk. The shape is (2, columns).
+    """
+    path, X = sample.path, sample.features
+    entry = np.maximum(path.start, sample.entry[path.owner])
+    exit = np.minimum(path.stop, sample.last_seen[path.owner])
+
+    def span(values: Array) -> tuple[float, float]:
+        first = entry[values != values[entry.argmin()]].min(initial=np.inf)
+        return first, exit[values != values[exit.argmax()]].max(initial=0.0)
+
+    spans = np.tile([[0.0], [np.inf]], X.shape[1])
+    for j in np.flatnonzero(varying):
+        own, of_term = span(X[:, j]), span(X[:, term == term[j]].sum(axis=1))
+        if of_term[0] == np.inf:  # the term has no reference level
+            of_term = own
+        spans[:, j] = max(own[0], of_term[0]), min(own[1], of_term[1])
+    return spans

@@ -32,6 +32,9 @@ _TESTED_LEVEL = 0.95
 # The times at which a curve's bounds are read for those of its area. Each may take some refits.
 _NODES_IN_TIME = 4
 
+# The coded features of some rows, and their strata.
+_Rows = tuple[Array, Array | None]
+
 
 class _Deviations(NamedTuple):
     """A mean's error is these times standard normal variables. Each has the shape (columns, k).
@@ -62,10 +65,19 @@ class _Mean(NamedTuple):
     """
 
     estimate: Array
-    rows: tuple[Array, Array | None]
+    rows: _Rows
     deviations: _Deviations | None
     margins: dict[float, Array]
     is_unseen: Array
+
+    def unknown_at(self, columns: Array, highest: float) -> "_Mean":
+        """With margins that reach from 0 to the `highest` possible value, in these columns."""
+        whole_range = np.array([self.estimate, highest - self.estimate])
+        margins = {
+            level: np.where(columns & ~np.isnan(own), whole_range, own)
+            for level, own in self.margins.items()
+        }
+        return self._replace(margins=margins, is_unseen=self.is_unseen | columns)
 
     def in_other_strata(self, other: "_Mean") -> bool:
         return self.rows[1] is not None and bool(np.any(self.rows[1] != other.rows[1]))
@@ -78,9 +90,12 @@ def compare_values(
     if not (values := as_list(values)):
         raise ValueError("There must be a value to set, and a row to set it in.")
     tables = [population.with_value(feature, value) for value in values]
-    model, span = _on_common_span(final_estimator(population.model), tables)
+    model = final_estimator(population.model)
+    rows = [model._read_rows(X) for X in tables]
+    first_compared, last_compared = _span_of_effects(model, rows)
+    model, span = _on_common_span(model, rows, first_compared)
     averaging = _Averaging(model, population.share, quantity, {level, _TESTED_LEVEL})
-    means = [averaging.mean(X) for X in tables]
+    means = [*map(averaging.mean, tables)]
     compared = means
     if isinstance(quantity, RestrictedMeanTime) and any(
         each.in_other_strata(means[0]) for each in means
@@ -89,6 +104,8 @@ def compare_values(
             averaging.no_surer_than_curve(*pair) for pair in zip(means, tables, strict=True)
         ]
     times = quantity.columns(model).times
+    if (is_late := times > last_compared).any():
+        compared = [each.unknown_at(is_late, quantity.highest) for each in compared]
     parts = []
     for value, mean, part_of_difference in zip(values, means, compared, strict=True):
         part = {
@@ -103,29 +120,43 @@ def compare_values(
     return pd.concat(parts, ignore_index=True)
 
 
-def _on_common_span(model: Any, tables: list[Any]) -> tuple[Any, dict[str, float]]:
-    """The model with the compared strata conditioned alike, and that span if they were not.
+def _span_of_effects(model: Any, rows: list[_Rows]) -> tuple[float, float]:
+    """When the values were at risk side by side, if their effects change with time."""
+    if model._effect_spans is None:
+        return 0.0, np.inf
+    differs = np.any([(rows[0][0] != X).any(axis=0) for X, _ in rows], axis=0)
+    first, last = model._effect_spans[:, differs]
+    return first.max(initial=0.0), last.min(initial=np.inf)
+
+
+def _on_common_span(model: Any, rows: list[_Rows], start: float) -> tuple[Any, dict[str, float]]:
+    """The model with its curves conditioned alike from `start` on, and that span if they were not.
 
     Each stratum's curve is for those who reach its first entry, and have the event by its last
     cutoff. Two strata with one law would differ by that alone.
     """
-    strata = [model._read_rows(X)[1] for X in tables] if model._strata else []
-    if all(np.array_equal(each, strata[0]) for each in strata):
-        return model, {}
-    parts = model._curves.curves.parts
+    curves, end = model._curves, np.inf
+    parts = curves.curves.parts if model._strata else {0: curves}
+    strata = [np.zeros(1, dtype=int) if stratum is None else stratum for _, stratum in rows]
     compared = [parts[number] for number in np.unique(strata)]
-    start = max(part.start for part in compared)
-    end = min(part.end for part in compared)
-    if all((part.start, part.end) == (start, end) for part in compared):
+    if any((each != strata[0]).any() for each in strata):
+        start = max(start, *(part.start for part in compared))
+        end = min(part.end for part in compared)
+    if all(start <= part.start and part.end <= end for part in compared):
         return model, {}
     if start >= end:
         raise ValueError(
             f"These strata cannot be compared: one enters at {start:g}, and another has its last "
             f"cutoff at {end:g}. Make the column a feature, not a stratum."
         )
-    alike = {number: replace(part, start=start, end=end) for number, part in parts.items()}
+    alike = {
+        number: replace(part, start=max(part.start, start), end=min(part.end, end))
+        for number, part in parts.items()
+    }
     conditioned = copy(model)
-    conditioned._curves = replace(model._curves, curves=StratifiedCurves(alike))
+    conditioned._curves = (
+        replace(curves, curves=StratifiedCurves(alike)) if model._strata else alike[0]
+    )
     return conditioned, {"start": start, "cutoff": end}
 
 
@@ -180,8 +211,8 @@ class _Averaging:
         """
         if area.deviations is None:
             return area
-        horizon, model = self.quantity.columns(self.model).times[0], self.model
-        start = min(model._curves.curves.parts[k].start for k in np.unique(area.rows[1]))  # type: ignore[call-overload]
+        horizon = self.quantity.columns(self.model).times[0]
+        start = min(self.model._curves.curves.parts[k].start for k in pd.unique(area.rows[1]))
         rule = RestrictedMean.between(np.array([min(start, horizon), horizon]), _NODES_IN_TIME)
         curve = replace(self, quantity=Survival(rule.times), moved={}).mean(X)
         assert curve.deviations is not None

@@ -26,6 +26,11 @@ class Columns(NamedTuple):
 
 
 class Quantity(Protocol):
+    @property
+    def highest(self) -> float:
+        """The quantity lies between 0 and this."""
+        ...
+
     def columns(self, model: Any) -> Columns: ...
 
     def bounds(self, model: Any, X: Any, level: float) -> Array:
@@ -36,6 +41,7 @@ class Quantity(Protocol):
 @dataclass(frozen=True)
 class Survival:
     times: Array
+    highest = 1.0
 
     def columns(self, model: Any) -> Columns:
         times = model._read_times(self.times)
@@ -53,6 +59,10 @@ class Survival:
 class RestrictedMeanTime:
     horizon: float
 
+    @property
+    def highest(self) -> float:
+        return self.horizon
+
     def columns(self, model: Any) -> Columns:
         exact, rough = model._restricted_means(self.horizon)
         return Columns(np.array([float(self.horizon)]), exact, rough, rough.times)
@@ -66,6 +76,7 @@ class Incidence:
     """The columns run over the times for one cause after another."""
 
     times: Array
+    highest = 1.0
 
     def columns(self, model: Any) -> Columns:
         times = model._read_times(self.times)

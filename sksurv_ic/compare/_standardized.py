@@ -53,9 +53,9 @@ def standardized_survival(
         A row per value and time: ``value``, ``time``, ``estimate``, ``lower`` and ``upper``; and
         against the first value ``difference``, ``difference_se``, ``difference_lower``,
         ``difference_upper`` and ``p_value``. A model without intervals has NaN for them.
-        If the values are strata whose curves count from different entries or up to different
-        cutoffs, all are conditioned on the span that they share. The further columns ``start`` and
-        ``cutoff`` then give it.
+        If the values are strata, or have an effect that changes with time, and they differ in
+        their first entry or their last cutoff, all curves are conditioned on the span that they
+        share. The further columns ``start`` and ``cutoff`` then give it.
 
     Examples
     --------

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._core.curves import Conditional
+from .._core.inputs import read_weights
+from .._core.recording import read_sample
 from .._core.sample import Sample
 from .._core.table import EVEN_SHARE, ZERO_LEVEL, Table
 from .._typing import Array
 from ..target.round_off import snap
 from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS
 from ._causes import read_one_event
-from ._predictions import read_predictions
+from ._predictions import read_curves
 
 
 def log_likelihood(
@@ -54,31 +56,34 @@ def log_likelihood(
     -2.0
     """
     target = read_one_event(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS), cause)
-    curves, sample = read_predictions(target, survival, times, sample_weight)
+    curves, X, recording = read_curves(survival, times, len(target))
+    weight = read_weights(sample_weight, len(target))
+    sample, recording = read_sample(X, target, weight, recording)
     if len(sample.row) == 0:
         return 0.0
-    if isinstance(curves.curves, Table):
-        values = _tabulated_log_likelihood(curves.curves, sample)
-    else:
+    if not isinstance(table := curves.curves, Table):
         values = replace(curves, curves=curves.curves.smoothed()).row_log_likelihood(sample)
-    return float(np.average(values, weights=sample.weight))
+        return float(np.average(values, weights=sample.weight))
+    values = np.zeros(len(target))
+    values[sample.row] = Conditional(table.pooled(), 0.0).row_log_likelihood(sample)
+    # A table can have a peak of its own at a heaped time, so that time keeps its own step.
+    in_steps = read_sample(X, target, weight, recording.without_heaps())[0]
+    given = in_steps.take(_is_given_at_ends(table.times, in_steps))
+    values[given.row] = _as_given(table, given, values[given.row])
+    return float(np.average(values[sample.row], weights=sample.weight))
 
 
-def _tabulated_log_likelihood(table: Table, sample: Sample) -> Array:
-    """From the table as it is, for the rows at whose own ends it is given, and else once pooled.
+def _as_given(table: Table, rows: Sample, pooled_values: Array) -> Array:
+    """The log-likelihoods of rows at whose own ends the table is given.
 
     An interval in which a curve does not fall at all gets the small share of the pooled curve's
     probability that pooling itself spreads evenly, so that one such row does not decide the score.
     """
-    values = Conditional(table.pooled(), 0.0).row_log_likelihood(sample)
-    is_given = _is_given_at_ends(table.times, sample)
-    rows = sample.take(is_given)
     ends = snap(np.column_stack([rows.left, rows.last_seen]), table.times)
-    at_left, at_right = table.cumulative_hazard(rows.X, ends).T
+    at_left, at_right = table.levels[rows.X, np.searchsorted(table.times, ends)].T
     is_ruled_out = np.where(rows.event, at_left == at_right, at_left >= ZERO_LEVEL)
-    as_given = Conditional(table, 0.0).row_log_likelihood(rows)
-    values[is_given] = np.where(is_ruled_out, values[is_given] + np.log(EVEN_SHARE), as_given)
-    return values
+    values = Conditional(table, 0.0).row_log_likelihood(rows)
+    return np.where(is_ruled_out, pooled_values + np.log(EVEN_SHARE), values)
 
 
 def _is_given_at_ends(times: Array, sample: Sample) -> Array:

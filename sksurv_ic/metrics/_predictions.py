@@ -31,15 +31,20 @@ def read_predictions(
     y: Array, survival: Any, times: Any, sample_weight: Any
 ) -> tuple[Conditional, Sample]:
     """The curves, and the informative rows of a checked `y` with the features that those take."""
-    curves, X, recording = _read_curves(survival, times)
-    if len(X) == 1:
-        X = np.repeat(X, len(y), axis=0)
-    if len(X) != len(y):
-        raise ValueError(f"There are {len(X)} curves but y has {len(y)} rows.")
+    curves, X, recording = read_curves(survival, times, len(y))
     return curves, read_sample(X, y, read_weights(sample_weight, len(y)), recording)[0]
 
 
-def _read_curves(survival: Any, times: Any) -> _Read:
+def read_curves(survival: Any, times: Any, n_rows: int) -> _Read:
+    curves, X, recording = _read_any_form(survival, times)
+    if len(X) == 1:
+        X = np.repeat(X, n_rows, axis=0)
+    if len(X) != n_rows:
+        raise ValueError(f"There are {len(X)} curves but y has {n_rows} rows.")
+    return curves, X, recording
+
+
+def _read_any_form(survival: Any, times: Any) -> _Read:
     if times is not None:
         return _read_table(survival, times)
     if isinstance(survival, pd.DataFrame):

@@ -304,7 +304,7 @@ class SampledCohortSurvival(CoefficientEstimator):
 
         Such a row gets Cox's cumulative hazard, the plain sum of its jumps, which stays finite.
         """
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             values = super()._residuals(X, y, kind)
         if np.isfinite(values).all():
             return values

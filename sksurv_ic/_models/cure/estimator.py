@@ -21,6 +21,7 @@ from ..._core.inputs import (
 from ..._core.interval_estimator import HazardIntervalMixin
 from ..._core.sample import Sample
 from ..._core.summary import coefficient_table
+from ..._core.varying import spans_of_comparison
 from ..._core.whitening import Whitening
 from ..._typing import Array
 from ...exceptions import NoPlateauWarning, warn
@@ -187,6 +188,20 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         self._n_latency = matrices[0].shape[1]
         matrix = np.insert(np.hstack(matrices), self._n_latency, 0.0, axis=1)
         return replace(whole, matrix=matrix, redundant=redundant)
+
+    def _report_design(self, sample: Sample) -> None:
+        """A feature of both parts has an effect that changes with time.
+
+        Where one of its values is followed for too short a time to reach the plateau, the data do
+        not say how that effect goes on.
+        """
+        in_both = np.intersect1d(*map(self._columns_of, ("latency", "incidence")))
+        varying = np.isin(np.arange(sample.X.shape[1]), in_both) & ~self._whitening.redundant
+        last = spans_of_comparison(sample, varying, self._categories.source)[1]
+        reaches_plateau = last >= sample.right.max(where=sample.event, initial=0.0)
+        self._effect_spans = np.array(
+            [np.zeros_like(last), np.where(reaches_plateau, np.inf, last)]
+        )
 
     def _transform(self, X: Array) -> Array:
         Z = super()._transform(X)

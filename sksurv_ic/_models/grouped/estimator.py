@@ -19,6 +19,7 @@ from ..._core.inputs import (
 from ..._core.leverage import Correction
 from ..._core.sample import Sample
 from ..._core.summary import SCALES
+from ..._core.varying import spans_of_comparison
 from ..._typing import Array
 from .binomials import Binomials
 from .fit import GroupedFitter, GroupedResult
@@ -162,7 +163,10 @@ class GroupedTimeSurvival(CoefficientEstimator):
     def _fitter(self, sample: Sample) -> GroupedFitter:
         edges, overhang = grid_edges(sample, self.grid)
         self._n_intervals = len(edges) - 1 - overhang
-        varying = self._whitening.directions(read_varying(self, self.time_varying))
+        chosen = read_varying(self, self.time_varying)
+        if (estimated := chosen & ~self._whitening.redundant).any():
+            self._effect_spans = spans_of_comparison(sample, estimated, self._categories.source)
+        varying = self._whitening.directions(chosen)
         least_squares = self.method == "least_squares"
         return GroupedFitter(self.link, edges, varying, least_squares, self._stopping)
 

@@ -16,7 +16,7 @@ from ..._core.inputs import check_whole, feature_names, read_times, read_varying
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
 from ..._core.summary import coefficient_table
-from ..._core.varying import TimeBasis, VaryingCurves
+from ..._core.varying import TimeBasis, VaryingCurves, spans_of_comparison
 from ..._core.whitening import Whitening
 from ..._typing import Array
 
@@ -49,6 +49,7 @@ class TimeVaryingEstimator(RegressionEstimator):
         knots = QuantileKnots(sample)(_PIECES_PER_FUNCTION * self.time_varying_df).knots
         if not (knots := knots[knots > sample.entry.min()]).size:
             raise ValueError("time_varying needs events in more than one stretch of time.")
+        self._effect_spans = spans_of_comparison(sample, self._varying, self._categories.source)
         directions = whitening.directions(self._varying)
         self._basis = TimeBasis.of(sample, directions, knots, self.time_varying_df)
         return whitening.padded(self._basis.size)

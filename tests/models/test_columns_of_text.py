@@ -1,0 +1,98 @@
+"""Labels stay as written, and what may be either a label or a number is refused."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from support import X, y
+
+from sksurv_ic import IntervalSurv, ParametricSurvival, Turnbull
+from sksurv_ic.compare import logrank_test, standardized_survival
+from sksurv_ic.model_selection import cross_val_curves
+from sksurv_ic.plotting import FitDisplay
+
+GROUP = np.arange(len(y)) % 3
+BY_GROUP = ParametricSurvival().fit(np.eye(3)[GROUP][:, 1:], y)
+
+
+def column(*labels):
+    return pd.DataFrame({"code": np.resize(labels, len(y))})
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("001", "002", "010"), ("14", "24", "34"), ("1,5", "2,5", "4,0"), ("250.1", "250.10", "300")],
+)
+def test_text_that_looks_like_numbers_is_refused_until_it_is_settled(labels):
+    table = column(*labels)
+    for given, formula in [(table, None), (table, "code"), (table.to_numpy(), None)]:
+        with pytest.raises(ValueError, match=r"to_numeric.*astype\('category'\).*C\(\)"):
+            ParametricSurvival(formula=formula).fit(given, y)
+    arrow = pd.ArrowDtype(pa.dictionary(pa.int8(), pa.string()))
+    settled = [table.astype("category"), table.astype(arrow)]
+    settled += [pl.from_pandas(table).cast(kind) for kind in (pl.Categorical, pl.Enum(labels))]
+    for given, formula in [(table, "C(code)"), *((each, None) for each in settled)]:
+        model = ParametricSurvival(formula=formula).fit(given, y)
+        assert_allclose(model.coef_, BY_GROUP.coef_)
+        assert labels[1] in model.coef_names_[0]
+
+
+@pytest.mark.parametrize("formula", [None, "C(code)"])
+def test_a_few_numbers_among_other_labels_are_labels(formula):
+    model = ParametricSurvival(formula=formula).fit(column("1", "2-4", ">4"), y)
+    assert_allclose(model.coef_, BY_GROUP.coef_)
+
+
+def test_two_values_give_one_fit_and_arithmetic_asks_for_numbers():
+    flag = ParametricSurvival().fit(column(0, 1), y)
+    for labels, name in [(("0", "1"), "code"), (("14", "24"), "code_24"), (("9", "10"), "code_10")]:
+        assert ParametricSurvival().fit(column(*labels), y).summary()["coef"][name] == (
+            pytest.approx(flag.coef_[0])
+        )
+    fits = [ParametricSurvival(formula="log(code)").fit(column(*v), y) for v in ("125", [1, 2, 5])]
+    assert_allclose(fits[0].coef_, fits[1].coef_)
+
+
+def test_a_category_of_numbers_stays_one_in_cross_validation():
+    curves = [
+        cross_val_curves(ParametricSurvival(), table, y, [2.0], cv=2)
+        for table in (column(1, 2, 3).astype("category"), column("a", "b", "c"))
+    ]
+    assert_allclose(*curves)
+
+
+def test_a_number_that_is_one_columns_label_and_anothers_position_is_refused():
+    table = pd.DataFrame({1: GROUP, 2: np.arange(len(y)) % 2, 3: X[:, 0]})
+    for option in ("strata", "time_varying"):
+        with pytest.raises(ValueError, match=f"{option} holds 1, .* as text, '1'"):
+            ParametricSurvival("ph", **{option: 1}).fit(table, y)
+    model = ParametricSurvival("ph", strata="1").fit(table, y)
+    assert_allclose(model.coef_, ParametricSurvival("ph", strata=0).fit(table.to_numpy(), y).coef_)
+    with pytest.raises(ValueError, match="feature holds 2"):
+        standardized_survival(model, table, 2, [0, 1], [1.0])
+    varying = ParametricSurvival("ph", time_varying=3, time_varying_df=2).fit(table, y)
+    assert set(varying.effect_over_time([1.0])["feature"]) == {"x2"}
+
+
+def test_tables_and_plots_keep_the_order_of_a_category():
+    order = ["low", "medium", "high"]
+    table = pd.DataFrame({"dose": pd.Categorical.from_codes(GROUP, order)})
+    assert list(logrank_test(y, table["dose"]).groups.index) == order
+    model = Turnbull(strata="dose", variance=None).fit(table, y)
+    assert list(model.strata_.index) == order
+    display = FitDisplay.from_estimator(model, table, y, table["dose"]).add_at_risk(
+        y, table["dose"]
+    )
+    labels = [f"dose = {level}" for level in order]
+    assert [observed.label for observed, _, _ in display.groups] == labels
+    assert list(display.at_risk_.index) == labels
+
+
+def test_a_refusal_names_no_field_that_the_user_never_gave():
+    episodes = IntervalSurv.from_start_stop([1, 1, 2], [0, 1, 0], [1, 2, 3], [0, 1, 1])
+    for refused in (episodes, episodes[["left", "right", "subject", "start"]]):
+        with pytest.raises(ValueError, match="episodes") as caught:
+            logrank_test(refused, [0, 0, 1])
+        assert "n_episodes" not in str(caught.value)
