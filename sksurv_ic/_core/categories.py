@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,7 @@ def holds_labels(column: Any, name: str, nan_allowed: bool = False) -> bool:
         return False
     is_written = [bool(_WRITTEN_NUMBER.fullmatch(str(value))) for value in counts.index]
     looks_numeric = numbers.notna() | np.array(is_written)
+    refuse_two_spellings(labels, name)
     may_be_missing = labels.notna() & measurements.isna()
     if len(counts) <= 2 and not may_be_missing.any():
         return not set(counts.index) <= {"0", "1"}  # these are an indicator already
@@ -85,6 +87,27 @@ def holds_labels(column: Any, name: str, nan_allowed: bool = False) -> bool:
         labels,
     )
     return True
+
+
+def refuse_two_spellings(labels: pd.Series, name: str) -> None:
+    """Refuse plain text with words that may be one label typed in two ways, as "South" and "south".
+
+    In a short code, such as the genotypes "AA" and "Aa", the case is part of the label.
+    """
+    if isinstance(labels.dtype, pd.CategoricalDtype) or labels.dtype.kind in _NUMBER_KINDS:
+        return
+    commonest: dict[str, str] = {}
+    for label in labels.value_counts().index:
+        if not isinstance(label, str) or not re.search(r"[^\W\d_]{3}", label):
+            continue
+        plain = " ".join(normalize("NFKC", label).casefold().rstrip(".").split())
+        if (other := commonest.setdefault(plain, label)) != label:
+            refuse_rows(
+                labels == label,
+                f"{name} has the label {other!r}, but also {label!r}",
+                "If they are one label, write them alike. If they differ, make the column a "
+                "category with astype('category'), or put it in C() in a formula.",
+            )
 
 
 @dataclass(frozen=True)

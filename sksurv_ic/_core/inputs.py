@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from .._typing import Array
 from ..exceptions import WeightWarning, first_few, refuse_rows, warn
-from ..target.columns import to_frequencies, to_labels
+from ..target.columns import names_like, to_frequencies, to_labels
 from ..target.round_off import snap
 from .categories import Categories, may_hold_labels
 from .formula.coding import Formulas
@@ -84,7 +84,8 @@ def column_position(chosen: object, labels: Sequence[object], parameter: str) ->
     """
     places = [j for j, label in enumerate(labels) if str(label) == str(chosen)]
     if isinstance(chosen, str):
-        return places[0] if places else None
+        alike = names_like(chosen, labels)
+        return places[0] if places else labels.index(alike[0]) if len(alike) == 1 else None
     places = [j for j in places if not isinstance(labels[j], str)]
     if (
         isinstance(chosen, int | np.integer)

@@ -11,6 +11,7 @@ from scipy import sparse
 from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from ..target.columns import as_labels, as_list, as_text, frame_columns
+from .categories import refuse_two_spellings
 from .curves import Curves, View
 from .inputs import column_position
 from .intervals import CurveIntervals
@@ -38,6 +39,8 @@ class Strata(Savable):
             raise ValueError(f"strata holds {first_few(unknown)}, but X has {first_few(names)}.")
         columns = {j: str(names[j]) for j in positions if j is not None}
         table = _levels(X, columns)
+        for name, column in table.items():
+            refuse_two_spellings(column, f"The stratum {name!r}")
         labels = table.drop_duplicates().infer_objects()
         labels = labels.sort_values(
             list(labels), key=lambda c: c.astype(str) if c.dtype == object else c

@@ -1,7 +1,8 @@
 """Turn one user column into numbers, flags or labels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -85,7 +86,8 @@ def _tidied(series: pd.Series, missing: tuple[str, ...]) -> pd.Series:
     def tidy(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return None if value.strip().lower() in missing else value.strip()
+        # An accented letter can be stored as one character or as two.
+        return None if value.strip().lower() in missing else normalize("NFC", value.strip())
 
     return series if series.dtype.kind in "biufmM" else map_distinct(series, tidy)
 
@@ -200,7 +202,12 @@ def column_of(data: Any, name: Any) -> Any:
 def matching_names(data: Any, name: Any) -> list[Any]:
     if not hasattr(data, "columns"):
         raise TypeError(f"data must be a pandas or polars frame; got {type(data).__name__}.")
-    loose = [each for each in data.columns if spelling(each) == spelling(name)]
+    return names_like(name, data.columns)
+
+
+def names_like(name: Any, names: Iterable[Any]) -> list[Any]:
+    """Those that equal the name, or else those that differ from it in case or outer spaces."""
+    loose = [each for each in names if spelling(each) == spelling(name)]
     return [each for each in loose if each == name] or loose
 
 

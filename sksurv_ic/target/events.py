@@ -20,7 +20,7 @@ def read_events(flags: ArrayLike, name: str = "event") -> Array:
     """True for each row that has the event."""
     refuse_inverted_flag(flags)
     event = to_flags(flags, name)
-    refuse_rows(np.isnan(event), f"{name} is missing")
+    refuse_rows(np.isnan(event), f"{name} is missing", "Drop rows that are empty, or hold totals.")
     return event == 1
 
 

@@ -33,7 +33,7 @@ def two_arms(end=48.0, entry=0.0, cutoff=np.inf):
     table["end"] = np.where(first, end, 48.0)
     table["entry"], table["cutoff"] = entry * first, np.where(first, cutoff, np.inf)
     table = table.query("entry < time <= cutoff")
-    options = {"entry": table["entry"], "cutoff": table["cutoff"]}
+    options = {"entry": table["entry"], "cutoff": table["cutoff"] if cutoff < np.inf else None}
     seen = np.minimum(table["time"], table["end"]), table["time"] <= table["end"]
     return table[["arm"]], IntervalSurv.from_right_censored(*seen, **options)
 

@@ -45,6 +45,26 @@ def test_a_few_numbers_among_other_labels_are_labels(formula):
     assert_allclose(model.coef_, BY_GROUP.coef_)
 
 
+def test_one_word_in_two_spellings_is_refused_but_codes_keep_their_case():
+    table = column("North", "South", "south.")
+    for options in ({}, {"strata": "code"}):
+        with pytest.raises(ValueError, match=r"'South', but also 'south\.' in rows 2, 5"):
+            ParametricSurvival(**options).fit(table, y)
+    accented = column("a", "b\u00e9", "c", "a", "be\u0301", "c")
+    for given in (table.astype("category"), column("AA", "Aa", "aa"), accented):
+        assert_allclose(ParametricSurvival().fit(given, y).coef_, BY_GROUP.coef_)
+
+
+def test_headers_may_differ_in_case_and_outer_spaces():
+    clean = pd.DataFrame({"age": X[:, 0], "site": GROUP})
+    typed = clean.set_axis([" AGE", "Site "], axis=1)
+    model = ParametricSurvival(formula="age + I(age^2)", strata="site")
+    expected = model.fit(clean, y).predict(clean)
+    assert_allclose(model.predict(typed.rename(columns={"Site ": "site"})), expected)
+    assert_allclose(model.fit(typed, y).predict(typed), expected)
+    assert model.wald_test("age").df == 1
+
+
 def test_two_values_give_one_fit_and_arithmetic_asks_for_numbers():
     flag = ParametricSurvival().fit(column(0, 1), y)
     for labels, name in [(("0", "1"), "code"), (("14", "24"), "code_24"), (("9", "10"), "code_10")]:

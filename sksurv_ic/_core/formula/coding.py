@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..._typing import Array
 from ...exceptions import first_few, refuse_rows
+from ...target.columns import names_like
 from ..categories import Levels, columns_of
 from ..saving import Savable
 from .factors import Factor, Rows
@@ -173,6 +174,9 @@ class Formulas(Savable):
             if len(names) != len(self.inputs):
                 raise ValueError(f"X has {len(names)} columns, but fit saw {len(self.inputs)}.")
             names = self.inputs
+        for name in self.variables - set(names):
+            if len(found := names_like(name, names)) == 1 and found[0] not in self.inputs:
+                names = [name if each == found[0] else each for each in names]
         if lacking := sorted(self.variables - set(names)):
             raise ValueError(f"X lacks {first_few(lacking)}, which the formula uses.")
         rows = _rows_by_name(X, names, self.variables, self.nan_allowed)
@@ -204,7 +208,7 @@ def _rows_by_name(X: Any, names: list[str], used: set[str], nan_allowed: bool) -
     counts = pd.Series(names).value_counts()
     for name in sorted(used):
         if counts.get(name, 0) != 1:
-            refuse_unknown_column(name, names, "several columns" if name in counts else "no column")
+            refuse_unknown_column(name, names, counts.get(name, 0))
     columns = columns_of(X)
     return Rows(dict(zip(names, columns, strict=True)), len(columns[0]), nan_allowed)
 

@@ -10,9 +10,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import chain, product
 from operator import mul
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from ...exceptions import first_few
+from ...target.columns import names_like
 
 if TYPE_CHECKING:
     from formulaic.parser import DefaultFormulaParser
@@ -137,7 +138,8 @@ class _WithPlainNames(ast.NodeTransformer):
         return ast.Name(name if name.replace(".", "_").isidentifier() else f"`{name}`")
 
 
-def refuse_unknown_column(name: str, columns: Collection[str], count: str = "no column") -> None:
+def refuse_unknown_column(name: str, columns: Collection[str], n_found: int) -> NoReturn:
+    count = "several columns" if n_found else "no column"
     raise ValueError(
         f"The formula uses {name!r}, but X has {count} of that name; it has "
         f"{first_few(list(columns))}. Put a name that has spaces or signs in backticks."
@@ -176,14 +178,20 @@ def _as_expression(tokens: list[re.Match[str]], columns: Collection[str]) -> str
         word = token[0]
         is_name = token.lastgroup == "word" and (len(tokens) == 1 or word not in _LOGICAL_WORDS)
         if token.lastgroup == "quoted":
-            pieces.append(column_factor(word[1:-1]))
-        elif is_name and word in columns:
-            pieces.append(column_factor(word))
-        elif is_name and word not in _OTHER_WORDS:
-            refuse_unknown_column(word, columns)
+            pieces.append(column_factor(_column_called(word[1:-1], columns)))
+        elif is_name and (word in columns or word not in _OTHER_WORDS):
+            pieces.append(column_factor(_column_called(word, columns)))
         else:
             pieces.append(_IN_PYTHON.get(word, word))
     return ast.unparse(ast.parse(" ".join(pieces), mode="eval"))
+
+
+def _column_called(name: str, columns: Collection[str]) -> str:
+    """As in the builders of y, the name may differ in case or outer spaces if need be."""
+    found = [name] if name in columns else names_like(name, columns)
+    if len(found) != 1:
+        refuse_unknown_column(name, columns, len(found))
+    return found[0]
 
 
 def _bounded_parser(most_terms: int) -> "DefaultFormulaParser":

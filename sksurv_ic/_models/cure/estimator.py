@@ -195,7 +195,7 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         Where one of its values is followed for too short a time to reach the plateau, the data do
         not say how that effect goes on.
         """
-        in_both = np.intersect1d(*map(self._columns_of, ("latency", "incidence")))
+        in_both = np.intersect1d(self._columns_of("latency"), self._columns_of("incidence"))
         varying = np.isin(np.arange(sample.X.shape[1]), in_both) & ~self._whitening.redundant
         last = spans_of_comparison(sample, varying, self._categories.source)[1]
         reaches_plateau = last >= sample.right.max(where=sample.event, initial=0.0)
