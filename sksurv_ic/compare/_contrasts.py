@@ -3,8 +3,8 @@
 Two means that share their baselines err together, and the delta method gives the error of their
 difference. That will not do for different strata, or at a time of which the data say nothing. There
 each mean's own interval holds more than the delta method knows of, such as the end of follow-up. So
-the difference gets its interval from those two intervals, by Zou and Donner's method of variance
-estimates recovery.
+the difference gets its interval from those two intervals, by the method of variance estimates
+recovery (MOVER).
 """
 
 from copy import copy
