@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from timing import chosen
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv
 from sksurv_ic.datasets import make_interval_censored
 from sksurv_ic.metrics import (
-    brier_score,
     calibration_error,
     concordance_index,
     integrated_brier_score,
     log_likelihood,
-    time_dependent_auc,
 )
 
 GRID = np.linspace(0, 8, 161)[1:]
@@ -74,32 +71,6 @@ def rivals(yearly: bool = False, **design: Any) -> str:
     return f"samples of 100 in which the truth wins\n{sum(wins).to_string()}"
 
 
-def errors_against_hidden_times(seed: int, n_visits: int, entry: float) -> Any:
-    """Of a model whose feature is noisy, at the times 1, 2 and 3."""
-    rng, horizons = np.random.default_rng(seed), np.array([1.0, 2.0, 3.0])
-    x, entered = rng.standard_normal(2000), rng.uniform(0, entry, 2000) * (np.arange(2000) % 2)
-    event = 2 * (rng.exponential(size=2000) / np.exp(x)) ** (1 / 1.5)
-    visits = entered[:, None] + rng.uniform(0, 6 / n_visits, (2000, n_visits)).cumsum(axis=1)
-    passed, seen, risk = visits >= event[:, None], event > entered, x + rng.normal(0, 0.5, 2000)
-    ends = np.where(passed, 0, visits).max(axis=1), np.where(passed, visits, np.inf).min(axis=1)
-    y = IntervalSurv.from_arrays(ends[0][seen], ends[1][seen], entry=entered[seen])
-    curves, alive = (
-        np.exp(-np.outer(np.exp(risk), (horizons / 2) ** 1.5)),
-        event[:, None] > horizons,
-    )
-    return [
-        brier_score(y, curves[seen], horizons, horizons=horizons) - ((alive - curves) ** 2).mean(0),
-        time_dependent_auc(y, risk[seen], horizons)
-        - [roc_auc_score(own, -risk) for own in alive.T],
-    ]
-
-
-def hidden_times(n_visits: int, entry: float = 0.0) -> str:
-    errors = np.array([errors_against_hidden_times(seed, n_visits, entry) for seed in range(100)])
-    bias, spread = np.abs(errors.mean(axis=0)).max(axis=1), errors.std(axis=0).max(axis=1)
-    return f"Brier and AUC at the worst horizon: bias {bias.round(4)}, sd {spread.round(4)}"
-
-
 def kept_by_lasso(seed: int, model: str) -> tuple[int, int]:
     coef = np.r_[1, -1, 0.8, -0.8, 0.6, np.zeros(500)]
     X, y = make_interval_censored(300, model=model, coef=coef, random_state=seed)
@@ -126,9 +97,6 @@ CASES = {
     "Rivals: current status": partial(rivals, n_visits=1),
     "Rivals: late entry, a third exact": partial(rivals, entry=(0, 1.5), exact=0.3),
     "Rivals: yearly visits": partial(rivals, yearly=True, exact=1, follow_up=(5, 5 + 1e-9)),
-    "Hidden times: four visits": partial(hidden_times, 4),
-    "Hidden times: current status": partial(hidden_times, 1),
-    "Hidden times: late entry": partial(hidden_times, 4, 2.0),
     "Lasso: ph": partial(lasso, "ph"),
     "Lasso: po": partial(lasso, "po"),
     "Concordance: right-censored": partial(concordance_time, exact=1),

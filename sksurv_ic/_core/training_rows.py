@@ -8,7 +8,6 @@ import pandas as pd
 
 from .._typing import Array
 from ..exceptions import SeenClusterWarning, warn
-from ..target.columns import as_text
 from ..target.episodes import has_field
 
 
@@ -68,7 +67,8 @@ class TrainingRows:
 
 
 def _cluster_hashes(y: Array) -> Array:
-    return pd.util.hash_array(as_text(y["cluster"], "cluster").to_numpy(dtype=object))
+    labels = y["cluster"]
+    return pd.util.hash_array(labels.astype(object if labels.dtype.kind == "U" else float))
 
 
 def _row_hashes(y: Array) -> Array:
