@@ -2,19 +2,21 @@
 
 - RFECV promises the estimator's own score, but takes R² for anything that is no classifier, and
   that cannot read a survival target.
-- RFE renumbers the columns, so a setting that names a column would move to another.
+- RFE renumbers the columns, so a setting that names a column would move to another. It also reads
+  a category of numbers as one slope.
 - RFE and SelectFromModel take ``coef_`` for one number per column of X, which it need not be.
 - SelectFromModel knows a lasso only by the names of scikit-learn's own.
 """
 
 from copy import copy
+from functools import wraps
 from typing import Any
 
 import numpy as np
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel
 from sklearn.pipeline import Pipeline
 
-from ._core.categories import Categories
+from ._core.categories import Categories, columns_of, holds_labels, may_hold_labels
 from ._core.coefficients import CoefficientEstimator
 from ._core.estimator import SurvivalEstimator
 from ._typing import Array
@@ -23,10 +25,11 @@ from .pipelines import final_estimator
 
 _its_scorer = RFECV._get_scorer
 _its_fit = RFE._fit
+_its_cross_validated_fit = RFECV.fit
 _its_mask = SelectFromModel._get_support_mask
 _its_threshold = SelectFromModel.threshold_
 
-# The settings that refer to columns of X, unless they hold one of these values.
+# The settings that refer to columns of X, unless they are flags or hold their word for all columns.
 _SETTINGS_BY_COLUMN = (
     *("strata", "time_varying", "reference", "fixed_coef", "monotonic_cst", "matching"),
     *("formula", "incidence_formula", "latency_formula"),
@@ -48,6 +51,7 @@ def _get_scorer(self: RFECV) -> Any:
 def _fit(self: RFE, X: Any, *args: Any, **options: Any) -> Any:
     if not isinstance(model := _last_step(self), SurvivalEstimator):
         return _its_fit(self, X, *args, **options)
+    _refuse_labels(X)
     _refuse_settings_by_column(model)
     given_getter = self.importance_getter
     if given_getter == "auto" and isinstance(self.estimator, CoefficientEstimator):
@@ -56,6 +60,23 @@ def _fit(self: RFE, X: Any, *args: Any, **options: Any) -> Any:
         return _its_fit(self, X, *args, **options)
     finally:
         self.importance_getter = given_getter
+
+
+@wraps(_its_cross_validated_fit)
+def _cross_validated_fit(self: RFECV, X: Any, y: Any, **options: Any) -> RFECV:
+    if isinstance(_last_step(self), SurvivalEstimator):
+        _refuse_labels(X)
+    return _its_cross_validated_fit(self, X, y, **options)
+
+
+def _refuse_labels(X: Any) -> None:
+    if may_hold_labels(X) and any(
+        holds_labels(column, "A column of X") for column in columns_of(X)
+    ):
+        raise ValueError(
+            "RFE turns X into numbers, so it cannot take a column of labels. Encode those first, "
+            "as with pandas.get_dummies."
+        )
 
 
 def _refuse_settings_by_column(model: SurvivalEstimator) -> None:
@@ -108,6 +129,7 @@ def _threshold(self: SelectFromModel) -> float:
 
 
 RFECV._get_scorer = _get_scorer
+RFECV.fit = _cross_validated_fit
 RFE._fit = _fit
 SelectFromModel._get_support_mask = _get_support_mask
 SelectFromModel.threshold_ = property(_threshold, doc=_its_threshold.__doc__)

@@ -125,7 +125,10 @@ def test_an_interval_that_needs_the_rows_says_so_and_a_copy_loses_nothing(estima
     expected = curve_interval(model)
     for twin in (copy.copy(model), copy.deepcopy(model)):
         assert_allclose(curve_interval(twin), expected)
-    assert_allclose(curve_interval(reloaded(model.set_params(keep_data=True))), expected)
+    saved = skops.io.dumps(model.set_params(keep_data=True))
+    by_skops = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    for loaded in (reloaded(model), by_skops):
+        assert_allclose(curve_interval(loaded), expected)
 
 
 def test_a_cohort_needs_its_rows_for_unmeasured_subjects_alone():

@@ -120,10 +120,12 @@ def read_columns(
     if len(wanted) == size and all(isinstance(each, bool | np.bool_) for each in wanted):
         return np.flatnonzero(np.array(wanted, dtype=bool)[place])
     # A frame whose columns are labelled by numbers has the names x0, x1 and so on.
-    labels = [] if coded or isinstance(categories, Formulas) else estimator._number_labels
+    labels = [] if isinstance(categories, Formulas) else estimator._number_labels
 
     def find(each: Any) -> Array:
-        if (position := column_position(each, labels, name)) is not None:
+        position = column_position(each, labels, name)
+        is_position = is_whole(each) and -len(labels) <= each < len(labels)
+        if position is not None and not is_position:
             return np.flatnonzero(source == position)
         if is_whole(each):
             return np.flatnonzero(np.isin(place, [each, each + size] if each < 0 else each))

@@ -179,7 +179,7 @@ class FlexibleIntervals(CurveIntervals):
         seen = np.where(curves.holds(times), np.clip(times, first, last), times)
         lower, upper = self._delta_bounds(own, X, seen, level, band)
         # A curve that has all but reached 0 or 1 may miss it by what the sample cannot rule out.
-        unseen = -np.expm1(np.log((1 - level) / 2) / n_subjects) * (times > curves.start)
+        unseen = -np.expm1(np.log((1 - level) / 2) / n_subjects) * curves.holds(times)
         lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
         # Outside the times that were seen, nothing is known but that the curve does not rise.
         early, late = seen > times, seen < times

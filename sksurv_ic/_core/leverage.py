@@ -15,6 +15,7 @@ from scipy.special import ndtri, stdtrit
 from .._typing import Array
 from .curves import row_slices
 from .sample import Sample, number_rows, sum_by
+from .saving import Savable
 from .strata import within_strata
 from .whitening import Whitening
 
@@ -45,7 +46,7 @@ class Correction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Leverage:
+class Leverage(Savable):
     """Each unit's share of the information is the Gram matrix of its orthogonal `roots`.
 
     They begin at `starts`. The columns are the whitened features and then the strata's levels,

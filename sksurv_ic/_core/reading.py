@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
+from ..exceptions import first_few
 from ..target.episodes import Subjects
 from ..target.reordered import ReorderedTarget, check_lined_up
 from ..target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
@@ -128,12 +129,20 @@ class ReadingMixin:
             raise ValueError(f"X is None, but the model has {self.n_features_in_} features.")
         shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
         self._check_width(shape[1] if reset and len(shape) == 2 else 0)
-        if reset:
-            labels = list(getattr(X, "columns", ()))
-            self._number_labels = labels if any(map(is_whole, labels)) else []
+        self._read_number_labels(list(getattr(X, "columns", ())), reset)
         matrix = self._read_matrix(X, reset, weights)
         self._check_width(matrix.shape[1] * reset)
         return matrix
+
+    def _read_number_labels(self, labels: list[object], reset: bool) -> None:
+        """scikit-learn checks the order of a frame's columns only if their labels are text."""
+        if reset:
+            self._number_labels = labels if any(map(is_whole, labels)) else []
+        elif labels != list(self._number_labels) and set(labels) == set(self._number_labels):
+            raise ValueError(
+                f"X has the columns {first_few(labels)}, but fit saw them in the order "
+                f"{first_few(self._number_labels)}. Put them in that order."
+            )
 
     def _check_width(self, n_features: int) -> None:
         if n_features > self._most_features():

@@ -12,6 +12,7 @@ from .._core.recording import read_sample
 from .._core.sample import Sample
 from .._typing import Array
 from ..exceptions import refuse_rows
+from ..target.reordered import check_any_index
 from ..target.rules import USUAL_FIELDS
 from ._causes import read_one_event
 from ._horizons import (
@@ -180,6 +181,7 @@ def time_dependent_auc(
     >>> time_dependent_auc(y, [4, 2, 3, 1], [1, 2]).tolist()
     [1.0, 0.75]
     """
+    check_any_index(risk, y, "risk")
     y, risk = read_one_event(y, FIELDS, cause), np.asarray(risk, dtype=float)
     if risk.ndim not in (1, 2) or len(risk) != len(y):
         raise ValueError(f"risk has the shape {risk.shape}, but y has {len(y)} rows.")

@@ -10,6 +10,7 @@ from .._core.sample import counts_and_weights
 from .._typing import Array
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
+from ..target.reordered import check_any_index
 from ..target.rules import TRUNCATED_FIELDS, WINDOW_FIELDS, named_columns
 from ._causes import read_one_event
 
@@ -61,6 +62,7 @@ def concordance_index(
             "The concordance compares subjects by one risk score each, so it takes no episodes. "
             "Use the estimator's score, the log-likelihood."
         )
+    check_any_index(risk, y, "risk")
     y = read_one_event(y, (*TRUNCATED_FIELDS, *WINDOW_FIELDS, "component"), cause)
     names = y.dtype.names or ()
     risk = to_numbers(risk, "risk")

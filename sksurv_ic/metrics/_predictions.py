@@ -45,7 +45,7 @@ def read_curves(survival: Any, times: Any, n_rows: int) -> _Read:
 
 
 def _read_any_form(survival: Any, times: Any) -> _Read:
-    if times is not None:
+    if times is not None and not _are_functions(survival):
         return _read_table(survival, times)
     if isinstance(survival, pd.DataFrame):
         if survival.index.equals(pd.RangeIndex(len(survival))):
@@ -66,6 +66,13 @@ def _read_any_form(survival: Any, times: Any) -> _Read:
         return Conditional(_Functions(functions), 0.0), _numbered(len(functions)), None
     times = np.unique(np.concatenate([*{id(each.x): each.x for each in functions}.values()]))
     return _read_table(step_values(functions, times), times)
+
+
+def _are_functions(survival: Any) -> bool:
+    """Functions are given at all times, so any `times` beside them are the metric's own."""
+    if isinstance(survival, list | tuple) or getattr(survival, "dtype", None) == np.dtype(object):
+        return len(survival) > 0 and all(map(callable, survival))
+    return callable(survival)
 
 
 def _read_table(survival: Any, times: Any) -> _Read:

@@ -72,7 +72,8 @@ def refuse_inverted_flag(flags: ArrayLike, label: str | None = None) -> None:
     if infer_dtype(values) != "boolean":
         raise ValueError(
             f"The column is named {label!r}, so 0 is an event, but here 0 must mean that there was "
-            f"none. Pass the comparison data[{label!r}] == 0. {_CENSORED_OPTION}"
+            f"none. Pass the comparison data[{label!r}] == 0. {_CENSORED_OPTION} If you have "
+            "already turned it round, as by 1 - CNSR, just rename it."
         )
 
 

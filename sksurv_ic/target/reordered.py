@@ -78,8 +78,18 @@ def check_lined_up(table: object, y: object, name: str = "X") -> None:
         "from_visits sorted y by subject, but its table lists the subjects in another order, and "
         f"the index of {name} does not show that it is sorted too. The rows may be paired wrongly. "
         "Pass features= to from_visits, which returns X and y lined up; or pass "
-        f"return_subjects=True, and put {name} in the order of those subjects."
+        f"return_subjects=True, and put {name} in the order of those subjects. In a pipeline, "
+        "set_output(transform='pandas') keeps the index."
     )
+
+
+def check_any_index(predictions: object, y: object, name: str) -> None:
+    """The same for predictions, which are mostly bare arrays and then cannot be checked."""
+    index_name = (
+        predictions.index.name if isinstance(predictions, pd.DataFrame | pd.Series) else None
+    )
+    if index_name is not None and index_name == getattr(y, "subject_column", None):
+        check_lined_up(predictions, y, name)
 
 
 def _hashes(subjects: Array | pd.Series | pd.Index) -> Array:

@@ -38,7 +38,7 @@ _TAKEN_BY = {
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "CompetingRisksSurvival and, for exact times, SampledCohortSurvival",
-    "dead": "IllnessDeathSurvival",
+    "dead": "IllnessDeathSurvival and its own score, the log-likelihood",
     "component": "GeneralizedExponentialMixture",
 }
 ROUNDINGS = ("up", "nearest", "down")

@@ -63,6 +63,8 @@ def test_strata_are_compared_over_the_span_that_they_share(estimator, start, cut
     table = standardized_survival(model, X, "arm", [0, 1], [20])
     at_start, at_20, at_cutoff = np.exp(-np.array([start, 20, cutoff]) / 30)
     assert_allclose(table["estimate"], (at_20 - at_cutoff) / (at_start - at_cutoff), atol=0.01)
+    beyond = standardized_survival(model, X, "arm", [0, 1], [31])["upper"]
+    assert (beyond == 0).all() == (cutoff < 31)
     assert table[["start", "cutoff"]].iloc[1].tolist() == [start, cutoff]
     assert standardized_restricted_mean(model, X, "arm", [0, 1], 25)["p_value"][1] > 0.5
     assert model.predict_survival_function(X[-1:], times=[20]) == before

@@ -108,6 +108,7 @@ def test_scores_are_at_the_times_given_and_no_default_lies_outside_them():
     assert metrics.calibration_table(y, *given)["horizon"].between(0.5, 0.7).all()
     functions = [StepFunction(np.array(given[1]), each) for each in given[0]]
     assert metrics.brier_score(y, functions)[-1] == pytest.approx(inside[1])
+    assert_allclose(metrics.brier_score(y, functions, given[1]), inside)
     with pytest.raises(ValueError, match="in the unit of y"):
         metrics.brier_score(y, given[0], [365, 730])
 

@@ -92,6 +92,11 @@ def test_a_number_that_is_one_columns_label_and_anothers_position_is_refused():
     assert_allclose(model.coef_, ParametricSurvival("ph", strata=0).fit(table.to_numpy(), y).coef_)
     with pytest.raises(ValueError, match="feature holds 2"):
         standardized_survival(model, table, 2, [0, 1], [1.0])
+    with pytest.raises(ValueError, match="features holds 2"):
+        model.wald_test(2)
+    assert model.wald_test("2") == model.wald_test(0)
+    with pytest.raises(ValueError, match="in the order 1, 2, 3"):
+        model.predict(table[[1, 3, 2]])
     varying = ParametricSurvival("ph", time_varying=3, time_varying_df=2).fit(table, y)
     assert set(varying.effect_over_time([1.0])["feature"]) == {"x2"}
 

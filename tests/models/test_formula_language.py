@@ -12,6 +12,7 @@ from support import X, recorded, y
 
 from sksurv_ic import ParametricSurvival
 from sksurv_ic._core.formula.coding import Formulas
+from sksurv_ic.exceptions import UnseenLevelWarning
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -56,6 +57,7 @@ def model(formula, table=TABLE, y=y, sample_weight=None):
         ("ifelse(smoker, pmin(age, 50), 0)", SMOKER * np.minimum(AGE, 50)),
         ("np.where(age > 50, log(age - 50), 0)", np.log(np.maximum(AGE - 50, 1))),
         ("factor(smoker)", SMOKER),
+        ("as.numeric(smoker && age %/% 10 == 5)", SMOKER & (AGE // 10 == 5)),
     ],
 )
 def test_an_expression_has_the_value_that_it_has_on_paper(formula, expected):
@@ -133,6 +135,16 @@ def test_a_natural_spline_takes_a_count_that_is_mostly_zero():
 def test_anything_else_is_refused_with_the_way_to_do_it(formula, message):
     with pytest.raises(ValueError, match=message):
         model(formula)
+
+
+def test_nesting_and_package_names_are_rs():
+    assert coding("age %in% site").coded_names == ["age:site[p]", "age:site[q]"]
+    assert coding("splines::ns(age, 2)").names == ["ns(age, 2)"]
+
+
+def test_a_mistyped_label_is_named():
+    with pytest.warns(UnseenLevelWarning, match=r"with 'b', but its labels are 'a', 'b\)'"):
+        model("I(arm in ['a', 'b'])")
 
 
 def test_a_saved_formula_that_was_altered_runs_no_code():

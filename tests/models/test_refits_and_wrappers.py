@@ -111,6 +111,13 @@ def test_rfe_refuses_a_setting_that_names_columns(model):
             selector.fit(X, y)
 
 
+def test_rfe_does_not_take_a_category_for_a_slope():
+    table = pd.DataFrame({"x": X[:, 0], "grade": pd.Categorical(WEIGHT)})
+    for selector in (RFE(ParametricSurvival()), RFECV(ParametricSurvival(), cv=2)):
+        with pytest.raises(ValueError, match="Encode those first"):
+            selector.fit(table, y)
+
+
 @pytest.mark.parametrize("copies", [False, True])
 def test_scoring_new_rows_of_known_clusters_warns(copies):
     cluster = np.arange(len(y)) % 30

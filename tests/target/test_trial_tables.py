@@ -13,6 +13,7 @@ from support import shared_table
 
 from sksurv_ic import IntervalSurv, ParametricSurvival, SurvivalEnsemble, Turnbull
 from sksurv_ic.compare import compare_models, logrank_test
+from sksurv_ic.metrics import concordance_index
 
 inf = np.inf
 IN_2021 = {"origin": "2021-06-01", "unit": "days"}
@@ -134,6 +135,7 @@ def test_a_target_from_visits_holds_nothing_else_of_the_table():
         lambda X, y: SurvivalEnsemble([("one", ParametricSurvival())], cv=2).fit(X, y).predict(X),
         lambda X, y: compare_models({"one": ParametricSurvival()}, X, y, cv=2)["concordance"],
         lambda X, y: logrank_test(y, X["arm"]).statistic,
+        lambda X, y: concordance_index(y, X["arm"]),
     ],
 )
 def test_a_misaligned_table_passes_nowhere(use):
@@ -142,7 +144,7 @@ def test_a_misaligned_table_passes_nowhere(use):
     lined_up = IntervalSurv.from_visits("id", "day", "ill", table, features="arm")
     assert_array_equal(use(table.groupby("id")[["arm"]].first(), y), use(*lined_up))
     with pytest.raises(ValueError, match="paired wrongly"):
-        use(table.drop_duplicates("id")[["arm"]], y)
+        use(table.drop_duplicates("id").set_index("id")[["arm"]], y)
 
 
 def test_the_column_of_subjects_shows_the_order_too():

@@ -25,7 +25,7 @@ from ..._core.intervals import (
 from ..._core.loss import bounded_exp
 from ..._core.model import Model
 from ..._core.sample import Sample
-from ..._core.saving import Withheld
+from ..._core.saving import Savable, Withheld
 from ..._core.solvers.newton import Stopping
 from ..._core.tasks import in_parallel
 from ..._typing import Array
@@ -49,7 +49,7 @@ _DEVIANCE_ERROR, _MAX_REFITS = 0.01, 30
 
 
 @dataclass(frozen=True)
-class LikelihoodRatioIntervals(CurveIntervals):
+class LikelihoodRatioIntervals(Savable, CurveIntervals):
     """The baseline's error with the coefficients held, combined with theirs in quadrature.
 
     `perturbed` holds the fit with the coefficients moved a little, one direction at a time.

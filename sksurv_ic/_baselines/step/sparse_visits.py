@@ -14,7 +14,7 @@ from ..._core.effects import PH, PO
 from ..._core.intervals import CurveIntervals
 from ..._core.model import Model
 from ..._core.sample import Sample, weighted_quantile
-from ..._core.saving import Withheld
+from ..._core.saving import Savable, Withheld
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .npmle import NpmleFitter
@@ -62,7 +62,7 @@ def _doubt(curves: Conditional, centre: Array, sample: Sample) -> float:
 
 
 @dataclass(frozen=True)
-class _BesideNpmle(CurveIntervals):
+class _BesideNpmle(Savable, CurveIntervals):
     """The `inner` bounds, moved by this `share` of the way to any wider ones of the NPMLE.
 
     Its one feature is the model's effect at a typical time, so it serves any kind of effect.

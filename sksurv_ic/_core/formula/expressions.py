@@ -18,14 +18,17 @@ from numpy.typing import ArrayLike
 from pandas.api.types import is_numeric_dtype
 
 from ..._typing import Array
-from ...exceptions import refuse_rows
-from ...target.columns import as_labels, as_text, to_numbers
+from ...exceptions import UnseenLevelWarning, first_few, refuse_rows, warn
+from ...target.columns import as_labels, as_text, label_text, to_numbers
 from ..categories import title_of
 from .functions import FUNCTIONS, LANGUAGE, OPERATORS, refuse_function
 from .syntax import CONSTANTS, CONTRASTS, column_name, label_of
 from .transforms import TRANSFORMS, Basis, Training, Transform
 
-_AS_A_CATEGORY = "Write numbers like 1234.5. Labels can only be compared, as in I(arm == 'drug')."
+_AS_A_CATEGORY = (
+    "Write numbers like 1234.5. Labels can be compared only by ==, != and in, as in "
+    "I(stage in ['III', 'IV'])."
+)
 
 
 @dataclass
@@ -160,11 +163,25 @@ class Interpreter:
                 return _fold("logical_or", [self._compared(ast.Eq(), left, item) for item in items])
             case ast.Eq() | ast.NotEq(), _ if self._compares_labels(left, right):
                 one, other = (as_text(self.labels(side), "A label") for side in (left, right))
+                self._warn_of_unknown_label(left, right)
                 agree = one.eq(other) if isinstance(operator, ast.Eq) else one.ne(other)
                 return np.where(one.isna() | other.isna(), np.nan, agree)
         if type(operator) not in OPERATORS:
             raise ValueError("Compare with ==, !=, <, <=, > or >=, or with a list, as x in [1, 2].")
         return _apply(OPERATORS[type(operator)], self.numbers(left), self.numbers(right))
+
+    def _warn_of_unknown_label(self, left: ast.expr, right: ast.expr) -> None:
+        """In training, a label that the column never has is likely to be mistyped."""
+        name = column_name(left)
+        if self.weights is None or name is None or not isinstance(right, ast.Constant):
+            return
+        known = as_text(self.labels(left).astype("category").cat.categories, name)
+        if label_text(right.value) not in set(known):
+            warn(
+                f"The formula compares {title_of(name)} with {right.value!r}, but its labels are "
+                f"{first_few(known)}.",
+                UnseenLevelWarning,
+            )
 
     def _compares_labels(self, left: ast.expr, right: ast.expr) -> bool:
         if gives_text(left) or gives_text(right):

@@ -39,11 +39,12 @@ _TOKEN = re.compile(
     (?P<quoted>`[^`]*`)
     | (?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
     | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]))
+    | (?P<package>splines::)
     | (?P<dot>\.(?![\w.]))
     | (?P<function>[\w.]+(?=\s*\())
     | (?P<keyword>[\w.]+(?=\s*=(?!=)))
     | (?P<word>[\w.]+)
-    | (?P<sign>%in%|%%|[=!<>]=|\*\*|//|\S)
+    | (?P<sign>%in%|%%|%/%|&&|\|\||[=!<>]=|\*\*|//|\S)
     """,
     re.VERBOSE,
 )
@@ -55,6 +56,11 @@ _IN_PYTHON = {
     "!": "not",
     "%in%": "in",
     "%%": "%",
+    "%/%": "//",
+    "&&": "and",
+    "||": "or",
+    "as.numeric": "positive",
+    "is.na": "isnan",
     "TRUE": "True",
     "FALSE": "False",
     "as.factor": "factor",
@@ -76,6 +82,7 @@ def parse_terms(
     from formulaic.errors import FormulaicError
 
     tokens = list(_TOKEN.finditer(formula.strip().removeprefix("~")))
+    tokens = [token for token in tokens if token.lastgroup != "package"]
     # formulaic sees only placeholders, such as "f0 * f1", so it evaluates nothing.
     placeholders: dict[str, str] = {}
 
@@ -199,7 +206,7 @@ def _bounded_parser(most_terms: int) -> "DefaultFormulaParser":
     from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
     from formulaic.parser.types import Operator
 
-    expansions = {"*": _crossed, ":": _interactions, "^": _power, "**": _power}
+    expansions = {"*": _crossed, ":": _interactions, "in": _nested, "^": _power, "**": _power}
 
     def bounded(usual: Operator) -> Operator:
         return Operator(
@@ -229,6 +236,11 @@ def _interactions(
 def _crossed(most: int, left: "OrderedSet[Term]", right: "OrderedSet[Term]") -> "OrderedSet[Term]":
     """The terms of left * right."""
     return _distinct(chain(left, right, _interactions(most, left, right)), most)
+
+
+def _nested(most: int, left: "OrderedSet[Term]", right: "OrderedSet[Term]") -> "OrderedSet[Term]":
+    """The terms of left %in% right. As in R, they do not include those of the right side."""
+    return _distinct((reduce(mul, right, term) for term in left), most)
 
 
 def _power(most: int, base: "OrderedSet[Term]", exponent: "OrderedSet[Term]") -> "OrderedSet[Term]":

@@ -180,6 +180,7 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
             if share < 1:
                 earlier = _outputs(survival, entered, late)
                 survival = self._survival(_out_of_bag(trees, rows.X, earlier))
+        vars(trees).pop("_sample_weight", None)  # a saved model holds nothing of single rows
         return trees.set_params(n_jobs=1)  # threads would add the trees up in any order
 
     def _survival(self, outputs: Array) -> Array:
