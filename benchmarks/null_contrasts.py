@@ -61,7 +61,7 @@ def one_arm(
 
 
 def p_values(seed: int, model: str, design: str, visits: bool) -> np.ndarray:
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([PER_ARM, seed])
     table = pd.concat([one_arm(rng, visits, **DESIGNS[design]), one_arm(rng, visits)])
     X = pd.DataFrame({"arm": np.repeat([0, 1], PER_ARM), "x": table["x"].to_numpy()})
     y = IntervalSurv.from_dataframe("left", "right", table, entry="entry", cutoff="cutoff")

@@ -117,6 +117,16 @@ def test_a_restricted_mean_is_not_certain_before_the_first_event():
     assert [lower, upper] == pytest.approx([-np.expm1(-10 * rate) / rate, 10], rel=1e-4)
 
 
+def test_a_curve_is_no_surer_for_the_time_before_its_subjects_entered():
+    """Without events, twice the time at risk halves the highest cumulative hazard."""
+    time, event = np.linspace(20, 30, 125), np.arange(125) % 2 == 0
+    highest = []
+    for first_entries in (np.full(25, 10.0), np.linspace(10, 12, 25)):
+        y = IntervalSurv.from_right_censored(time, event, entry=np.r_[first_entries, [15] * 100])
+        highest.append(-np.log(Turnbull().fit(None, y).predict_survival_interval(None, [12])[0]))
+    assert highest[1] / highest[0] == pytest.approx(2, rel=0.05)
+
+
 def test_each_subject_counts_once_whatever_its_episodes():
     X, y = make_episodes(200, random_state=0)
     model, order = ParametricSurvival("ph").fit(X, y), np.random.default_rng(0).permutation(len(y))

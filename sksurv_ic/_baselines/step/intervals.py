@@ -52,6 +52,7 @@ _DEVIANCE_ERROR, _MAX_REFITS = 0.01, 30
 class LikelihoodRatioIntervals(Savable, CurveIntervals):
     """The baseline's error with the coefficients held, combined with theirs in quadrature.
 
+    The `sample` has its earliest entries pooled, and `true_entry` has them as they were.
     `perturbed` holds the fit with the coefficients moved a little, one direction at a time.
     `regularity` runs from 0 (inspections at continuous times) to 1 (exact times, or a few fixed
     inspection times), where the likelihood ratio is chi-squared. Users see the curves through any
@@ -59,6 +60,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
     """
 
     sample: Sample
+    true_entry: Array
     fitted: Model[StepBaseline]
     perturbed: list[Model[StepBaseline]]
     regularity: float
@@ -167,10 +169,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
 
         So take the highest constant hazard under which the time at risk could show no event.
         """
-        sample = self.sample
-        at_risk = np.minimum(sample.typical_times, horizon) - np.maximum(sample.entry, curves.start)
-        ratios = bounded_exp(self.fitted.predictor(sample.X)[:, 0])
-        exposure = max(sample.weight @ (ratios * np.maximum(at_risk, 0.0)), 1e-100)
+        exposure = self._exposure(self.true_entry, curves.start, horizon)
         hazard = -np.log((1 - level) / 2) / exposure * np.maximum(area.times - curves.start, 0.0)
 
         def loss(rows: Array) -> Array:
@@ -178,6 +177,31 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
             return (curves.survival(rows, area.times[None]) * share_lost) @ area.weights[:, None]
 
         return in_slices(loss, X, len(area.times))
+
+    def _exposure(self, entry: Array, start: float, end: float) -> float:
+        """The time at risk between two times, with each row counted by its hazard ratio."""
+        sample = self.sample
+        at_risk = np.maximum(np.minimum(sample.typical_times, end) - np.maximum(entry, start), 0.0)
+        ratios = bounded_exp(self.fitted.predictor(sample.X)[:, 0])
+        return max(float(sample.weight @ (ratios * at_risk)), 1e-100)
+
+    def _allowing_for_pooling(self, largest: Array, times: Array, span: Conditional) -> Array:
+        """The largest cumulative hazards, with their margins for the true time at risk.
+
+        Pooling credits the early entrants with time before they entered, in which no event could be
+        seen. A margin on a hazard is in inverse proportion to the time at risk.
+        """
+        is_moved = self.true_entry > np.maximum(self.sample.entry, span.start)
+        if not is_moved.any() or span.end < np.inf:
+            return largest
+        ends = np.maximum(times, self.true_entry[is_moved].max())
+        credited, true = (
+            np.array([self._exposure(entry, span.start, end) for end in ends])
+            for entry in (self.sample.entry, self.true_entry)
+        )
+        levels = self.fitted.baseline.cumulative_hazard(np.append(span.start, times))
+        margin = np.maximum(largest - (levels[1:] - levels[0]), 0.0)
+        return largest + np.nan_to_num(margin * (credited / true - 1))
 
     @cached_property
     def _clumping(self) -> float:
@@ -219,8 +243,10 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         times = np.minimum(times[later], 2 * self._ends[-1])
         rank, ranks, first = times_to_search(self._ends, times, _MOST_TIMES)
         found = self._searched(times[first], span, level ** (1 / len(ranks)) if band else level)
-        with np.errstate(divide="ignore"):
-            survival = [np.interp(rank, ranks, side) for side in np.exp(-np.transpose(found))]
+        largest, smallest = np.transpose(found)
+        with np.errstate(all="ignore"):
+            largest = self._allowing_for_pooling(largest, times[first], span)
+            survival = [np.interp(rank, ranks, np.exp(-side)) for side in (largest, smallest)]
             increment[:, later] = -np.log(survival)
         return increment
 

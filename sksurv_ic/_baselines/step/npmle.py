@@ -66,9 +66,15 @@ class NpmleResult(Result):
             self.curves.with_coef(params[:d]).with_baseline(steps=steps_of(params[d:]))
             for params in self.drawn.params + moves.T
         ]
-        pooled = pool_early_entries(sample.take(sample.cutoffs <= self.conditional(sample).end))
-        settings = self._regularity(), self.fitter.n_jobs
-        return LikelihoodRatioIntervals(pooled, self.curves, perturbed, *settings)
+        rows = sample.take(sample.cutoffs <= self.conditional(sample).end)
+        return LikelihoodRatioIntervals(
+            sample=pool_early_entries(rows),
+            true_entry=rows.entry,
+            fitted=self.curves,
+            perturbed=perturbed,
+            regularity=self._regularity(),
+            n_jobs=self.fitter.n_jobs,
+        )
 
     def resampled_intervals(self, replicates: list[Curves], sample: Sample) -> CurveIntervals:
         return self.uncertainty(sample)[1]
