@@ -84,8 +84,10 @@ def column_position(chosen: object, labels: Sequence[object], parameter: str) ->
     """
     places = [j for j, label in enumerate(labels) if str(label) == str(chosen)]
     if isinstance(chosen, str):
+        if places:
+            return places[0]
         alike = names_like(chosen, labels)
-        return places[0] if places else labels.index(alike[0]) if len(alike) == 1 else None
+        return labels.index(alike[0]) if len(alike) == 1 else None
     places = [j for j in places if not isinstance(labels[j], str)]
     if (
         isinstance(chosen, int | np.integer)
