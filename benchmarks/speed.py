@@ -144,7 +144,7 @@ def time_peer(X: Any, y: Any, library: str, *call: Any) -> str:
         else:
             fit = fit_surpyval if library == "surpyval" else fit_lifelines
             seconds, _, log_likelihood = timed(fit, *call, X, y)
-    except (subprocess.TimeoutExpired, multiprocessing.TimeoutError):
+    except subprocess.TimeoutExpired, multiprocessing.TimeoutError:
         return f"{library} over {MOST_SECONDS} s"
     except Exception as error:  # a peer may be absent, or fail on these data
         return f"{library}: {type(error).__name__} {' '.join(str(error).split())[:90]}"

@@ -83,7 +83,7 @@ def _filled(X: Any, typical: list[Any] | None) -> Any:
     if not typical or not any(pd.isna(own).any() for own in map(np.asarray, columns_of(X))):
         return X
     columns = [as_labels(own, "X") for own in columns_of(X)]
-    return _table([*map(_with_value, columns, typical)], X)
+    return _table([*map(_with_value, columns, typical, strict=True)], X)
 
 
 def _with_value(column: pd.Series, value: Any) -> pd.Series:

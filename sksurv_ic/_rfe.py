@@ -107,7 +107,7 @@ def _for_our_estimator(selector: SelectFromModel) -> SelectFromModel:
     estimator = getattr(selector, "estimator_", selector.estimator)
     try:
         model = final_estimator(estimator)
-    except (TypeError, ValueError):  # it is not fitted, which the selector goes on to say
+    except TypeError, ValueError:  # it is not fitted, which the selector goes on to say
         return selector
     if not isinstance(model, CoefficientEstimator):
         return selector

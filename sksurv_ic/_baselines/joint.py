@@ -31,7 +31,7 @@ class DenseJoint:
     """For fitters with `holding(coef)`, which fits a baseline alone, and a `simplest` form."""
 
     parts: list[ModelResult]
-    maximum: "_JointFit"
+    maximum: _JointFit
     separation: Array
     caveat: str = ""
 
@@ -113,7 +113,7 @@ class _JointFit(Maximum):
     def places(self) -> list[Array]:
         return _places([fit.model for fit in self.fits])
 
-    def refit(self, starts: list[tuple[Problem, Model[Any]]]) -> "_JointFit":
+    def refit(self, starts: list[tuple[Problem, Model[Any]]]) -> _JointFit:
         """The same for other forms of baseline."""
         first = self.fits[0]
         if self.step is None:

@@ -67,7 +67,7 @@ class Information:
 
     @classmethod
     def joined(
-        cls, parts: list["Information"], places: list[Array], shared: int, clustered: bool
+        cls, parts: list[Information], places: list[Array], shared: int, clustered: bool
     ) -> Self:
         """Of several problems with parameters at these places. The first ones are `shared`."""
         size = np.hstack(places).max(initial=-1) + 1

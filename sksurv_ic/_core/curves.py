@@ -61,7 +61,7 @@ class Curves(ABC):
             The values.
         """
 
-    def smoothed(self) -> "Curves":
+    def smoothed(self) -> Curves:
         """Give the curves that the score uses.
 
         Returns
@@ -71,7 +71,7 @@ class Curves(ABC):
         """
         return self
 
-    def _viewed(self, view: "View", start: float) -> "Curves":
+    def _viewed(self, view: View, start: float) -> Curves:
         return view(self, start)
 
 

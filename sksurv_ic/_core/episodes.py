@@ -35,7 +35,7 @@ class Episodes:
         return cls(X[new], start[new], stop[np.roll(new, -1)], np.bincount(owner[new]))
 
     @classmethod
-    def joined(cls, parts: Sequence["Episodes"]) -> Self:
+    def joined(cls, parts: Sequence[Episodes]) -> Self:
         names = "X", "start", "stop", "counts"
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 

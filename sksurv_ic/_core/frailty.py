@@ -121,7 +121,7 @@ class Posterior(NamedTuple):
         before: Array,
         within: Array,
         n_nodes: int = 0,
-    ) -> "Posterior":
+    ) -> Posterior:
         """`before` is the hazard that each cluster survived, and `within` that of each interval."""
         a, log_within = 1 / variance, np.log(within)
         mode, curvature = _mode(frailty, a, clusters, before, log_within)

@@ -229,8 +229,8 @@ def quantile_bounds(
 
     targets = np.log(-np.log1p(-shares) * (1 - 1e-10))[:, None]
     places, stride = np.searchsorted(grid, estimate), 1
-    first = max(places.min(initial=len(grid)) - 2, 0)
-    end = max(places.max(initial=0) + 1, first + 2)
+    first = max(int(places.min(initial=len(grid))) - 2, 0)
+    end = max(int(places.max(initial=0)) + 1, first + 2)
     levels = levels_at(slice(None), grid[first:end])
     while True:
         early, late = levels >= targets

@@ -87,11 +87,11 @@ class CurveIntervals:
         moved = self.moved(curves, area.times)
         return moved.fitted, moved.errors(curves, area, X)[1]
 
-    def through(self, view: View, curves: Conditional) -> "CurveIntervals":
+    def through(self, view: View, curves: Conditional) -> CurveIntervals:
         """The error of this view of the curves."""
         raise NotImplementedError
 
-    def _without_rows(self) -> "CurveIntervals | Withheld":
+    def _without_rows(self) -> CurveIntervals | Withheld:
         """The intervals as they are saved. Most hold no training rows."""
         return self
 

@@ -54,7 +54,7 @@ class Likelihood:
         self.terms, self._prepared = terms, prepared or terms.blocks
 
     @classmethod
-    def of(cls, terms: Terms, model: Model[Any]) -> "Likelihood":
+    def of(cls, terms: Terms, model: Model[Any]) -> Likelihood:
         """For baselines of this model's form."""
         return cls(terms, [model.baseline._prepare(block) for block in terms.blocks])
 

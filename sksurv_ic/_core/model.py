@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Increments:
         jacobians = self.jacobians
         if self.coordinates is not None:
             jacobians = [(own.T @ self.coordinates.T).T for own in jacobians]
-        return reduce(np.add, map(np.multiply, jacobians, gradient))
+        return reduce(np.add, map(np.multiply, jacobians, gradient, strict=False))
 
     def curvature(self, sums: Array, gradient: Array) -> Array | float:
         """The inner variables' own Hessians in the parameters, summed with these multipliers.
@@ -79,7 +79,7 @@ class _Differenced(Increments):
         return np.einsum("ivjt,vt->ij", changes, gradient) / (2 * _STEP)
 
 
-def _values(baseline: "Baseline", block: Block) -> Array:
+def _values(baseline: Baseline, block: Block) -> Array:
     before = baseline.cumulative_hazard(block.left)
     if block.kind == "right":
         return before[None]
@@ -146,11 +146,8 @@ class Baseline(ABC):
         return self
 
 
-B = TypeVar("B", bound=Baseline)
-
-
 @dataclass(frozen=True)
-class Model(Curves, Generic[B]):
+class Model[B: Baseline](Curves):
     """Its parameter vector holds "coef" and then the baseline's parameters, in their order."""
 
     effect: Any
@@ -201,5 +198,5 @@ class Model(Curves, Generic[B]):
     def log_hazard(self, X: Array, times: Array) -> Array:
         return self.effect.log_hazard(self.baseline, self.predictor(X), times)
 
-    def smoothed(self) -> "Model[Any]":
+    def smoothed(self) -> Model[Any]:
         return replace(self, baseline=self.baseline._smoothed())

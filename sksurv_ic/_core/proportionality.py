@@ -36,7 +36,7 @@ def proportionality_test(
     information = np.sum([own @ each.information @ own.T for each, own in pairs], axis=0)
     efficient = _beside_the_rest(information, d)
     information = efficient @ information @ efficient.T
-    total = efficient @ sum(own @ each.score for each, own in pairs)
+    total = efficient @ np.sum([own @ each.score for each, own in pairs], axis=0)
     leverage, floor = Leverage.of(sample) if sample.robust else None, 1e-8 * sample.weight.sum()
     # Under right truncation the observed information may be negative.
     usable = sample.cutoff is None and np.linalg.eigvalsh(information)[0] > -floor

@@ -43,7 +43,7 @@ class Paths(NamedTuple):
     rows: tuple[Array, Array | None]
     view: View | None
 
-    def take(self, index: Array | slice) -> "Paths":
+    def take(self, index: Array | slice) -> Paths:
         X, stratum = self.rows
         rows = X[index], None if stratum is None else stratum[index]
         return self._replace(Z=self.Z[index], rows=rows)

@@ -83,7 +83,7 @@ class Result(ABC):
         curves = self.curves
         return curves.effect.steepness(curves, sample) if isinstance(curves, Model) else 0.0
 
-    def for_resamples(self, fitter: Any) -> "Fitter":
+    def for_resamples(self, fitter: Any) -> Fitter:
         """How the bootstrap repeats the fitter that gave this result."""
         return fitter
 

@@ -86,7 +86,7 @@ class Sample:
         return cls(X, times, cutoff * ones, entry * ones, ones, rows, cutoff=cutoff * ones)
 
     @classmethod
-    def joined(cls, samples: Sequence["Sample"]) -> Self:
+    def joined(cls, samples: Sequence[Sample]) -> Self:
         first, paths = samples[0], None
         if any(sample.episodes for sample in samples):
             paths = Episodes.joined([sample.path for sample in samples])

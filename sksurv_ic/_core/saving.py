@@ -37,7 +37,7 @@ class Withheld:
     def __call__(self, *arguments: object) -> NoReturn:
         self.refuse()
 
-    def _without_rows(self) -> "Withheld":
+    def _without_rows(self) -> Withheld:
         return self
 
 

@@ -102,7 +102,7 @@ class Sums:
         self.matrix = sparse.vstack(parts, format="csr")
 
     @classmethod
-    def where_needed(cls, sample: Sample, row: Array, signs: Array) -> "Sums | None":
+    def where_needed(cls, sample: Sample, row: Array, signs: Array) -> Sums | None:
         return cls(sample, row, signs) if sample.frailty or signs.any() else None
 
     @cached_property

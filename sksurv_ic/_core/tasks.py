@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 from joblib import effective_n_jobs
@@ -14,9 +14,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..exceptions import warn
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # A row costs about as much at size 0 as this many more basis functions add.
 _OVERHEAD_IN_SIZES = 20
@@ -101,7 +98,7 @@ def workers_for_search(n_jobs: int | None, n_rows: int, sizes: Sequence[int]) ->
     return 1 if small and (isinstance(backend, LokyBackend) or backend.nesting_level) else n_jobs
 
 
-def in_parallel(
+def in_parallel[Item, Outcome](
     name: str,
     work: Callable[[Item], Outcome],
     items: Collection[Item],

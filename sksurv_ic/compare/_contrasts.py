@@ -45,7 +45,7 @@ class _Deviations(NamedTuple):
     shared: Array
     own: dict[int, Array]
 
-    def minus(self, other: "_Deviations") -> "_Deviations":
+    def minus(self, other: _Deviations) -> _Deviations:
         strata = self.own.keys() | other.own.keys()
         own = {k: np.subtract(self.own.get(k, 0.0), other.own.get(k, 0.0)) for k in strata}
         return _Deviations(self.shared - other.shared, own)
@@ -70,7 +70,7 @@ class _Mean(NamedTuple):
     margins: dict[float, Array]
     is_unseen: Array
 
-    def unknown_at(self, columns: Array, highest: float) -> "_Mean":
+    def unknown_at(self, columns: Array, highest: float) -> _Mean:
         """With margins that reach from 0 to the `highest` possible value, in these columns."""
         whole_range = np.array([self.estimate, highest - self.estimate])
         margins = {
@@ -79,7 +79,7 @@ class _Mean(NamedTuple):
         }
         return self._replace(margins=margins, is_unseen=self.is_unseen | columns)
 
-    def in_other_strata(self, other: "_Mean") -> bool:
+    def in_other_strata(self, other: _Mean) -> bool:
         return self.rows[1] is not None and bool(np.any(self.rows[1] != other.rows[1]))
 
 

@@ -21,7 +21,7 @@ class Pieces:
         """Those of the user's knots that have data on both sides."""
         return cls(knots[(sample.entry.min() < knots) & (knots < sample.unique_times()[-1])])
 
-    def with_first_halved(self, sample: Sample) -> "Pieces":
+    def with_first_halved(self, sample: Sample) -> Pieces:
         """At its middle visit. Few events are found there, but a hazard changes most at first."""
         times, weight = sample.visits()
         early = times < self.knots[:1].sum()
@@ -44,7 +44,7 @@ class Pieces:
     def index(self, times: Array) -> Array:
         return np.searchsorted(self.knots, times)
 
-    def rates_from(self, earlier: "Pieces", rates: Array) -> Array:
+    def rates_from(self, earlier: Pieces, rates: Array) -> Array:
         """The means over each of these of the rates on `earlier` pieces."""
         ends = np.append(self.starts, 1.001 * max(self.starts[-1], earlier.starts[-1]) or 1.0)
         means = np.diff(earlier.cumulative(rates[None], ends[None])[0]) / np.diff(ends)

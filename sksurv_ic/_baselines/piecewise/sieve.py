@@ -78,7 +78,7 @@ class Sieve:
     seed: int
     n_jobs: int | None
 
-    def choose(self, problem: PiecesProblem, least: float = 1) -> "Choice":
+    def choose(self, problem: PiecesProblem, least: float = 1) -> Choice:
         """The automatic search starts at `least` pieces."""
         sample, by_cv, quantiles = problem.sample, self.rule == "cv", QuantileKnots(problem.sample)
         fixed = None if self.knots is None else Pieces.within(sample, self.knots)
@@ -106,7 +106,7 @@ class Sieve:
         del path["change_point"]
         return Choice(fit, path, None if fixed or self.sizes else wider)
 
-    def _search(self, grow: "_Grow", least: float) -> list[Candidate]:
+    def _search(self, grow: _Grow, least: float) -> list[Candidate]:
         """Try more pieces while they pay, but no more than the root of the sample size."""
         most = max(grow.problem.sample.weight.sum(), 1) ** 0.5
         rounds = [[size for size in sizes if least <= size <= most] for sizes in _ROUNDS]

@@ -63,7 +63,7 @@ class SmoothBaseline(Baseline):
             return inner
         return inner + np.log(self.hazard_scale) + np.maximum(-at.log_survival, 0.0)
 
-    def _inside(self) -> "SmoothBaseline":
+    def _inside(self) -> SmoothBaseline:
         return (
             self._replace(weights=np.maximum(self.weights, DIFFERENCE_STEP))
             if self.degree

@@ -155,7 +155,7 @@ class BernsteinFitter:
         if sample.robust and (self.degrees is None or len(self.degrees) > 1):
             effect = problem.design_effect(elevated(starts[0], _DETAILED_DEGREE))
         estimated = len(final.with_pilot_free().free(starts[0]))
-        spent = 2 + (weibull.coef != 0).sum() if penalty else estimated
+        spent = 2 + int(np.count_nonzero(weibull.coef)) if penalty else estimated
         bracketed = sample.weight[sample.event & (sample.left > sample.entry)].sum()
         least = min(bracketed / effect / _EVENTS_PER_DEGREE, _HIGHEST_LEAST_DEGREE)
         for start in starts:

@@ -54,7 +54,7 @@ class Steps:
         """The sum of the jumps that the curve takes in (start, end]."""
         return float(np.diff(self.cumulative_hazard(np.array([start, end])))[0])
 
-    def over_cells(self, sample: Sample) -> "Steps":
+    def over_cells(self, sample: Sample) -> Steps:
         """With each jump at a rounded time spread over its cell, up to the jumps beside it."""
         if sample.cell is None:
             return self

@@ -121,7 +121,7 @@ class Innermost:
         cut = np.where(kept & (self.cut < last[run]), self.cut, -1)
         return replace(self, entered=entered, low=low, high=high, cut=cut)
 
-    def merged(self, weight: Array) -> tuple["Innermost", Array]:
+    def merged(self, weight: Array) -> tuple[Innermost, Array]:
         """With one row for each pair of ends, and its weight, if that makes them far fewer.
 
         Cutoffs and episodes are left out.

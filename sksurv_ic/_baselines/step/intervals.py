@@ -347,7 +347,7 @@ def weight_search(
     refit: Callable[[float], tuple[float, float]], weight: float, critical: float, early: bool
 ) -> float:
     """The cumulative hazard at the `critical` deviance. `refit` gives both from a weight."""
-    search, log_weight = _RootOnLogScale(), np.log(weight)
+    search, log_weight = _RootOnLogScale(), float(np.log(weight))
     for _ in range(_MAX_REFITS):
         deviance, hazard = refit(np.exp(log_weight))
         excess = np.log(max(deviance / critical, 1e-6))

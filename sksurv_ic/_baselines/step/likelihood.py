@@ -91,7 +91,7 @@ class StepLikelihood:
     def holding(self, coef: Array) -> Self:
         return replace(self, X=self.X[:, :0], offset=self.X @ coef, held=coef)
 
-    def __call__(self, params: Array) -> "StepPoint":
+    def __call__(self, params: Array) -> StepPoint:
         return StepPoint(self, params)
 
 

@@ -48,7 +48,7 @@ class NpmleResult(Result):
     """
 
     fit: StepFit
-    fitter: "NpmleFitter"
+    fitter: NpmleFitter
     sensitivity: Array
     drawn: StepFit
     trusted_from: float

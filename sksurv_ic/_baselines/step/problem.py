@@ -35,7 +35,7 @@ _LEAST_START = 1e-13
 class StepFit(Maximum):
     """`params` holds the coefficients and the problem's finite jumps."""
 
-    problem: "StepProblem"
+    problem: StepProblem
     params: Array
     at: StepPoint
     last_step: Array
@@ -135,11 +135,11 @@ class StepProblem:
         params, at, step, converged, n_iter = maximize(likelihood, start, rule, stopping)
         return StepFit(at.log_likelihood, converged, n_iter, self, params, at, step)
 
-    def on(self, sample: Sample) -> "StepProblem":
+    def on(self, sample: Sample) -> StepProblem:
         """The same problem with other data."""
         return StepProblem(sample, self.effect, self.complete)
 
-    def without_frailty(self) -> "StepProblem":
+    def without_frailty(self) -> StepProblem:
         return self.on(replace(self.sample, frailty=None))
 
     def every_jump(self, jumps: Array) -> Array:

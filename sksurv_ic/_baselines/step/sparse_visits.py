@@ -92,7 +92,7 @@ class _BesideNpmle(Savable, CurveIntervals):
     def through(self, view: View, curves: Conditional) -> CurveIntervals:
         return _AsWideAs(self.inner.through(view, curves), self, curves)
 
-    def _without_rows(self) -> "_BesideNpmle":
+    def _without_rows(self) -> _BesideNpmle:
         withheld: Any = Withheld("curve intervals where the visits are too sparse")
         return replace(self, sample=withheld)
 

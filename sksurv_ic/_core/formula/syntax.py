@@ -201,7 +201,7 @@ def _column_called(name: str, columns: Collection[str]) -> str:
     return found[0]
 
 
-def _bounded_parser(most_terms: int) -> "DefaultFormulaParser":
+def _bounded_parser(most_terms: int) -> DefaultFormulaParser:
     """A parser whose products stop as soon as they have too many terms, not after expanding."""
     from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
     from formulaic.parser.types import Operator
@@ -226,24 +226,22 @@ def _bounded_parser(most_terms: int) -> "DefaultFormulaParser":
     return DefaultFormulaParser(operator_resolver=BoundedResolver())
 
 
-def _interactions(
-    most: int, left: "OrderedSet[Term]", right: "OrderedSet[Term]"
-) -> "OrderedSet[Term]":
+def _interactions(most: int, left: OrderedSet[Term], right: OrderedSet[Term]) -> OrderedSet[Term]:
     """The terms of left:right."""
     return _distinct((reduce(mul, pair) for pair in product(left, right)), most)
 
 
-def _crossed(most: int, left: "OrderedSet[Term]", right: "OrderedSet[Term]") -> "OrderedSet[Term]":
+def _crossed(most: int, left: OrderedSet[Term], right: OrderedSet[Term]) -> OrderedSet[Term]:
     """The terms of left * right."""
     return _distinct(chain(left, right, _interactions(most, left, right)), most)
 
 
-def _nested(most: int, left: "OrderedSet[Term]", right: "OrderedSet[Term]") -> "OrderedSet[Term]":
+def _nested(most: int, left: OrderedSet[Term], right: OrderedSet[Term]) -> OrderedSet[Term]:
     """The terms of left %in% right. As in R, they do not include those of the right side."""
     return _distinct((reduce(mul, right, term) for term in left), most)
 
 
-def _power(most: int, base: "OrderedSet[Term]", exponent: "OrderedSet[Term]") -> "OrderedSet[Term]":
+def _power(most: int, base: OrderedSet[Term], exponent: OrderedSet[Term]) -> OrderedSet[Term]:
     """The terms of base^exponent, which are all interactions up to that order."""
     order = " ".join(map(str, exponent))
     if not order.isdigit():
@@ -254,7 +252,7 @@ def _power(most: int, base: "OrderedSet[Term]", exponent: "OrderedSet[Term]") ->
     return terms
 
 
-def _distinct(terms: Iterable["Term"], most: int) -> "OrderedSet[Term]":
+def _distinct(terms: Iterable[Term], most: int) -> OrderedSet[Term]:
     from formulaic.parser.types import OrderedSet
 
     found: dict[Term, None] = {}

@@ -26,7 +26,7 @@ class Training(NamedTuple):
     def mean(self, values: Array) -> Array:
         return np.average(values, axis=0, weights=self.weights)
 
-    def where(self, kept: Array) -> "Training":
+    def where(self, kept: Array) -> Training:
         return self._replace(values=self.values[kept], weights=self.weights[kept])
 
     def bounds(self, lower: float | None, upper: float | None) -> tuple[float, float]:

@@ -212,8 +212,8 @@ class ChainInformation:
     def _band(self, width: int) -> Array:
         """The lower band of the levels' matrix."""
         size, low, high, curvature = self.n_jumps + 1, self.low, self.high, self.curvature
-        band = np.bincount(low * width + self._offset, -curvature, size * width)
-        band = band.reshape(size, width).T.astype(float, copy=False)
+        cells = np.bincount(low * width + self._offset, -curvature, size * width)
+        band = cells.reshape(size, width).T.astype(float, copy=False)
         band[0] = (
             self.diagonal + np.bincount(low, curvature, size) + np.bincount(high, curvature, size)
         )

@@ -32,7 +32,7 @@ class DenseNewton(StepRule):
         self.free, self.nonsmooth = free, nonsmooth
         self.simplexes = [simplex for simplex in simplexes if len(simplex) > 1]
 
-    def joined(self, rules: list[Any], places: list[Array]) -> "DenseNewton":
+    def joined(self, rules: list[Any], places: list[Array]) -> DenseNewton:
         """The rule for several problems, whose parameters lie at these places and may overlap."""
         pairs = list(zip(rules, places, strict=True))
         free = np.unique(np.hstack([place[rule.free] for rule, place in pairs]))

@@ -45,7 +45,7 @@ class AdditiveBaseline(Baseline):
         with np.errstate(divide="ignore"):
             return np.log(self.unit * np.maximum(self.rates[self.pieces.index(times)] + eta, 0.0))
 
-    def _inside(self) -> "AdditiveBaseline":
+    def _inside(self) -> AdditiveBaseline:
         return self._replace(rates=self.rates + 5 * DIFFERENCE_STEP)
 
     def _prepare(self, block: Block) -> tuple[list[Exposure], Array]:

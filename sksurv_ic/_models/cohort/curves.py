@@ -60,7 +60,7 @@ class CohortCurves(Savable):
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         return _RowPaths(self, self._all_paths(X)).cumulative_hazard(X, times)
 
-    def for_rows(self, X: Array) -> "_RowPaths":
+    def for_rows(self, X: Array) -> _RowPaths:
         return _RowPaths(self, list(self._all_paths(X, 2**22)))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
@@ -96,7 +96,7 @@ class CohortCurves(Savable):
     def smoothed(self) -> Curves:
         return SmoothedCurves(self)
 
-    def without_rows(self) -> "CohortCurves":
+    def without_rows(self) -> CohortCurves:
         """The support holds each measured row's expensive covariates."""
         values: Any = self.support.values
         if isinstance(values, np.ndarray) and values.size:
@@ -124,7 +124,7 @@ class CohortCurves(Savable):
         kept = (total := np.bincount(group, mass)) > 0
         return (sum_by(group, mass * ratios.T)[:, kept] / total[kept]).T, total[kept]
 
-    def pooled(self, runs: Runs) -> "CohortCurves":
+    def pooled(self, runs: Runs) -> CohortCurves:
         """With one jump at the end of each run."""
         times, repeats = self.times[runs.ends[1:] - 1], self.repeats * np.diff(runs.ends)
         return replace(self, times=times, jumps=runs.sums(self.jumps), repeats=repeats)
@@ -160,7 +160,7 @@ class CohortCurves(Savable):
                 for some in row_slices(len(rows), len(mixture[1]) * pooled.jumps.size, cells):
                     yield rows[some], runs, pooled.paths(X[rows[some]], *mixture)
 
-    def moved(self, coef: Array, log_factors: Array, log_mass: Array) -> "CohortCurves":
+    def moved(self, coef: Array, log_factors: Array, log_mass: Array) -> CohortCurves:
         """The curves after a change of the coefficients, the log jumps and the log masses."""
         jumps = self.jumps * np.exp(log_factors)
         return replace(self, coef=self.coef + coef, jumps=jumps, log_mass=self.log_mass + log_mass)

@@ -190,7 +190,7 @@ def _fit_imputation(start: Fit, root: Array | None, rng: np.random.Generator) ->
     if root is None:
         sample = draw_from_windows(sample, start.problem.origins, rng)
     else:
-        drawn = start.model.params + root @ rng.standard_normal(root.shape[1])
+        drawn = start.model.params + root @ rng.standard_normal(root.shape[1:])
         sample = draw_given_rows(sample, start.model.at(drawn), rng)
     problem = start.problem.on(sample)
     fit = problem.solve(start.model.baseline.pieces, start.model)

@@ -97,7 +97,7 @@ class StateFitter:
         caveats += [_UNDETERMINED.format(names[k]) for k in undetermined]
         return StateResult.of(fit, separation, wider, cost, caveat=" ".join(caveats))
 
-    def _weibulls(self, sample: Sample, place: "_Placer") -> tuple[Fit, Array, list[int]]:
+    def _weibulls(self, sample: Sample, place: _Placer) -> tuple[Fit, Array, list[int]]:
         """With any separation, and the transitions that are undetermined in another way."""
         problem, model, colds, early = self._start(sample, place)
         separation = np.zeros(len(model.coef))
@@ -112,7 +112,7 @@ class StateFitter:
                 priors = weak_priors(colds[k], self.fixed is not None)
                 problem = problem.with_forms({k: problem.forms[k].with_priors(**priors)})
 
-    def _start(self, sample: Sample, place: "_Placer") -> tuple[StateProblem, StateModel, Any, Any]:
+    def _start(self, sample: Sample, place: _Placer) -> tuple[StateProblem, StateModel, Any, Any]:
         """From each transition's fit alone. Also the cold models, on which weak priors centre.
 
         Last come the separations by events that are as early as can be. The joint fit would miss
@@ -140,7 +140,7 @@ class StateFitter:
         fixed = None if self.fixed is None else self.fixed[self.states.columns[k]]
         return ParametricFitter(PH, Weibull(), self.stopping, fixed=fixed)
 
-    def _bernsteins(self, fit: Any, place: "_Placer") -> tuple[Fit, dict[int, Any], float]:
+    def _bernsteins(self, fit: Any, place: _Placer) -> tuple[Fit, dict[int, Any], float]:
         """Also the forms and models that are wider, and the baselines' number of parameters."""
         problem, model, wider, cost = fit.problem, fit.model, {}, 0.0
         for k in list(model.parts):

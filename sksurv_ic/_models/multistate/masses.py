@@ -67,7 +67,7 @@ class MassProblem:
         rule = SupportReduction(0, likelihood.needed)
         return maximize(likelihood, start, rule, stopping.for_total(self.sample.weight.sum()))
 
-    def likelihood(self, weight: Array) -> "_Likelihood":
+    def likelihood(self, weight: Array) -> _Likelihood:
         late = weight * (self.sample.entry > 0)
         signed = np.concatenate([weight, -late, [late.sum()]])
         kept, edges = np.flatnonzero(signed), np.pad(self.edges, [(0, 0), (0, len(late) + 1)])
@@ -98,7 +98,7 @@ class _Likelihood:
         low, high = self.edges[:, self.edges[1] > 0]
         return np.bincount(high - 1, self.chains.below[high - 1] == low, self.chains.firsts[-1]) > 0
 
-    def __call__(self, masses: Array) -> "MassPoint":
+    def __call__(self, masses: Array) -> MassPoint:
         return MassPoint(self, masses)
 
 

@@ -104,7 +104,7 @@ class StepIncidences(Curves):
 class MassResult(Result):
     """With the `sample` behind the curves, and its `highest` log-likelihood."""
 
-    fitter: "MassFitter"
+    fitter: MassFitter
     sample: Sample
     highest: float
 
@@ -134,7 +134,7 @@ class MassFitter:
         own = self, pooled, drawn.at.log_likelihood
         return MassResult(none, curves, fit, none, *own, caveat=caveat, start=start)
 
-    def fit_strata(self, samples: list[Sample]) -> "_Apart":
+    def fit_strata(self, samples: list[Sample]) -> _Apart:
         return _Apart([self(sample) for sample in samples])
 
 

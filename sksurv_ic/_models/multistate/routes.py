@@ -42,7 +42,7 @@ class Nodes(NamedTuple):
     time: Array
     log_weight: Array
 
-    def take(self, index: Any) -> "Nodes":
+    def take(self, index: Any) -> Nodes:
         return Nodes(*(column[index] for column in self))
 
     def terms(self, sample: Sample, states: States) -> Iterator[tuple[int, Sample]]:

@@ -54,5 +54,5 @@ def _held_out(result: Any, fitter: PenalisedFitter, train: Sample, test: Sample)
     test = fitter.columns.for_scoring(test, result.coef)
     if test.stratum is not None:
         test = test.take(np.isin(test.stratum, train.stratum))  # type: ignore[arg-type]
-        test = replace(test, X=np.column_stack([test.X, test.stratum]))  # type: ignore[list-item]
+        test = replace(test, X=np.column_stack([test.X, test.stratum]))
     return float(test.weight @ row_log_likelihood(result.conditional(train), test))
