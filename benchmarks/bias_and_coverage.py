@@ -5,6 +5,7 @@ from studies import (
     changing,
     cohort,
     derived,
+    hard,
     intervals,
     mixture,
     ordinary,
@@ -20,6 +21,7 @@ if __name__ == "__main__":
     groups = (
         intervals,
         sparse,
+        hard,
         sampling,
         derived,
         ordinary,

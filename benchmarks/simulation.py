@@ -63,15 +63,24 @@ def check_curve(
     return result | {"band": covers(*interval(row, times, band=True)).all()} if band else result
 
 
-def _run_quietly(study: Study, seed: int) -> dict[str, Any]:
+def run_quietly(study: Study, seed: int) -> dict[str, Any] | None:
+    """None if the estimator refuses the sample."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        return study(seed) | {"warned": bool(caught)}
+        try:
+            return study(seed) | {"warned": bool(caught)}
+        except ValueError as error:
+            if type(error) is not ValueError:  # such as a failure of linear algebra
+                raise
+            return None
 
 
 def summarise(study: Study, runs: int) -> dict[str, Any]:
     """Widths are means. Shares are percentages, with their range over coefficients or times."""
-    results = Parallel(n_jobs=-1)(delayed(_run_quietly)(study, seed) for seed in range(runs))
+    results = Parallel(n_jobs=-1)(delayed(run_quietly)(study, seed) for seed in range(runs))
+    refused = {"refused": f"{100 * results.count(None) / runs:.1f}"} if None in results else {}
+    if not (results := [result for result in results if result is not None]):
+        return refused
     values = {key: np.array([result[key] for result in results]) for key in results[0]}
 
     def percent(hits: Any) -> str:
@@ -86,7 +95,7 @@ def summarise(study: Study, runs: int) -> dict[str, Any]:
         summary["sd"] = f"{error.std(axis=0).mean():.3g}"
     means = [key for key in values if "width" in key or key.startswith("mean")]
     summary |= {key: f"{values.pop(key).mean():.4g}" for key in means}
-    return summary | {key: percent(hits) for key, hits in values.items()}
+    return summary | {key: percent(hits) for key, hits in values.items()} | refused
 
 
 def main(studies: Mapping[str, Callable[[], Study]], description: str | None) -> None:

@@ -311,7 +311,8 @@ class _BoundSearch:
         left, right = (self._start, time) if early else (time, self._end)
         added = Sample.censored(0 * sample.X[:1], np.array([left]), self._start, self._end)
         added = replace(added, right=np.array([right]), cluster=np.array([-1]))
-        own = replace(sample, cutoff=sample.cutoffs, cluster=sample.unit, cell=None, sampling=None)
+        added = replace(added, cell=np.zeros((1, 2)), sampling=np.ones(1))
+        own = replace(sample, cutoff=sample.cutoffs, cluster=sample.unit)
         augmented = Sample.joined([own, added])
         problem = self._best.problem.on(augmented).holding(self._coef)
         params, terms = problem.jumps_near(self._steps), problem.likelihood

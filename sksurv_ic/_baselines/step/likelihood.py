@@ -1,7 +1,8 @@
 """The log-likelihood of a model whose baseline cumulative hazard is a step function.
 
-An exact time is the interval that holds just its jump. The parameters are the coefficients and then
-the jumps. There may be as many of those as rows, so the Hessian is kept as a `ChainInformation`.
+An exact time is the interval that holds just its jump, and `ExactTimes` turns that into Cox's form.
+The parameters are the coefficients and then the jumps. There may be as many of those as rows, so
+the Hessian is kept as a `ChainInformation`.
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from ..._core.sums import Sums
 from ..._core.terms import BLOCK_SIZE, likelihood_terms, signed_terms
 from ..._typing import Array
 from .coupling import with_sums
+from .exact_times import ExactTimes
 from .innermost import Innermost
 
 
@@ -44,6 +46,7 @@ class StepLikelihood:
     needed: Array
     chains: Chains
     sums: Sums | None
+    exact_times: ExactTimes | None
     offset: Array | float = 0.0
     held: Array | None = None
     precision: float = 0.0
@@ -51,7 +54,8 @@ class StepLikelihood:
     penalty: ElasticNet | None = None
 
     @classmethod
-    def of(cls, effect: Effect, sample: Sample, places: Innermost) -> Self:
+    def of(cls, effect: Effect, sample: Sample, places: Innermost, in_cox_form: Array) -> Self:
+        """`in_cox_form` marks the rows whose exact times take Cox's form."""
         levels, signs = places.as_sample(sample), None
         if sample.episodes or sample.frailty:
             terms, signs, _ = signed_terms(levels, np.zeros(len(sample), dtype=bool))
@@ -66,7 +70,9 @@ class StepLikelihood:
         X, weight = terms.X.take(order, axis=0), terms.weight[order]
         chains = Chains(np.array([0, len(places)]))
         sums = None if signs is None else Sums.where_needed(sample, row, signs[:, order])
-        return cls(effect, X, weight, row, ends, event.sum(), needed, chains, sums)
+        n_events = event.sum()
+        exact_times = ExactTimes.of(sample, in_cox_form, row[:n_events], ends[:n_events, 1])
+        return cls(effect, X, weight, row, ends, n_events, needed, chains, sums, exact_times)
 
     @cached_property
     def reach(self) -> Array:
@@ -119,6 +125,8 @@ class StepPoint:
         if terms.sums and not self._add_sums(terms.sums):
             self.log_likelihood = -np.inf
             return
+        if terms.exact_times:
+            self._add_exact_times(terms.exact_times, eta, within)
         prior = terms.pin.at(self._coef) if terms.pin else Evaluation.zeros(d)
         self._prior = prior.with_normal_prior(self._coef, terms.precision)
         self.value = self.log_likelihood + self._prior.value
@@ -138,6 +146,20 @@ class StepPoint:
         self._by_end *= np.append(weight, weight[: terms.n_events])
         self._edge *= weight[: terms.n_events]
         return True
+
+    def _add_exact_times(self, exact_times: ExactTimes, eta: Array, within: Array) -> None:
+        """Carry the derivatives from log u to the levels below and above each jump."""
+        terms = exact_times.terms
+        jump = within[terms]
+        self._exact = added = exact_times.at(eta[terms] + np.log(jump))
+        self.log_likelihood += float(exact_times.weight @ added.value)
+        self._values[terms] += added.value
+        self.eta_slope[terms] += added.slope
+        self._eta_curvature[terms] += added.curvature
+        self._edge[terms] += (added.slope - added.jump_curvature) / jump**2
+        for by_end, in_logs in [(self._slope, added.slope), (self._cross, added.jump_curvature)]:
+            by_end[terms] -= in_logs / jump
+            by_end[len(eta) + terms] += in_logs / jump
 
     def _fill(self, run: slice, eta: Array, before: Array, within: Array) -> None:
         """Carry the derivatives from (before, log within) to the levels at the two ends."""
@@ -177,6 +199,8 @@ class StepPoint:
         if self.terms.penalty:
             corner += np.diag(self.terms.penalty.l2)
         if X.shape[1]:
+            if self.terms.exact_times:
+                corner += self.terms.exact_times.shared_information(X, self._exact.slope)
             for run in row_slices(*X.shape):
                 columns = self.terms.columns[:, run]
                 corner -= (columns * self._eta_curvature[run]) @ columns.T

@@ -23,7 +23,7 @@ from ..._typing import Array
 from .curves import Smoothing, StepBaseline, drops
 from .intervals import LikelihoodRatioIntervals
 from .late_entry import curve_start, early_entrants, pool_early_entries, trusted_from
-from .problem import StepFit, StepProblem
+from .problem import StepFit, StepProblem, allows_cox_form
 from .smoothing import smooth_baseline
 
 # In units of the sampling error among the early entrants.
@@ -122,7 +122,13 @@ class NpmleFitter:
     penalty: ElasticNet | None = None
 
     def __call__(self, sample: Sample, start: Any = None) -> NpmleResult:
-        return self.result(*self.maximize(partial(StepProblem, sample), [sample], start))
+        return self.result(*self.maximize(partial(self.problem, sample), [sample], start))
+
+    def problem(self, sample: Sample, complete: bool) -> StepProblem:
+        """Without features the effects agree, and the fit is Turnbull's."""
+        if not sample.X.shape[1] and not self.penalty:
+            return StepProblem(sample, PH, complete)
+        return StepProblem(sample, self.effect, complete, allows_cox_form(sample, self.effect))
 
     def begin(self, sample: Sample, penalty: ElasticNet, start: Any) -> NpmleResult:
         """A `start` is an earlier fit to the same columns."""
@@ -131,17 +137,16 @@ class NpmleFitter:
     def maximize(
         self, problem: Any, samples: list[Sample], start: Any = None
     ) -> tuple[StepFit, Array, str, Array]:
-        """The fit of `problem(effect, complete)`, any separation and caveat, and the sensitivity.
+        """The fit of `problem(complete)`, any separation and caveat, and the sensitivity.
 
         The share past the last cutoff is 0, unless the features' effects clearly say more.
         """
         d, caveat = samples[0].X.shape[1], ""
-        effect = self.effect if d or self.penalty else PH  # without features the effects agree
-        first = problem(effect, True)
+        first = problem(True)
         params = start and np.append(start.coef, first.jumps_near(start.baseline.steps))
         fit = first.fit(params, self.stopping, penalty=self.penalty)
         if d and any(sample.cutoffs.max() < np.inf for sample in samples):
-            free = problem(effect, False).fit(None, self.stopping, penalty=self.penalty)
+            free = problem(False).fit(None, self.stopping, penalty=self.penalty)
             finite = (
                 free.converged
                 and not find_separation(free.problem.sample, free.last_step[:d]).any()

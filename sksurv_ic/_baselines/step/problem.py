@@ -92,15 +92,21 @@ class StepProblem:
     that loses nothing, since only F(t) / F(last cutoff) is determined. The rows on either side of
     a deserted place are then apart, and to fit them so saves a long slide to the boundary.
     Under PO the later ones are left out, since odds have no ratio after a certain event.
+
+    With `cox_form`, exact times count as in Cox's model, where no jump is infinite.
     """
 
-    def __init__(self, sample: Sample, effect: Effect = PH, complete: bool = True) -> None:
-        self.sample, self.effect, self.complete = sample, effect, complete
+    def __init__(
+        self, sample: Sample, effect: Effect = PH, complete: bool = True, cox_form: bool = False
+    ) -> None:
+        self.sample, self.effect, self.complete, self.cox_form = sample, effect, complete, cox_form
         self.everywhere = everywhere = Innermost.of(sample)
         useful = everywhere.covering(everywhere.low, everywhere.high) > 0
         if complete and (everywhere.cut >= 0).all():
             everywhere = everywhere.completed(later_rows=effect != PO)
         bounded = everywhere.survivors() + everywhere.known_to_be_earlier() > 0
+        self.in_cox_form = cox_form & sample.pointlike & (everywhere.high == everywhere.low + 1)
+        bounded[everywhere.low[self.in_cox_form]] = True
         if effect == PO:  # later entrants feel every jump before them, not only those they survive
             last = max([everywhere.low.max(), *np.flatnonzero(bounded)[-1:] + 1])
             bounded, useful[:] = np.arange(len(everywhere)) < last, True
@@ -111,7 +117,7 @@ class StepProblem:
         high = np.where(settled, everywhere.low, everywhere.high)
         cut = np.where(settled, -1, everywhere.cut)
         self.places = replace(everywhere, high=high, cut=cut).keeping(self._finite)
-        self.likelihood = StepLikelihood.of(effect, sample, self.places)
+        self.likelihood = StepLikelihood.of(effect, sample, self.places, self.in_cox_form)
 
     def holding(self, coef: Array) -> Self:
         """The problem of the baseline alone."""
@@ -137,7 +143,7 @@ class StepProblem:
 
     def on(self, sample: Sample) -> StepProblem:
         """The same problem with other data."""
-        return StepProblem(sample, self.effect, self.complete)
+        return StepProblem(sample, self.effect, self.complete, self.cox_form)
 
     def without_frailty(self) -> StepProblem:
         return self.on(replace(self.sample, frailty=None))
@@ -194,11 +200,17 @@ def _pinned_maximum(
     return problem.fit(start, stopping, precision=precision, pin=pin).at.value
 
 
+def allows_cox_form(sample: Sample, effect: Effect) -> bool:
+    """Cox's form needs proportional hazards, and no integral over a frailty or up to a cutoff."""
+    return effect == PH and not sample.frailty and sample.cutoffs.min() == np.inf
+
+
 def baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
     """From a fit's steps, with its coefficients held."""
     steps = fitted.baseline.steps
     complete = steps.jumps[-1:].sum() == np.inf
-    problem = StepProblem(sample, fitted.effect, complete).holding(fitted.coef)
+    cox_form = len(fitted.coef) > 0 and allows_cox_form(sample, fitted.effect)
+    problem = StepProblem(sample, fitted.effect, complete, cox_form).holding(fitted.coef)
     return problem.fit(problem.jumps_near(steps))
 
 

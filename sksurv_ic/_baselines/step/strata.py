@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._core.effects import Effect
 from ..._core.intervals import CurveIntervals
 from ..._core.profile import PinnedMaximum
 from ..._core.sample import Sample
 from ..._core.solvers.chain import Chains
 from ..._core.sums import Sums, no_signs
 from ..._typing import Array
+from .exact_times import ExactTimes
 from .likelihood import StepLikelihood
 from .npmle import NpmleFitter, NpmleResult, coefficient_root
 from .problem import StepFit, StepProblem
@@ -41,13 +41,19 @@ class StratifiedStepProblem(StepProblem):
         if any(own.sums for own in terms):
             signs = [t.sums.signs if t.sums else no_signs(len(t.row)) for t in terms]
             sums = Sums(self.sample, columns["row"], np.hstack(signs)[:, order])
+        n_events = sum(own.n_events for own in terms)
+        in_cox_form = np.hstack([part.in_cox_form for part in parts])
+        exact_times = ExactTimes.of(
+            self.sample, in_cox_form, columns["row"][:n_events], columns["ends"][:n_events, 1]
+        )
         self.likelihood = StepLikelihood(
             terms[0].effect,
             **columns,
-            n_events=sum(own.n_events for own in terms),
+            n_events=n_events,
             needed=np.hstack([own.needed for own in terms]),
             chains=Chains(self.firsts),
             sums=sums,
+            exact_times=exact_times,
         )
 
     def on_each(self, samples: list[Sample]) -> Self:
@@ -94,8 +100,8 @@ class StepJoint:
 
 class StratifiableNpmleFitter(NpmleFitter):
     def fit_strata(self, samples: list[Sample]) -> StepJoint:
-        def problem(effect: Effect, complete: bool) -> StratifiedStepProblem:
-            return StratifiedStepProblem([StepProblem(own, effect, complete) for own in samples])
+        def problem(complete: bool) -> StratifiedStepProblem:
+            return StratifiedStepProblem([self.problem(own, complete) for own in samples])
 
         fit, separation, caveat, sensitivity = self.maximize(problem, samples)
         joint: Any = fit.problem
