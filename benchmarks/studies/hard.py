@@ -78,7 +78,9 @@ def few_exposed(estimator, design, seed):
     X = np.column_stack([np.arange(300) < 4, rng.normal(size=300)])
     time = weibull_times(rng, X[:, 1], 2.5)
     options = {"weight": rng.uniform(0.5, 2, 300), "cluster": np.arange(300) % 60}
-    y = IntervalSurv.from_right_censored(np.minimum(time, 1), time <= 1, **{design: options[design]})
+    y = IntervalSurv.from_right_censored(
+        np.minimum(time, 1), time <= 1, **{design: options[design]}
+    )
     return check_coefficients(clone(estimator).fit(X, y), [0, COEF])
 
 

@@ -11,18 +11,13 @@ from .._core.result import Fitter
 from .._core.sample import Sample
 from .._core.strata import Strata
 from .._typing import Array
-from ..exceptions import IdentifiabilityWarning, first_few, refuse_rows, warn
+from ..exceptions import first_few, refuse_rows
 from ..target.columns import as_list
+from .small_strata import expected_inflation, refuse_biased_coefficients, refuse_tiny_strata
 from .stratified import StratifiedFitter
 
 # Every stratum takes a few milliseconds of its own, and far more are a continuous column.
 MAX_STRATA = 10_000
-# With this many strata, coefficients that are this much too large are no matter of a small sample.
-_MANY_STRATA, _MOST_INFLATION = 10, 0.25
-_INFLATED = (
-    "The strata have so few events each that fitting their baselines makes the coefficients about "
-    "{:.0%} too large, or their errors too small. Merge strata, or give them as cluster= in y."
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -89,20 +84,22 @@ class StratifiedEstimator(IntervalEstimator):
 
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         sample = super()._read_training_sample(X, y, sample_weight)
-        many = self._strata and len(self._strata.labels) >= _MANY_STRATA
-        if many and sample.X.size and (inflation := self._inflation(sample)) > _MOST_INFLATION:
-            raise ValueError(_INFLATED.format(inflation))
+        if self._has_small_strata_bias(sample):
+            refuse_tiny_strata(self._inflation(sample), len(self._strata.labels))
         return sample
 
-    def _inflation(self, sample: Any) -> float:
-        """Neyman and Scott's bias, as a share of the coefficients. The rule fits simulations."""
-        if getattr(self, "fixed_coef", None) is not None:
-            return 0.0
-        events = (
-            np.bincount(sample.stratum, sample.weight * sample.any_event) / sample.subject_weight
-        )
-        power = 0.28 * self._has_steps * np.mean((sample.left < sample.right)[sample.any_event])
-        return 1.25 * np.sum(events[events > 0] ** power) / events.sum()
+    def _has_small_strata_bias(self, sample: Sample) -> bool:
+        """Whether coefficients are estimated beside the baselines of several strata."""
+        is_fixed = getattr(self, "fixed_coef", None) is not None
+        return bool(self._strata and sample.X.size and sample.adjust and not is_fixed)
+
+    def _inflation(self, sample: Sample) -> float:
+        """The share by which the strata's baselines make the coefficients too large."""
+        return expected_inflation(sample, self._has_steps, self._in_cox_form(sample))
+
+    def _in_cox_form(self, sample: Sample) -> Array:
+        """The rows whose events say nothing of the baseline that could bias a coefficient."""
+        return np.zeros(len(sample), dtype=bool)
 
     def _stratified(self, fitter: Fitter) -> Fitter:
         return StratifiedFitter(fitter, self._strata) if self._strata else fitter
@@ -110,9 +107,9 @@ class StratifiedEstimator(IntervalEstimator):
     def _report_baselines(self, result: Any, sample: Sample) -> None:
         if not self._strata:
             return self._report(result, sample)
-        inflation, errors = self._inflation(sample), getattr(self, "standard_errors_", np.nan)
-        if len(result.parts) > 1 and np.any(inflation * abs(getattr(self, "coef_", 0)) > errors):
-            warn(_INFLATED.format(inflation), IdentifiabilityWarning)
+        if self._has_small_strata_bias(sample):
+            z = np.abs(self.coef_ / self.standard_errors_)  # type: ignore[attr-defined]
+            refuse_biased_coefficients(self._inflation(sample), z)
         spans = result.curves.parts
         common, labels = set(vars(self)), self._strata.labels[list(spans)]
         by_stratum: dict[str, dict[Any, Any]] = {}

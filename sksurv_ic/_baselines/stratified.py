@@ -29,6 +29,7 @@ _MADE_UP_EVENT = 0.5
 _NO_EVENT = "There is no event, so half of one is assumed."
 # With fewer, a baseline's spread can be tiny by chance, and its stratum then counts far too much.
 _FEWEST_EVENTS = 5
+_LEFT_OUT = "{} of the {} strata have too few events to count towards the coefficients."
 _CONDITIONAL = " Every row has a cutoff, so curves are conditional on an event by it (strata_)."
 
 
@@ -40,6 +41,15 @@ class StratifiedResult(Result):
     samples: dict[int, Sample]
     joint: Any
     informative: list[int]
+
+    @property
+    def adjustments(self) -> list[str]:
+        sentences = super().adjustments
+        for part in self.parts.values():
+            sentences += [each for each in part.adjustments if each != part.caveat]
+        if n_left_out := len(self.parts) - len(self.informative):
+            sentences.append(_LEFT_OUT.format(n_left_out, len(self.parts)))
+        return list(dict.fromkeys(sentences))
 
     @property
     def n_parameters(self) -> float:
@@ -91,7 +101,7 @@ class StratifiedFitter:
 
     def __call__(self, sample: Sample) -> StratifiedResult:
         samples, fit_strata = split_strata(sample), getattr(self.fitter, "fit_strata", None)
-        informative = list(samples) if fit_strata else _informative(samples, sample.subject_weight)
+        informative = list(samples) if fit_strata else _informative(samples, sample)
         chosen = [samples[number] for number in informative]
         joint = fit_strata(chosen) if fit_strata else DenseJoint.of(self.fitter, chosen)
         parts, maximum = dict(zip(informative, joint.parts, strict=True)), joint.maximum
@@ -122,11 +132,12 @@ class StratifiedFitter:
             yield f"Stratum {first_few(self.strata.labels[own])}: {caveat}"
 
 
-def _informative(samples: dict[int, Sample], subject_weight: float) -> list[int]:
+def _informative(samples: dict[int, Sample], whole: Sample) -> list[int]:
     """The strata that fit the coefficients: those with enough events, if they have most."""
-    events = pd.Series({k: s.weight @ s.event for k, s in samples.items()}) / subject_weight
+    events = pd.Series({k: s.weight @ s.event for k, s in samples.items()}) / whole.subject_weight
     enough = events[events >= _FEWEST_EVENTS]
-    return list((enough if enough.sum() > events.sum() / 2 else events[events > 0]).index)
+    suffice = whole.adjust and enough.sum() > events.sum() / 2
+    return list((enough if suffice else events[events > 0]).index)
 
 
 def _with_an_event(sample: Sample) -> Sample:

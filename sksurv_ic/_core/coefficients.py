@@ -20,8 +20,9 @@ from ..exceptions import (
     name_rows,
     warn,
 )
+from .chi_squared import ChiSquaredTest, HotellingTest
 from .curves import LOG_LIKELIHOOD_FLOOR, Conditional, Curves, View
-from .inference import ChiSquaredTest, HotellingTest, bootstrap, profile_root
+from .inference import bootstrap, profile_root
 from .inputs import check_whole, feature_names, read_columns
 from .interval_estimator import IntervalEstimator
 from .intervals import replicate_deviations
@@ -121,7 +122,7 @@ class CoefficientEstimator(IntervalEstimator):
 
         It says nothing of the coefficients. One that overturns their fit is named.
         """
-        if (deviations := outlying_deviations(sample.features)) is None:
+        if not sample.adjust or (deviations := outlying_deviations(sample.features)) is None:
             return self._solve(sample)
         far = np.bincount(owner := sample.path.owner, np.abs(deviations).sum(axis=1)) > 0
         if not sample.event[~far].any():
@@ -141,6 +142,11 @@ class CoefficientEstimator(IntervalEstimator):
         further = scores(first, probes.with_features(rows.features + deviations))
         at_limit = (np.abs(further - there) < _AT_LIMIT) & (there > LOG_LIKELIHOOD_FLOOR / 2)
         self._report_left_out(first.result, rows.take(at_limit))
+        if at_limit.any():
+            self.adjustments_.append(
+                f"The fit leaves out {name_rows(rows.row[at_limit])}, whose features lie so far "
+                "out that the other rows already make the outcome certain."
+            )
         if not self._has_steps:
             self._log_likelihood_offset += (rows.weight * (there + rows.log_resolution)) @ at_limit
         if at_limit.all():
@@ -242,6 +248,10 @@ class CoefficientEstimator(IntervalEstimator):
         self.coef_ = matrix @ coef
         self.covariance_, self.standard_errors_ = self._covariance(matrix @ root)
 
+    def _contrasts(self) -> Array:
+        """The matrix that makes the user's coefficients from the fitter's."""
+        return self._unit * self._whitening.matrix
+
     def _covariance(self, root: Array) -> tuple[Array, Array]:
         """Of a coefficient per feature, or several runs of those; and the standard errors.
 
@@ -291,13 +301,15 @@ class CoefficientEstimator(IntervalEstimator):
             A row per coefficient: coef, se, lower, upper, z and p_value; and, unless coef is a
             difference, the ratio exp_coef with exp_lower and exp_upper. Clusters or sampling
             weights add df, the degrees of freedom of Student's t. It prints with its ``attrs``:
-            model, scale, level, n_subjects, n_events and the counts by kind of censoring.
+            model, scale, level, n_subjects, n_events, the counts by kind of censoring, and the
+            sentences of ``adjustments_``.
         """
         check_is_fitted(self)
         table, scale = self._coefficients(level), self._scale()
         summary = Summary(with_ratios(table) if scale.startswith("log") else table)
         model = {"model": self._model_name(), "scale": scale, "level": level}
-        summary.attrs = {"profile": []} | table.attrs | model | self._subjects
+        adjustments = {"adjustments": list(self.adjustments_)}
+        summary.attrs = {"profile": []} | table.attrs | model | self._subjects | adjustments
         return summary
 
     def _saved_without_rows(self) -> dict[str, Any]:
@@ -305,6 +317,8 @@ class CoefficientEstimator(IntervalEstimator):
             return super()._saved_without_rows()
         for level in SAVED_LEVELS:
             self._coefficients(level)
+        if np.isfinite(self.standard_errors_).any():
+            self.wald_test()
         return super()._saved_without_rows() | {"_profile": self._profile.without_rows()}
 
     def _coefficients(self, level: float) -> pd.DataFrame:
@@ -323,6 +337,9 @@ class CoefficientEstimator(IntervalEstimator):
         self, features: Any = None, *, contrast: Any = None, value: Any = 0.0
     ) -> ChiSquaredTest:
         """Test that some coefficients, or ``contrast @ coef_``, equal ``value``.
+
+        It agrees with :meth:`summary`. So it is the likelihood ratio test if that table takes any
+        of the tested coefficients from the profile likelihood.
 
         Parameters
         ----------
@@ -355,6 +372,11 @@ class CoefficientEstimator(IntervalEstimator):
 
     def _wald(self, contrast: Array, deviation: Array) -> Any:
         covariance = contrast @ np.nan_to_num(self.covariance_) @ contrast.T
+        if self._profile is not None:
+            involved, whitened = contrast.any(axis=0), self._contrasts()
+            errors = self.standard_errors_.ravel()[involved]
+            if self._profile.misleads_wald(whitened[involved], errors):
+                return self._profile.test(contrast @ whitened, deviation, covariance)
         if self._correction is None:
             return ChiSquaredTest.of_normal(deviation, covariance)
         contrast = contrast.reshape(-1, len(self._correction.df))

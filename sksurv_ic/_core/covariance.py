@@ -56,6 +56,10 @@ class Information:
     The first stage was maximised, and only there does the baseline's own `curvature` count. With
     `scores`, a root of the score's covariance, the estimates' is the sandwich. Under clusters it
     has a column for each. Curves may need a `ridge` on the matrix, and `curve_stages` of their own.
+
+    A weak `prior` has this precision. It counts in the sandwich as the data that it stands for
+    would. Without that, a coefficient that only the prior holds would have no variance, since every
+    row's score is zero there.
     """
 
     matrix: Array
@@ -64,6 +68,7 @@ class Information:
     curvature: Array | float = 0.0
     ridge: Array | float = 0.0
     curve_stages: list[Directions] | None = None
+    prior: Array | float = 0.0
 
     @classmethod
     def joined(
@@ -71,9 +76,10 @@ class Information:
     ) -> Self:
         """Of several problems with parameters at these places. The first ones are `shared`."""
         size = np.hstack(places).max(initial=-1) + 1
-        matrices = np.zeros((3, size, size))
+        matrices = np.zeros((4, size, size))
         for part, place in zip(parts, places, strict=True):
-            for total, own in zip(matrices, (part.matrix, part.curvature, part.ridge), strict=True):
+            summands = part.matrix, part.curvature, part.ridge, part.prior
+            for total, own in zip(matrices, summands, strict=True):
                 total[np.ix_(place, place)] += own
 
         def join(stages: list[Sequence[Directions]]) -> list[Directions]:
@@ -98,7 +104,7 @@ class Information:
                 scores[place, end - own.shape[1] : end] += own
         stages = join([p.stages for p in parts])
         for_curves = join([p.curve_stages or p.stages for p in parts])
-        return cls(matrices[0], stages, scores, matrices[1], matrices[2], for_curves)
+        return cls(matrices[0], stages, scores, matrices[1], matrices[2], for_curves, matrices[3])
 
     def plain_covariance(self, n_rows: int) -> Array:
         """The first rows of the inverse, without any sandwich."""
@@ -114,7 +120,12 @@ class Information:
             for stage in further:
                 root = extend_root(root, matrix, *stage)
             root[:, : own.shape[1]] = own
-        return root if self.scores is None else root @ triangular_root(self.scores.T @ root).T
+        if self.scores is None:
+            return root
+        scores = self.scores
+        if np.any(self.prior):
+            scores = np.hstack([scores, symmetric_root(np.asarray(self.prior))])
+        return root @ triangular_root(scores.T @ root).T
 
 
 def symmetric_root(covariance: Array) -> Array:

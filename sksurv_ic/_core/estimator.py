@@ -252,6 +252,7 @@ class SurvivalEstimator(
         exact = sample.take(sample.rounded | sample.pointlike)
         self.resolution_ = recording.resolution(exact)
         self.rounding_ = recording.rounding
+        self.adjustments_ += recording.describe(sample, self.resolution_)
         if self._has_steps:
             return
         self._log_likelihood_offset = -float(sample.weight @ sample.log_resolution)

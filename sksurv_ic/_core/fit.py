@@ -19,6 +19,13 @@ from .terms import Terms
 
 # Per subject. A fit to this tolerance has a good likelihood, though its parameters are less so.
 ROUGH_TOLERANCE = 2e-6
+_PRIORS_IN_WORDS = {
+    "firth": "A prior like Firth's shrinks the coefficients, against their small-sample bias.",
+    "log_slope": "A weak prior keeps the shape of a baseline finite.",
+    "survivor": "One subject who lives to the first entry was added, to bound the odds there.",
+    "case": "One subject with an event by the last cutoff was added, to bound the odds there.",
+    "anchor": "A hundredth of an event was added, to keep the hazards from all falling to zero.",
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,10 @@ class Problem:
         """None takes a prior away."""
         return replace(self, priors={k: v for k, v in {**self.priors, **priors}.items() if v})
 
+    def adjustments(self) -> list[str]:
+        """What its priors do, in sentences for the user. The weak ones come with their caveats."""
+        return [sentence for role, sentence in _PRIORS_IN_WORDS.items() if role in self.priors]
+
     def steadied(self, start: Model[Any], end: Model[Any]) -> Self:
         """With a weak prior on whatever ran off in a search from `start` to `end`; else itself."""
         return self
@@ -115,7 +126,9 @@ class Problem:
         """About the parameters that were estimated; robust if the sample asks for that."""
         maximised = np.eye(len(fit.model.params))[:, self.free(fit.model)]
         stages = [(maximised, self._least_precision(fit.model) @ maximised)]
-        return Information(-fit.at.hessian, stages, self._scores(fit.likelihood, fit.model))
+        scores = self._scores(fit.likelihood, fit.model)
+        prior = self._weak_prior_precision(fit.model)
+        return Information(-fit.at.hessian, stages, scores, prior=prior)
 
     def influence(self, model: Model[Any], inverse: Array) -> tuple[Sample, Array]:
         """The rows, and these rows of the inverse information times their weighted scores."""
@@ -150,6 +163,12 @@ class Problem:
             return None
         scores = likelihood.scores(model, self.sample.unit)
         return sandwich_root(scores, self.sample) if self.sample.cluster is None else scores
+
+    def _weak_prior_precision(self, model: Model[Any]) -> Array | float:
+        """That of the prior which keeps the coefficients finite."""
+        if "coef" not in self.priors:
+            return 0.0
+        return -self.priors["coef"].add_to(Evaluation.zeros(len(model.params)), model).hessian
 
     def _least_precision(self, model: Model[Any]) -> Array:
         return np.full(len(model.params), LEAST_PRECISION)

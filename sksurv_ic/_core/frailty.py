@@ -37,10 +37,12 @@ class Frailty:
     """b is normal with mean 0, or exp(b) is `gamma` with mean 1.
 
     With `joint_entry`, a cluster is in the data only if all of its members reached their entries.
+    If that is `by_one_member`, a single member of average hazard had to.
     """
 
     gamma: bool
     joint_entry: bool = False
+    by_one_member: bool = False
 
     def q(self, b: Array) -> Array:
         return np.expm1(b) - b if self.gamma else b**2 / 2

@@ -250,6 +250,44 @@ def quantile_bounds(
     return crossing(levels[0], early), crossing(levels[1], late)
 
 
+def jump_times(seen: Array, start: float) -> Array:
+    """The times at which the bounds on a step curve can change.
+
+    The last one lies just after all that was seen, where the lower bound falls to zero.
+    """
+    return np.hstack([np.nextafter(start, np.inf), seen[seen > start], seen[-1] * (1 + 1e-12)])
+
+
+def quantile_bounds_at_jumps(
+    bounds_at: Callable[[Any, Array], Any], jumps: Array, shares: Array, n_rows: int, stride: int
+) -> tuple[Array, Array]:
+    """The first of these `jumps` at which each bound of a step curve reaches each share; else inf.
+
+    `bounds_at` takes some rows and times. Bisection narrows each crossing down to `stride` jumps,
+    among which it is interpolated.
+    """
+    shape = 2, n_rows, len(shares)
+    targets = (1 - shares) * (1 + 1e-10)
+    # The bound is `above` its target at the jump `before`, and `below` it at the jump `after`.
+    before, above = np.full(shape, -1), np.ones(shape)
+    after, below = np.full(shape, len(jumps)), np.zeros(shape)
+    while (is_open := after - before > np.where(after < len(jumps), stride, 1)).any():
+        middle = (before + after) // 2
+        for place in np.unique(middle[is_open]):
+            is_here = is_open & (middle == place)
+            rows = np.flatnonzero(is_here.any(axis=(0, 2)))
+            bounds = np.zeros(shape)
+            bounds[:, rows] = bounds_at(rows, jumps[[place]])
+            is_reached = is_here & (bounds <= targets)
+            is_ahead = is_here & ~is_reached
+            after[is_reached], below[is_reached] = place, bounds[is_reached]
+            before[is_ahead], above[is_ahead] = place, bounds[is_ahead]
+    part = (above - targets) / np.maximum(above - below, 1e-300)
+    places = before + np.clip(np.ceil(part * (after - before)), 1, after - before).astype(int)
+    lower, upper = np.append(jumps, np.inf)[places]
+    return lower, upper
+
+
 def _crossing(
     log_time: Array, targets: Array, start: float, levels: Array, reached: Array
 ) -> Array:

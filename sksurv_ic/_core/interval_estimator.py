@@ -15,13 +15,16 @@ from .curves import in_slices
 from .functionals import (
     hazard_bounds,
     inversion_times,
+    jump_times,
     last_assured_times,
     mean_bounds,
     normal_critical,
     quantile_bounds,
+    quantile_bounds_at_jumps,
 )
 from .inputs import (
     check_choice,
+    check_flag,
     check_level,
     read_shares,
     read_times,
@@ -34,6 +37,12 @@ from .result import Fitter
 from .sample import Sample, number_rows
 from .saving import Withheld
 
+# The bounds at each jump take some refits, and rows with different features need different jumps.
+# So with features, a quantile's bounds are exact only up to the first number of training times.
+# Past that, they are interpolated between about the second number of them.
+_MOST_EXACT_JUMPS = 700
+_SEARCHED_JUMPS = 64
+
 
 @dataclass(eq=False, repr=False)
 class IntervalEstimator(IterativeEstimator):
@@ -41,11 +50,13 @@ class IntervalEstimator(IterativeEstimator):
 
     _: KW_ONLY
     variance: str | None = "auto"
+    adjust: bool = True
 
     _variances: ClassVar[tuple[str | None, ...]] = ("auto", "hessian", "profile", "bootstrap", None)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_flag("adjust", self.adjust)
         check_choice("variance", self.variance, self._variances)
 
     def _read_design(self, sample: Sample) -> None:
@@ -140,11 +151,16 @@ class IntervalEstimator(IterativeEstimator):
         paths, shares, times = self._read_paths(X, episodes), read_shares(q), self.unique_times_
         estimate = self.predict_quantile(X, shares.ravel(), episodes=episodes)
         grid = inversion_times(times, self.start_time_, self._has_steps)
+        jumps = jump_times(times, self.start_time_)
+        is_costly = hasattr(self, "coef_") and len(jumps) > _MOST_EXACT_JUMPS
+        stride = len(jumps) // _SEARCHED_JUMPS if is_costly else 1
 
         def bounds(some: Paths, near: Array) -> tuple[Array, Array]:
             def bounds_at(rows: Any, times: Array) -> Any:
                 return self._bounds_of(some.take(rows), level, False, times)
 
+            if self._is_flat_between_drops():
+                return quantile_bounds_at_jumps(bounds_at, jumps, shares.ravel(), len(near), stride)
             return quantile_bounds(bounds_at, grid, self.start_time_, shares.ravel(), near)
 
         lower, upper = snap(np.array(_for_each_row(bounds, paths, estimate)), times)

@@ -19,8 +19,6 @@ from .terms import Terms
 
 # In standard errors: a forward difference then errs by about this share, far above round-off.
 DIFFERENCE_STEP = 1e-4
-# Outside the visits the lower bound falls as this power, so two thirds in a tenth of the stretch.
-_SUDDENNESS = 10
 # The times whose bounds those in between may borrow.
 _GRID_TIMES = 40
 
@@ -182,12 +180,8 @@ class FlexibleIntervals(CurveIntervals):
         unseen = -np.expm1(np.log((1 - level) / 2) / n_subjects) * curves.holds(times)
         lower, upper = np.minimum(lower, 1 - unseen), np.maximum(upper, unseen)
         # Outside the times that were seen, nothing is known but that the curve does not rise.
-        early, late = seen > times, seen < times
-        to_come = ((first - times[early]) / (first - curves.start)) ** _SUDDENNESS
-        lower[:, early], upper[:, early] = 1 - (1 - lower[:, early]) * (1 - to_come), 1.0
-        lower[:, late] *= (
-            np.maximum(1 - (times[late] - last) / (last - curves.start), 0) ** _SUDDENNESS
-        )
+        upper[:, times < seen] = 1.0
+        lower[:, times > seen] = 0.0
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 

@@ -49,6 +49,7 @@ class IterativeEstimator(SurvivalEstimator):
             self.cutoff_ = self._end
         if self._end < np.inf:
             warn(_CONDITIONAL.format(self._end), IdentifiabilityWarning)
+        self.adjustments_ += result.adjustments
         if result.caveat:
             warn(result.caveat, IdentifiabilityWarning)
         if not self.converged_:

@@ -44,7 +44,7 @@ class Pin:
     """-(direction @ coef - value)² / 2. A long direction, or rows of them, holds that in place."""
 
     direction: Array
-    value: float
+    value: Array | float
 
     def at(self, coef: Array) -> Evaluation:
         own = np.atleast_2d(self.direction)

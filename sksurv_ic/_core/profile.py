@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from .._typing import Array
+from .chi_squared import ChiSquaredTest
 from .curves import row_slices
 from .penalties import Pin
 from .saving import Savable, Withheld
@@ -44,7 +45,7 @@ class Profile(Savable):
     root: Array
     X: Array
     on_a_ridge: bool
-    _roots: dict[tuple[bytes, float], float] = field(default_factory=dict)
+    _roots: dict[bytes, float] = field(default_factory=dict)
     _verdicts: dict[bytes, bool] = field(default_factory=dict)
 
     @classmethod
@@ -60,7 +61,9 @@ class Profile(Savable):
         return cls(maximum, result.coef, root, steepness * X, on_a_ridge) if maximum else None
 
     def without_rows(self) -> Self:
-        withheld: Any = Withheld("profile intervals at a level other than 0.9, 0.95 or 0.99")
+        withheld: Any = Withheld(
+            "profile likelihoods but those of its summary at 0.9, 0.95 or 0.99"
+        )
         return replace(self, maximum=withheld, X=withheld)
 
     def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
@@ -77,8 +80,21 @@ class Profile(Savable):
         table.attrs["profile"] = amended
         return table
 
+    def misleads_wald(self, contrasts: Array, errors: Array) -> bool:
+        """Whether `amend` would change any of these rows of a table, given their errors."""
+        pairs = zip(contrasts, errors, strict=True)
+        return any(se > 0 and self._is_far_from_quadratic(row / se) for row, se in pairs)
+
+    def test(self, contrasts: Array, deviation: Array, covariance: Array) -> ChiSquaredTest:
+        """The likelihood ratio test that `contrasts @ coef` is `deviation` below its estimate."""
+        errors = np.sqrt(np.diag(covariance))
+        contrasts, deviation = contrasts[errors > 0], deviation[errors > 0]
+        errors = errors[errors > 0]
+        root = self.root_at(contrasts / errors[:, None], -deviation / errors)
+        return ChiSquaredTest.of(root**2, np.linalg.matrix_rank(contrasts))
+
     def _is_far_from_quadratic(self, contrast: Array) -> bool:
-        if (key := contrast.tobytes()) not in self._verdicts:
+        if (key := _key(contrast)) not in self._verdicts:
             self._verdicts[key] = self._find_if_far_from_quadratic(contrast)
         return self._verdicts[key]
 
@@ -103,9 +119,9 @@ class Profile(Savable):
 
         return brentq(excess, near, far, xtol=_BOUND_ERROR)
 
-    def root_at(self, contrast: Array, move: float) -> float:
+    def root_at(self, contrast: Array, move: Array | float) -> float:
         """Of the likelihood ratio statistic, so many standard errors from the estimate."""
-        if (key := (contrast.tobytes(), round(float(move), 9))) not in self._roots:
+        if (key := _key(np.append(contrast, move))) not in self._roots:
             pin = Pin(contrast / _STIFFNESS, (contrast @ self.coef + move) / _STIFFNESS)
             self._roots[key] = np.sqrt(2 * max(self._highest - self.maximum(pin), 0.0))
         return self._roots[key]
@@ -113,3 +129,8 @@ class Profile(Savable):
     @cached_property
     def _highest(self) -> float:
         return self.maximum(None)
+
+
+def _key(numbers: Array) -> bytes:
+    """The same for numbers that differ only by round-off, or by the sign of a zero."""
+    return (np.round(numbers, 9) + 0.0).tobytes()

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from .._typing import Array
+from .chi_squared import ChiSquaredTest, HotellingTest
 from .covariance import sandwich_root
 from .curves import Conditional, row_slices
 from .effects import PO
-from .inference import ChiSquaredTest, HotellingTest
 from .leverage import Leverage
 from .sample import Sample, sum_by
 from .terms import likelihood_terms

@@ -25,7 +25,7 @@ from .inputs import (
 )
 from .paths import Along
 from .recording import Recording, read_sample
-from .sample import Sample, weights_by_row
+from .sample import Sample, describe_weights, weights_by_row
 from .subjects import changes, one_stratum, read_path, without_late_rows
 from .training_rows import TrainingRows
 
@@ -60,6 +60,10 @@ class ReadingMixin:
     _fields: ClassVar[tuple[str, ...]] = USUAL_FIELDS
     # Whether the curves are steps, which need no interval for a rounded time.
     _has_steps = False
+    # Whether such steps take a heap among finer times as an interval, when there are features.
+    _spreads_heaps = False
+    # Whether the fit may depart from plain maximum likelihood. It is a parameter where it matters.
+    adjust = True
     _recording: Recording
     _codes_every_level = False
     _categories: Any = Categories([], [])
@@ -179,11 +183,20 @@ class ReadingMixin:
             self._subjects_in_episodes = len(subjects.labels) if subjects and has_episodes else None
             self._training_rows = TrainingRows.of(target, weight)
             refuse_unchecked_codes(y, target)
+            self.adjustments_ += describe_weights(weight)
             first = subjects.first if subjects else slice(None)
             warn_of_survey_weights(
                 weight if weight is None else weight[first], matrix[first], target[first]
             )
-        sample, recording = read_sample(matrix, target, weight, recording, for_steps)
+        sample, recording = read_sample(
+            matrix,
+            target,
+            weight,
+            recording,
+            for_steps=for_steps,
+            spread_heaps=self._spreads_heaps and matrix.size > 0,
+            adjust=getattr(self._fitted, "adjust", True),
+        )
         if reset:
             self._recording = recording
         stratum = self._read_strata(X, reset)
@@ -232,6 +245,7 @@ class ReadingMixin:
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         # What comes after the fit reads these, so that set_params cannot change it.
         self._fitted = SimpleNamespace(**self._settings())
+        self.adjustments_: list[str] = []
         sample = self._read_sample(X, y, sample_weight, reset=True)
         if not sample.any_event.any():
             raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array
+from ..exceptions import first_few
 from ..target.round_off import snap
 from ..target.rules import refuse_before_entry
 from .sample import Sample
@@ -26,28 +27,30 @@ class Recording:
 
     `times` are the positive, finite ends as recorded, and `last_censored` is the time at which
     the last row without an event was seen. `stated` says whether the user gave the `rounding`,
-    and `rounded_cutoffs` whether some exact time equals its cutoff.
+    `stated_step` whether they gave the resolution, and
+    `rounded_cutoffs` whether some exact time equals its cutoff.
     """
 
     times: Array
     ties: Ties
     rounding: str
     stated: bool
+    stated_step: bool
     last_censored: float
     rounded_cutoffs: bool
 
     @classmethod
     def of(cls, sample: Sample, y: Array) -> Self:
-        """From the informative rows, as recorded."""
+        """From the informative rows, as recorded. Ties mean rounding if we may `adjust` them."""
         times, stated = sample.unique_times(), _stated(sample, y)
         if len(sample.row) and not times.size:
             raise ValueError("Every time in y is 0.")
         exact = sample.take(_is_exact(sample, stated))
         rounding = _stated_rounding(y)
-        if stated is None:
+        if stated is None and (sample.adjust or rounding):
             ties = Ties.find(exact.right, exact.count, bool(rounding))
         else:
-            step = float(np.median(stated)) if stated.size else 0.0
+            step = float(np.median(stated)) if stated is not None and stated.size else 0.0
             distinct = np.unique(exact.right)
             ties = Ties(distinct, np.full(len(distinct), step), step * bool(distinct.size))
         guess = "down" if (exact.right <= exact.entry).any() else "up"
@@ -58,14 +61,16 @@ class Recording:
             ties,
             rounding or guess,
             bool(rounding),
+            stated is not None,
             last_censored,
             bool((exact.right == exact.cutoffs).any()),
         )
 
-    def read(self, sample: Sample, y: Array, for_steps: bool) -> Sample:
+    def read(self, sample: Sample, y: Array, for_steps: bool, spread_heaps: bool = False) -> Sample:
         """The rows with the `cell` of each rounded time, which is then its interval.
 
-        A step curve needs no interval, and keeps its drops at the recorded times.
+        A step curve needs no interval, and keeps its drops at the recorded times. With
+        `spread_heaps`, it takes a heap among finer times as an interval all the same.
         """
         sample = self._within_range(sample)
         low, high = self._cells(sample, y)
@@ -77,7 +82,7 @@ class Recording:
         if sample.cutoff is not None:
             read = self._with_cutoffs(read, sample, y)
         if for_steps:
-            read = _at_recorded_times(read, sample, _stated_rounding(y))
+            read = _at_recorded_times(read, sample, _stated_rounding(y), spread_heaps)
             read = read if _stated_rounding(y) else replace(read, cutoff=sample.cutoff)
         elif len(self.times):
             read = read.between(read.right == 0, 0.0, self.times[0])
@@ -89,6 +94,20 @@ class Recording:
         """With a heaped time standing for one step, as its neighbours do."""
         widths = np.full(len(self.ties.times), self.ties.step)
         return replace(self, ties=replace(self.ties, widths=widths))
+
+    def describe(self, sample: Sample, resolution: float) -> list[str]:
+        """What was inferred of the rounding of these rows, whose typical step is `resolution`."""
+        sentences = []
+        if not self.stated_step:
+            sentences.append(f"Tied times were read as rounded to steps of about {resolution:g}.")
+        if not self.stated:
+            sentences.append(f"Rounded times were taken to be rounded {self.rounding}.")
+        is_heap = self.ties.widths > self.ties.step
+        is_spread = sample.rounded & (sample.left < sample.right)
+        if is_heap.any() and is_spread.any() and not self.ties.scheduled:
+            heaps = first_few([f"{time:g}" for time in self.ties.times[is_heap]])
+            sentences.append(f"The heaps of events at {heaps} were read as wider intervals.")
+        return sentences
 
     def resolution(self, exact: Sample) -> float:
         """The step of the typical one among these exact times."""
@@ -158,16 +177,23 @@ class Recording:
 
 
 def read_sample(
-    X: Array, y: Array, weight: Any, recording: Any = None, for_steps: bool = False
+    X: Array,
+    y: Array,
+    weight: Any,
+    recording: Any = None,
+    for_steps: bool = False,
+    spread_heaps: bool = False,
+    adjust: bool = True,
 ) -> tuple[Sample, Recording]:
     """The informative rows of a checked target, read by this recording or else by their own."""
-    sample = Sample.from_target(X, y, weight)
+    sample = replace(Sample.from_target(X, y, weight), adjust=adjust)
     if recording is None:
         recording = Recording.of(sample.informative(), y)
     elif not recording.ties.times.size and sample.pointlike.any() and sample.unique_times().size:
         # The fit saw no exact time, so it cannot say how these were recorded.
         recording = replace(Recording.of(sample.informative(), y), times=recording.times)
-    return recording.read(sample, y, for_steps).informative().at_effective_size(), recording
+    read = recording.read(sample, y, for_steps, spread_heaps)
+    return read.informative().at_effective_size(), recording
 
 
 def _stated(sample: Sample, y: Array) -> Array | None:
@@ -185,11 +211,14 @@ def _is_exact(sample: Sample, stated: Array | None) -> Array:
     return sample.pointlike & (sample.windows[:, 0] == sample.windows[:, 1])
 
 
-def _at_recorded_times(read: Sample, recorded: Sample, stated_rounding: str) -> Sample:
+def _at_recorded_times(
+    read: Sample, recorded: Sample, stated_rounding: str, spread_heaps: bool
+) -> Sample:
     """Rounded times as exact ones again, wherever that gives the same step curve.
 
-    That fails if an entry, or another row's right end, cuts the cell. A time that was stated to
-    be rounded down has its drop just after it, and so has an event at 0.
+    That fails if an entry, or another row's right end, cuts the cell. A heap among finer times
+    becomes exact, as in Kaplan-Meier's curve, unless `spread_heaps`. A time that was stated to be
+    rounded down has its drop just after it, and so has an event at 0.
     """
     time = recorded.right
     if read.cell is not None:
@@ -201,7 +230,9 @@ def _at_recorded_times(read: Sample, recorded: Sample, stated_rounding: str) -> 
             return inside > (np.isin(time, times) & (low < time) & (time < high))
 
         cut = holds_one_of(np.append(recorded.entry, time[~recorded.pointlike]))
-        cut &= ~holds_one_of(time[recorded.pointlike]) & (bool(stated_rounding) | (time == high))
+        cut &= bool(stated_rounding) | (time == high)
+        is_heap = holds_one_of(time[recorded.pointlike])
+        cut = cut | is_heap if spread_heaps else cut & ~is_heap
         point = np.nextafter(time, np.inf) if stated_rounding == "down" else time
         read = read.between(rounded & ~cut & (time >= recorded.entry), point, point)
     at_zero, soon = read.right == 0, np.nextafter(0.0, 1.0)

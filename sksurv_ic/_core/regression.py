@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._typing import Array
 from ..target.rules import REGRESSION_FIELDS
+from .chi_squared import ChiSquaredTest
 from .coefficients import CoefficientEstimator, Solved
-from .inference import ChiSquaredTest, tabulate_tests
+from .inference import tabulate_tests
 from .inputs import check_choice, count_rows, read_columns
 from .proportionality import proportionality_test
 from .sample import Sample
@@ -105,10 +106,6 @@ class RegressionEstimator(CoefficientEstimator):
         start = np.linalg.lstsq(reduction, result.coef)[0]
         gain = result.nested_maximum(full, result.coef) - result.nested_maximum(reduced, start)
         return gain, len(reduction) - reduction.shape[1]
-
-    def _contrasts(self) -> Array:
-        """The matrix that makes the user's coefficients from the fitter's."""
-        return self._unit * self._whitening.matrix
 
     def proportionality_test(self, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
         """Test that each feature's hazard ratio, or odds ratio, is the same at all times.

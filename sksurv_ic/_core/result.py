@@ -20,6 +20,8 @@ from .profile import PinnedMaximum
 from .sample import Sample
 from .solvers.newton import Evaluation
 
+_SEPARATED = "A weak prior keeps the coefficients finite, since the likelihood has no maximum."
+
 
 @dataclass(frozen=True)
 class Result(ABC):
@@ -46,6 +48,12 @@ class Result(ABC):
     def sound(self) -> bool:
         """Whether the data determine all of it."""
         return not (self.caveat or self.separation.any())
+
+    @property
+    def adjustments(self) -> list[str]:
+        """What the fit did other than plain maximum likelihood, in sentences for the user."""
+        sentences = [_SEPARATED] if self.separation.any() else []
+        return [*sentences, self.caveat] if self.caveat else sentences
 
     def conditional(self, sample: Sample) -> Conditional:
         """The curves over the span of time that the sample determines."""
@@ -112,6 +120,10 @@ class ModelResult(Result):
     @classmethod
     def of(cls, fit: Fit, *others: Any, **options: Any) -> Self:
         return cls(fit.model.coef, fit.model, fit, *others, **options)
+
+    @property
+    def adjustments(self) -> list[str]:
+        return super().adjustments + self.fit.problem.adjustments()
 
     @property
     def n_baseline(self) -> float:

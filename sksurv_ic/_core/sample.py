@@ -27,7 +27,8 @@ class Sample:
     `weight` is the row's count of subjects times any `sampling` weight that each of them has.
     In an illness-death model the event is the illness, and `death` holds the two ends of that.
     With `episodes` a row is still one subject, and its X is the mean of theirs. Under a `frailty`
-    the clusters are part of the likelihood.
+    the clusters are part of the likelihood. Without `adjust`, the rows are to be fitted by plain
+    maximum likelihood.
     """
 
     X: Array
@@ -47,6 +48,7 @@ class Sample:
     death: Array | None = None
     episodes: Episodes | None = None
     frailty: Any = None
+    adjust: bool = True
 
     @classmethod
     def from_target(cls, X: Array, y: Array, weight: Array | None = None) -> Self:
@@ -91,7 +93,7 @@ class Sample:
         if any(sample.episodes for sample in samples):
             paths = Episodes.joined([sample.path for sample in samples])
         columns = {n: np.concatenate([getattr(s, n) for s in samples]) for n in first._columns()}
-        return cls(**columns, episodes=paths, frailty=first.frailty)
+        return cls(**columns, episodes=paths, frailty=first.frailty, adjust=first.adjust)
 
     def _columns(self) -> dict[str, Any]:
         return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
@@ -148,7 +150,7 @@ class Sample:
             index = np.flatnonzero(index) if index.dtype == bool else index  # take is the fastest
             columns = {name: own.take(index, axis=0) for name, own in self._columns().items()}
         episodes = self.episodes and self.episodes.take(np.arange(len(self))[index])
-        return type(self)(**columns, episodes=episodes, frailty=self.frailty)
+        return type(self)(**columns, episodes=episodes, frailty=self.frailty, adjust=self.adjust)
 
     @property
     def path(self) -> Episodes:
@@ -334,6 +336,15 @@ def counts_and_weights(y: Array, sample_weight: Array | None) -> tuple[Array, Ar
         else:
             count = count * sample_weight
     return count, None if sampling is None else sampling / (sampling.max(initial=0.0) or 1.0)
+
+
+def describe_weights(sample_weight: Array | None) -> list[str]:
+    """How `sample_weight` was read, if it makes any difference."""
+    if sample_weight is None or np.isin(sample_weight, [0, 1]).all():
+        return []
+    if (_without_round_off(sample_weight) % 1).any():
+        return ["sample_weight was read as sampling weights, since it is not all whole numbers."]
+    return ["sample_weight was read as counts of subjects, since it is all whole numbers."]
 
 
 def weights_by_row(

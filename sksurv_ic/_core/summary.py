@@ -40,7 +40,7 @@ class Summary(pd.DataFrame):
             lines.append("A {} frailty with variance {:.3g}".format(*said["frailty"]))
         if said.get("profile"):
             lines.append(f"By the profile likelihood: {', '.join(map(str, said['profile']))}")
-        return lines
+        return [*lines, *(f"Adjusted: {each}" for each in said.get("adjustments", ()))]
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_columns", None, "display.width", 200):

@@ -91,8 +91,11 @@ class Sums:
         parts = [_summing((np.cumsum(has_interval) - 1)[row], signs[INSIDE], len(self.rows))]
         if self.frailty:
             self.size, weight = sample.unit.max() + 1, sample.weight[row]
-            cluster, entries = sample.unit[row], [signs[ENTERED]] * self.frailty.joint_entry
-            for own in [signs[SURVIVED] + signs[ENTERED], *entries]:
+            cluster, entered = sample.unit[row], signs[ENTERED]
+            if self.frailty.by_one_member:
+                entered = entered / np.bincount(sample.unit, sample.weight)[cluster]
+            entries = [entered] * self.frailty.joint_entry
+            for own in [signs[SURVIVED] + entered, *entries]:
                 parts.append(_summing(cluster, weight * own, self.size))
             parts.append(sparse.csr_array((1, len(row))))
             exact = np.bincount(np.maximum(cluster, 0), weight * signs[EXACT], self.size)

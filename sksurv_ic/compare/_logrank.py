@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .._baselines.step.problem import StepFit, fit_turnbull
+from .._core.chi_squared import ChiSquaredTest, HotellingTest
 from .._core.covariance import sandwich_root
-from .._core.inference import ChiSquaredTest, HotellingTest
 from .._core.inputs import check_choice, read_weights
 from .._core.leverage import Leverage
 from .._core.recording import read_sample

@@ -41,9 +41,6 @@ _RIDGE_PER_SUBJECT = 1e-6
 _SEPARATING_COEF = 10.0
 # Lower degrees reshape the curve little more than the pilot's own parameters do.
 _FLEXIBLE_DEGREE = 4
-# Under "po" a pilot with more hazard before the first entry has larger coefficients, and fits about
-# as well. Each unit of that hazard adds this to its AIC, or chance would choose between the two.
-_UNSEEN_PRICE = 16.0
 # The degree at which the design effect of clusters and weights is measured.
 _DETAILED_DEGREE = 8
 # Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows up
@@ -162,7 +159,7 @@ class BernsteinFitter:
             steps = self._search(problem, start, spent, effect)
             path = selection_path(steps, "degree", self.rule, sample.weight.sum(), least)
             searches.append((steps, path))
-        (steps, path), *others = sorted(searches, key=lambda each: _standing(problem, *each))
+        (steps, path), *others = sorted(searches, key=lambda each: each[1]["aic"].min())
         rivals = [own[table["selected"].argmax()].model for own, table in others]
         path["refinements"] = [count_refinements(step.model.baseline.family) for step in steps]
         chosen = int(path["selected"].argmax())
@@ -244,13 +241,6 @@ def _fit_chain(
         value = _compared(problem, fit)
         chain.append(Candidate(degree, fit.model, value, cost, fit.n_iter, design_effect))
     return chain
-
-
-def _standing(problem: SmoothProblem, steps: list[Candidate], path: pd.DataFrame) -> float:
-    """A pilot's best AIC, and the price of the hazard that it puts before any entry."""
-    chosen, start = path["aic"].argmin(), np.array([problem.sample.entry.min()])
-    unseen = steps[chosen].model.baseline.cumulative_hazard(start).item()
-    return path["aic"][chosen] + _UNSEEN_PRICE * unseen * ("survivor" in problem.priors)
 
 
 def _compared(problem: SmoothProblem, fit: Fit) -> float:

@@ -31,10 +31,11 @@ _SLOPE_DEGREE = 11
 def choose_pilots(problem: SmoothProblem, weibull: Fit) -> tuple[SmoothProblem, list[SmoothModel]]:
     """The problem with what it holds of the pilot, and the pilots to search from."""
     sample, has_features, pilots = problem.sample, len(weibull.model.coef), _pilot_models(weibull)
-    if weibull.model.effect == PO and has_features and sample.entry.min() > 0:
+    has_a_ridge = weibull.model.effect == PO and has_features and sample.adjust
+    if has_a_ridge and sample.entry.min() > 0:
         # Higher odds at the first entry and larger coefficients fit almost equally well.
         problem = problem.with_priors(survivor=MadeUpSubject(sample.entry.min(), np.inf))
-    if weibull.model.effect == PO and has_features and sample.cutoffs.max() < np.inf:
+    if has_a_ridge and sample.cutoffs.max() < np.inf:
         # So do lower odds at the last cutoff.
         problem = problem.with_priors(case=MadeUpSubject(0.0, sample.cutoffs.max()))
     if has_features and _reaches_far_out(pilots[0], sample):

@@ -133,24 +133,22 @@ class SmoothProblem(Problem):
         by_weight, pilot = unit[:, model.slices["weights"]], unit[:, model.positions(self.pilot)]
         contrasts = by_weight[:, weights > 0] @ null_space(np.ones((1, np.count_nonzero(weights))))
         maximised = np.hstack([unit[:, self.free(model)], contrasts]), 0.0
-        ridge = self.priors["weights"].precision if "weights" in self.priors else 0.0
-        ridge = max(ridge, _PILOT_PRECISION * self.feels_a_flat_pilot)
+        # The pilot and the weights can nearly stand in for each other. Their joint curvature is
+        # then next to nothing by chance, and only their limited ranges bound the variance.
+        ranges = WEIGHT_PRECISION * contrasts @ contrasts.T
+        estimated = [maximised, (pilot, _PILOT_PRECISION)]
         zeros = by_weight[:, weights == 0] - (by_weight @ weights)[:, None]
         # Held at zero by a slope g, a weight is exponential with variance 1 / g**2.
         precision = (at.gradient @ zeros) ** 2 + max(len(weights), WEIGHT_PRECISION)
         return Information(
-            -at.hessian,
-            [maximised, (pilot, ridge)],
+            -at.hessian + ranges if self.pilot else -at.hessian,
+            estimated,
             self._scores(likelihood, model),
             curvature,
-            WEIGHT_PRECISION * contrasts @ contrasts.T,
-            [maximised, (pilot, _PILOT_PRECISION), (zeros, precision)],
+            0.0 if self.pilot else ranges,
+            [*estimated, (zeros, precision)],
+            self._weak_prior_precision(model),
         )
-
-    @property
-    def feels_a_flat_pilot(self) -> bool:
-        """Its curvature can be next to nothing by chance, which a sandwich would square."""
-        return self.sample.robust
 
     def _tail_curvature(self, model: SmoothModel, likelihood: Likelihood) -> Array:
         """Of the terms so far out in the pilot's tails that no weight can stand in for its slope.

@@ -34,7 +34,7 @@ def pool_early_entries(sample: Sample) -> Sample:
     This changes nothing for exact and right-censored times.
     """
     start = sample.entry.min()
-    if sample.weight[sample.entry == start].sum() >= early_entrants(sample):
+    if not sample.adjust or sample.weight[sample.entry == start].sum() >= early_entrants(sample):
         return sample
     share = early_entrants(sample) / sample.weight.sum()
     settled = weighted_quantile(sample.entry, share, sample.weight)
@@ -66,7 +66,7 @@ def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
     If most subjects enter after the fall, the curve is theirs and starts there.
     """
     start = float(sample.entry.min())
-    if trusted <= start:
+    if trusted <= start or not sample.adjust:
         return start, ""
     fall = f"falls steeply up to time {trusted:g}, while few subjects"
     if sample.weight @ (sample.entry >= trusted) <= sample.weight.sum() / 2:

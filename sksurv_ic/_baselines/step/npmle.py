@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.covariance import sandwich_root, symmetric_root
+from ..._core.covariance import sandwich_root, symmetric_root, triangular_root
 from ..._core.curves import Curves
 from ..._core.effects import PH, Effect
 from ..._core.frailty import Posterior
@@ -28,12 +28,12 @@ from .smoothing import smooth_baseline
 
 # In units of the sampling error among the early entrants.
 _TOLERATED_FALL = 0.3
-# Half the 99% point of chi-squared on one degree of freedom.
-_CLEAR_GAIN = 3.3
 # A curve from the first few entries on has an uncertain step at its start, too. The regularity
 # that makes up for it fits simulations.
 _THIN_START = 0.7
 _UNDETERMINED = "The times do not determine the coefficients. A weak prior settles it."
+_EARLY_ENTRIES = "Predicted curves come from a refit in which the earliest entries are pooled."
+_NOTHING_LATER = "The coefficients assume that no event comes after the last cutoff."
 _POOLED = (
     "The NPMLE falls steeply up to time {:g}, while few subjects have entered, and can be trusted "
     "only from then on. Predicted curves avoid that fall by pooling the earliest entries."
@@ -52,6 +52,16 @@ class NpmleResult(Result):
     sensitivity: Array
     drawn: StepFit
     trusted_from: float
+
+    @property
+    def adjustments(self) -> list[str]:
+        problem = self.fit.problem
+        sentences = super().adjustments
+        if self.drawn is not self.fit:
+            sentences.append(_EARLY_ENTRIES)
+        if self.coef.size and problem.complete and problem.sample.cutoffs.max() < np.inf:
+            sentences.append(_NOTHING_LATER)
+        return sentences
 
     def uncertainty(self, sample: Sample) -> tuple[Array, LikelihoodRatioIntervals]:
         root = coefficient_root(self.fit, self.sensitivity)
@@ -139,19 +149,13 @@ class NpmleFitter:
     ) -> tuple[StepFit, Array, str, Array]:
         """The fit of `problem(complete)`, any separation and caveat, and the sensitivity.
 
-        The share past the last cutoff is 0, unless the features' effects clearly say more.
+        If every row has a cutoff, the fit assumes that no event comes after the last one. Plain
+        maximum likelihood estimates that share instead, which only the features' effects can show.
         """
         d, caveat = samples[0].X.shape[1], ""
-        first = problem(True)
+        first = problem(samples[0].adjust or not d)
         params = start and np.append(start.coef, first.jumps_near(start.baseline.steps))
         fit = first.fit(params, self.stopping, penalty=self.penalty)
-        if d and any(sample.cutoffs.max() < np.inf for sample in samples):
-            free = problem(False).fit(None, self.stopping, penalty=self.penalty)
-            finite = (
-                free.converged
-                and not find_separation(free.problem.sample, free.last_step[:d]).any()
-            )
-            fit = free if finite and free.log_likelihood > fit.log_likelihood + _CLEAR_GAIN else fit
         if self.penalty:  # it keeps the coefficients finite, and leaves them no errors
             return fit, np.zeros(d), caveat, np.zeros((len(fit.params), 0))
         sensitivity = _sensitivity(fit)
@@ -208,7 +212,10 @@ def coefficient_root(fit: StepFit, sensitivity: Array) -> Array:
     sample, d = fit.problem.sample, len(fit.coef)
     if not sample.robust or not d:
         return symmetric_root(sensitivity[:d])
-    return sandwich_root(fit.influence(sensitivity), sample)
+    root = sandwich_root(fit.influence(sensitivity), sample)
+    if precision := fit.at.terms.precision:  # a prior counts as data do, as in `Information`
+        root = triangular_root(np.hstack([root, np.sqrt(precision) * sensitivity[:d]]).T).T
+    return root
 
 
 def _sensitivity(fit: StepFit) -> Array:

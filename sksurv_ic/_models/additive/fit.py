@@ -84,7 +84,7 @@ class AdditiveFitter:
 
     def __call__(self, sample: Sample) -> SieveResult:
         problem = AdditiveProblem(Terms(sample, left_apart=False), self.stopping, unit=self.unit)
-        if (end := sample.cutoffs.max()) < np.inf:
+        if (end := sample.cutoffs.max()) < np.inf and sample.adjust:
             anchor = MadeUpSubject(0.0, end, _ANCHOR_WEIGHT * sample.subject_weight)
             problem = problem.with_priors(anchor=anchor)
         if self.fixed is not None:

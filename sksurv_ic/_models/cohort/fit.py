@@ -134,7 +134,8 @@ class CohortResult(Result):
         rows = self.solver.likelihood.sample
         if rows.robust:  # this holds the sampling too, a little generously
             root = sandwich_root(rows.weight * self._influence(solved), rows)
-            return root @ root.T
+            by_prior = solved[:, : len(self.coef)]  # it counts as data do, as in `Information`
+            return root @ root.T + self.solver.precision * by_prior @ by_prior.T
         return inverse + (self.design.variance(self._influence(solved).T) if self.design else 0.0)
 
     def _influence(self, solved: Array) -> Array:

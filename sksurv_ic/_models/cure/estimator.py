@@ -209,7 +209,7 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
         return Z
 
     def _fitter(self, sample: Sample) -> CureFitter:
-        settings = self._n_latency, self.method, self.n_imputations, self.priors
+        settings = self._n_latency, self.method, self.n_imputations, self.priors and self.adjust
         return CureFitter(self._sieve(), self._stopping, *settings)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
@@ -322,6 +322,11 @@ class MixtureCureSurvival(PiecesMixin, HazardIntervalMixin, CoefficientEstimator
 
     def _scale(self) -> str:
         return "log odds ratio of being susceptible (incidence) or log hazard ratio (latency)"
+
+    def _contrasts(self) -> Array:
+        """Those of the latency, which `coef_` holds."""
+        matrix = self._whitening.matrix
+        return matrix * (np.arange(matrix.shape[1]) < self._n_latency)
 
     def _coefficients(self, level: float) -> pd.DataFrame:
         timing = np.arange(self._whitening.matrix.shape[1]) < self._n_latency

@@ -74,6 +74,14 @@ class CureProblem(PiecesProblem):
         prior = NormalPrior("log_rates", precision, self._log_rate)
         return super().penalised(prior.add_to(at, model) if self.smoothed else at, model)
 
+    def adjustments(self) -> list[str]:
+        sentences = [
+            "The curve of the susceptible ends at the last time at which an event can lie."
+        ]
+        if self.smoothed:
+            sentences.append("Weak priors keep the incidence and the baseline's rates finite.")
+        return sentences
+
     def rule(self, model: Model[Any]) -> DenseNewton:
         return NewtonInRates(self.free(model), len(model.baseline.pieces))
 

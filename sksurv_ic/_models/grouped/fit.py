@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from ..._baselines.step.late_entry import curve_start, turnbull_trusted_from
-from ..._core.covariance import LEAST_PRECISION, inverse_root, sandwich_root
+from ..._core.chi_squared import ChiSquaredTest
+from ..._core.covariance import LEAST_PRECISION, inverse_root, sandwich_root, triangular_root
 from ..._core.curves import Conditional
 from ..._core.fit import Maximum
-from ..._core.inference import ChiSquaredTest
 from ..._core.intervals import DIFFERENCE_STEP, CurveIntervals, DifferenceIntervals, Seen
 from ..._core.penalties import COEF_PRIOR_SD
 from ..._core.result import Fitter, Result
@@ -85,7 +85,7 @@ class GroupedFitter:
             responses = model.working_responses(params, effects, params[-1] * nodes.sd[:, 0])
         curves = GroupedCurves(likelihood.form, params)
         if sample.sampling is not None:
-            root = _sandwich(curves, root, rows_on_grid(sample, self.edges))
+            root = _sandwich(curves, root, rows_on_grid(sample, self.edges), model.prior)
         split_plot = model.analyse(params, root, responses, self.least_squares)
         if sample.sampling is not None and not self.varying.size:
             split_plot.table.pop("interaction", None)  # its score test has no robust form
@@ -264,11 +264,15 @@ class GroupedModel:
         return plot
 
 
-def _sandwich(curves: GroupedCurves, root: Array, rows: Sample) -> Array:
-    """The robust root from the plain one, by differences of the rows' log-likelihoods."""
+def _sandwich(curves: GroupedCurves, root: Array, rows: Sample, precision: Array) -> Array:
+    """The robust root from the plain one, by differences of the rows' log-likelihoods.
+
+    The priors' `precision` counts as data do, as in `Information`.
+    """
     fixed = np.append(np.ones(len(root) - 1), 0.0)  # the last parameter is the units' spread
     centre, *moved = (
         Conditional(replace(curves, params=params), 0.0).row_log_likelihood(rows)
         for params in [curves.params, *(curves.params + DIFFERENCE_STEP * root.T * fixed)]
     )
-    return root @ sandwich_root(rows.weight * (moved - centre) / DIFFERENCE_STEP, rows)
+    of_rows = sandwich_root(rows.weight * (moved - centre) / DIFFERENCE_STEP, rows)
+    return root @ triangular_root(np.vstack([of_rows.T, np.sqrt(precision)[:, None] * root])).T

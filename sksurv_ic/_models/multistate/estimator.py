@@ -87,9 +87,8 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
         smooth = self.baseline == "bernstein"
         each = dict.fromkeys(range(len(self._states.names) * smooth), degrees)
-        return StateFitter(
-            self._states, each, smooth and self.bias_reduction, self.n_nodes, self._stopping
-        )
+        reduce_bias = smooth and self.bias_reduction and self.adjust
+        return StateFitter(self._states, each, reduce_bias, self.n_nodes, self._stopping)
 
     def _contrasts(self) -> Array:
         return block_diag(*(self._whitening.matrix[:, own] for own in self._states.columns))

@@ -125,7 +125,8 @@ class StateFitter:
             if _is_early(rows, start.separation):
                 early[k] = start.separation
             few = rows.weight @ rows.event < _FEWEST_EVENTS * rows.subject_weight
-            priors = {"log_slope": SlopePrior(colds[k].baseline.log_slope)} if few else {}
+            steadied = few and sample.adjust
+            priors = {"log_slope": SlopePrior(colds[k].baseline.log_slope)} if steadied else {}
             forms[k] = TransitionProblem(start.fit.problem.terms, self.stopping, priors=priors)
         if sample.death is None and sample.X.size and len(starts) > 1:  # by all causes together
             rows = replace(place.alone[k], left=sample.left, right=sample.right, cluster=None)

@@ -51,7 +51,6 @@ class TransitionTerms:
     runs: list[Run]
     blocks: list[Block]
     counts: list[int]
-    shares_unseen_times: bool
 
     @property
     def size(self) -> int:
@@ -69,8 +68,7 @@ class StateTerms:
         """For the transitions that have rows `alone`."""
         cuts = np.unique(np.searchsorted(nodes.owner, nodes.owner[::BLOCK_SIZE]))
         runs: list[Run] = []
-        shared = len(alone) > 1 and not np.diff(nodes.owner).all()
-        parts = {k: TransitionTerms(rows, runs, [], [], shared) for k, rows in alone.items()}
+        parts = {k: TransitionTerms(rows, runs, [], []) for k, rows in alone.items()}
         for run in pairwise([*cuts, len(nodes.owner)]):
             own = nodes.take(slice(*run))
             owners, firsts, number = np.unique(own.owner, return_index=True, return_inverse=True)

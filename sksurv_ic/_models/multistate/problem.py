@@ -29,12 +29,6 @@ class TransitionProblem(SmoothProblem):
     def complete_likelihood(self, model: Any) -> Any:
         return StateLikelihood(self.terms, [Likelihood(self.terms)])
 
-    @property
-    def feels_a_flat_pilot(self) -> bool:
-        """So do transitions that can make up for each other."""
-        terms: Any = self.terms
-        return super().feels_a_flat_pilot or terms.shares_unseen_times
-
     def own_likelihood(self, model: Any) -> Likelihood:
         return super().likelihood(model)
 
@@ -68,6 +62,10 @@ class StateProblem(Problem):
         parts = [self.part(j).own_likelihood(part) for j, part in others.items()]
         runs = StateLikelihood(self.terms, parts).held(model.of(model.effect, model.coef, others))
         return replace(self.part(k), terms=replace(self.terms.parts[k], runs=runs))
+
+    def adjustments(self) -> list[str]:
+        sentences = (each for k in self.forms for each in self.part(k).adjustments())
+        return list(dict.fromkeys(sentences))
 
     def free(self, model: Any) -> Array:
         own = (model.places[k][self.part(k).free(part)] for k, part in model.parts.items())

@@ -241,7 +241,8 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
             )
         fixed = self.fixed_coef is not None
         degrees = read_sizes("degree", self.degree, 0, MAX_DEGREE)
-        wanted = self.tau is None if self.bias_reduction == "auto" else self.bias_reduction
+        by_default = self.tau is None and self.adjust
+        wanted = by_default if self.bias_reduction == "auto" else self.bias_reduction
         reduce_bias = bool(wanted) and not (fixed or self.alpha or self.model == "aft")
         coef = np.ones(1) if fixed else None  # the one column is then the linear predictor
         weibull = ParametricFitter(EFFECTS[self.model], Weibull(), self._stopping, fixed=coef)

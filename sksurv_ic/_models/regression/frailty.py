@@ -8,19 +8,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ..._core.chi_squared import ChiSquaredTest
 from ..._core.curves import Curves, View
 from ..._core.few_frailties import MixedDesign
 from ..._core.frailty import STARTING_SD, Frailty, variance_of
 from ..._core.functionals import normal_critical
-from ..._core.inference import ChiSquaredTest
-from ..._core.inputs import check_choice, check_level, read_cluster_effects
+from ..._core.inference import MOST_BIAS
+from ..._core.inputs import check_choice, check_level, feature_names, read_cluster_effects
 from ..._core.paths import MarginalCurves
 from ..._core.profile import SAVED_LEVELS, Profile
 from ..._core.result import Fitter, Result
 from ..._core.sample import Sample
 from ..._core.whitening import Whitening
 from ..._typing import Array
-from ...exceptions import IdentifiabilityWarning, refuse_rows, warn
+from ...exceptions import IdentifiabilityWarning, first_few, refuse_rows, warn
 from ...target.columns import to_labels
 from ...target.rules import named_columns
 from .time_varying import TimeVaryingEstimator
@@ -85,6 +86,27 @@ class FrailtyEstimator(TimeVaryingEstimator):
         if self._frailty and self.variance is not None:
             self._leverage = MixedDesign.of(sample, self.frailty_variance_)
             self._correction = self._leverage.of_coefficients(np.eye(sample.X.shape[1]))
+            if self.frailty_entry == "subject" and sample.entry.max() > 0 and self.adjust:
+                self._refuse_selected_frailties(sample)
+
+    def _refuse_selected_frailties(self, sample: Sample) -> None:
+        """Refuse a fit whose coefficients depend on how entry has selected the frailties.
+
+        The likelihood for entry by subject assumes that it has not. That holds in large clusters,
+        which are seen whatever their frailty. A small cluster is seen because a member survived.
+        The data do not say how many members were lost, so we fit under both assumptions.
+        """
+        selected = replace(sample, frailty=Frailty(self.frailty == "gamma", True, True))
+        other = self._stratified(self._fitter(selected))(self._whitened(selected))
+        shifts = np.abs(self._contrasts() @ other.coef - self.coef_) / self.standard_errors_
+        if (is_moved := shifts > MOST_BIAS).any():
+            raise ValueError(
+                "Frail subjects are less likely to reach their entry, and in clusters of this size "
+                f"that biases the coefficient of {first_few(feature_names(self)[is_moved])} by up "
+                f"to {np.nanmax(shifts):.1f} standard errors. Keep only the clusters in which every "
+                "member entered, and pass frailty_entry='cluster'. Or leave frailty out, for "
+                "population hazard ratios with cluster-robust errors."
+            )
 
     def _coefficients(self, level: float) -> pd.DataFrame:
         if not (self._frailty and self._correction):

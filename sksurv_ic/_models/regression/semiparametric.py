@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from ..._baselines.step.last_cutoff import refuse_unfinished_curve
 from ..._baselines.step.npmle import StepResultsMixin
+from ..._baselines.step.problem import allows_cox_form
 from ..._baselines.step.strata import StratifiableNpmleFitter
 from ..._core.effects import EFFECTS
 from ..._core.result import Fitter
 from ..._core.sample import Sample
+from ..._typing import Array
 from .frailty import FrailtyEstimator
 from .penalised import PenalisedEstimator
 
@@ -127,8 +130,17 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
     """
 
     _models = ("ph", "po")
+    # Taken as exact, heaps would shrink the coefficients.
+    _spreads_heaps = True
 
     model: str = "ph"
 
+    def _in_cox_form(self, sample: Sample) -> Array:
+        return sample.pointlike & (
+            allows_cox_form(sample, EFFECTS[self.model]) and not self.frailty
+        )
+
     def _plain_fitter(self, sample: Sample) -> Fitter:
+        if sample.cutoff is not None and sample.X.size and self.adjust and not self.alpha:
+            refuse_unfinished_curve(sample)
         return StratifiableNpmleFitter(EFFECTS[self.model], self._stopping, self.n_jobs)

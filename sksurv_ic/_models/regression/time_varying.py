@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.piecewise.pieces import QuantileKnots
+from ..._core.chi_squared import ChiSquaredTest, HotellingTest
 from ..._core.curves import Curves, View
 from ..._core.few_frailties import MixedDesign
-from ..._core.inference import ChiSquaredTest, HotellingTest, tabulate_tests
+from ..._core.inference import tabulate_tests
 from ..._core.inputs import check_whole, feature_names, read_times, read_varying
 from ..._core.regression import RegressionEstimator
 from ..._core.sample import Sample
