@@ -224,6 +224,11 @@ class BernsteinFitter:
         return steps
 
 
+def candidates_up_to(n_events: float) -> int:
+    """How many of the search's first candidates have no more weights than there are events."""
+    return int(np.sum(np.hstack(_ROUNDS) <= max(n_events, _FLEXIBLE_DEGREE)))
+
+
 def _fit_chain(
     problem: SmoothProblem,
     start: SmoothModel,

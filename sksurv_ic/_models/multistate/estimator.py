@@ -66,6 +66,13 @@ class MultistateEstimator(HazardIntervalMixin, StratifiedEstimator, RegressionEs
         check_whole("n_nodes", self.n_nodes, 2, MAX_NODES)
         check_flag("bias_reduction", self.bias_reduction)
 
+    def _solve(self, sample: Sample) -> Solved:
+        """On a flat likelihood, round-off can decide between distant fits.
+
+        So the rows are merged and sorted. Their order, and how they are counted, cannot matter.
+        """
+        return super()._solve(sample.merged() if self._merges_rows else sample)
+
     def _whiten(self, sample: Sample) -> Whitening:
         """A transition that never happens gets no column."""
         labels, X = self._transitions(), within_strata(sample.X, sample)

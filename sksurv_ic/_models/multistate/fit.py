@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._baselines.joint import DenseJoint
-from ..._baselines.smooth.bernstein import BernsteinFitter
+from ..._baselines.smooth.bernstein import BernsteinFitter, candidates_up_to
 from ..._baselines.smooth.families import Weibull
 from ..._baselines.smooth.parametric import ParametricFitter, diagnose, weak_priors
 from ..._baselines.smooth.pilots import pilot_times
@@ -25,8 +25,8 @@ from .problem import StateProblem, TransitionProblem
 from .routes import Routes
 
 # Nodes that suit a Weibull would let a polynomial gain by spiking on them. Panels that end at these
-# places in its range follow any degree of the first so many candidates: up to 90.
-_PANEL_ENDS, _MOST_CANDIDATES = np.sin(np.arange(1, 6) * np.pi / 12) ** 2, 14
+# places in its range follow any degree up to 90, so the search makes no refinements.
+_PANEL_ENDS = np.sin(np.arange(1, 6) * np.pi / 12) ** 2
 # Nodes are placed anew, up to so often, until the maximum moves less than this per 1,000 subjects.
 _SETTLED, _MOST_PLACINGS = 0.01, 8
 # With fewer events, a Weibull's shape can be anything by chance.
@@ -103,8 +103,10 @@ class StateFitter:
         separation = np.zeros(len(model.coef))
         steadied: dict[int, Array] = {}
         while True:
-            fit = place.again(problem.rough(model))
-            found = {k: own for k, (own, loose) in _diagnoses(fit, colds).items() if loose} | early
+            # No nodes can follow a hazard that is running off, so that is looked for first.
+            found = _undetermined(fit := problem.maximize(model), colds) | early
+            if found.keys() <= steadied.keys():
+                found = _undetermined(fit := place.again(fit), colds)
             if not (new := found.keys() - steadied.keys()):
                 return fit, separation, [k for k in sorted(steadied) if not steadied[k].any()]
             for k in new:
@@ -156,7 +158,9 @@ class StateFitter:
         return place.again(problem.rough(model)), wider, cost
 
     def _choose(self, k: int, problem: TransitionProblem, weibull: Any) -> tuple[Any, Any, float]:
-        most = None if self.degrees[k] else _MOST_CANDIDATES
+        rows = problem.sample
+        n_events = rows.weight @ rows.event / rows.subject_weight
+        most = None if self.degrees[k] else candidates_up_to(n_events)
         fitter = BernsteinFitter(
             self._weibull(k), self.degrees[k], reduce_bias=self.reduce_bias, most_candidates=most
         )
@@ -176,8 +180,8 @@ def _form_and_model(fit: Fit) -> tuple[Any, Any]:
     return replace(form, terms=None, tables=None), fit.model
 
 
-def _diagnoses(fit: Any, colds: dict[int, Any]) -> dict[int, tuple[Array, bool]]:
-    """Of each transition, with the others free to make up for it."""
+def _undetermined(fit: Any, colds: dict[int, Any]) -> dict[int, Array]:
+    """The transitions that the data leave open, with the others free; and their separations."""
     problem, model, found = fit.problem, fit.model, {}
     free, (value, gradient, hessian) = problem.free(model), fit.at
     for k, place in model.places.items():
@@ -188,7 +192,9 @@ def _diagnoses(fit: Any, colds: dict[int, Any]) -> dict[int, tuple[Array, bool]]
             hessian[np.ix_(place, place)] - hessian[np.ix_(place, rest)] @ taken,
         )
         part = replace(fit, model=model.parts[k], at=Evaluation(value, *own))
-        found[k] = diagnose(problem.part(k), part, colds[k])
+        separation, is_undetermined = diagnose(problem.part(k), part, colds[k])
+        if is_undetermined:
+            found[k] = separation
     return found
 
 

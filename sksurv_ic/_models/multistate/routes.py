@@ -28,6 +28,8 @@ _ERROR = 1e-6
 _NOTHING_LEFT = 60.0
 # Only a hazard of millions after the illness needs more halvings.
 _MOST_HALVINGS = 24
+# A sharp integrand needs a few panels at each depth. More than this are chasing round-off.
+_MOST_OPEN_PANELS = 32
 # From time 0, u runs as such a power of the nodes that the cumulative hazard starts as this one.
 _STARTING_POWER = 3.0
 # Routes are halved in batches of this many, which bounds the memory.
@@ -197,6 +199,7 @@ def _halved(integrals: Callable[..., Array], route: Array, start: Array, end: Ar
             both = np.logaddexp(*parts.reshape(2, -1))
             error = np.abs(np.exp(whole - total[route]) - np.exp(both - total[route]))
         rough = (error > _ERROR) & (depth < _MOST_HALVINGS)
+        rough &= np.bincount(route)[route] <= _MOST_OPEN_PANELS
         done.append([own[~rough] for own in (route, start, end)])
         np.logaddexp.at(settled, route[~rough], both[~rough])
         route, start, end, whole = (own[np.tile(rough, 2)] for own in (*halves, parts))

@@ -103,8 +103,8 @@ class FrailtyEstimator(TimeVaryingEstimator):
             raise ValueError(
                 "Frail subjects are less likely to reach their entry, and in clusters of this size "
                 f"that biases the coefficient of {first_few(feature_names(self)[is_moved])} by up "
-                f"to {np.nanmax(shifts):.1f} standard errors. Keep only the clusters in which every "
-                "member entered, and pass frailty_entry='cluster'. Or leave frailty out, for "
+                f"to {np.nanmax(shifts):.1f} standard errors. Keep only the clusters in which "
+                "every member entered, and pass frailty_entry='cluster'. Or leave frailty out, for "
                 "population hazard ratios with cluster-robust errors."
             )
 
