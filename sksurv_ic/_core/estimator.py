@@ -118,6 +118,8 @@ class SurvivalEstimator(
         self._report_rounding(sample, self._recording)
         with reporting(self, X, y, sample_weight):
             self._curves = Conditional(self._fit(sample), self.start_time_, self._end)
+        if self._intervals is not None:
+            self.adjustments_ += self._intervals.adjustments
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -70,6 +70,11 @@ class Moved(NamedTuple):
 class CurveIntervals:
     """The sampling error of a fit's curves."""
 
+    @property
+    def adjustments(self) -> Sequence[str]:
+        """What was done to these intervals beyond their usual method, in sentences for the user."""
+        return ()
+
     def groups(
         self, curves: Conditional, X: Array
     ) -> Iterator[tuple[Any, Any, Conditional, Array]]:

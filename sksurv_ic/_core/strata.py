@@ -151,6 +151,10 @@ class StratifiedCurves(Curves):
 class StratifiedIntervals(CurveIntervals):
     parts: Mapping[int, CurveIntervals]
 
+    @property
+    def adjustments(self) -> list[str]:
+        return list(dict.fromkeys(each for own in self.parts.values() for each in own.adjustments))
+
     def groups(self, curves: Any, X: Array) -> Iterator[tuple[Any, Any, Any, Array]]:
         for number, rows in _groups(X):
             own = self.parts[number].groups(curves.curves.parts[number], X[rows, :-1])

@@ -16,6 +16,7 @@ from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
 from ..._core.tasks import asked_to_stop
 from ..._typing import Array
+from ..step.sparse_visits import is_like_current_status
 from .baseline import PILOT, SmoothModel, elevated
 from .nested import NestedLikelihood
 from .parametric import ParametricFitter, can_place_every_time
@@ -46,9 +47,9 @@ _DETAILED_DEGREE = 8
 # Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows up
 # with them. There a free weight counts as this many parameters.
 _ACCELERATED_PRICE = 2.0
-# Current-status data, with under this share of the events bracketed, hide sharp features from the
-# search. Intervals then leave room for them with a multiple of the degree.
-_FEW_BRACKETED, _SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 0.1, 4, 180
+# Current-status data hide sharp features from the search. Intervals then leave room for them with
+# a multiple of the degree.
+_SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 4, 180
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ class BernsteinFitter:
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
-        unbracketed = bracketed < _FEW_BRACKETED * sample.weight[sample.event].sum()
+        unbracketed = is_like_current_status(sample)
         spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
         own = wider, path, spare, cost, rivals, weibull.fit.model if weibull.sound else None

@@ -166,7 +166,9 @@ class SmoothProblem(Problem):
         parametric = not model.baseline.degree and "log_slope" not in self.priors
         seen = None if parametric else Seen.of(self.sample)
         intervals = DeltaIntervals(model, seen, root, full_likelihood)
-        return intervals if parametric else beside_npmle(intervals, chosen, self.sample)
+        if parametric:
+            return intervals
+        return beside_npmle(intervals, chosen, len(chosen.baseline.weights), self.sample)
 
 
 def full_likelihood(terms: Terms, model: SmoothModel) -> Likelihood:

@@ -1,6 +1,7 @@
-"""Take in the NPMLE's interval where a smooth curve bends more sharply than the visits can follow.
+"""Widen a smooth curve's interval to include the NPMLE's, where visits may hide a sharp change.
 
-Its own interval then shrinks around an assumption. Elsewhere smoothing keeps its gain.
+A smooth curve's own interval rests on the assumption that the truth is smooth between the visits.
+The NPMLE's does not, but it is far wider, so it is used only where that assumption is in doubt.
 """
 
 from dataclasses import dataclass, replace
@@ -18,52 +19,55 @@ from ..._core.saving import Savable, Withheld
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .npmle import NpmleFitter
-from .visits import Visits, bends
 
-# Bends are measured over so many stretches of visits, within these shares of all visits.
-_STRETCHES, _SHARES = 1.5, (0.001, 0.12)
-# With this share of the events timed from both sides, the search finds every bend.
+# With a smaller share of their events timed from both sides, the data are like current-status data.
 _ENOUGH_BRACKETED = 0.25
-# The NPMLE counts for nothing up to the first, and in full from the second on. Such a bend parts
-# a burst from a smooth curve best, in simulations of current-status data.
-_BENDS = 0.03, 0.05
-# The same for the drop between two neighbouring visits.
-_GAPS = 0.4, 0.5
+# Current-status data that ask for more weights or pieces than this have shown some sharp feature.
+_MOST_PARAMETERS = 5
+# No curve can be trusted between two neighbouring visits if it loses more than this there.
+_LARGEST_DROP = 0.4
+_VISITS_AT_ONCE = 128
+_WIDENED = "Curve intervals include the NPMLE's, since the visits may hide a sharp change."
 
 
-def beside_npmle(intervals: CurveIntervals, model: Model[Any], sample: Sample) -> CurveIntervals:
-    """The intervals of this model; only if they need the NPMLE do they keep the sample."""
-    if sample.windows is not None or not sample.visits()[0].size:
+def is_like_current_status(sample: Sample) -> bool:
+    """Whether few of the events are timed from both sides."""
+    is_bracketed = sample.left > sample.entry
+    return bool(sample.weight @ (sample.event * (is_bracketed - _ENOUGH_BRACKETED)) < 0)
+
+
+def beside_npmle(
+    intervals: CurveIntervals, model: Model[Any], n_parameters: int, sample: Sample
+) -> CurveIntervals:
+    """The intervals of this model, whose baseline has `n_parameters` weights or pieces.
+
+    They keep the sample only if they need the NPMLE.
+    """
+    visits = np.unique(sample.visits()[0])
+    if sample.windows is not None or not visits.size:
         return intervals
     centre = np.average(sample.X, axis=0, weights=sample.weight)[None]
-    share = _doubt(Conditional(model, sample.entry.min(), sample.cutoffs.max()), centre, sample)
-    return _BesideNpmle(intervals, model, sample, centre, share) if share else intervals
+    curves = Conditional(model, sample.entry.min(), sample.cutoffs.max())
+    shows_a_feature = n_parameters > _MOST_PARAMETERS and is_like_current_status(sample)
+    if shows_a_feature or _drops_between_visits(curves, centre, visits):
+        return _BesideNpmle(intervals, model, sample, centre)
+    return intervals
 
 
-def _doubt(curves: Conditional, centre: Array, sample: Sample) -> float:
-    """From 0 to 1, by how the curve falls against the number of visits that have passed.
-
-    The sharpest bend counts times its share of the larger of its two drops, and times the share of
-    the whole curve in the steepest span of visits. So a rounded hump has little of one.
-    """
-    visits = Visits.of(sample)
-    span = np.clip(_STRETCHES * visits.stretch, *np.multiply(_SHARES, visits.passed[-1]))
-    grid = np.arange(0, visits.passed[-1], span / 4)
-    times = np.unique(visits.at(np.append(grid, visits.passed[-1])))
-    survival = curves.survival(centre, times[None])[0]
-    level = np.interp(grid, visits.passed_by(times), survival)
-    drops = np.maximum(level[:-4] - level[4:], 1e-100)
-    bend = np.max(bends(level, 4) ** 2 / np.maximum(drops[:-4], drops[4:]))
-    bend *= drops.max() / max(1 - survival[-1], 1e-100)
-    bracketed = np.average(sample.left > sample.entry, weights=sample.weight * sample.event)
-    bend *= 1 - bracketed / _ENOUGH_BRACKETED
-    gap = -np.diff(survival[1:]).min(initial=0.0)  # before the first visit all intervals are wide
-    return max(np.interp(bend, _BENDS, (0, 1)), np.interp(gap, _GAPS, (0, 1)))
+def _drops_between_visits(curves: Conditional, centre: Array, visits: Array) -> bool:
+    """Whether the curve loses too much in any gap. Runs of visits that lose less are skipped."""
+    stride = 1 + len(visits) // _VISITS_AT_ONCE
+    ends = np.append(visits[:-1:stride], visits[-1])
+    steep_runs = np.flatnonzero(-np.diff(curves.survival(centre, ends[None])[0]) > _LARGEST_DROP)
+    return any(
+        stride == 1 or _drops_between_visits(curves, centre, visits[run * stride :][: stride + 1])
+        for run in steep_runs
+    )
 
 
 @dataclass(frozen=True)
 class _BesideNpmle(Savable, CurveIntervals):
-    """The `inner` bounds, moved by this `share` of the way to any wider ones of the NPMLE.
+    """The `inner` bounds, or the NPMLE's where those are wider.
 
     Its one feature is the model's effect at a typical time, so it serves any kind of effect.
     """
@@ -72,7 +76,8 @@ class _BesideNpmle(Savable, CurveIntervals):
     model: Model[Any]
     sample: Sample
     centre: Array
-    share: float
+
+    adjustments = (_WIDENED,)
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
@@ -83,8 +88,7 @@ class _BesideNpmle(Savable, CurveIntervals):
             self._feature(X)[:, :n_features], [(0, 0), (0, int(bool(self.sample.frailty)))]
         )
         free = intervals.bounds(replace(curves, curves=steps), feature, times, level, band)
-        below, above = np.minimum(free[0] - lower, 0.0), np.maximum(free[1] - upper, 0.0)
-        return lower + self.share * below, upper + self.share * above
+        return np.minimum(lower, free[0]), np.maximum(upper, free[1])
 
     def groups(self, curves: Conditional, X: Array) -> Any:
         return self.inner.groups(curves, X)
@@ -121,6 +125,8 @@ class _AsWideAs(CurveIntervals):
     inner: CurveIntervals
     wide: _BesideNpmle
     plain: Conditional
+
+    adjustments = (_WIDENED,)
 
     def bounds(
         self, curves: Conditional, X: Array, times: Array, level: float, band: bool
