@@ -127,7 +127,7 @@ RUNS = {
     "16 events, Bernstein": (few_events,),
     "4 exposed, weights, Weibull": (few_exposed, WEIBULL, "weight"),
     "4 exposed, clusters, Cox": (few_exposed, COX, "cluster"),
-    "4 exposed, clusters, Bernstein": (few_exposed, BernsteinSurvival(), "cluster"),
+    "4 exposed, clusters, Bernstein": (few_exposed, BernsteinSurvival("ph"), "cluster"),
     "burst among slow events, Bernstein": (burst_among_slow_events, BernsteinSurvival()),
     "burst among slow events, Turnbull": (burst_among_slow_events, Turnbull()),
     "entry by subject, 3,000 pairs": (entering_one_by_one, 3000, 2, 1.5),

@@ -7,7 +7,6 @@ observations"). Cox's partial likelihood has no such bias, but it exists only fo
 
 import numpy as np
 
-from .._core.inference import MOST_BIAS
 from .._core.sample import Sample
 from .._typing import Array
 
@@ -16,6 +15,8 @@ from .._typing import Array
 # power of the events. Both figures fit the simulations in benchmarks/small_strata.py.
 _COST_OF_A_BASELINE = 1.25
 _GROWTH_OF_STEPS = 0.28
+# With a bias of half a standard error, a 95% interval covers 92%.
+_MOST_BIAS = 0.5
 # With so many strata, this much inflation makes the errors too small even if there is no effect.
 _MANY_STRATA = 10
 _MOST_INFLATION = 0.25
@@ -50,5 +51,5 @@ def refuse_tiny_strata(inflation: float, n_strata: int) -> None:
 
 def refuse_biased_coefficients(inflation: float, z: Array) -> None:
     """`z` holds the sizes of the coefficients in standard errors, with NaN where there are none."""
-    if np.any(inflation * z > MOST_BIAS):
+    if np.any(inflation * z > _MOST_BIAS):
         raise ValueError(_TOO_SMALL.format(inflation))

@@ -57,7 +57,7 @@ class Information:
     `scores`, a root of the score's covariance, the estimates' is the sandwich. Under clusters it
     has a column for each. Curves may need a `ridge` on the matrix, and `curve_stages` of their own.
 
-    A weak `prior` has this precision. It counts in the sandwich as the data that it stands for
+    A `prior` has this precision. It counts in the sandwich as the data that it stands for
     would. Without that, a coefficient that only the prior holds would have no variance, since every
     row's score is zero there.
     """

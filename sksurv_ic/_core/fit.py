@@ -127,7 +127,7 @@ class Problem:
         maximised = np.eye(len(fit.model.params))[:, self.free(fit.model)]
         stages = [(maximised, self._least_precision(fit.model) @ maximised)]
         scores = self._scores(fit.likelihood, fit.model)
-        prior = self._weak_prior_precision(fit.model)
+        prior = self._prior_precision(fit.model)
         return Information(-fit.at.hessian, stages, scores, prior=prior)
 
     def influence(self, model: Model[Any], inverse: Array) -> tuple[Sample, Array]:
@@ -164,11 +164,15 @@ class Problem:
         scores = likelihood.scores(model, self.sample.unit)
         return sandwich_root(scores, self.sample) if self.sample.cluster is None else scores
 
-    def _weak_prior_precision(self, model: Model[Any]) -> Array | float:
-        """That of the prior which keeps the coefficients finite."""
-        if "coef" not in self.priors:
-            return 0.0
-        return -self.priors["coef"].add_to(Evaluation.zeros(len(model.params)), model).hessian
+    def _prior_precision(self, model: Model[Any]) -> Array:
+        """That of the priors on the coefficients."""
+        at = Evaluation.zeros(len(model.params))
+        if "coef" in self.priors:
+            at = self.priors["coef"].add_to(at, model)
+        if firth := self.priors.get("firth"):
+            coef = model.coef[columns := firth.columns(model)]
+            at = at.with_normal_prior(coef, firth.precision(coef), columns)
+        return -at.hessian
 
     def _least_precision(self, model: Model[Any]) -> Array:
         return np.full(len(model.params), LEAST_PRECISION)

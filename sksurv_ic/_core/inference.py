@@ -18,9 +18,6 @@ from .result import Fitter
 from .sample import Sample
 from .tasks import in_parallel
 
-# In standard errors. With this much bias a 95% interval covers 92%, and a fit with more is refused.
-MOST_BIAS = 0.5
-
 
 def tabulate_tests(
     test: Callable[[Array], ChiSquaredTest], coding: Any, chosen: Array

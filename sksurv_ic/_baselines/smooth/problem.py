@@ -147,7 +147,7 @@ class SmoothProblem(Problem):
             curvature,
             0.0 if self.pilot else ranges,
             [*estimated, (zeros, precision)],
-            self._weak_prior_precision(model),
+            self._prior_precision(model),
         )
 
     def _tail_curvature(self, model: SmoothModel, likelihood: Likelihood) -> Array:

@@ -13,7 +13,6 @@ from ..._core.curves import Curves, View
 from ..._core.few_frailties import MixedDesign
 from ..._core.frailty import STARTING_SD, Frailty, variance_of
 from ..._core.functionals import normal_critical
-from ..._core.inference import MOST_BIAS
 from ..._core.inputs import check_choice, check_level, feature_names, read_cluster_effects
 from ..._core.paths import MarginalCurves
 from ..._core.profile import SAVED_LEVELS, Profile
@@ -25,6 +24,11 @@ from ...exceptions import IdentifiabilityWarning, first_few, refuse_rows, warn
 from ...target.columns import to_labels
 from ...target.rules import named_columns
 from .time_varying import TimeVaryingEstimator
+
+# Up to this many subjects, a cluster is seen largely because one member survived.
+_SMALL_CLUSTER = 4
+# In standard errors. A bias of 0.5 is tolerable, but the shift that estimates it is noisy.
+_MOST_SHIFT = 0.3
 
 
 @dataclass(eq=False, repr=False)
@@ -99,7 +103,9 @@ class FrailtyEstimator(TimeVaryingEstimator):
         selected = replace(sample, frailty=Frailty(self.frailty == "gamma", True, True))
         other = self._stratified(self._fitter(selected))(self._whitened(selected))
         shifts = np.abs(self._contrasts() @ other.coef - self.coef_) / self.standard_errors_
-        if (is_moved := shifts > MOST_BIAS).any():
+        mean_size = sample.weight.sum() / len(self._labels)
+        shifts *= min(_SMALL_CLUSTER / mean_size, 1.0)
+        if (is_moved := shifts > _MOST_SHIFT).any():
             raise ValueError(
                 "Frail subjects are less likely to reach their entry, and in clusters of this size "
                 f"that biases the coefficient of {first_few(feature_names(self)[is_moved])} by up "
