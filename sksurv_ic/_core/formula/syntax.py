@@ -4,6 +4,9 @@ A factor is kept as the text of a Python expression, in which the column "age" i
 ``_column('age')``. So a column's name can never be mistaken for a function or for another column.
 """
 
+# formulaic reads these functions' signatures, and its types are imported only for type checkers.
+from __future__ import annotations
+
 import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
