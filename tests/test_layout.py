@@ -43,5 +43,5 @@ def test_no_family_imports_another():
 
 
 def test_no_private_name_is_imported_from_another_library():
-    others = (name for _, name in imports() if name[0] != "sksurv_ic")
+    others = (name for _, name in imports() if name[0] not in ("sksurv_ic", "__future__"))
     assert [name for name in others if any(part.startswith("_") for part in name)] == []

@@ -22,7 +22,8 @@ ROUGH_TOLERANCE = 2e-6
 _PRIORS_IN_WORDS = {
     "firth": "A prior like Firth's shrinks the coefficients, against their small-sample bias.",
     "log_slope": "A weak prior keeps the shape of a baseline finite.",
-    "survivor": "One subject who lives to the first entry was added, to bound the odds there.",
+    "survivor": "To bound the odds at the first entry, one subject who lives until then was added, "
+    "and the search favours little hazard before it.",
     "case": "One subject with an event by the last cutoff was added, to bound the odds there.",
     "anchor": "A hundredth of an event was added, to keep the hazards from all falling to zero.",
 }

@@ -5,7 +5,6 @@ in the linear predictor, and the sums here carry that to the coefficients and th
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -15,10 +14,10 @@ from .._typing import Array
 from .latent import missing_information
 from .loss import BEFORE, Derivatives
 from .model import Increments, Model
-from .sample import Sample, sum_by
+from .sample import sum_by
 from .solvers.newton import Evaluation
 from .sums import Outer
-from .terms import Block, Terms, likelihood_terms
+from .terms import Block, Terms
 
 
 class Part(NamedTuple):
@@ -114,12 +113,6 @@ class Likelihood:
     def term_weights(self, model: Model[Any]) -> Array:
         """The log-likelihood's slope in each term's value."""
         return self._outer(model, self.parts(model))[2] if self.terms.sums else self.terms.weight
-
-    def weighted_terms(self, model: Model[Any]) -> Sample:
-        """The terms, with those slopes as their weights."""
-        terms = self.terms
-        rows = terms.nodes if terms.origins is None else likelihood_terms(terms.sample)
-        return replace(rows, weight=self.term_weights(model))
 
     def row_values(self, model: Model[Any]) -> Array:
         """The rows' log-likelihoods, without their weights."""

@@ -34,6 +34,10 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         Any method gives likelihood-ratio intervals, since neither the Hessian nor the bootstrap
         is valid for this curve. The model keeps the training times for them, unless this is None.
+    adjust : bool, default=True
+        False fits by plain maximum likelihood on the data as given. Ties are then exact unless
+        ``y`` says otherwise, no row is moved or left out, and a prior acts only where the
+        likelihood has no maximum.
     strata : str, int or list of them, optional
         Columns of ``X``, by name or position, whose levels each get a curve of their own.
         Each attribute that describes the curve is then a dict by stratum.
@@ -50,6 +54,8 @@ class Turnbull(StepResultsMixin, StratifiedEstimator, NoFeaturesMixin, IntervalE
         The end of any steep fall that rests on few subjects; else the earliest entry.
     log_likelihood_ : float
         An exact time counts with its drop, so this cannot be compared with a smooth model's.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

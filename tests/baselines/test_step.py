@@ -18,9 +18,23 @@ def some_point(kind, n):
     return replace(problem.likelihood, precision=0.3), np.r_[0.4, -0.3, jumps]
 
 
-@pytest.mark.parametrize("kind", ["ph", "po"])
+def some_point_in_cox_form(n):
+    """Some exact times are alone, and others are tied by rounding."""
+    X, y = make_interval_censored(n, exact=0.6, entry=(0, 8), random_state=0)
+    rng = np.random.default_rng(0)
+    sample = Sample.from_target(X, y, rng.uniform(0.5, 2, n))
+    rounded = sample.pointlike & (np.arange(n) % 4 > 0)
+    time = 3 * np.ceil(sample.left / 3)
+    cell = np.column_stack([time - 3, time]) * rounded[:, None]
+    problem = StepProblem(replace(sample.between(rounded, time, time), cell=cell), cox_form=True)
+    assert 0 < len(problem.likelihood.exact_times.tied) < len(problem.likelihood.exact_times.terms)
+    jumps = rng.uniform(0.5, 4, len(problem.places)) / len(problem.places)
+    return problem.likelihood, np.r_[0.4, -0.3, jumps]
+
+
+@pytest.mark.parametrize("kind", ["ph", "po", "cox"])
 def test_derivatives_match_finite_differences(kind):
-    likelihood, params = some_point(kind, 40)
+    likelihood, params = some_point_in_cox_form(40) if kind == "cox" else some_point(kind, 40)
     at, h = likelihood(params), 1e-6
     information = at.information(np.ones(len(params) - 2, dtype=bool))
     for direction in np.eye(len(params)):

@@ -41,8 +41,12 @@ def test_weights_are_repeated_rows_and_labels_do_not_matter(scores):
 def test_entry_times_and_clusters_are_honoured():
     X, y = load_channing_house()
     test = logrank_test(y, X["male"])
+    # The test is the score test of the model that takes whole months as intervals.
+    months = IntervalSurv.from_arrays(
+        y["left"] - 1e-3 * (y["left"] == y["right"]), y["right"], entry=y["entry"]
+    )
     assert test.statistic == pytest.approx(
-        SemiparametricSurvival().fit(X, y).wald_test().statistic, rel=0.02
+        SemiparametricSurvival().fit(X, months).wald_test().statistic, rel=0.02
     )
     rows = np.repeat(np.arange(len(y)), 3)
     copies = IntervalSurv.from_arrays(

@@ -77,12 +77,14 @@ def test_whole_years_are_fitted_as_intervals_and_do_not_beat_the_truth(estimator
     assert (model.resolution_, model.rounding_) == (1, "up")
     twin = SemiparametricSurvival() if isinstance(model, SampledCohortSurvival) else estimator
     twin = fit(twin, X, IntervalSurv.from_arrays(time - event, np.where(event, time, inf)))
-    assert_allclose(curves(model, X), curves(twin, X), atol=1e-4)
+    # Cox's form for ties differs from the intervals by about one subject's worth at each time.
+    in_cox_form = isinstance(model, SemiparametricSurvival) and model.model == "ph"
+    tolerance = last / len(time) if in_cox_form else 1e-4
+    assert_allclose(curves(model, X), curves(twin, X), atol=tolerance)
     if hasattr(model, "wald_test"):
-        assert_allclose(np.ravel(model.coef_), np.ravel(twin.coef_), atol=1e-4)
-        assert_allclose(
-            np.ravel(model.standard_errors_), np.ravel(twin.standard_errors_), rtol=1e-3
-        )
+        assert_allclose(np.ravel(model.coef_), np.ravel(twin.coef_), atol=tolerance)
+        errors = np.ravel(model.standard_errors_), np.ravel(twin.standard_errors_)
+        assert_allclose(*errors, rtol=max(tolerance, 1e-3))
     X, time, event = whole_years(2000, last, seed=1)
     best = np.log(truth(X, time - event, last) - event * truth(X, time, last))
     new = Surv.from_arrays(event, time)

@@ -171,7 +171,12 @@ def test_a_step_model_meets_the_optimality_conditions(estimator, l1_ratio, strat
         ends = np.r_[y["left"] * np.where(y["left"] == y["right"], 1 - 1e-9, 1), y["right"]]
         curves = model.predict_survival_function(moved, times=np.minimum(ends, 1e9))
         left, right = map(np.diag, np.hsplit(curves, 2))
-        return np.log(left - right * np.isfinite(y["right"])).mean()
+        chance = left - right * np.isfinite(y["right"])
+        if estimator.model == "ph":  # an exact time has Cox's form
+            chance = np.where(
+                y["left"] == y["right"], np.log(left / np.fmax(right, 1e-300)) * right, chance
+            )
+        return np.log(chance).mean()
 
     column, zero = np.abs(model.coef_).argmax(), model.coef_ == 0
     slopes = np.array([log_likelihood(1e-5 * z) - log_likelihood(-1e-5 * z) for z in Z.T]) / 2e-5

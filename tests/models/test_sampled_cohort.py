@@ -243,8 +243,8 @@ def test_whole_years_with_two_causes_and_a_sample_leave_no_bias():
 def test_a_last_year_that_nobody_survives_says_nothing_of_the_hazard():
     X, y = make_interval_censored(600, model="ph", exact=1, follow_up=(0, 1e3), random_state=0)
     time = np.minimum(np.ceil(y["left"] / 4), 3)
-    y = IntervalSurv.from_arrays(time, time)
-    model, npmle = SampledCohortSurvival().fit(X, y), SemiparametricSurvival().fit(X, y)
+    model = SampledCohortSurvival().fit(X, IntervalSurv.from_arrays(time, time))
+    npmle = SemiparametricSurvival().fit(X, IntervalSurv.from_arrays(time - 1, time))
     assert_allclose(model.coef_[0], npmle.coef_, atol=1e-4)
     assert_allclose(model.standard_errors_[0], npmle.standard_errors_, rtol=2e-3)
     assert_allclose(model.predict_survival_function(X[:9], times=[3]), 0, atol=1e-12)

@@ -41,7 +41,7 @@ def test_a_single_visit_time_says_only_that_the_curve_does_not_rise(estimator):
     model = fit(estimator, None, IntervalSurv.from_current_status(3, [1, 0], count=[200, 300]))
     lower, upper = stats.binomtest(300, 500).proportion_ci(method="wilson")
     assert_allclose(bounds(model, [1.5, 3, 6]), [[lower, lower, 0], [1, upper, upper]], atol=0.005)
-    assert bounds(model, [0.003])[0] > 0.99
+    assert_allclose(bounds(model, [0.003, 3.003]), [[lower, 0], [1, upper]], atol=0.005)
 
 
 @free

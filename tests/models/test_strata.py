@@ -26,7 +26,7 @@ from sksurv_ic import (
 from sksurv_ic._baselines.strata_parameter import StratifiedEstimator
 from sksurv_ic.compare import logrank_test
 from sksurv_ic.datasets import make_interval_censored
-from sksurv_ic.exceptions import CollinearityWarning, IdentifiabilityWarning, SeparationWarning
+from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
 from sksurv_ic.plotting import SelectionPathDisplay, SurvivalCurveDisplay, TurnbullDisplay
 
 TIMES, INF = np.array([0.5, 1.0, 2.0, 3.0]), np.inf
@@ -313,10 +313,12 @@ def test_curves_alone_take_any_number_of_small_strata():
     assert_valid_curves(Turnbull(strata="site").fit(pairs, y), pairs, TIMES)
 
 
-def test_a_bias_above_the_standard_error_gets_a_warning():
-    X, y = sites(6000)
-    with pytest.warns(IdentifiabilityWarning, match=r"about 1\d% too large"):
-        SemiparametricSurvival(strata="site").fit(X.assign(site=X.index % 240), y)
+def test_a_bias_of_half_a_standard_error_is_refused_unless_the_plain_fit_is_asked_for():
+    X, y = sites(3000)
+    X = X.assign(site=X.index % 120)
+    with pytest.raises(ValueError, match=r"about 1\d% too large.*frailty"):
+        SemiparametricSurvival(strata="site").fit(X, y)
+    assert SemiparametricSurvival(strata="site", adjust=False).fit(X, y).converged_
 
 
 def test_the_risk_is_minus_the_restricted_mean():

@@ -133,5 +133,5 @@ def test_strata():
         np.array([0.20713, 0.00573, 0.00975]),
     )
     model = SemiparametricSurvival(strata="Celltype").fit(DATA[["Treatment", *X, "Celltype"]], y)
-    assert_allclose(model.coef_, [0.3029, -0.0391, -0.0124], atol=5e-5)
-    assert (abs(model.coef_ - cox) < errors / 2).all()
+    assert_allclose(model.coef_, cox, atol=1e-6)
+    assert_allclose(model.standard_errors_, errors, atol=1e-5)

@@ -57,8 +57,8 @@ class PiecesProblem(Problem):
         return best if tol else self.maximize(best.model, like=like)
 
     def intervals(self, model: Model[Any], root: Array, chosen: Model[Any]) -> CurveIntervals:
-        intervals = DeltaIntervals(model, self._seen(), root)
-        return beside_npmle(intervals, model, len(chosen.baseline.pieces), self.sample)
+        # The few pieces that were chosen would blur a bend.
+        return beside_npmle(DeltaIntervals(model, self._seen(), root), model, self.sample)
 
     def _seen(self) -> Seen:
         return Seen.of(self.sample)

@@ -21,7 +21,7 @@ from .baseline import PILOT, SmoothModel, elevated
 from .nested import NestedLikelihood
 from .parametric import ParametricFitter, can_place_every_time
 from .pilots import choose_pilots, count_refinements, refined_pilot, uniform_model
-from .problem import WEIGHT_PRECISION, SmoothProblem
+from .problem import FLEXIBLE_DEGREE, WEIGHT_PRECISION, SmoothProblem
 
 # Each Newton step factors a matrix of weights by weights.
 MAX_DEGREE = 512
@@ -40,8 +40,9 @@ _REFINED_DEGREES, _MAX_REFINEMENTS, _CLEAR_AIC_GAIN = (16, 32, 64, 128), 4, 2.0
 _RIDGE_PER_SUBJECT = 1e-6
 # A flexible baseline can separate rows that the pilot cannot. This is the spread of the predictor.
 _SEPARATING_COEF = 10.0
-# Lower degrees reshape the curve little more than the pilot's own parameters do.
-_FLEXIBLE_DEGREE = 4
+# Under "po" a pilot with more hazard before the first entry has larger coefficients, and fits about
+# as well. Each unit of that hazard adds this to its AIC, or chance would choose between the two.
+_UNSEEN_PRICE = 16.0
 # The degree at which the design effect of clusters and weights is measured.
 _DETAILED_DEGREE = 8
 # Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows up
@@ -85,11 +86,11 @@ class BernsteinResult(ModelResult):
         if "log_slope" not in problem.held:  # no weight reaches the rows far out in the tails
             return problem, model
         # Pilot and weights together have saddles, so enough weights stand in for the pilot.
-        return problem.holding(*PILOT), elevated(model, _FLEXIBLE_DEGREE)
+        return problem.holding(*PILOT), elevated(model, FLEXIBLE_DEGREE)
 
     def other_starts(self) -> list[SmoothModel]:
         return [
-            elevated(each, _FLEXIBLE_DEGREE)
+            elevated(each, FLEXIBLE_DEGREE)
             for each in self.rivals
             if self.for_refits()[0].held >= PILOT
         ]
@@ -100,7 +101,7 @@ class BernsteinResult(ModelResult):
         A refined pilot is reached only by a search, which then may go no further.
         """
         last = max(
-            self.path["selected"].argmax(), (self.path["degree"] >= _FLEXIBLE_DEGREE).argmax()
+            self.path["selected"].argmax(), (self.path["degree"] >= FLEXIBLE_DEGREE).argmax()
         )
         fitter = replace(fitter, weibull=replace(fitter.weibull, near=self.pilot))
         if self.path["refinements"][last]:
@@ -160,11 +161,11 @@ class BernsteinFitter:
             steps = self._search(problem, start, spent, effect)
             path = selection_path(steps, "degree", self.rule, sample.weight.sum(), least)
             searches.append((steps, path))
-        (steps, path), *others = sorted(searches, key=lambda each: each[1]["aic"].min())
+        (steps, path), *others = sorted(searches, key=lambda each: _standing(problem, *each))
         rivals = [own[table["selected"].argmax()].model for own, table in others]
         path["refinements"] = [count_refinements(step.model.baseline.family) for step in steps]
         chosen = int(path["selected"].argmax())
-        further = int((path["degree"] >= _FLEXIBLE_DEGREE).argmax())
+        further = int((path["degree"] >= FLEXIBLE_DEGREE).argmax())
         fit = final.polish(steps[chosen].model)
         fit = wider = replace(fit, n_iter=fit.n_iter + steps[chosen].n_iter)
         path.loc[chosen, "log_likelihood"] = _compared(problem, fit)
@@ -227,7 +228,7 @@ class BernsteinFitter:
 
 def candidates_up_to(n_events: float) -> int:
     """How many of the search's first candidates have no more weights than there are events."""
-    return int(np.sum(np.hstack(_ROUNDS) <= max(n_events, _FLEXIBLE_DEGREE)))
+    return int(np.sum(np.hstack(_ROUNDS) <= max(n_events, FLEXIBLE_DEGREE)))
 
 
 def _fit_chain(
@@ -247,6 +248,13 @@ def _fit_chain(
         value = _compared(problem, fit)
         chain.append(Candidate(degree, fit.model, value, cost, fit.n_iter, design_effect))
     return chain
+
+
+def _standing(problem: SmoothProblem, steps: list[Candidate], path: pd.DataFrame) -> float:
+    """A pilot's best AIC, and the price of the hazard that it puts before any entry."""
+    chosen, start = path["aic"].argmin(), np.array([problem.sample.entry.min()])
+    unseen = steps[chosen].model.baseline.cumulative_hazard(start).item()
+    return path["aic"][chosen] + _UNSEEN_PRICE * unseen * ("survivor" in problem.priors)
 
 
 def _compared(problem: SmoothProblem, fit: Fit) -> float:

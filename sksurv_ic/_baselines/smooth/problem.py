@@ -29,12 +29,12 @@ _LOWEST_TABULATED_DEGREE, _FEWEST_TO_TABULATE = 17, 5000
 _MOST_CELLS_KEPT = 25_000_000
 # The truncation and the round-off of a second difference are both near 1e-8 here.
 _SHAPE_STEP = 2e-4
+# Lower degrees reshape the curve little more than the pilot's own parameters do.
+FLEXIBLE_DEGREE = 4
 # A weight lies in [0, 1], so its variance cannot exceed 1/4 however little the data say.
 WEIGHT_PRECISION = 4.0
 # The pilot is a fit itself, so the weights cannot leave it open by more than one unit of z.
 _PILOT_PRECISION = 1.0
-# Beyond the pilot's first and last percent, a polynomial of low degree hardly varies.
-_LOG_TAIL = np.log(0.01)
 # The weak prior keeps a slope within a factor 20. One that has risen 150-fold is running off.
 _SLOPE_PRIOR_STRENGTH, _RUNAWAY_LOG_SLOPE = 0.1, 5.0
 
@@ -112,10 +112,10 @@ class SmoothProblem(Problem):
     def information(self, fit: Fit) -> Information:
         """About every estimated parameter, the pilot's included.
 
-        Above degree 0 the pilot is no maximum of the likelihood. Its parameters then enter as two
-        more basis functions, the curve's derivatives in them, and their own curvature is left out,
-        save for the terms far out in its tails. Curves also allow for the weights at zero, which
-        another sample could make positive.
+        Above degree 0 the pilot is no maximum of the likelihood, so it counts as a second stage of
+        the fit. Under accelerated failure times its parameters enter as two more basis functions,
+        without their own curvature, which would hide their overlap with the coefficients. Curves
+        also allow for the weights at zero, which another sample could make positive.
         """
         model, weights = fit.model, fit.model.baseline.weights
         if self.pilot and len(weights) == 1:
@@ -123,8 +123,7 @@ class SmoothProblem(Problem):
         likelihood, unit = self.complete_likelihood(model), np.eye(len(model.params))
         at, curvature = likelihood.split(model)
         if self.pilot and model.effect != AFT:
-            own = self._tail_curvature(model, likelihood)
-            at, curvature = at.plus(0.0, 0.0, own), curvature - own
+            at, curvature = at.plus(0.0, 0.0, curvature), np.zeros(())
         at = self.penalised(at, model)
         if "firth" in self.priors and not self.sample.robust:
             # A shrunken estimate varies as I / (I + P)², which is close to 1 / (I + 2P).
@@ -150,25 +149,15 @@ class SmoothProblem(Problem):
             self._prior_precision(model),
         )
 
-    def _tail_curvature(self, model: SmoothModel, likelihood: Likelihood) -> Array:
-        """Of the terms so far out in the pilot's tails that no weight can stand in for its slope.
-
-        A skewed feature puts a few there, each too weighty for its curvature to average out.
-        """
-        terms = likelihood.weighted_terms(model)
-        at = model.baseline.basis(np.log(terms.last_seen)).at
-        far = terms.take(np.minimum(at.log_cdf, at.log_survival) < _LOG_TAIL)
-        if len(far) == 0:
-            return np.zeros(())
-        return Likelihood(Terms(replace(far, entry=0 * far.entry, cutoff=None))).split(model)[1]
-
     def intervals(self, model: SmoothModel, root: Array, chosen: SmoothModel) -> CurveIntervals:
         parametric = not model.baseline.degree and "log_slope" not in self.priors
         seen = None if parametric else Seen.of(self.sample)
         intervals = DeltaIntervals(model, seen, root, full_likelihood)
         if parametric:
             return intervals
-        return beside_npmle(intervals, chosen, len(chosen.baseline.weights), self.sample)
+        return beside_npmle(
+            intervals, chosen, self.sample, chosen.baseline.degree > FLEXIBLE_DEGREE
+        )
 
 
 def full_likelihood(terms: Terms, model: SmoothModel) -> Likelihood:

@@ -19,14 +19,16 @@ from ..._core.saving import Savable, Withheld
 from ..._core.solvers.newton import Stopping
 from ..._typing import Array
 from .npmle import NpmleFitter
+from .visits import Visits, bends
 
 # With a smaller share of their events timed from both sides, the data are like current-status data.
 _ENOUGH_BRACKETED = 0.25
-# Current-status data that ask for more weights or pieces than this have shown some sharp feature.
-_MOST_PARAMETERS = 5
+# Bends are measured over so many stretches of visits, within these shares of all visits.
+_STRETCHES, _SHARES = 1.5, (0.001, 0.12)
+# A sharper bend marks a burst of events, in simulations of current-status data.
+_SHARPEST_BEND = 0.03
 # No curve can be trusted between two neighbouring visits if it loses more than this there.
 _LARGEST_DROP = 0.4
-_VISITS_AT_ONCE = 128
 _WIDENED = "Curve intervals include the NPMLE's, since the visits may hide a sharp change."
 
 
@@ -37,32 +39,39 @@ def is_like_current_status(sample: Sample) -> bool:
 
 
 def beside_npmle(
-    intervals: CurveIntervals, model: Model[Any], n_parameters: int, sample: Sample
+    intervals: CurveIntervals, model: Model[Any], sample: Sample, is_detailed: bool = False
 ) -> CurveIntervals:
-    """The intervals of this model, whose baseline has `n_parameters` weights or pieces.
+    """The intervals of this model. They keep the sample only if they need the NPMLE.
 
-    They keep the sample only if they need the NPMLE.
+    A model `is_detailed` if the data asked for more parameters than a smooth curve needs.
     """
-    visits = np.unique(sample.visits()[0])
-    if sample.windows is not None or not visits.size:
+    if sample.windows is not None or not sample.visits()[0].size:
         return intervals
     centre = np.average(sample.X, axis=0, weights=sample.weight)[None]
     curves = Conditional(model, sample.entry.min(), sample.cutoffs.max())
-    shows_a_feature = n_parameters > _MOST_PARAMETERS and is_like_current_status(sample)
-    if shows_a_feature or _drops_between_visits(curves, centre, visits):
+    bend, drop = _sharpest_changes(curves, centre, Visits.of(sample))
+    has_a_burst = is_like_current_status(sample) and (is_detailed or bend > _SHARPEST_BEND)
+    if has_a_burst or drop > _LARGEST_DROP:
         return _BesideNpmle(intervals, model, sample, centre)
     return intervals
 
 
-def _drops_between_visits(curves: Conditional, centre: Array, visits: Array) -> bool:
-    """Whether the curve loses too much in any gap. Runs of visits that lose less are skipped."""
-    stride = 1 + len(visits) // _VISITS_AT_ONCE
-    ends = np.append(visits[:-1:stride], visits[-1])
-    steep_runs = np.flatnonzero(-np.diff(curves.survival(centre, ends[None])[0]) > _LARGEST_DROP)
-    return any(
-        stride == 1 or _drops_between_visits(curves, centre, visits[run * stride :][: stride + 1])
-        for run in steep_runs
-    )
+def _sharpest_changes(curves: Conditional, centre: Array, visits: Visits) -> tuple[float, float]:
+    """The curve's sharpest bend against the visits that have passed, and its largest drop in a gap.
+
+    A bend counts times its share of the larger of its two drops, and times the share of the whole
+    curve in the steepest span of visits. So a rounded hump has little of one.
+    """
+    span = np.clip(_STRETCHES * visits.stretch, *np.multiply(_SHARES, visits.passed[-1]))
+    grid = np.arange(0, visits.passed[-1], span / 4)
+    times = np.unique(visits.at(np.append(grid, visits.passed[-1])))
+    survival = curves.survival(centre, times[None])[0]
+    level = np.interp(grid, visits.passed_by(times), survival)
+    drops = np.maximum(level[:-4] - level[4:], 1e-100)
+    bend = np.max(bends(level, 4) ** 2 / np.maximum(drops[:-4], drops[4:]))
+    bend *= drops.max() / max(1 - survival[-1], 1e-100)
+    # Before the first visit all intervals are wide already.
+    return float(bend), float(-np.diff(survival[1:]).min(initial=0.0))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,10 @@ class AdditiveHazardsSurvival(
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
+    adjust : bool, default=True
+        False fits by plain maximum likelihood on the data as given. Ties are then exact unless
+        ``y`` says otherwise, no row is moved or left out, and a prior acts only where the
+        likelihood has no maximum.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
@@ -82,6 +86,8 @@ class AdditiveHazardsSurvival(
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

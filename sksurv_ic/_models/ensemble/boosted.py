@@ -98,6 +98,8 @@ class BoostedSurvival(SmoothCurvesMixin, IterativeEstimator):
         The degree of the Bernstein baseline.
     log_likelihood_ : float
         The log-likelihood of the training rows.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

@@ -93,6 +93,8 @@ class SurvivalForest(SmoothCurvesMixin, IterativeEstimator):
         The times at which the trees predict: up to twelve quantiles of the events.
     log_likelihood_ : float
         The log-likelihood of the training rows.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

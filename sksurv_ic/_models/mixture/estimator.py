@@ -83,6 +83,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         This model holds no training row either way. The setting lets one grid serve every model.
     variance : {"auto", "hessian", None}, default="auto"
         None leaves the intervals out.
+    adjust : bool, default=True
+        False takes tied times as exact, unless ``y`` says that they are rounded.
 
     Attributes
     ----------
@@ -96,6 +98,8 @@ class GeneralizedExponentialMixture(NoFeaturesMixin, HazardIntervalMixin, Interv
         Of the predicted curves.
     aic_, bic_ : float
         Akaike's and the Bayesian information criterion, from the maximum of the likelihood.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

@@ -145,17 +145,6 @@ class StateLikelihood:
         """The runs, with this likelihood's transitions in the nodes' weights."""
         return [at.run._replace(log_weight=at.logs) for at in self._summed(model)]
 
-    def weighted_terms(self, model: Any) -> Sample:
-        """Of one transition, as for `Likelihood`."""
-        found = []
-        for at in self._summed(model):
-            for block in (part.block for part in at.parts[0]):
-                ends, weight = (block.left, block.right, 0 * block.left), block.weight
-                found.append(
-                    Sample(block.X.T, *ends, weight * at.posterior[block.index], block.index)
-                )
-        return Sample.joined(found)
-
     def _summed(self, model: Any) -> Iterator[_Summed]:
         pairs = zip(self._parts, _pieces(model), strict=True)
         streams = [(like.parts(own), like.terms.counts) for like, (own, _) in pairs]  # type: ignore[attr-defined]

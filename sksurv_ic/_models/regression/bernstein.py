@@ -72,6 +72,10 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
         "fixed_baseline" is Guan's Theorem 3.4, which takes the baseline as known. Its standard
         errors are too small, and serve only to reproduce the paper's.
+    adjust : bool, default=True
+        False fits by plain maximum likelihood on the data as given. Ties are then exact unless
+        ``y`` says otherwise, no row is moved or left out, and a prior acts only where the
+        likelihood has no maximum.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``. They keep the chosen degree, or at least 4.
     n_jobs : int, optional
@@ -136,6 +140,8 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}

@@ -67,6 +67,10 @@ class BaselineRegression(HazardIntervalMixin, StratifiedEstimator, RegressionEst
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
         "auto" is "hessian", but lets ``summary`` use the profile likelihood where Wald's intervals
         would mislead. None skips the work. Clusters or sampling weights make each method robust.
+    adjust : bool, default=True
+        False fits by plain maximum likelihood on the data as given. Ties are then exact unless
+        ``y`` says otherwise, no row is moved or left out, and a prior acts only where the
+        likelihood has no maximum.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional

@@ -27,6 +27,9 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
     place each drop only within an interval of ``support_``; predicted curves fall gradually
     across it. ``score`` uses a smoothed copy of the baseline.
 
+    Under "ph", exact times count as in Cox's model. So on right-censored data this is Cox's fit
+    with Breslow's baseline, and it takes strata as small as matched pairs.
+
     Parameters
     ----------
     model : {"ph", "po"}, default="ph"
@@ -45,6 +48,10 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
         the profile itself where Wald's intervals would mislead. Curves always get likelihood-ratio
         intervals, for which the model keeps the training data. None skips both. Clusters or
         sampling weights make each method robust.
+    adjust : bool, default=True
+        False fits by plain maximum likelihood on the data as given. Ties are then exact unless
+        ``y`` says otherwise, no row is moved or left out, and a prior acts only where the
+        likelihood has no maximum.
     n_bootstrap : int, default=200
         Resamples for ``variance="bootstrap"``.
     n_jobs : int, optional
@@ -90,7 +97,7 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
     trusted_from_ : float
         The end of any steep fall that rests on few subjects; else the earliest entry.
     log_likelihood_ : float
-        An exact time counts with its drop, so this cannot be compared with a smooth model's.
+        An exact time counts with its jump, so this cannot be compared with a smooth model's.
     frailty_variance_ : float
         With ``frailty``: the variance of the normal effect, or of the gamma factor.
     cluster_effects_ : Series
@@ -103,6 +110,8 @@ class SemiparametricSurvival(StepResultsMixin, FrailtyEstimator, PenalisedEstima
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
         Each column's share in the spread of the linear predictor.
+    adjustments_ : list of str
+        What this fit did other than plain maximum likelihood on the data as given.
     resolution_ : float
         The step in which exact times were recorded; 0 if they were taken as truly exact.
     rounding_ : {"up", "nearest", "down", None}
