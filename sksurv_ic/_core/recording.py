@@ -99,13 +99,14 @@ class Recording:
         """What was inferred of the rounding of these rows, whose typical step is `resolution`."""
         sentences = []
         if not self.stated_step:
-            sentences.append(f"Tied times were read as rounded to steps of about {resolution:g}.")
+            step = resolution if self.ties.scheduled else self.ties.step or resolution
+            sentences.append(f"Tied times were read as rounded to steps of about {step:g}.")
         if not self.stated:
             sentences.append(f"Rounded times were taken to be rounded {self.rounding}.")
         is_heap = self.ties.widths > self.ties.step
         is_spread = sample.rounded & (sample.left < sample.right)
         if is_heap.any() and is_spread.any() and not self.ties.scheduled:
-            heaps = first_few([f"{time:g}" for time in self.ties.times[is_heap]])
+            heaps = first_few([float(f"{time:g}") for time in self.ties.times[is_heap]])
             sentences.append(f"The heaps of events at {heaps} were read as wider intervals.")
         return sentences
 

@@ -123,7 +123,7 @@ def test_heaped_times_do_not_shrink_the_coefficients_and_turnbull_keeps_them(mod
     ours = SemiparametricSurvival(model).fit(X, heaped)
     unheaped = SemiparametricSurvival(model).fit(X, Surv.from_arrays(event, time))
     assert_allclose(ours.coef_, unheaped.coef_, rtol=0.07)
-    assert any("heaps of events at 12, 24" in each for each in ours.adjustments_)
+    assert any("heaps of events at 12.0, 24.0" in each for each in ours.adjustments_)
     assert not np.diff(Turnbull().fit(None, heaped).support_).any()
 
 

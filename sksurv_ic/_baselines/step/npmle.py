@@ -28,6 +28,7 @@ from .smoothing import smooth_baseline
 
 # In units of the sampling error among the early entrants.
 _TOLERATED_FALL = 0.3
+_ROUND_OFF = 1e-6
 # A curve from the first few entries on has an uncertain step at its start, too. The regularity
 # that makes up for it fits simulations.
 _THIN_START = 0.7
@@ -153,9 +154,13 @@ class NpmleFitter:
         maximum likelihood estimates that share instead, which only the features' effects can show.
         """
         d, caveat = samples[0].X.shape[1], ""
-        first = problem(samples[0].adjust or not d)
+        first = problem(True)
         params = start and np.append(start.coef, first.jumps_near(start.baseline.steps))
         fit = first.fit(params, self.stopping, penalty=self.penalty)
+        if d and not samples[0].adjust and any(rows.cutoffs.max() < np.inf for rows in samples):
+            free = problem(False).fit(None, self.stopping, penalty=self.penalty)
+            if free.log_likelihood > fit.log_likelihood + _ROUND_OFF:  # else the share is zero
+                fit = free
         if self.penalty:  # it keeps the coefficients finite, and leaves them no errors
             return fit, np.zeros(d), caveat, np.zeros((len(fit.params), 0))
         sensitivity = _sensitivity(fit)

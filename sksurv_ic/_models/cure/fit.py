@@ -144,7 +144,9 @@ class CureFitter:
         least = min(sample.weight[sample.event].sum() // _EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES)
         choice = self.sieve.choose(problem, least)
         root = inverse_root(-choice.fit.at.hessian, LEAST_PRECISION)
-        separation[:d] = find_separation(replace(sample, X=sample.X[:, :d]), root=root[:d])
+        # On a flat likelihood, the search can drift until a hazard ratio cancels the curve's end.
+        latency, drift = replace(sample, X=sample.X[:, :d]), choice.fit.model.coef[:d]
+        separation[:d] = find_separation(latency, root=root[:d], drift=drift)
         if separation.any():
             choice = self.sieve.choose(problem.with_priors(coef=WEAK_COEF_PRIOR), least)
         separation[d:] = _incidence_separation(replace(sample, X=sample.X[:, d:]))
