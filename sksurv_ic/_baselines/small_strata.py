@@ -20,6 +20,8 @@ _MOST_BIAS = 0.5
 # With so many strata, this much inflation makes the errors too small even if there is no effect.
 _MANY_STRATA = 10
 _MOST_INFLATION = 0.25
+# Time ratios have no bias, but their errors are too small by the whole share.
+_MOST_FOR_TIME_RATIOS = 0.125
 _TOO_SMALL = (
     "The strata have so few events each that fitting their baselines makes the coefficients about "
     "{:.0%} too large, or their errors too small. Merge strata, or give them as cluster= in y and "
@@ -43,9 +45,10 @@ def expected_inflation(sample: Sample, has_steps: bool, in_cox_form: Array) -> f
     return float(_COST_OF_A_BASELINE * share_with_bias * n_parameters / events.sum())
 
 
-def refuse_tiny_strata(inflation: float, n_strata: int) -> None:
+def refuse_tiny_strata(inflation: float, n_strata: int, time_ratios: bool) -> None:
     """Before any fit."""
-    if n_strata >= _MANY_STRATA and inflation > _MOST_INFLATION:
+    most = _MOST_FOR_TIME_RATIOS if time_ratios else _MOST_INFLATION
+    if n_strata >= _MANY_STRATA and inflation > most:
         raise ValueError(_TOO_SMALL.format(inflation))
 
 

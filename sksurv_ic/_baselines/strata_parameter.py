@@ -85,13 +85,19 @@ class StratifiedEstimator(IntervalEstimator):
     def _read_training_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         sample = super()._read_training_sample(X, y, sample_weight)
         if self._has_small_strata_bias(sample):
-            refuse_tiny_strata(self._inflation(sample), len(self._strata.labels))
+            refuse_tiny_strata(
+                self._inflation(sample), len(self._strata.labels), self._has_time_ratios
+            )
         return sample
 
     def _has_small_strata_bias(self, sample: Sample) -> bool:
         """Whether coefficients are estimated beside the baselines of several strata."""
         is_fixed = getattr(self, "fixed_coef", None) is not None
         return bool(self._strata and sample.X.size and sample.adjust and not is_fixed)
+
+    @property
+    def _has_time_ratios(self) -> bool:
+        return getattr(self, "model", None) == "aft"
 
     def _inflation(self, sample: Sample) -> float:
         """The share by which the strata's baselines make the coefficients too large."""
@@ -107,7 +113,7 @@ class StratifiedEstimator(IntervalEstimator):
     def _report_baselines(self, result: Any, sample: Sample) -> None:
         if not self._strata:
             return self._report(result, sample)
-        if self._has_small_strata_bias(sample):
+        if self._has_small_strata_bias(sample) and not self._has_time_ratios:
             z = np.abs(self.coef_ / self.standard_errors_)  # type: ignore[attr-defined]
             refuse_biased_coefficients(self._inflation(sample), z)
         spans = result.curves.parts

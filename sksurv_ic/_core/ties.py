@@ -59,6 +59,8 @@ class Ties:
         widths = np.full(len(times), step)
         for heap in _heaps(events, skips, heavy):
             widths[heap] = max(times[heap] - _heap_start(times, events, heap), step)
+        if step and (period := _period_of_heaps(times, events, step)):
+            widths[_remainders(times, period) <= _OFF_LATTICE * step / period] = period
         return cls(times, widths, step)
 
     def around(self, times: Array) -> tuple[Array, Array]:
@@ -116,6 +118,30 @@ def _heaps(events: Array, skips: Array, heavy: Array) -> Array:
     least = max(_HEAP_EVENTS, np.sqrt(events.sum()) / 10)
     stands_out = events >= _HEAP_RATIO * beside + least
     return np.flatnonzero(heavy & stands_out & ((beside == 0) | (len(events) >= _LONG_LATTICE)))
+
+
+def _period_of_heaps(times: Array, events: Array, step: float) -> float:
+    """A coarser unit in which many of the times were recorded, such as years among months; or 0.
+
+    The candidate is the largest heap. Its later multiples must stand out too, when taken together.
+    Singly, each of them may be too small to tell from chance.
+    """
+    place = np.round(times / step)
+
+    def events_at(places: Array) -> Array:
+        found = np.minimum(np.searchsorted(place, places), len(place) - 1)
+        return events[found] * (place[found] == places)
+
+    beside = (events_at(place - 1) + events_at(place + 1)) / 2
+    first = np.argmax((events - _HEAP_RATIO * beside) * (place > 2))
+    is_later = (place > place[first]) & (place % max(place[first], 1) == 0)
+    stand_out = all(
+        events[own].sum() >= _HEAP_RATIO * beside[own].sum() + _HEAP_EVENTS
+        for own in (first, is_later)
+    )
+    heaped = events[first] + events[is_later].sum()
+    is_common = events.sum() - heaped <= _HEAP_REACH * heaped
+    return float(times[first]) if stand_out and is_common and place[first] > 2 else 0.0
 
 
 def _heap_start(times: Array, events: Array, heap: int) -> float:

@@ -78,15 +78,14 @@ class Sieve:
     seed: int
     n_jobs: int | None
 
-    def choose(self, problem: PiecesProblem, least: float = 1) -> Choice:
-        """The automatic search starts at `least` pieces."""
+    def choose(self, problem: PiecesProblem) -> Choice:
         sample, by_cv, quantiles = problem.sample, self.rule == "cv", QuantileKnots(problem.sample)
         fixed = None if self.knots is None else Pieces.within(sample, self.knots)
         fixed = (
             quantiles(self.sizes[0]) if self.sizes and len(self.sizes) == 1 and not fixed else fixed
         )
         fit = problem.solve(fixed, None) if fixed else None
-        steps = [_candidate(fit)] if fit else self._search(_Grow(problem, quantiles, None), least)
+        steps = [_candidate(fit)] if fit else self._search(_Grow(problem, quantiles, None))
         path = selection_path(steps, "n_pieces", "aic" if by_cv else self.rule, sample.weight.sum())
         if by_cv and len(steps) > 1:
             folds = make_folds(sample, 1 / _FOLDS, np.random.default_rng(self.seed))
@@ -106,10 +105,10 @@ class Sieve:
         del path["change_point"]
         return Choice(fit, path, None if fixed or self.sizes else wider)
 
-    def _search(self, grow: _Grow, least: float) -> list[Candidate]:
+    def _search(self, grow: _Grow) -> list[Candidate]:
         """Try more pieces while they pay, but no more than the root of the sample size."""
         most = max(grow.problem.sample.weight.sum(), 1) ** 0.5
-        rounds = [[size for size in sizes if least <= size <= most] for sizes in _ROUNDS]
+        rounds = [[size for size in sizes if size <= most] for sizes in _ROUNDS]
         steps: dict[bytes, Candidate] = {}
         effect = 0.0
         for sizes in filter(None, rounds if self.sizes is None else [self.sizes]):

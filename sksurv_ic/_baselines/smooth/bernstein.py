@@ -16,7 +16,6 @@ from ..._core.sample import Sample
 from ..._core.selection import Candidate, aic, fit_in_chains, selection_path
 from ..._core.tasks import asked_to_stop
 from ..._typing import Array
-from ..step.sparse_visits import is_like_current_status
 from .baseline import PILOT, SmoothModel, elevated
 from .nested import NestedLikelihood
 from .parametric import ParametricFitter, can_place_every_time
@@ -48,22 +47,18 @@ _DETAILED_DEGREE = 8
 # Chance bumps in the baseline do no harm, except that accelerated coefficients line the rows up
 # with them. There a free weight counts as this many parameters.
 _ACCELERATED_PRICE = 2.0
-# Current-status data hide sharp features from the search. Intervals then leave room for them with
-# a multiple of the degree.
-_SPARE_DEGREES, _HIGHEST_SPARE_DEGREE = 4, 180
 
 
 @dataclass(frozen=True)
 class BernsteinResult(ModelResult):
     """The chosen fit, and the path to it.
 
-    Curve intervals use the `wider` fit or, if that is more, about `spare` times the degree. The
-    `rivals` are the choices on other pilots. `pilot` is the Weibull fit, if that was sound.
+    Curve intervals use the `wider` fit. The `rivals` are the choices on other pilots. `pilot` is
+    the Weibull fit, if that was sound.
     """
 
     wider: Fit
     path: pd.DataFrame
-    spare: int
     baseline_cost: float
     rivals: list[SmoothModel]
     pilot: SmoothModel | None
@@ -73,11 +68,7 @@ class BernsteinResult(ModelResult):
         return self.baseline_cost
 
     def flexible(self) -> Fit:
-        degree = min(self.spare * (self.fit.model.baseline.degree - 1), _HIGHEST_SPARE_DEGREE)
-        if degree <= self.wider.model.baseline.degree:
-            return self.wider
-        fit = self.for_refits()[0].rough(elevated(self.fit.model, degree))
-        return replace(fit, problem=self.fit.problem)
+        return self.wider
 
     def for_refits(self) -> tuple[SmoothProblem, SmoothModel]:
         problem, model = self.fit.problem, self.wider.model
@@ -173,10 +164,8 @@ class BernsteinFitter:
             wider = replace(problem.polish(steps[further].model), problem=final)
         # Truncation can push the pilot to the edge of its family, which the weights make good.
         caveat = weibull.caveat if self.tau is None and not sample.truncated else ""
-        unbracketed = is_like_current_status(sample)
-        spare = _SPARE_DEGREES if unbracketed and self.degrees is None and self.tau is None else 1
         cost = steps[chosen].n_parameters - weibull.n_parameters + weibull.n_baseline
-        own = wider, path, spare, cost, rivals, weibull.fit.model if weibull.sound else None
+        own = wider, path, cost, rivals, weibull.fit.model if weibull.sound else None
         return BernsteinResult.of(fit, weibull.separation, *own, caveat=caveat)
 
     def _set_up(self, weibull: ModelResult) -> tuple[SmoothProblem, list[SmoothModel]]:

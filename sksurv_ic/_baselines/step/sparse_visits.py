@@ -32,7 +32,7 @@ _LARGEST_DROP = 0.4
 _WIDENED = "Curve intervals include the NPMLE's, since the visits may hide a sharp change."
 
 
-def is_like_current_status(sample: Sample) -> bool:
+def _is_like_current_status(sample: Sample) -> bool:
     """Whether few of the events are timed from both sides."""
     is_bracketed = sample.left > sample.entry
     return bool(sample.weight @ (sample.event * (is_bracketed - _ENOUGH_BRACKETED)) < 0)
@@ -50,7 +50,7 @@ def beside_npmle(
     centre = np.average(sample.X, axis=0, weights=sample.weight)[None]
     curves = Conditional(model, sample.entry.min(), sample.cutoffs.max())
     bend, drop = _sharpest_changes(curves, centre, Visits.of(sample))
-    has_a_burst = is_like_current_status(sample) and (is_detailed or bend > _SHARPEST_BEND)
+    has_a_burst = _is_like_current_status(sample) and (is_detailed or bend > _SHARPEST_BEND)
     if has_a_burst or drop > _LARGEST_DROP:
         return _BesideNpmle(intervals, model, sample, centre)
     return intervals

@@ -33,8 +33,6 @@ from .rates import NewtonInRates
 # The prior on the difference of two neighbouring log rates, and on each around the events' rate.
 # They only keep a piece without events or without survivors finite.
 _STEP_PRIOR_SD, _RATE_PRIOR_SD = 3.0, 30.0
-# Too few pieces shrink the latency coefficients long before a criterion asks for more.
-_EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES = 40, 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,14 +139,13 @@ class CureFitter:
             plateau=has_plateau(sample),
             smoothed=self.priors,
         )
-        least = min(sample.weight[sample.event].sum() // _EVENTS_PER_PIECE, _HIGHEST_LEAST_PIECES)
-        choice = self.sieve.choose(problem, least)
+        choice = self.sieve.choose(problem)
         root = inverse_root(-choice.fit.at.hessian, LEAST_PRECISION)
         # On a flat likelihood, the search can drift until a hazard ratio cancels the curve's end.
         latency, drift = replace(sample, X=sample.X[:, :d]), choice.fit.model.coef[:d]
         separation[:d] = find_separation(latency, root=root[:d], drift=drift)
         if separation.any():
-            choice = self.sieve.choose(problem.with_priors(coef=WEAK_COEF_PRIOR), least)
+            choice = self.sieve.choose(problem.with_priors(coef=WEAK_COEF_PRIOR))
         separation[d:] = _incidence_separation(replace(sample, X=sample.X[:, d:]))
         impute = self.method != "likelihood" and sample.windows is not None
         fit, pooled_root = self._pool_imputations(choice.fit) if impute else (choice.fit, None)
