@@ -238,10 +238,16 @@ class CoefficientEstimator(IntervalEstimator):
             root, self._intervals = result.uncertainty(sample)
             if self.variance == "profile" and root.any() and (profile := result.profile(sample)):
                 root = profile_root(profile, result.coef, root, sample, self.n_jobs)
+            dispersion = self._dispersion(result, sample)
+            root = np.sqrt(dispersion) * root
             if self.variance != "hessian" and not sample.robust and root.any():
                 ridge = getattr(self, "model", None) == "po" and sample.truncated
-                self._profile = Profile.where_needed(result, root, sample, ridge)
+                self._profile = Profile.where_needed(result, root, sample, ridge, dispersion)
         return root
+
+    def _dispersion(self, result: Any, sample: Sample) -> float:
+        """How many times as large the coefficients' variance is as the likelihood says."""
+        return 1.0
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         self._whitened_coef, matrix = self._unit * coef, self._unit * self._whitening.matrix

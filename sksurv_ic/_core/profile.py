@@ -37,7 +37,8 @@ PinnedMaximum = Callable[[Pin | None], float]
 class Profile(Savable):
     """It holds the training rows, and refits them only once a table is asked for.
 
-    It remembers what it has found, so that the same tables need no rows a second time.
+    It remembers what it has found, so that the same tables need no rows a second time. Its
+    likelihood ratio statistics are divided by the `dispersion`.
     """
 
     maximum: PinnedMaximum
@@ -45,11 +46,14 @@ class Profile(Savable):
     root: Array
     X: Array
     on_a_ridge: bool
+    dispersion: float = 1.0
     _roots: dict[bytes, float] = field(default_factory=dict)
     _verdicts: dict[bytes, bool] = field(default_factory=dict)
 
     @classmethod
-    def where_needed(cls, result: Any, root: Array, sample: Any, on_a_ridge: bool) -> Self | None:
+    def where_needed(
+        cls, result: Any, root: Array, sample: Any, on_a_ridge: bool, dispersion: float
+    ) -> Self | None:
         """`root` is that of the covariance. The rows are scaled by the effect's steepness."""
         X, steepness = sample.features, result.steepness(sample)
         if not steepness:
@@ -58,7 +62,9 @@ class Profile(Savable):
         if max(np.vecdot(X[run] @ covariance, X[run]).max() for run in runs) <= _LEAST_REACH**2:
             return None
         maximum = result.pinned_maximum()
-        return cls(maximum, result.coef, root, steepness * X, on_a_ridge) if maximum else None
+        if maximum is None:
+            return None
+        return cls(maximum, result.coef, root, steepness * X, on_a_ridge, dispersion)
 
     def without_rows(self) -> Self:
         withheld: Any = Withheld(
@@ -123,7 +129,8 @@ class Profile(Savable):
         """Of the likelihood ratio statistic, so many standard errors from the estimate."""
         if (key := _key(np.append(contrast, move))) not in self._roots:
             pin = Pin(contrast / _STIFFNESS, (contrast @ self.coef + move) / _STIFFNESS)
-            self._roots[key] = np.sqrt(2 * max(self._highest - self.maximum(pin), 0.0))
+            statistic = 2 * max(self._highest - self.maximum(pin), 0.0)
+            self._roots[key] = np.sqrt(statistic / self.dispersion)
         return self._roots[key]
 
     @cached_property

@@ -232,6 +232,22 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         known = fit.problem.holding(*fit.model.baseline.parameters)
         return Problem.information(known, fit).root()[: len(result.coef)]
 
+    def _dispersion(self, result: Any, sample: Sample) -> float:
+        """Time ratios are those of a linear regression, whose residuals a chosen shape overfits.
+
+        So allow for the degrees of freedom, as least squares does.
+        """
+        is_searched = isinstance(self.degree, str) and self.tau is None
+        if self.model != "aft" or not (is_searched and self.adjust and result.coef.size):
+            return 1.0
+        n_events = sample.weight @ sample.event / sample.subject_weight
+        dispersion = max(n_events / max(n_events - result.n_parameters, 1.0), 1.0)
+        self.adjustments_.append(
+            f"The coefficients' variances were multiplied by {dispersion:.2f}, for the degrees of "
+            "freedom that the fit takes."
+        )
+        return float(dispersion)
+
     def _whiten(self, sample: Sample) -> Whitening:
         coef = read_per_feature(self, "fixed_coef", self.fixed_coef)
         whitening = super()._whiten(sample)
