@@ -78,7 +78,8 @@ class Problem:
 
     def adjustments(self) -> list[str]:
         """What its priors do, in sentences for the user. The weak ones come with their caveats."""
-        return [sentence for role, sentence in _PRIORS_IN_WORDS.items() if role in self.priors]
+        acting = self.priors.keys() - (set() if self.sample.X.size else {"firth"})
+        return [sentence for role, sentence in _PRIORS_IN_WORDS.items() if role in acting]
 
     def steadied(self, start: Model[Any], end: Model[Any]) -> Self:
         """With a weak prior on whatever ran off in a search from `start` to `end`; else itself."""

@@ -240,8 +240,13 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         is_searched = isinstance(self.degree, str) and self.tau is None
         if self.model != "aft" or not (is_searched and self.adjust and result.coef.size):
             return 1.0
-        n_events = sample.weight @ sample.event / sample.subject_weight
-        dispersion = max(n_events / max(n_events - result.n_parameters, 1.0), 1.0)
+        if self._has_no_free_coef():
+            return 1.0
+        parts = [result.parts[k] for k in result.informative] if self._strata else [result]
+        samples = [part.fit.problem.sample for part in parts]
+        n_events = sum(rows.weight @ rows.event for rows in samples) / sample.subject_weight
+        n_parameters = len(result.coef) + sum(part.n_baseline for part in parts)
+        dispersion = max(n_events / max(n_events - n_parameters, 1.0), 1.0)
         self.adjustments_.append(
             f"The coefficients' variances were multiplied by {dispersion:.2f}, for the degrees of "
             "freedom that the fit takes."
