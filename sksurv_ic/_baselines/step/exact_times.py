@@ -32,8 +32,9 @@ from ..._typing import Array
 class ExactTimeDerivatives(NamedTuple):
     """For each exact time, the added term and its derivatives in log u.
 
-    `value` is per unit of the row's weight, and the derivatives are weighted. `curvature` holds the
-    tied events' linear predictors fixed one by one. `jump_curvature` moves their common jump.
+    `value` is per unit of the row's weight, and the derivatives are weighted. `curvature` is for
+    the row's own linear predictor, without the part that `shared_information` gives.
+    `jump_curvature` is for the jump, which moves all the tied events together.
     """
 
     value: Array

@@ -28,6 +28,7 @@ from .smoothing import smooth_baseline
 
 # In units of the sampling error among the early entrants.
 _TOLERATED_FALL = 0.3
+# A gain in log-likelihood below this comes from where the search stopped.
 _ROUND_OFF = 1e-6
 # A curve from the first few entries on has an uncertain step at its start, too. The regularity
 # that makes up for it fits simulations.
