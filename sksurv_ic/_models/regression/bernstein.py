@@ -246,7 +246,8 @@ class BernsteinSurvival(HazardIntervalMixin, FrailtyEstimator, PenalisedEstimato
         samples = [part.fit.problem.sample for part in parts]
         n_events = sum(rows.weight @ rows.event for rows in samples) / sample.subject_weight
         n_parameters = len(result.coef) + sum(part.n_baseline for part in parts)
-        dispersion = max(n_events / max(n_events - n_parameters, 1.0), 1.0)
+        # The count includes a charge for the search, so it can exceed the number of events.
+        dispersion = n_events / max(n_events - n_parameters, n_events / 2)
         self.adjustments_.append(
             f"The coefficients' variances were multiplied by {dispersion:.2f}, for the degrees of "
             "freedom that the fit takes."
