@@ -114,7 +114,7 @@ class StratifiedEstimator(IntervalEstimator):
         if not self._strata:
             return self._report(result, sample)
         if self._has_small_strata_bias(sample) and not self._has_time_ratios:
-            z = np.abs(self.coef_ / self.standard_errors_)  # type: ignore[attr-defined]
+            z = np.abs(self.coef_ / self.standard_errors_)
             refuse_biased_coefficients(self._inflation(sample), z)
         spans = result.curves.parts
         common, labels = set(vars(self)), self._strata.labels[list(spans)]
