@@ -78,7 +78,9 @@ class Problem:
 
     def adjustments(self) -> list[str]:
         """What its priors do, in sentences for the user. The weak ones come with their caveats."""
-        acting = self.priors.keys() - (set() if self.sample.X.size else {"firth"})
+        acting = set(self.priors)
+        if not self.sample.X.size:  # there is no coefficient to shrink
+            acting.discard("firth")
         return [sentence for role, sentence in _PRIORS_IN_WORDS.items() if role in acting]
 
     def steadied(self, start: Model[Any], end: Model[Any]) -> Self:

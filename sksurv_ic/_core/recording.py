@@ -99,7 +99,8 @@ class Recording:
         """What was inferred of the rounding of these rows, whose typical step is `resolution`."""
         sentences = []
         if not self.stated_step:
-            step = resolution if self.ties.scheduled else self.ties.step or resolution
+            on_a_lattice = self.ties.step > 0 and not self.ties.scheduled
+            step = self.ties.step if on_a_lattice else resolution
             sentences.append(f"Tied times were read as rounded to steps of about {step:g}.")
         if not self.stated:
             sentences.append(f"Rounded times were taken to be rounded {self.rounding}.")

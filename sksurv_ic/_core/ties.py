@@ -133,7 +133,9 @@ def _period_of_heaps(times: Array, events: Array, step: float) -> float:
         return events[found] * (place[found] == places)
 
     beside = (events_at(place - 1) + events_at(place + 1)) / 2
-    first = np.argmax((events - _HEAP_RATIO * beside) * (place > 2))
+    # A heap at one or two steps would leave too few finer times to compare its multiples with.
+    is_candidate = place > 2
+    first = np.argmax((events - _HEAP_RATIO * beside) * is_candidate)
     is_later = (place > place[first]) & (place % max(place[first], 1) == 0)
     stand_out = all(
         events[own].sum() >= _HEAP_RATIO * beside[own].sum() + _HEAP_EVENTS
@@ -141,7 +143,7 @@ def _period_of_heaps(times: Array, events: Array, step: float) -> float:
     )
     heaped = events[first] + events[is_later].sum()
     is_common = events.sum() - heaped <= _HEAP_REACH * heaped
-    return float(times[first]) if stand_out and is_common and place[first] > 2 else 0.0
+    return float(times[first]) if stand_out and is_common and is_candidate[first] else 0.0
 
 
 def _heap_start(times: Array, events: Array, heap: int) -> float:

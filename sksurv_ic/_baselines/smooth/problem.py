@@ -155,9 +155,8 @@ class SmoothProblem(Problem):
         intervals = DeltaIntervals(model, seen, root, full_likelihood)
         if parametric:
             return intervals
-        return beside_npmle(
-            intervals, chosen, self.sample, chosen.baseline.degree > FLEXIBLE_DEGREE
-        )
+        is_detailed = chosen.baseline.degree > FLEXIBLE_DEGREE
+        return beside_npmle(intervals, chosen, self.sample, is_detailed)
 
 
 def full_likelihood(terms: Terms, model: SmoothModel) -> Likelihood:
