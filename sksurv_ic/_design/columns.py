@@ -13,6 +13,13 @@ from .._typing import Table
 from .._utils.parameters import is_whole
 from ..target.columns import names_like
 
+# What an estimator that takes no missing values tells the user to do with them.
+MISSING_VALUE_ADVICE = (
+    "To impute them, fit MultipleImputation(model) in place of the model. To keep only the "
+    "complete rows, set keep = pandas.DataFrame(X).notna().all(axis=1).to_numpy(), and pass "
+    "X[keep] and y[keep]."
+)
+
 
 def is_frame(X: object) -> TypeGuard[Table]:
     """Return whether X is a pandas or polars frame, whose columns have labels."""

@@ -23,7 +23,7 @@ from .._utils.parameters import is_whole
 from .._utils.saving import Savable
 from ..exceptions import first_few, refuse_rows
 from .categories import Categories, may_hold_labels
-from .columns import column_position
+from .columns import MISSING_VALUE_ADVICE, column_position
 from .formula.coding import Formulas
 
 type Coding = Categories | Formulas
@@ -80,19 +80,20 @@ class FeatureReader(Savable):
         every_level: bool,
         max_features: int,
         keep_sparse: bool,
+        coding: Coding | None = None,
     ) -> tuple[Self, Array]:
         """Learn the coding from the training rows, and return it with their matrix.
 
         The rows count with their `weights` when levels and knots are chosen. As a side effect,
         scikit-learn records ``n_features_in_`` and ``feature_names_in_`` on the `estimator`.
+        If a `coding` is given, it is used and none is learnt.
         """
         nan_allowed = get_tags(estimator).input_tags.allow_nan
         is_numeric = not formulas and not may_hold_labels(X)
         numbers = _validated(estimator, X, reset=True, is_numeric=is_numeric)
         has_names = hasattr(estimator, "feature_names_in_")
 
-        coding: Coding
-        if formulas:
+        if coding is None and formulas:
             coding = Formulas.fit(
                 X,
                 formulas,
@@ -101,7 +102,7 @@ class FeatureReader(Savable):
                 strata=strata_columns,
                 most_features=max_features,
             )
-        else:
+        elif coding is None:
             default_names = [f"x{column}" for column in range(estimator.n_features_in_)]
             coding = Categories.fit(
                 X,
@@ -159,7 +160,10 @@ class FeatureReader(Savable):
         bad_inputs = np.unique(self.coding.source[is_bad.sum(axis=0) > 0])
         names = first_few(np.array(self.coding.names)[bad_inputs])
         kind = "inf" if self.nan_allowed else "NaN or inf"
-        refuse_rows(is_bad.sum(axis=1) > 0, f"X holds {kind} ({names})", "Impute or drop them.")
+        advice = MISSING_VALUE_ADVICE
+        if self.nan_allowed or not np.isnan(values).any():
+            advice = "Correct those values, or make them missing."
+        refuse_rows(is_bad.sum(axis=1) > 0, f"X holds {kind} ({names})", advice)
 
     def _check_order_of_number_labels(self, X: Features) -> None:
         """Refuse reordered columns. scikit-learn does so only if their labels are text."""

@@ -25,6 +25,7 @@ from ..._typing import Array
 from ...exceptions import UnseenLevelWarning, first_few, refuse_rows, warn
 from ...target.columns import as_labels, as_text, label_text, to_numbers
 from ..categories import title_of
+from ..columns import MISSING_VALUE_ADVICE
 from .basis import Basis, TrainingValues, Transform
 from .contrasts import contrast_constructor
 from .functions import FUNCTIONS, LANGUAGE_SUMMARY, OPERATORS, refuse_function
@@ -184,7 +185,7 @@ class Interpreter:
     def _record_missing(self, is_missing: Array, name: str) -> None:
         """Mark the rows in which the column `name` is missing, or refuse them."""
         if not self.rows.nan_allowed:
-            refuse_rows(is_missing, f"{title_of(name)} is missing", "Impute or drop them.")
+            refuse_rows(is_missing, f"{title_of(name)} is missing", MISSING_VALUE_ADVICE)
         self.missing |= is_missing
 
     def _call_function(self, call: ast.Call) -> Array:

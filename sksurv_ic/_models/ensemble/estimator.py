@@ -25,6 +25,7 @@ from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import validate_data
 
+from ..._curves.averaged import AveragedCurves
 from ..._curves.conditional import ConditionalCurves
 from ..._data.arguments import count_rows, read_weights
 from ..._data.sample import Sample
@@ -37,7 +38,6 @@ from ...exceptions import muted
 from ..base.estimator import SurvivalEstimator
 from ..base.wrappers import final_estimator
 from .contestants import Contestant, split_features
-from .curves import EnsembleCurves
 from .default_members import default_members
 from .stacking import stacking_weights
 
@@ -194,7 +194,7 @@ class SurvivalEnsemble(SurvivalEstimator):
         first_row = None if data.X is None else take_rows(data.X, np.arange(1))
         models = [member.unwrapped(first_row)[0] for member in members]
         self.start_time_ = max(model.start_time_ for model in models)
-        return EnsembleCurves(
+        return AveragedCurves(
             members=[model._curves for model in models],
             columns=_columns_of_members(members, first_row),
             weights=weights,
@@ -211,7 +211,7 @@ class SurvivalEnsemble(SurvivalEstimator):
     def _curves_without_rows(self) -> ConditionalCurves:
         """Return the mixture of the members' curves as each of them would be saved."""
         mixture = self._curves.curves
-        assert isinstance(mixture, EnsembleCurves)
+        assert isinstance(mixture, AveragedCurves)
         saved_curves = [
             final_estimator(member.fitted)._curves_without_rows() for member in self._members
         ]

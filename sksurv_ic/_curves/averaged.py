@@ -1,4 +1,4 @@
-"""The curves of an ensemble, which are a mixture of its members' curves.
+"""A weighted mean of several models' curves, as an ensemble or multiple imputation makes it.
 
 With the weight w_m, the survival S_m and the hazard h_m of member m,
 
@@ -14,15 +14,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from ..._likelihood.curves import Curves
-from ..._typing import Array
+from .._likelihood.curves import Curves
+from .._typing import Array
 
 # This stands in for the log of zero, so that the hazard is defined where every curve has reached 0.
 _LOG_OF_ZERO = -1e300
 
 
 @dataclass(frozen=True)
-class EnsembleCurves(Curves):
+class AveragedCurves(Curves):
     """A weighted mean of several models' survival curves.
 
     Attributes
