@@ -17,6 +17,10 @@ type Table = pd.DataFrame
 # The features X: an array, a sparse matrix or a frame. None stands for no features.
 type Features = ArrayLike | Table | sparse.sparray | None
 
+# Rows of features as people type them: a table, a flat list or Series for one row, or a dict with
+# the value or values of each feature.
+type TypedRows = Features | Mapping[str, object]
+
 # The target y: a structured array from IntervalSurv or scikit-survival, or a frame of its fields.
 type Target = Array | Table
 

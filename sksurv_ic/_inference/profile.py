@@ -141,17 +141,40 @@ class Profile(Savable):
         )
         return replace(self, maximum=withheld, X=withheld)
 
-    def amend(self, table: pd.DataFrame, contrasts: Array, level: float) -> pd.DataFrame:
+    @property
+    def has_rows(self) -> bool:
+        """Whether the profile can refit, which it cannot once it was saved without its rows."""
+        return not isinstance(self.X, Withheld)
+
+    def amend_contrasts(
+        self, table: pd.DataFrame, contrasts: Array, level: float, is_checked: Array
+    ) -> pd.DataFrame:
+        """Amend the checked rows of a table of the user's contrasts, and remember none of them.
+
+        They may be made from training rows, which a saved model must not hold.
+        """
+        scratch = replace(
+            self, _known_roots=dict(self._known_roots), _known_verdicts=dict(self._known_verdicts)
+        )
+        return scratch.amend(table, contrasts, level, np.flatnonzero(is_checked))
+
+    def amend(
+        self, table: pd.DataFrame, contrasts: Array, level: float, rows: Array | None = None
+    ) -> pd.DataFrame:
         """Replace Wald's bounds, z and p-value by the profile's, in the rows that need it.
 
         `table` comes from `coefficient_table`, and describes ``contrasts @ coef``. It is changed in
-        place and returned. Its ``attrs["profile"]`` lists the names of the changed rows.
+        place and returned. Its ``attrs["profile"]`` lists the names of the changed rows. Only the
+        positions in `rows` are checked, if it is given.
         """
         critical = normal_critical(level)
         amended_names = []
-        for row, (name, contrast) in enumerate(zip(table.index, contrasts, strict=True)):
-            estimate, standard_error = table[["coef", "se"]].iloc[row]
-            if not self._needs_profile(contrast, standard_error):
+        names = table.index.tolist()
+        estimates_and_errors = table[["coef", "se"]].to_numpy()
+        for row in range(len(table)) if rows is None else rows:
+            contrast = contrasts[row]
+            estimate, standard_error = estimates_and_errors[row]
+            if not self.needs_profile(contrast, standard_error):
                 continue
             scaled_contrast = contrast / standard_error
             move_to_zero = -estimate / standard_error
@@ -161,14 +184,14 @@ class Profile(Savable):
             p_value = 2 * ndtr(-abs(signed_root))
             columns = table.columns.get_indexer(["lower", "upper", "z", "p_value"])
             table.iloc[row, columns] = (lower, upper, signed_root, p_value)
-            amended_names.append(name)
+            amended_names.append(names[row])
         table.attrs["profile"] = amended_names
         return table
 
     def misleads_wald(self, contrasts: Array, errors: Array) -> bool:
         """Return whether `amend` would change any of these contrasts, given their errors."""
         return any(
-            self._needs_profile(contrast, standard_error)
+            self.needs_profile(contrast, standard_error)
             for contrast, standard_error in zip(contrasts, errors, strict=True)
         )
 
@@ -226,7 +249,7 @@ class Profile(Savable):
         """The maximum without a constraint, found in the same way as those with one."""
         return self.maximum(None)
 
-    def _needs_profile(self, contrast: Array, standard_error: float) -> bool:
+    def needs_profile(self, contrast: Array, standard_error: float) -> bool:
         """Return whether Wald's interval would mislead for a contrast, and remember the answer."""
         if np.isnan(standard_error) or standard_error <= 0:
             return False
@@ -238,6 +261,8 @@ class Profile(Savable):
 
     def _is_far_from_quadratic(self, contrast: Array) -> bool:
         """Check the profile of a contrast whose standard error is 1, at Wald's 95% bounds."""
+        if isinstance(self.X, Withheld):
+            self.X.refuse()
         # This is how all the coefficients follow when the contrast moves by one standard error.
         coef_change = self.root @ (contrast @ self.root)
         if np.abs(self.X @ coef_change).max() <= _NEGLIGIBLE_CHANGE:

@@ -33,6 +33,7 @@ from ..._curves.strata import curves_and_rows_by_stratum
 from ..._data.arguments import count_rows
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
+from ..._design.typed_rows import as_table
 from ..._design.whitening import Whitening
 from ..._inference.bootstrap import bootstrap
 from ..._inference.chi_squared import ChiSquaredTest, HotellingTest
@@ -44,9 +45,18 @@ from ..._inference.proportionality import proportionality_test
 from ..._inference.result import Fitter, ModelResult, Result
 from ..._inference.summary import SCALES, Summary, coefficient_table, count_subjects, with_ratios
 from ..._likelihood.curves import Curves, View
-from ..._typing import Array, Columns, Features, Target
+from ..._typing import Array, Columns, Features, Target, TypedRows
+from ..._utils.linalg import triangular_root
 from ..._utils.parameters import check_whole
-from ...exceptions import IdentifiabilityWarning, OutlierWarning, first_few, name_rows, warn
+from ...exceptions import (
+    IdentifiabilityWarning,
+    OutlierWarning,
+    first_few,
+    name_rows,
+    refuse_rows,
+    warn,
+)
+from .contrasts import Contrasts, LinearPredictor, LinearPredictors
 from .diagnostics import (
     feature_importances,
     warn_of_collinearity,
@@ -139,6 +149,11 @@ class RegressionEstimator(IntervalEstimator):
         """Return the matrix that makes the flattened ``coef_`` from the fitter's coefficients."""
         return self._coefficient_unit * self._whitening.matrix
 
+    def _linear_predictors(self) -> LinearPredictors:
+        """Return the linear predictors, in the order of `summary`."""
+        all_columns = np.arange(len(self.coef_names_))
+        return LinearPredictors([LinearPredictor(self._coefficient_matrix(), all_columns)])
+
     # ---------------------------------------------------------------------------------------------
     # Fitting
 
@@ -172,6 +187,7 @@ class RegressionEstimator(IntervalEstimator):
         root = self._estimate_uncertainty(fitter, result, whitened)
         self._report_coefficients(result.coef, root)
         self._report(result, sample)
+        self._prepare_contrasts(result.coef, root, sample)
         self._refuse_bias_from_strata(whitened)
         self._report_baselines(result, whitened)
         if not (self._spec.has_steps or self._spec.penalty):  # else no parameters can be counted
@@ -389,7 +405,10 @@ class RegressionEstimator(IntervalEstimator):
             the ratio has its name, such as "hazard ratio". ``to_string()`` shows the frame itself.
         """
         check_is_fitted(self)
-        table = self._coefficient_table(level)
+        return self._as_summary(self._coefficient_table(level), level)
+
+    def _as_summary(self, table: pd.DataFrame, level: float) -> Summary:
+        """Return a table of estimates with its ratios, and with the facts for its heading."""
         scale = self._scale()
         summary = Summary(with_ratios(table) if scale.startswith("log") else table)
         label = self._spec.label
@@ -428,6 +447,155 @@ class RegressionEstimator(IntervalEstimator):
         return self._profile.amend(table, matrix, level)
 
     # ---------------------------------------------------------------------------------------------
+    # Contrasts
+
+    def contrast(self, X: TypedRows, reference: TypedRows, *, level: float = 0.95) -> pd.DataFrame:
+        """Compare each row of ``X`` with a reference, as by the hazard ratio between them.
+
+        Each result is the row of :meth:`summary` that one would get by recoding the features, so
+        that the comparison is a single coefficient. That includes any correction for few clusters,
+        and the profile likelihood where Wald's interval would mislead. Under ``time_varying`` it is
+        an average over time, as the coefficients are.
+
+        Parameters
+        ----------
+        X : frame, array-like or dict
+            The features, as in :meth:`fit`. A Series or a flat list is one row. A dict holds a
+            value, or a list of values, for each feature.
+        reference : frame, array-like or dict
+            One row for all of ``X``, or one for each, matched by position. A dict or a Series may
+            leave out features, which then keep each row's own values: ``{"arm": "control"}``
+            compares each row with itself in the control arm. Under strata, a row and its reference
+            must share a stratum.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        DataFrame
+            The columns of :meth:`summary`, and a row for each row of ``X``, with its index. With
+            several linear predictors, a first level of the index names the part, cause or
+            transition. A row that equals its reference has coef 0, se 0 and no p-value. A
+            comparison that collinear features leave undetermined is NaN.
+        """
+        table = self._contrast_table(X, reference, level)
+        return self._as_summary(table, level)
+
+    def _prepare_contrasts(self, coef: Array, root: Array, sample: Sample) -> None:
+        """Keep the fitter's coefficients, their root, and the relations among collinear columns."""
+        self._fitted_coef = coef
+        # A wide root can have a column for each subject, which a fitted model should not hold.
+        is_wide = root.shape[1] > len(root) > 0
+        self._fitted_root = triangular_root(root.T).T if is_wide else root
+        self._relations = None
+        if self._spec.has_free_coef:
+            self._relations = [part.relations(sample) for part in self._linear_predictors().parts]
+
+    def _read_compared_rows(
+        self, X: TypedRows, reference: TypedRows
+    ) -> tuple[Array, Array, pd.Index]:
+        """Return the coded rows, their one or many coded references, and the rows' labels."""
+        check_is_fitted(self)
+        if not len(self.coef_names_):
+            raise ValueError("The model has no coefficients, so there is no contrast.")
+        table = as_table(X, self._features, "X")
+        rows = self._read_rows(table)
+        reference_table = as_table(reference, self._features, "reference", others=table)
+        try:
+            references = self._read_rows(reference_table)
+        except ValueError as error:
+            raise ValueError(f"reference is read as X is, and fails: {error}") from error
+
+        n_rows = len(rows.X)
+        if len(references.X) not in (1, n_rows):
+            raise ValueError(
+                f"reference has {len(references.X)} rows. It needs one, or one for each of the "
+                f"{n_rows} in X."
+            )
+        refuse_rows(
+            np.isnan(rows.X - references.X).any(axis=1),
+            "X or its reference lacks a value",
+            "A contrast needs every feature.",
+        )
+        if rows.stratum is not None:
+            refuse_rows(
+                rows.stratum != references.stratum,
+                "X and its reference lie in different strata",
+                "Each stratum has its own baseline, so no single ratio compares them. Give each "
+                "row a reference in its own stratum, or compare their predicted curves.",
+            )
+        labels = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(n_rows)
+        return rows.X, references.X, labels
+
+    def _contrast_table(self, X: TypedRows, reference: TypedRows, level: float) -> pd.DataFrame:
+        """Return the rows of `contrast`."""
+        rows, references, labels = self._read_compared_rows(X, reference)
+        if self._spec.penalty:
+            coef = (self._transform(rows) - self._transform(references)) @ self._whitened_coef
+            no_errors = np.full(len(coef), np.nan)
+            table = coefficient_table(np.arange(len(coef)), coef, no_errors, level, df=None)
+            return table.set_axis(labels)
+
+        predictors = self._linear_predictors()
+        spread = self._whitening.spread
+        contrasts = Contrasts.of(rows - references, predictors, self._relations, spread)
+        if not contrasts.is_estimable.all():
+            is_undetermined = ~contrasts.is_estimable.reshape(-1, len(rows)).all(axis=0)
+            named = name_rows(np.flatnonzero(is_undetermined))
+            warn(
+                f"The data do not determine the contrast of {named}, so it is NaN. It involves a "
+                "coefficient that could not be estimated, as for collinear features or a "
+                "combination of levels that no training row has.",
+                IdentifiabilityWarning,
+            )
+
+        coef = np.where(contrasts.is_estimable, contrasts.whitened @ self._fitted_coef, np.nan)
+        se = np.linalg.norm(contrasts.whitened @ self._fitted_root, axis=1)
+        se = np.where(contrasts.is_estimable & (se > 0), se, np.nan)
+        table = self._wald_table(contrasts, coef, se, level).set_axis(predictors.index(labels))
+        if self._profile is not None:
+            table = self._profile.amend_contrasts(
+                table, contrasts.whitened, level, self._may_need_profile(contrasts, predictors)
+            )
+        # A row that equals its reference differs from it by exactly nothing.
+        is_same = ~contrasts.coded.any(axis=1)
+        table.loc[is_same, table.columns.intersection(["se", "adjusted_se", "lower", "upper"])] = 0
+        return table
+
+    def _wald_table(
+        self, contrasts: Contrasts, coef: Array, se: Array, level: float
+    ) -> pd.DataFrame:
+        """Return Wald's table of contrasts, given errors that do not yet allow for few clusters."""
+        numbers = np.arange(len(coef))
+        if self._leverage is None or self._correction is None:
+            return coefficient_table(numbers, coef, se, level, df=None)
+        factor, df = self._leverage.of_coefficients(contrasts.coded)
+        adjusted = factor * se
+        df = np.where(np.isfinite(adjusted), df, np.nan)
+        table = coefficient_table(numbers, coef, adjusted, level, df)
+        # Under a frailty the standard errors stay the model's, beside the adjusted ones.
+        return table.assign(se=se, adjusted_se=adjusted) if self._spec.frailty else table
+
+    def _may_need_profile(self, contrasts: Contrasts, predictors: LinearPredictors) -> Array:
+        """Return a mask of the contrasts whose profile likelihood must be checked.
+
+        That is all of them, unless the model was saved without its rows. It then knows only the
+        profiles of its coefficients, and trusts Wald's interval for a sum of well-behaved ones.
+        """
+        assert self._profile is not None
+        if self._profile.has_rows:
+            return np.ones(len(contrasts.coded), dtype=bool)
+        masks = []
+        blocks = np.split(contrasts.coded, len(predictors.parts))
+        for predictor, coded in zip(predictors.parts, blocks, strict=True):
+            errors = np.linalg.norm(predictor.matrix @ self._fitted_root, axis=1)
+            is_profiled = list(
+                map(self._profile.needs_profile, predictor.matrix, errors, strict=True)
+            )
+            masks.append(coded[:, is_profiled].any(axis=1))
+        return np.concatenate(masks)
+
+    # ---------------------------------------------------------------------------------------------
     # Tests
 
     def wald_test(
@@ -453,6 +621,11 @@ class RegressionEstimator(IntervalEstimator):
             The chi-squared test. Under clusters or sampling weights the p-value is Hotelling's, on
             the degrees of freedom in the further attribute ``unit_df``.
         """
+        matrix = self._hypothesis_matrix(features, contrast)
+        return self._test_contrast(matrix, matrix @ self.coef_.ravel() - np.asarray(value))
+
+    def _hypothesis_matrix(self, features: Columns, contrast: ArrayLike | None) -> Array:
+        """Return the matrix that makes the tested quantities from the flattened ``coef_``."""
         check_is_fitted(self)
         self._check_inference()
         if not np.isfinite(self.standard_errors_).any():
@@ -462,12 +635,11 @@ class RegressionEstimator(IntervalEstimator):
         if contrast is None:
             positions = np.arange(size).reshape(self.coef_.shape)
             tested = positions[..., self._features.find_columns(features, coded=True)]
-            matrix = np.eye(size)[tested.ravel()]
-        else:
-            matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
-            if features is not None or matrix.shape[1:] != (size,) or not np.isfinite(matrix).all():
-                raise ValueError(f"Pass either features or a finite contrast with {size} columns.")
-        return self._test_contrast(matrix, matrix @ self.coef_.ravel() - np.asarray(value))
+            return np.eye(size)[tested.ravel()]
+        matrix = np.atleast_2d(np.asarray(contrast, dtype=float))
+        if features is not None or matrix.shape[1:] != (size,) or not np.isfinite(matrix).all():
+            raise ValueError(f"Pass either features or a finite contrast with {size} columns.")
+        return matrix
 
     def _test_contrast(self, contrast: Array, deviation: Array) -> ChiSquaredTest:
         """Test a hypothesis about ``contrast @ coef_``, which misses it by `deviation`."""

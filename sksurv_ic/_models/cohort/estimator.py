@@ -25,6 +25,7 @@ from ..._typing import Array, Columns, Features, Target
 from ..._utils.parameters import check_choice, check_number, is_whole
 from ...exceptions import first_few, refuse_rows
 from ...target.rules import USUAL_FIELDS, require_exact_times
+from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.regression import RegressionEstimator
 from ..base.specification import Specification
 from .covariates import is_measured
@@ -405,10 +406,19 @@ class SampledCohortSurvival(RegressionEstimator):
     # ---------------------------------------------------------------------------------------------
     # Results
 
+    def _coefficient_matrix(self) -> Array:
+        return np.kron(np.eye(len(self.causes_)), self._whitening.matrix)
+
+    def _linear_predictors(self) -> LinearPredictors:
+        all_columns = np.arange(len(self.coef_names_))
+        matrices = np.split(self._coefficient_matrix(), len(self.causes_))
+        parts = [LinearPredictor(matrix, all_columns) for matrix in matrices]
+        return LinearPredictors(parts, pd.Index(self.causes_, name="cause"))
+
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         """Set ``coef_`` and its errors, with a row for each cause."""
         n_causes = len(self.causes_)
-        matrix = np.kron(np.eye(n_causes), self._whitening.matrix)
+        matrix = self._coefficient_matrix()
         self.covariance_, standard_errors = self._covariance(matrix @ root)
         self.coef_ = (matrix @ coef).reshape(n_causes, -1)
         self.standard_errors_ = standard_errors.reshape(self.coef_.shape)

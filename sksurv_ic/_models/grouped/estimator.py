@@ -26,6 +26,7 @@ from ..._inference.result import Result
 from ..._inference.summary import SCALES
 from ..._typing import Array, Columns, Features, Target
 from ..._utils.parameters import check_choice
+from ..base.contrasts import Contrasts
 from ..base.regression import RegressionEstimator
 from ..base.specification import Specification
 from .binomials import Binomials
@@ -405,19 +406,29 @@ class GroupedTimeSurvival(RegressionEstimator):
     def _coefficient_table(self, level: float) -> pd.DataFrame:
         """Return the usual table, with intervals and tests that allow for few units if any."""
         table = super()._coefficient_table(level)
+        return self._allowing_for_units(table, self._coefficient_matrix(), level)
+
+    def _wald_table(
+        self, contrasts: Contrasts, coef: Array, se: Array, level: float
+    ) -> pd.DataFrame:
+        table = super()._wald_table(contrasts, coef, se, level)
+        return self._allowing_for_units(table, contrasts.whitened, level)
+
+    def _allowing_for_units(self, table: pd.DataFrame, matrix: Array, level: float) -> pd.DataFrame:
+        """Correct a table for few units. Its rows are `matrix` times the fitter's coefficients."""
         if not self._has_units:
             return table
 
-        matrix = self._coefficient_matrix()
+        coef = table["coef"].to_numpy()
         variances = np.einsum("ij,jk,ik->i", matrix, self._split_plot.covariance, matrix)
         # A coefficient without a standard error gets no adjusted one either.
         adjusted_se = np.where(np.isfinite(table["se"]), np.sqrt(variances), np.nan)
         df = np.array([self._split_plot.df_of(contrast) for contrast in matrix])
-        t_statistic = self.coef_ / adjusted_se
+        t_statistic = coef / adjusted_se
         margin = stats.t.ppf((1 + level) / 2, df) * adjusted_se
         return table.assign(
-            lower=self.coef_ - margin,
-            upper=self.coef_ + margin,
+            lower=coef - margin,
+            upper=coef + margin,
             z=t_statistic,
             p_value=2 * stats.t.sf(np.abs(t_statistic), df),
             adjusted_se=adjusted_se,

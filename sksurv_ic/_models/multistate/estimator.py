@@ -28,6 +28,7 @@ from ..._inference.result import Fitter, Result
 from ..._likelihood.penalties import ConstraintPenalty
 from ..._typing import Array, Columns, Features
 from ..._utils.parameters import check_choice, check_flag, check_number, check_whole, read_sizes
+from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.mixins import SmoothCurvesMixin
 from ..base.prediction_rows import PredictionRows
 from ..base.regression import RegressionEstimator, SolvedSample
@@ -156,6 +157,15 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
     def _coefficient_matrix(self) -> Array:
         blocks = [self._whitening.matrix[:, columns] for columns in self._states.columns]
         return block_diag(*blocks)
+
+    def _linear_predictors(self) -> LinearPredictors:
+        labels = self._transition_labels()
+        matrices = np.split(self._coefficient_matrix(), len(labels))
+        parts = [
+            LinearPredictor(matrix, self._columns_of(label))
+            for label, matrix in zip(labels, matrices, strict=True)
+        ]
+        return LinearPredictors(parts, labels)
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         """Set the coefficients and their standard errors, with a row for each transition."""
