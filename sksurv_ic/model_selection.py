@@ -24,6 +24,7 @@ from ._models.base.estimator import SurvivalEstimator
 from ._models.base.wrappers import final_step
 from ._models.ensemble.contestants import split_features
 from ._typing import Array, Features, Target
+from .target.recurrent import RECURRENT_REFUSAL
 from .target.rules import named_columns
 
 __all__ = ["ClusterKFold", "StratifiedSurvivalKFold", "cross_val_curves"]
@@ -61,6 +62,8 @@ def cross_val_curves(
     ndarray of shape (n_samples, n_times)
         The chance of no event by each time.
     """
+    if "recurrent" in named_columns(y):
+        raise ValueError(RECURRENT_REFUSAL)
     if "subject" in named_columns(y):
         raise ValueError("With episodes, a subject's path is not known ahead, so it has no curve.")
     folds = read_folds(cv, X, y)

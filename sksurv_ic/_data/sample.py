@@ -26,6 +26,7 @@ from ..target.episodes import Subjects, used_in_order
 from ..target.round_off import NARROW_INTERVAL_WIDTH, merge_round_off
 from .episodes import Episodes
 from .imperfect_tests import TIME, certain_tests, read_tests
+from .periods import Periods, find_periods, refuse_counted_clusters
 
 # Smaller samples are fitted faster than they are sorted, so their equal rows are not merged.
 _MIN_ROWS_TO_MERGE = 5000
@@ -35,6 +36,10 @@ _MIN_ROWS_TO_THIN = 20_000
 _THINNING_FACTOR = 16
 # It gives a useful start only if it has more than this many events for each parameter.
 _MIN_EVENTS_PER_PARAMETER = 20
+
+_CHANGING_COUNT_ADVICE = (
+    "Whole numbers count subjects. Pass weights that change over time as weight= to IntervalSurv."
+)
 
 
 @dataclass(frozen=True)
@@ -79,12 +84,17 @@ class Sample:
     tests : ndarray of shape (n_rows, n_tests, 3) or None
         The results of tests that err, as `imperfect_tests` describes them. The likelihood then uses
         these in place of `left` and `right`, which hold the interval of the first positive result.
+    subject : ndarray of shape (n_rows,) or None
+        The number of the row's subject, if a row is only one of a subject's `periods`. That is so
+        under recurrent events, and under weights that change over time.
     episodes : Episodes or None
-        The features over time, if they change. A row of the sample is still one subject.
+        The features over time, if they change within a row of the sample.
     frailty : Frailty or None
         The random effect that a cluster shares, which makes the clusters part of the likelihood.
     adjust : bool
         If False, the rows are to be fitted by plain maximum likelihood, with no adjustments.
+    recurrent : bool
+        Whether subjects stay at risk after an event. No row's entry is then a selection.
     """
 
     X: Array
@@ -103,9 +113,11 @@ class Sample:
     sampling: Array | None = None
     death: Array | None = None
     tests: Array | None = None
+    subject: Array | None = None
     episodes: Episodes | None = None
     frailty: Any = None  # Its class is in `_likelihood`, which this layer may not import.
     adjust: bool = True
+    recurrent: bool = False
 
     # Building a sample
 
@@ -118,9 +130,6 @@ class Sample:
         """
         fields = y.dtype.names or ()
         subjects = Subjects.in_target(y)
-        if subjects is not None and weight is not None:
-            # This refuses a weight that differs between the episodes of a subject.
-            subjects.constant(weight, "sample_weight", "A weight belongs to the whole subject.")
         count, sampling = counts_and_weights(y, weight)
         sample = cls(
             X,
@@ -135,13 +144,22 @@ class Sample:
             cutoff=y["cutoff"] if "cutoff" in fields else None,
             sampling=sampling,
             death=_death_intervals(y) if "dead" in fields else None,
+            recurrent="recurrent" in fields,
         )
         if "test_times" in fields:
             sample = replace(sample, tests=read_tests(y, sample.entry))
         if "origin_left" in fields:
             sample = sample._from_typical_origin(y["origin_left"], y["origin_right"])
         if subjects is not None:
-            sample = sample._with_one_row_per_subject(y, subjects)
+            subjects.constant(count, "sample_weight", _CHANGING_COUNT_ADVICE)
+            periods = find_periods(y, subjects, sampling)
+            if periods is None:
+                sample = sample._with_one_row_per_subject(y, subjects)
+            else:
+                cluster = subjects.number if sample.cluster is None else sample.cluster
+                refuse_counted_clusters(subjects, cluster, count)
+                sample = replace(sample, cluster=cluster, subject=subjects.number)
+                sample = sample._with_one_row_per_period(y, periods)
         return sample.take(sample.weight > 0)
 
     def _from_typical_origin(self, origin_left: Array, origin_right: Array) -> Self:
@@ -170,9 +188,22 @@ class Sample:
         """Collapse the rows of each subject into one, and keep its features as `episodes`."""
         rows = used_in_order(y, subjects)
         paths = Episodes.of(self.X[rows], y["start"][rows], y["stop"][rows], subjects.number[rows])
-        sample = replace(self, entry=subjects.entries(y)).take(subjects.first)
-        has_one_episode_each = len(paths.X) == len(sample)
-        return sample if has_one_episode_each else sample.with_episodes(paths.from_zero())
+        return replace(self, entry=subjects.entries(y)).take(subjects.first)._along(paths)
+
+    def _with_one_row_per_period(self, y: Array, periods: Periods) -> Self:
+        """Do the same for the rows of each period, and give it that period's times."""
+        rows = periods.rows
+        period_number = np.cumsum(periods.begins) - 1
+        paths = Episodes.of(self.X[rows], y["start"][rows], y["stop"][rows], period_number)
+        timed = replace(
+            self.take(rows), entry=periods.entry, left=periods.left, right=periods.right
+        )
+        return timed.take(periods.begins)._along(paths)
+
+    def _along(self, paths: Episodes) -> Self:
+        """Return the rows with these paths as their `episodes`, unless no path ever changes."""
+        has_one_episode_each = len(paths.X) == len(self)
+        return self if has_one_episode_each else self.with_episodes(paths.from_zero())
 
     @classmethod
     def censored(cls, X: Array, times: Array, entry: float = 0.0, cutoff: float = np.inf) -> Self:
@@ -193,7 +224,7 @@ class Sample:
         )
 
     @classmethod
-    def joined(cls, samples: Sequence[Sample]) -> Self:
+    def joined(cls, samples: Sequence[Self]) -> Self:
         """Return the rows of all the samples, with the fields and settings of the first."""
         first = samples[0]
         episodes = None
@@ -204,7 +235,7 @@ class Sample:
             name: np.concatenate([sample_columns[name] for sample_columns in columns_by_sample])
             for name in columns_by_sample[0]
         }
-        return cls(**columns, episodes=episodes, frailty=first.frailty, adjust=first.adjust)
+        return replace(first, **columns, episodes=episodes)
 
     def _columns(self) -> dict[str, Array]:
         """Return, by name, the fields that hold an array with an entry for each row."""
@@ -228,7 +259,21 @@ class Sample:
         episodes = None
         if self.episodes is not None:
             episodes = self.episodes.take(np.arange(len(self))[index])
-        return type(self)(**columns, episodes=episodes, frailty=self.frailty, adjust=self.adjust)
+        return type(self)(
+            **columns,
+            episodes=episodes,
+            frailty=self.frailty,
+            adjust=self.adjust,
+            recurrent=self.recurrent,
+        )
+
+    def first_periods(self) -> Self:
+        """Return one row for each subject: of a subject's periods, the one that enters first."""
+        if self.subject is None:
+            return self
+        order = np.lexsort([self.entry, self.subject])
+        begins_subject = np.diff(self.subject[order], prepend=-1) > 0
+        return self.take(order[begins_subject])
 
     def informative(self) -> Self:
         """Drop the rows whose likelihood is 1 under every model, and renumber the clusters left.
@@ -291,6 +336,7 @@ class Sample:
             self.stratum,
             self.sampling,
             self.death,
+            self.subject,
             None if self.tests is None else self.tests.reshape(len(self), -1),
         )
         present_columns = [column for column in optional_columns if column is not None]
@@ -486,6 +532,14 @@ class Sample:
         return min(float(self.count.mean()), 1.0)
 
     @property
+    def relative_weight(self) -> Array:
+        """Return each row's weight over that of its subject's row in `first_periods`."""
+        if self.subject is None:
+            return np.ones(len(self))
+        _, position = np.unique(self.subject, return_inverse=True)
+        return self.weight / self.first_periods().weight[position]
+
+    @property
     def needs_sandwich(self) -> bool:
         """Return whether the variance must be a sandwich.
 
@@ -559,15 +613,16 @@ def weights_by_row(
 ) -> Array | None:
     """Return how many subjects each row of y counts as in a fit; None if no row is informative.
 
-    A row that the fit drops gets 0. Each episode of a subject gets that subject's whole weight.
+    A row that the fit drops gets 0. Each episode of a subject gets that subject's whole weight,
+    which is that of its first period if it has several.
     """
     no_features = np.zeros((len(y), 0))
     sample = Sample.from_target(no_features, y, sample_weight).informative()
     if len(sample) == 0:
         return None
-    sample = sample.at_effective_size()
+    sample = sample.first_periods().at_effective_size()
     weights = np.bincount(sample.row, sample.weight / sample.subject_weight, minlength=len(y))
-    return weights if subjects is None else weights[subjects.first][subjects.number]
+    return weights if subjects is None else np.bincount(subjects.number, weights)[subjects.number]
 
 
 def _snap_to_whole(values: Array) -> Array:

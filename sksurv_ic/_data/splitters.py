@@ -184,7 +184,7 @@ def _sort_keys(y: Array, unit_of_row: Array) -> list[Array]:
     """
     fields = y.dtype.names or ()
     n_subjects, _ = counts_and_weights(y, None)
-    if "n_episodes" in fields:
+    if "n_episodes" in fields and "recurrent" not in fields:
         # The episodes of a subject count as one subject together.
         n_subjects = n_subjects / y["n_episodes"]
 

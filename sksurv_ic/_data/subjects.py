@@ -64,6 +64,13 @@ def first_rows(subjects: Subjects) -> Array:
     return subjects.first[_in_order_of_appearance(subjects)]
 
 
+def subject_totals(subjects: Subjects, values: Array) -> Array:
+    """Return the sum of each subject's rows of `values`, with subjects in order of appearance."""
+    totals = np.zeros((len(subjects.labels), *values.shape[1:]))
+    np.add.at(totals, subjects.number, values)
+    return totals[_in_order_of_appearance(subjects)]
+
+
 def _in_order_of_appearance(subjects: Subjects) -> Array:
     """Return the subjects' numbers in the order in which they first appear among the rows."""
     return pd.unique(subjects.number)

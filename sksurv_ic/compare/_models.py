@@ -24,7 +24,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._data.recording import read_sample
 from .._data.sample import Sample
 from .._data.splitters import read_folds, row_order_of_test_results
-from .._data.subjects import first_rows
 from .._models.ensemble.contestants import Contestant, split_features
 from .._typing import Array, Features, Target
 from ..metrics import concordance_index, integrated_brier_score
@@ -45,8 +44,7 @@ class _FoldResult(NamedTuple):
     Attributes
     ----------
     log_likelihood : ndarray of shape (n_held_out,)
-        Each row's log-likelihood. With episodes, a subject's is in its first row, and the others
-        hold 0.
+        Each row's log-likelihood. With episodes, each row holds that of its whole subject.
     survival : ndarray of shape (n_held_out, n_times)
         The predicted survival at the times of the Brier score.
     concordance : float
@@ -110,7 +108,8 @@ def compare_models(
     check_lined_up(X, y)
     target = read_target(y, named_columns(y))
     no_features = np.zeros((len(target), 0))
-    sample, _ = read_sample(no_features, target, weight=None)
+    periods, _ = read_sample(no_features, target, weight=None)
+    sample = periods.first_periods()
     folds = read_folds(cv, X, target)
     times = _brier_times(sample, target)
 
@@ -172,9 +171,10 @@ def _fit_and_score(
     model, features = contestant.unwrapped(X_test)
     y_test = target[test]
     subjects = Subjects.in_target(y_test)
-    subject_rows = slice(None) if subjects is None else first_rows(subjects)
-    log_likelihood = np.zeros(len(y_test))
-    log_likelihood[subject_rows] = model.log_likelihood_samples(features, y_test)
+    log_likelihood = model.log_likelihood_samples(features, y_test)
+    if subjects is not None:
+        order_of_appearance, _ = pd.factorize(subjects.number)
+        log_likelihood = log_likelihood[order_of_appearance]
 
     # Without features, the model must still be told how many rows to predict.
     if features is None:

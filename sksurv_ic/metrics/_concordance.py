@@ -89,8 +89,8 @@ def concordance_index(
     """
     if "subject" in named_columns(y):
         raise ValueError(
-            "The concordance compares subjects by one risk score each, so it takes no episodes. "
-            "Use the estimator's score, the log-likelihood."
+            "The concordance compares subjects by one risk score each, so it takes no episodes "
+            "or recurrent events. Use the estimator's score, the log-likelihood."
         )
     check_predictions_lined_up(risk, y, "risk")
     target = read_single_event_target(y, _FIELDS, cause)

@@ -12,8 +12,8 @@ A ``y`` arrives in one of two ways, and both end in `validation.build_target`, w
 
 The other modules serve both ways. `columns`, `dates`, `time_scale` and `events` read one column
 of the user's. `round_off` merges times that differ by floating-point error. `episodes` groups the
-rows of a subject whose features change over time. `reordered` guards against pairing a sorted
-``y`` with an unsorted ``X``.
+rows of a subject whose features change over time, and `recurrent` lets it have several events.
+`reordered` guards against pairing a sorted ``y`` with an unsorted ``X``.
 """
 
 from .builders import IntervalSurv

@@ -716,7 +716,7 @@ class IntervalSurv:
         """Build ``y`` for features that change over time, with a row for each row of ``X``.
 
         The keywords from ``entry`` to ``never`` are described in full in :meth:`from_arrays`. Those
-        that become fields of ``y`` must be constant within a subject.
+        that become fields of ``y`` must be constant within a subject, except for ``weight``.
 
         Parameters
         ----------
@@ -736,7 +736,8 @@ class IntervalSurv:
         count : array-like of shape (n_episodes,) or column name, optional
             How many subjects the row stands for.
         weight : array-like of shape (n_episodes,) or column name, optional
-            A sampling weight.
+            A sampling weight. It may change from row to row, as in a marginal structural model,
+            but not inside the interval that holds the event. Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
             Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
         component : None
@@ -790,6 +791,8 @@ class IntervalSurv:
         data: Table | None = None,
         *,
         censored: ColumnLike = None,
+        recurrent: bool = False,
+        gap_time: bool = False,
         entry: ColumnLike = None,
         cutoff: ColumnLike = None,
         cluster: ColumnLike = None,
@@ -806,7 +809,7 @@ class IntervalSurv:
         """Build ``y`` from a counting-process table of exact times, as R's survival takes it.
 
         The keywords from ``entry`` to ``never`` are described in full in :meth:`from_arrays`. Those
-        that become fields of ``y`` must be constant within a subject.
+        that become fields of ``y`` must be constant within a subject, except for ``weight``.
 
         Parameters
         ----------
@@ -814,22 +817,29 @@ class IntervalSurv:
             The row of ``X`` holds in (start, stop]. In a gap the subject is not at risk. A row
             without the event that stops when it starts says nothing, and changes nothing.
         event : array-like of shape (n_episodes,), or a column name of ``data``, optional
-            Whether the event came at ``stop``. A subject has at most one.
+            Whether the event came at ``stop``. A subject has at most one, unless ``recurrent``.
         data : pandas or polars frame, optional
             The table in which column names are looked up.
         censored : array-like of shape (n_episodes,), or a column name of ``data``, optional
             In place of ``event``, coded as CDISC's CNSR: 0 is an event, and any number above 0 is
             none.
+        recurrent : bool, default=False
+            Whether a subject stays at risk after an event, and so may have several, as in the
+            Andersen-Gill model. Each subject is then a cluster, unless ``cluster`` is given.
+        gap_time : bool, default=False
+            With ``recurrent``, whether models count time from the subject's previous event. The
+            table's own times still count from the start of the study.
         entry : array-like of shape (n_episodes,) or column name, optional
             When observation began (left truncation).
         cutoff : None
             Not supported: episodes cannot be combined with right truncation.
         cluster : array-like of shape (n_episodes,) or column name, optional
-            Labels of groups of dependent rows.
+            Labels of groups of dependent subjects.
         count : array-like of shape (n_episodes,) or column name, optional
             How many subjects the row stands for.
         weight : array-like of shape (n_episodes,) or column name, optional
-            A sampling weight.
+            A sampling weight. It may change from row to row, as in a marginal structural model.
+            Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
             Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
         component : None
@@ -848,7 +858,8 @@ class IntervalSurv:
         Returns
         -------
         y : structured ndarray of shape (n_episodes,)
-            As from :meth:`from_episodes`.
+            As from :meth:`from_episodes`. With ``recurrent``, ``left`` and ``right`` say how each
+            row ends.
         """
         options = BuilderOptions(
             entry=entry,
@@ -870,6 +881,8 @@ class IntervalSurv:
             stop=stop,
             event=event,
             censored=censored,
+            recurrent=recurrent,
+            gap_time=gap_time,
             data=data,
             options=options,
         )

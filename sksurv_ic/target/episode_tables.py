@@ -4,7 +4,8 @@ An episode is a period (start, stop] in which one row of ``X`` holds for a subje
 `episodes` describes the fields. Three layouts of table lead to such a ``y``:
 
 - `target_from_episodes` gets the starts and each subject's interval, and derives the stops.
-- `target_from_start_stop` gets a counting-process table, and derives each subject's interval.
+- `target_from_start_stop` gets a counting-process table, and derives each subject's interval
+  or, for recurrent events, each row's outcome.
 - `split_at_visits` gets a ``y`` with a row per subject, and starts an episode at each visit.
 
 The first two do the work of builders of `IntervalSurv`, where their arguments are documented.
@@ -15,12 +16,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._typing import Array, Table
+from .._utils.parameters import check_flag
 from ..exceptions import LeftOutWarning, first_few, refuse_rows, warn
 from .columns import to_labels
 from .episodes import Subjects, end_of_follow_up, is_empty_episode
 from .events import event_or_censored, pop_events
 from .fields import NUMERIC_SCALE
 from .options import BuilderOptions, read_arguments, read_optional_times
+from .recurrent import recurrent_outcomes
 from .time_scale import NEVER_ADVICE, TimeScale
 from .validation import build_target
 
@@ -62,10 +65,16 @@ def target_from_start_stop(
     stop: object,
     event: object,
     censored: object,
+    recurrent: bool,
+    gap_time: bool,
     data: Table | None,
     options: BuilderOptions,
 ) -> Array:
     """Return ``y`` from a counting-process table, whose rows say if they end in the event."""
+    check_flag("recurrent", recurrent)
+    check_flag("gap_time", gap_time)
+    if gap_time and not recurrent:
+        raise ValueError("gap_time=True restarts the clock at each event, so needs recurrent=True.")
     outcome = event_or_censored(event, censored)
     required = {"subject": subject, "start": start, "stop": stop, **outcome}
     scale, columns = read_arguments(required, options, data)
@@ -81,7 +90,10 @@ def target_from_start_stop(
         "Nobody is at risk in such a row. Mark the event in the row that ends at that time, or "
         "give the row a later stop, such as half a day later.",
     )
-    ends = _subject_intervals(subjects, stop_times, has_event)
+    if recurrent:
+        ends = recurrent_outcomes(stop_times, has_event, subjects.entries(fields), gap_time)
+    else:
+        ends = _subject_intervals(subjects, stop_times, has_event)
     return build_target({**ends, **columns, **fields, "stop": stop_times})
 
 
@@ -95,7 +107,8 @@ def _subject_intervals(subjects: Subjects, stop: Array, has_event: Array) -> dic
     subjects.refuse(
         events_per_subject[subjects.number] > 1,
         "More than one row has the event",
-        "Mark only the row that ends in it. Of recurrent events, keep the first.",
+        "If the event can happen again, pass recurrent=True. If it cannot, mark only the row that "
+        "ends in it.",
     )
     right = np.full(len(subjects.labels), np.inf)
     right[subjects.number[has_event]] = stop[has_event]

@@ -8,7 +8,8 @@ has a row for each episode, in any order, with these four fields:
 - ``n_episodes``, the subject's number of rows. It reveals a split that has separated them.
 
 All other fields, such as ``left`` and ``right``, describe the whole subject and are repeated in
-each of its rows. An *empty* episode stops when it starts. It is allowed, and changes nothing.
+each of its rows. The exceptions are ``weight``, which may change over time, and the outcomes of
+`recurrent` events. An *empty* episode stops when it starts. It is allowed, and changes nothing.
 """
 
 from collections.abc import Mapping
@@ -193,8 +194,11 @@ def check_episodes(fields: Mapping[str, Array]) -> Subjects:
 
 def check_subject_fields(subjects: Subjects, fields: Mapping[str, Array]) -> None:
     """Refuse a field that describes the whole subject but differs between the subject's rows."""
+    may_change = {*EPISODE_FIELDS, "weight"}
+    if "recurrent" in fields:
+        may_change |= {"left", "right"}
     for name, values in fields.items():
-        if name not in EPISODE_FIELDS:
+        if name not in may_change:
             subjects.constant(values, name, "It describes the whole subject, so repeat it.")
 
 

@@ -17,8 +17,8 @@ resolution, rounding       float,  The step to which exact times were recorded, 
                            text    were rounded "up", "down" or to the "nearest".
 ========================== ======= ============================================================
 
-The modules `episodes` and `imperfect_tests` describe four more fields each. Each field is checked
-by itself here. The module `validation` checks them against each other.
+The modules `episodes`, `recurrent` and `imperfect_tests` describe further fields. Each field is
+checked by itself here. The module `validation` checks them against each other.
 """
 
 import numpy as np
@@ -38,6 +38,7 @@ from .columns import (
 )
 from .events import refuse_inverted_flag
 from .imperfect_tests import read_rate, read_test_table
+from .recurrent import read_marker
 from .time_scale import NEVER_ADVICE, TimeScale
 
 # An illness-death y has both of these fields.
@@ -79,6 +80,8 @@ def read_field(name: str, values: object, scale: TimeScale = NUMERIC_SCALE) -> A
             return read_rate(values, name)
         case "test_times" | "test_results":
             return read_test_table(values, name)
+        case "recurrent" | "gap_time":
+            return read_marker(values, name)
         case "cause":
             return _read_causes(values)
         case "dead":

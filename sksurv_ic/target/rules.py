@@ -24,6 +24,7 @@ from .columns import as_series, to_flags
 from .episodes import EPISODE_FIELDS, has_field
 from .events import refuse_inverted_flag
 from .fields import NUMERIC_SCALE, competing_risks
+from .recurrent import RECURRENT_FIELDS, RECURRENT_REFUSAL
 from .round_off import NARROW_INTERVAL_WIDTH
 from .time_scale import TimeScale
 from .validation import build_target
@@ -37,8 +38,8 @@ USUAL_FIELDS = ("entry", "cluster", "count", "weight")
 # The fields for a caller that also handles right truncation.
 TRUNCATED_FIELDS = (*USUAL_FIELDS, "cutoff")
 
-# The fields for the regression models, which also handle features that change over time.
-REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS)
+# The fields for the regression models, which also handle changing features and recurrent events.
+REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS, *RECURRENT_FIELDS)
 
 # When a field is refused, the error names the estimators that do honour it.
 _REGRESSIONS = "Turnbull and the Bernstein, parametric, semiparametric and additive estimators"
@@ -130,6 +131,8 @@ def _refuse_unhonoured_fields(names: Collection[str], honoured: Collection[str])
     refused = [name for name in names if name not in accepted]
     if not refused:
         return
+    if "recurrent" in refused:
+        raise ValueError(RECURRENT_REFUSAL)
     if "subject" in refused:
         # One name stands for all the fields of episodes, some of which the builders add unasked.
         refused = ["subject", *(name for name in refused if name not in EPISODE_FIELDS)]

@@ -23,6 +23,7 @@ from .columns import check_same_length
 from .episodes import EPISODE_FIELDS, check_episodes, check_subject_fields, end_of_follow_up
 from .fields import CAUSE_ADVICE, DEATH_FIELDS, TIME_FIELDS, WINDOW_FIELDS, read_field
 from .imperfect_tests import TEST_FIELDS, check_tests
+from .recurrent import RECURRENT_FIELDS, check_recurrent
 from .round_off import merge_round_off
 from .time_scale import NEVER_ADVICE
 
@@ -39,6 +40,9 @@ def build_target(columns: Mapping[str, object]) -> Array:
     fields |= merge_round_off(times)
     if any(name in fields for name in TEST_FIELDS):
         fields |= check_tests(fields)
+    if any(name in fields for name in RECURRENT_FIELDS):
+        check_recurrent(fields)
+        fields.setdefault("cluster", fields["subject"])
 
     if any(name in fields for name in EPISODE_FIELDS):
         subjects = check_episodes(fields)

@@ -34,7 +34,7 @@ def n_early_entrants(sample: Sample) -> float:
 
     With n^(2/3) of them, the error that they leave is of the NPMLE's own order, n^(-1/3).
     """
-    n_subjects = sample.weight.sum()
+    n_subjects = sample.first_periods().weight.sum()
     return n_subjects ** (2 / 3) if n_subjects >= _MIN_SUBJECTS_TO_POOL else 0.0
 
 
@@ -46,9 +46,11 @@ def pool_early_entries(sample: Sample) -> Sample:
     """
     start = sample.entry.min()
     n_early = n_early_entrants(sample)
-    if not sample.adjust or sample.weight[sample.entry == start].sum() >= n_early:
+    entrants = sample.first_periods()
+    if not sample.adjust or entrants.weight[entrants.entry == start].sum() >= n_early:
         return sample
-    last_early_entry = weighted_quantile(sample.entry, n_early / sample.weight.sum(), sample.weight)
+    early_share = n_early / entrants.weight.sum()
+    last_early_entry = weighted_quantile(entrants.entry, early_share, entrants.weight)
     targets = np.sort(np.append(sample.right[sample.right <= last_early_entry], start))
     moved_entry = targets[np.searchsorted(targets, sample.entry, side="right") - 1]
     is_early = sample.entry <= last_early_entry
@@ -83,8 +85,9 @@ def curve_start(sample: Sample, trusted: float) -> tuple[float, str]:
     earliest_entry = float(sample.entry.min())
     if trusted <= earliest_entry or not sample.adjust:
         return earliest_entry, ""
-    n_later_entrants = sample.weight @ (sample.entry >= trusted)
-    if n_later_entrants <= sample.weight.sum() / 2:
+    entrants = sample.first_periods()
+    n_later_entrants = entrants.weight @ (entrants.entry >= trusted)
+    if n_later_entrants <= entrants.weight.sum() / 2:
         return earliest_entry, (
             f"The curve falls steeply up to time {trusted:g}, while few subjects are at risk. It "
             "says little of those who enter later."
@@ -101,7 +104,7 @@ def _end_of_thin_fall(sample: Sample, intervals: InnermostIntervals, jumps: Arra
     `jumps` has a value for each of the `intervals`.
     """
     earliest_entry = float(sample.entry.min())
-    if earliest_entry == sample.entry.max():
+    if earliest_entry == sample.first_periods().entry.max():
         return earliest_entry
     jumps = np.where(intervals.right > earliest_entry, jumps, 0.0)
     survivors = intervals.survivors(sample.weight)

@@ -59,7 +59,8 @@ def strata_table(result: StratifiedResult, labels: pd.Index) -> pd.DataFrame:
     rows = []
     for number, sample in result.samples.items():
         curves = result.curves.parts[number]
-        rows.append((sample.weight.sum(), sample.weight @ sample.event, curves.start, curves.end))
+        n_subjects = sample.first_periods().weight.sum()
+        rows.append((n_subjects, sample.weight @ sample.event, curves.start, curves.end))
     return pd.DataFrame(rows, labels, ["n", "n_events", "start_time", "cutoff"])
 
 
