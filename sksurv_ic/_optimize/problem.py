@@ -35,6 +35,7 @@ ROUGH_TOLERANCE = 2e-6
 _PRIOR_DESCRIPTIONS = {
     "firth": "A prior like Firth's shrinks the coefficients, against their small-sample bias.",
     "log_slope": "A weak prior keeps the shape of a baseline finite.",
+    "shape": "A weak prior keeps the shape of a baseline finite.",
     "survivor": "To bound the odds at the first entry, one subject who lives until then was added, "
     "and the search favours little hazard before it.",
     "case": "One subject with an event by the last cutoff was added, to bound the odds there.",
@@ -137,7 +138,8 @@ class Problem:
         roles = set(self.priors)
         if not self.sample.X.size:  # there is no coefficient to shrink
             roles.discard("firth")
-        return [sentence for role, sentence in _PRIOR_DESCRIPTIONS.items() if role in roles]
+        sentences = [sentence for role, sentence in _PRIOR_DESCRIPTIONS.items() if role in roles]
+        return list(dict.fromkeys(sentences))  # two roles may share a sentence
 
     def with_runaway_prior(self, start: Model, end: Model) -> Self:
         """Return the problem with a weak prior on any parameter that diverged in a search.

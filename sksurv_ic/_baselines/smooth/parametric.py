@@ -4,8 +4,9 @@ The parameters are the coefficients, and the location and log slope in
 
     z = slope·(log t - origin) - location,
 
-where z follows a `Family`. This is the whole fit of `ParametricSurvival`. With the Weibull family
-it is also the first step of a Bernstein fit, which makes its pilot from the result.
+where z follows a `Family`. This is the whole fit of `ParametricSurvival`, but for the families in
+`extended`. With the Weibull family it is also the first step of those fits, and of a Bernstein fit,
+which makes its pilot from the result.
 
 Most of the code deals with likelihoods that have no finite maximum. A fit goes in three steps:
 
@@ -38,7 +39,7 @@ from .families import Family, LogLogistic, Weibull
 from .problem import SlopePrior, SmoothProblem
 
 # The likelihood is flat in a direction that has less information than this per subject.
-_FLAT_INFORMATION_PER_SUBJECT = 1e-9
+FLAT_INFORMATION_PER_SUBJECT = 1e-9
 # A flat direction of unit length belongs to the coefficients if it moves the log slope less.
 _NEGLIGIBLE_LOG_SLOPE_MOVE = 1e-4
 # A log slope that has fallen by this much, to a thousandth of the slope, is running to zero.
@@ -272,13 +273,15 @@ def _fit_with_weak_priors(
     """Return the fit under weak priors, with a caveat unless separation is the reason for them."""
     priors = weak_priors(cold_start, penalised=problem.penalty is not None)
     fit = _maximize(problem.with_priors(**priors), cold_start)
-    if separation.any():
-        caveat = ""
-    elif problem.sample.cutoffs.max() == np.inf:
-        caveat = _UNDETERMINED_SHAPE_CAVEAT
-    else:
-        caveat = _NO_FINITE_SCALE_CAVEAT
+    caveat = "" if separation.any() else undetermined_caveat(problem.sample)
     return ModelResult.of(fit, separation, caveat=caveat)
+
+
+def undetermined_caveat(sample: Sample) -> str:
+    """Return the sentence that says why these rows leave a baseline to its weak priors."""
+    if sample.cutoffs.max() == np.inf:
+        return _UNDETERMINED_SHAPE_CAVEAT
+    return _NO_FINITE_SCALE_CAVEAT
 
 
 def _maximize(
@@ -360,7 +363,7 @@ def _next_step(problem: SmoothProblem, fit: Fit) -> tuple[SmoothModel, bool]:
     step[free] = bounded_newton_step(fit.evaluation.gradient[free], information, np.zeros(0))
 
     eigenvalues, eigenvectors = np.linalg.eigh(information)
-    is_flat = bool(eigenvalues[0] < _FLAT_INFORMATION_PER_SUBJECT * problem.sample.weight.sum())
+    is_flat = bool(eigenvalues[0] < FLAT_INFORMATION_PER_SUBJECT * problem.sample.weight.sum())
     if is_flat:
         # Rows whose events have become certain leave no gradient to step along. So add a unit step
         # in the flat direction, pointing away from zero coefficients.

@@ -86,7 +86,7 @@ class SlopePrior:
 
     def add_to(self, evaluation: Evaluation, model: Model) -> Evaluation:
         """Return the evaluation plus this log density. Its arrays change in place."""
-        deviation = as_smooth(model).baseline.log_slope - self.centre
+        deviation = model.params[model.slices["log_slope"].start] - self.centre
         factor = -2 * _SLOPE_PRIOR_STRENGTH
         log_density = factor * np.cosh(deviation)
         first_derivative = factor * np.sinh(deviation)

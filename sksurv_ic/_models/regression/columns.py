@@ -11,7 +11,7 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from ..._baselines.smooth.baseline import PILOT_PARAMETERS
+from ..._baselines.smooth.baseline import PILOT_PARAMETERS, SmoothBaseline
 from ..._baselines.smooth.problem import SmoothProblem
 from ..._baselines.step.curves import StepBaseline
 from ..._baselines.step.problem import baseline_fit
@@ -19,6 +19,7 @@ from ..._data.sample import Sample
 from ..._design.whitening import Whitening
 from ..._likelihood.model import Model
 from ..._likelihood.terms import Terms
+from ..._optimize.problem import Problem
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 
@@ -107,8 +108,6 @@ def _row_slopes(sample: Sample, linear_predictor: Array, model: Model) -> Array:
         return np.bincount(row_of_term, fit.evaluation.eta_slope, n_rows)
     # A row's score for a column of ones is its slope in the linear predictor.
     terms = Terms(sample.with_features(np.column_stack([np.ones(n_rows), linear_predictor])))
-    return (
-        SmoothProblem(terms, StoppingRule(), PILOT_PARAMETERS)
-        .likelihood(model)
-        .feature_scores(model)[0]
-    )
+    kind = SmoothProblem if isinstance(model.baseline, SmoothBaseline) else Problem
+    likelihood = kind(terms, StoppingRule(), PILOT_PARAMETERS).likelihood(model)
+    return likelihood.feature_scores(model)[0]

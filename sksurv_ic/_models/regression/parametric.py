@@ -1,15 +1,20 @@
 """Regression with a standard distribution as the baseline.
 
-The fit holds every family in one form, F(z) with z = slope * (log t - origin) - location. This
-module reads the estimator's parameters, and translates that form into each family's usual ones.
+The fit holds most families in one form, F(z) with z = slope * (log t - origin) - location. The
+Gompertz and the generalized gamma have forms of their own. This module reads the estimator's
+parameters, and translates those forms into each family's usual parameters.
 """
 
+import re
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ..._baselines.extended.fitter import ExtendedFitter
+from ..._baselines.extended.generalized_gamma import GeneralizedGamma
+from ..._baselines.extended.gompertz import Gompertz
 from ..._baselines.smooth.baseline import SmoothBaseline
 from ..._baselines.smooth.families import Family, Gamma, LogLogistic, LogNormal, Weibull
 from ..._baselines.smooth.parametric import ParametricFitter
@@ -38,6 +43,13 @@ _FAMILIES: dict[str, Family] = {
     "loglogistic": LogLogistic(),
     "gamma": Gamma(),
 }
+_DISTRIBUTIONS = (*_FAMILIES, "gompertz", "generalized_gamma")
+# The parameters that can have either sign. All others are positive.
+_SIGNED_PARAMETERS = {
+    "lognormal": ["meanlog"],
+    "gompertz": ["shape"],
+    "generalized_gamma": ["mu", "Q"],
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -58,8 +70,10 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
     model : {"aft", "ph", "po"}, default="aft"
         Coefficients are log time ratios (positive is later), log hazard ratios, or log odds
         ratios of having had the event.
-    distribution : {"weibull", "exponential", "lognormal", "loglogistic", "gamma"}
-        The baseline's family.
+    distribution : str, default="weibull"
+        The baseline's family: "weibull", "exponential", "lognormal", "loglogistic", "gamma",
+        "gompertz" or "generalized_gamma". A Gompertz curve with a negative shape levels off, so
+        its later quantiles are infinite. The generalized gamma is in Prentice's form.
     max_iter : int, default=200
         The maximum number of Newton steps in one maximisation.
     tol : float, default=1e-10
@@ -118,7 +132,8 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
         Of ``coef_``.
     baseline_params_ : dict
         The distribution at ``reference_``, with R's names: ``rate`` (exponential), ``meanlog``
-        and ``sdlog`` (log-normal), or ``shape`` and ``scale``.
+        and ``sdlog`` (log-normal), ``shape`` and ``rate`` (Gompertz), ``mu``, ``sigma`` and ``Q``
+        (generalized gamma), or ``shape`` and ``scale``.
     reference_ : ndarray of shape (n_features,)
         The row whose curve is the baseline.
     log_likelihood_, aic_, bic_ : float
@@ -173,7 +188,7 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_choice("model", self.model, self._models)
-        check_choice("distribution", _standard_spelling(self.distribution), _FAMILIES)
+        check_choice("distribution", _standard_spelling(self.distribution), _DISTRIBUTIONS)
 
     def _specification(self) -> Specification:
         label = {
@@ -185,8 +200,10 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
         shared = super()._specification()
         return replace(shared, effect=self.model, reference=self.reference, label=label)
 
-    def _baseline_fitter(self, sample: Sample) -> ParametricFitter:
+    def _baseline_fitter(self, sample: Sample) -> ParametricFitter | ExtendedFitter:
         self._family_name = _standard_spelling(self.distribution)
+        if self._family_name not in _FAMILIES:
+            return ExtendedFitter(EFFECTS[self.model], self._family_name, self._stopping)
         # The exponential distribution is the Weibull with its shape held at 1.
         held = frozenset(["log_slope"] if self._family_name == "exponential" else [])
         family = _FAMILIES[self._family_name]
@@ -196,7 +213,9 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
         return {"baseline_params_": _usual_parameters(self._family_name, result.curves)}
 
     def baseline_summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate ``baseline_params_`` with intervals, which are Wald's on the log scale.
+        """Tabulate ``baseline_params_`` with Wald's intervals.
+
+        A parameter that must be positive has its interval computed on the log scale.
 
         Parameters
         ----------
@@ -237,8 +256,8 @@ class ParametricSurvival(SmoothCurvesMixin, LinearPredictorEstimator):
 
         parameters = _usual_parameters(self._family_name, curves.curves)
         estimate = np.array(list(parameters.values()))
-        # Every parameter but the mean log time is positive, and gets bounds on the log scale.
-        is_positive = np.array([name != "meanlog" for name in parameters])
+        signed = _SIGNED_PARAMETERS.get(self._family_name, [])
+        is_positive = np.array([name not in signed for name in parameters])
         margins = np.outer([-1, 1], critical * errors[0] / np.where(is_positive, estimate, 1.0))
         on_log_scale = estimate * np.exp(np.minimum(margins, 300))
         lower, upper = np.where(is_positive, on_log_scale, estimate + margins)
@@ -250,6 +269,10 @@ def _usual_parameters(family_name: str, curves: Curves) -> dict[str, float]:
     """Return the parameters of the baseline behind these curves, under the names that R uses."""
     assert isinstance(curves, Model | VaryingCurves | MarginalCurves)
     baseline = curves.baseline
+    if isinstance(baseline, Gompertz):
+        return {"shape": baseline.shape, "rate": baseline.rate}
+    if isinstance(baseline, GeneralizedGamma):
+        return {"mu": baseline.mu, "sigma": 1 / baseline.slope, "Q": baseline.q}
     assert isinstance(baseline, SmoothBaseline)
     slope = baseline.slope
     log_scale = baseline.origin + baseline.location / slope
@@ -266,4 +289,6 @@ def _usual_parameters(family_name: str, curves: Curves) -> dict[str, float]:
 
 def _standard_spelling(distribution: object) -> str:
     """Return the name of a family as we spell it, since papers write "Weibull" and "log-normal"."""
-    return str(distribution).lower().replace("-", "").replace("_", "")
+    name = re.sub("[-_ ]", "", str(distribution).lower())
+    is_generalized_gamma = name in ("generalizedgamma", "generalisedgamma", "gengamma")
+    return "generalized_gamma" if is_generalized_gamma else name
