@@ -6,6 +6,7 @@ All the `standardized_*` functions take the same steps, each of which has its ow
 2. Condition the curves on a span of time that all the values share (`_common_span.py`).
 3. Average the quantity under each value, with a confidence interval (`_means.py`).
 4. Subtract the mean under the first value from each (`_differences.py`).
+5. Divide each by the mean under the first value (`_ratios.py`).
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,8 @@ from ._common_span import common_span, conditioned_on, span_of_effects
 from ._differences import P_VALUE_LEVEL, difference_columns
 from ._means import StandardizedMean, Standardizer
 from ._population import Population
-from ._quantities import Quantity, RestrictedMeanTime
+from ._quantities import Quantity, RestrictedMeanTime, Survival
+from ._ratios import as_risk, ratio_columns
 
 
 def compare_values(
@@ -59,7 +61,12 @@ def compare_values(
             "lower": mean.estimate - lower_margin,
             "upper": mean.estimate + upper_margin,
         }
-        columns.update(difference_columns(standardizer, widened_mean, widened_means[0], level))
+        reference = widened_means[0]
+        columns |= difference_columns(standardizer, widened_mean, reference, level)
+        columns |= ratio_columns("ratio", standardizer, widened_mean, reference, level)
+        if isinstance(quantity, Survival):
+            risk = as_risk(widened_mean)
+            columns |= ratio_columns("risk_ratio", standardizer, risk, as_risk(reference), level)
         if span is not None:
             columns.update(start=span.start, cutoff=span.end)
         tables.append(pd.DataFrame(columns))
@@ -72,7 +79,7 @@ def _widen_for_differences(
     X_by_value: Sequence[Features],
     is_past_comparison: Array,
 ) -> list[StandardizedMean]:
-    """Return the means with the margins from which their differences' intervals are made.
+    """Return the means with the margins from which their differences and ratios get intervals.
 
     These are wider than the means' own in two cases. Restricted means in different strata are no
     more certain than their curves. And an effect that changes with time is unknown once the values

@@ -30,7 +30,7 @@ P_VALUE_LEVEL = 0.95
 _MIN_ERROR_PRODUCT = 1e-300
 
 
-class _SmallSampleCorrection(NamedTuple):
+class SmallSampleCorrection(NamedTuple):
     """What few clusters or heavy sampling weights cost the interval of a difference.
 
     Attributes
@@ -57,9 +57,9 @@ def difference_columns(
     Both means come from `standardizer`, whose levels must include `level` and `P_VALUE_LEVEL`.
     """
     difference = mean.estimate - reference.estimate
-    correction = _small_sample_correction(standardizer, mean, reference)
+    correction = small_sample_correction(standardizer, mean, reference)
     margins = {
-        confidence: _difference_margins(
+        confidence: difference_margins(
             mean, reference, confidence, correction, clustered=standardizer.clustered
         )
         for confidence in standardizer.levels
@@ -80,11 +80,11 @@ def difference_columns(
     }
 
 
-def _difference_margins(
+def difference_margins(
     mean: StandardizedMean,
     reference: StandardizedMean,
     level: float,
-    correction: _SmallSampleCorrection,
+    correction: SmallSampleCorrection,
     *,
     clustered: bool,
 ) -> Array:
@@ -143,12 +143,13 @@ def _mover_margins(
     explained_margins = np.minimum(margins, normal_critical(level) * errors[:, None])
     margin_product = np.where(correlation > 0, explained_margins, margins).prod(axis=0)
     squared_margins = (margins**2).sum(axis=0) - 2 * correlation * margin_product
-    return np.sqrt(np.maximum(squared_margins, 0.0))
+    # On the log scale, a mean whose lower bound is zero has an infinite margin.
+    return np.where(np.isinf(margins).any(axis=0), np.inf, np.sqrt(np.maximum(squared_margins, 0)))
 
 
-def _small_sample_correction(
+def small_sample_correction(
     standardizer: Standardizer, mean: StandardizedMean, reference: StandardizedMean
-) -> _SmallSampleCorrection:
+) -> SmallSampleCorrection:
     """Return the correction of a difference for few clusters or heavy sampling weights.
 
     It is that of the contrast between the population's average rows under the two values. If those
@@ -157,7 +158,7 @@ def _small_sample_correction(
     """
     model = standardizer.model
     if model._intervals is None or model._leverage is None:
-        return _SmallSampleCorrection(factor=1.0, df=np.inf)
+        return SmallSampleCorrection(factor=1.0, df=np.inf)
     assert isinstance(model, IntervalEstimator)
 
     average_row = np.nan_to_num(mean.rows.X).T @ standardizer.share
@@ -165,14 +166,14 @@ def _small_sample_correction(
     contrast = average_row - average_reference_row
     if contrast.any() and model._correction is not None:
         factor, df = model._leverage.of_coefficients(contrast[None])
-        return _SmallSampleCorrection(factor.item(), df.item())
+        return SmallSampleCorrection(factor.item(), df.item())
 
     corrections = [
         _curve_corrections(model, average_row, mean.rows.stratum),
         _curve_corrections(model, average_reference_row, reference.rows.stratum),
     ]
     factors, dfs = np.hstack(corrections)
-    return _SmallSampleCorrection(factors.max(), dfs.min())
+    return SmallSampleCorrection(factors.max(), dfs.min())
 
 
 def _curve_corrections(model: IntervalEstimator, row: Array, stratum: Array | None) -> Array:

@@ -64,6 +64,11 @@ class Deviations(NamedTuple):
         }
         return Deviations(self.shared - other.shared, by_baseline)
 
+    def times(self, factor: Array) -> Deviations:
+        """Return the deviations of the mean with each column multiplied by its `factor`."""
+        by_baseline = {key: factor[:, None] * slopes for key, slopes in self.by_baseline.items()}
+        return Deviations(factor[:, None] * self.shared, by_baseline)
+
     def standard_error(self, *, clustered: bool) -> Array:
         """Return the standard error of each column.
 

@@ -6,8 +6,9 @@ For that, a fitted model predicts for every subject as if the feature had the va
     S_a(t) = sum_i share_i * S(t | x_i with the feature set to a).
 
 The shares sum to 1. Every value is thus given the same population, so the difference
-S_a(t) - S_b(t) is adjusted for the other features. Restricted means and cumulative incidences are
-averaged in the same way. This module holds the public functions, and `_contrasts.py` their steps.
+S_a(t) - S_b(t) and the ratio S_a(t) / S_b(t) are adjusted for the other features. Restricted means
+and cumulative incidences are averaged in the same way. This module holds the public functions, and
+`_contrasts.py` their steps.
 """
 
 from collections.abc import Sequence
@@ -66,7 +67,11 @@ def standardized_survival(
     DataFrame
         A row per value and time: ``value``, ``time``, ``estimate``, ``lower`` and ``upper``; and
         against the first value ``difference``, ``difference_se``, ``difference_lower``,
-        ``difference_upper`` and ``p_value``. A model without intervals has NaN for them.
+        ``difference_upper`` and ``p_value``, which tests the difference. ``ratio``, ``ratio_lower``
+        and ``ratio_upper`` are for the ratio of the chances of *no* event. ``risk_ratio``,
+        ``risk_ratio_lower`` and ``risk_ratio_upper`` are for that of the chances of the event,
+        which are one minus the estimates. A ratio's interval is made on the log scale. A model
+        without intervals has NaN for all bounds.
         If the values are strata, or have an effect that changes with time, and they differ in
         their first entry or their last cutoff, all curves are conditioned on the span that they
         share. The further columns ``start`` and ``cutoff`` then give it.
@@ -122,7 +127,8 @@ def standardized_restricted_mean(
     Returns
     -------
     DataFrame
-        As from :func:`standardized_survival`, with the horizon as ``time``.
+        As from :func:`standardized_survival`, with the horizon as ``time``. Here ``ratio`` is that
+        of the restricted means, and there is no ``risk_ratio``.
     """
     check_level(level)
     population = Population.of(model, X, sample_weight=sample_weight, subjects=subjects)
@@ -165,7 +171,9 @@ def standardized_incidence(
     Returns
     -------
     DataFrame
-        As from :func:`standardized_survival`, with a row per value, ``cause`` and time.
+        As from :func:`standardized_survival`, with a row per value, ``cause`` and time. Here
+        ``ratio`` is that of the cause's incidences. It is itself the risk ratio, so there is no
+        column ``risk_ratio``.
     """
     check_level(level)
     estimator = final_estimator(model)

@@ -11,6 +11,7 @@ from ._coefficients import CoefficientDisplay
 from ._comparison import ModelComparisonDisplay
 from ._curves import CumulativeIncidenceDisplay, SurvivalCurveDisplay
 from ._effects import EffectOverTimeDisplay
+from ._feature_effect import FeatureEffectDisplay
 from ._goodness_of_fit import FitDisplay
 from ._proportionality import ProportionalityDisplay
 from ._residuals import ResidualDisplay
@@ -23,6 +24,7 @@ __all__ = [
     "CoefficientDisplay",
     "CumulativeIncidenceDisplay",
     "EffectOverTimeDisplay",
+    "FeatureEffectDisplay",
     "FitDisplay",
     "ModelComparisonDisplay",
     "ProportionalityDisplay",

@@ -162,7 +162,7 @@ def test_standardising_sees_through_pipelines_and_takes_strata_and_polars():
     ]
     assert by_site["difference_se"][1] == pytest.approx(np.hypot(*errors), rel=0.1)
     penalised = standardized_survival(BernsteinSurvival(alpha=0.1).fit(X, y), X, 0, [0, 1], [2])
-    assert penalised.notna().sum().tolist() == [2, 2, 2, 0, 0, 2, 0, 0, 0, 0]
+    assert penalised.notna().sum().tolist() == [2, 2, 2, 0, 0, 2, 0, 0, 0, 0] + [2, 0, 0] * 2
     with pytest.raises(ValueError, match="feature is 'c', but X has 'a'"):
         standardized_survival(model, table, "c", [0], [1])
 

@@ -71,7 +71,7 @@ class LinearPredictors(NamedTuple):
     parts: Sequence[LinearPredictor]
     labels: pd.Index | None = None
 
-    def index(self, rows: pd.Index) -> pd.Index:
+    def stacked_index(self, rows: pd.Index) -> pd.Index:
         """Return the index of a table that has these rows for one predictor after another."""
         if self.labels is None:
             return rows

@@ -552,7 +552,8 @@ class RegressionEstimator(IntervalEstimator):
         coef = np.where(contrasts.is_estimable, contrasts.whitened @ self._fitted_coef, np.nan)
         se = np.linalg.norm(contrasts.whitened @ self._fitted_root, axis=1)
         se = np.where(contrasts.is_estimable & (se > 0), se, np.nan)
-        table = self._wald_table(contrasts, coef, se, level).set_axis(predictors.index(labels))
+        table = self._wald_table(contrasts, coef, se, level)
+        table.index = predictors.stacked_index(labels)
         if self._profile is not None:
             table = self._profile.amend_contrasts(
                 table, contrasts.whitened, level, self._may_need_profile(contrasts, predictors)
@@ -643,11 +644,17 @@ class RegressionEstimator(IntervalEstimator):
 
     def _test_contrast(self, contrast: Array, deviation: Array) -> ChiSquaredTest:
         """Test a hypothesis about ``contrast @ coef_``, which misses it by `deviation`."""
-        covariance = contrast @ np.nan_to_num(self.covariance_) @ contrast.T
+        matrix = self._coefficient_matrix()
+        return self._test_estimates(contrast, deviation, self.covariance_, matrix)
+
+    def _test_estimates(
+        self, contrast: Array, deviation: Array, estimates_covariance: Array, matrix: Array
+    ) -> ChiSquaredTest:
+        """Do the same for the estimates that `matrix` makes from the fitter's coefficients."""
+        covariance = contrast @ np.nan_to_num(estimates_covariance) @ contrast.T
         is_involved = contrast.any(axis=0)
         if self._profile is not None:
-            matrix = self._coefficient_matrix()
-            errors = self.standard_errors_.ravel()
+            errors = np.sqrt(np.diag(estimates_covariance))
             if self._profile.misleads_wald(matrix[is_involved], errors[is_involved]):
                 return self._profile.test(contrast @ matrix, deviation, covariance)
         if self._correction is None or self._leverage is None:
