@@ -37,6 +37,9 @@ LOG_LIKELIHOOD_FLOOR = -50.0
 # The search for a quantile keeps about this many temporary values for each row and level.
 _CELLS_PER_QUANTILE = 16
 
+# This stands for an infinite cumulative hazard in a difference, where inf - inf would give NaN.
+HUGE_CUMULATIVE_HAZARD = 1e290
+
 
 @dataclass(frozen=True)
 class ConditionalCurves(Curves):
@@ -50,11 +53,24 @@ class ConditionalCurves(Curves):
         The time until which the survival is 1.
     end : float
         The time from which the survival is 0, or inf if there is no such condition.
+    moved_from : float or None
+        If `start` was moved up to a landmark that a user asked for, the model's own start.
     """
 
     curves: Curves
     start: float
     end: float = np.inf
+    moved_from: float | None = None
+
+    @property
+    def model_start(self) -> float:
+        """The time at which the model's own curves begin."""
+        return self.start if self.moved_from is None else self.moved_from
+
+    @property
+    def landmark(self) -> float:
+        """The time to which `start` was moved, or 0 if it is the model's own."""
+        return 0.0 if self.moved_from is None else self.start
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         """Return the conditional cumulative hazard: 0 until `start`, and inf from any `end`."""
@@ -63,6 +79,7 @@ class ConditionalCurves(Curves):
         has_end = self.end < np.inf
         if has_start or has_end:
             at_start = _cumulative_at(self.curves, X, self.start) if has_start else np.zeros(())
+            at_start = np.minimum(at_start, HUGE_CUMULATIVE_HAZARD)
             values = conditional_cumulative_hazard(at_start, values, self._cumulative_at_end(X))
         if has_end:
             values = np.where(times < self.end, values, np.inf)
@@ -156,7 +173,7 @@ class ConditionalCurves(Curves):
         """
         if view is None:
             return self
-        return replace(self, curves=self.curves._viewed(view, self.start))
+        return replace(self, curves=self.curves._viewed(view, self.model_start))
 
     def row_log_likelihood(self, sample: Sample) -> Array:
         """Return each row's log-likelihood under these curves, as `floored` counts it.

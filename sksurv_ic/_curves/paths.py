@@ -25,10 +25,7 @@ from .._likelihood.latent.frailty import Frailty
 from .._likelihood.model import Baseline
 from .._typing import Array
 from .._utils.slices import row_slices
-from .conditional import ConditionalCurves
-
-# This stands for an infinite cumulative hazard in a difference, where inf - inf would give NaN.
-HUGE_CUMULATIVE_HAZARD = 1e290
+from .conditional import HUGE_CUMULATIVE_HAZARD, ConditionalCurves
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ from .._typing import Array
 from .._utils.groups import weighted_quantile
 from .._utils.saving import Savable
 from .._utils.special import bounded, bounded_exp
-from .paths import HUGE_CUMULATIVE_HAZARD
+from .conditional import HUGE_CUMULATIVE_HAZARD
 
 # Past this share of the events, too few are left to say how an effect goes on.
 _LAST_EVENT_SHARE = 0.99

@@ -12,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from .._utils.groups import number_rows
-from ..exceptions import WeightWarning, first_few, warn
-from ..target.columns import to_frequencies, to_labels
+from .._utils.parameters import check_number
+from ..exceptions import WeightWarning, first_few, refuse_rows, warn
+from ..target.columns import to_frequencies, to_labels, to_numbers
 from ..target.round_off import snap
 from .sample import counts_and_weights
 
 # Each cause has a model of its own, so more than this are likely another column by mistake.
 MAX_CAUSES = 20
+
+# The most values that predicted curves may have by accident. They then take 2 GB.
+MAX_CELLS = 250_000_000
 
 # Whole weights with a smaller median are plausible as counts of subjects.
 _MIN_MEDIAN_SURVEY_WEIGHT = 10
@@ -120,3 +124,65 @@ def read_times(times: ArrayLike, known: Array | None = None) -> Array:
     if not is_valid.all():
         raise ValueError(f"times must be 0 or more; got {first_few(values[~is_valid])}.")
     return values if known is None else snap(values, known)
+
+
+def read_row_times(
+    times: ArrayLike, n_rows: int, known: Array | None = None, name: str = "times"
+) -> Array:
+    """Return times as `read_times` does or, if each row has its own, with shape (n_rows, times)."""
+    values = np.atleast_1d(times)
+    if values.ndim != 2:
+        flat_times = read_times(values, known)
+        if len(flat_times) == n_rows and n_rows**2 > MAX_CELLS:
+            raise ValueError(
+                f"{name} is flat, so each of the {n_rows:,} rows would get all {n_rows:,} of its "
+                f"values. To give each row its own, pass a column: np.asarray({name})[:, None]."
+            )
+        return flat_times
+    if len(values) != n_rows:
+        raise ValueError(
+            f"{name} must be a flat list of numbers, or have a row for each of the {n_rows:,} "
+            f"curves; got the shape {values.shape}."
+        )
+    return read_times(values.ravel(), known).reshape(values.shape)
+
+
+def read_horizons(horizon: ArrayLike, n_rows: int) -> Array:
+    """Return the horizons of restricted means, in the shapes that `read_row_times` gives."""
+    horizons = read_row_times(horizon, n_rows, name="horizon")
+    for extreme in (horizons.min(initial=1.0), horizons.max(initial=1.0)):
+        check_number("horizon", float(extreme), 0, np.inf, "()")
+    return horizons
+
+
+def read_starts(start: ArrayLike, n_rows: int, known: Array) -> Array:
+    """Return the time by which each row has had no event, from one number or one for each row.
+
+    As in `read_times`, round-off from one of the sorted `known` times is removed.
+    """
+    values = np.asarray(start)
+    if values.dtype.kind in "mMb":
+        raise ValueError("start must be a number or one for each row, in the unit of y.")
+    if values.shape not in [(), (n_rows,), (n_rows, 1)]:
+        raise ValueError(
+            f"start must be one number, or one for each of the {n_rows:,} curves; got the shape "
+            f"{values.shape}."
+        )
+    starts = to_numbers(values.ravel(), "start")
+    is_invalid = ~np.isfinite(starts) | (starts < 0)
+    if values.ndim == 0 and is_invalid.any():
+        raise ValueError(f"start must be finite and 0 or more; got {start}.")
+    refuse_rows(is_invalid, "start is negative, missing or infinite", values=starts)
+    return np.broadcast_to(snap(starts, known), n_rows)
+
+
+def check_same_order(X: object, values: object, name: str) -> None:
+    """Refuse a series or frame that has the row labels of the frame X, but in another order."""
+    if not isinstance(X, pd.DataFrame) or not isinstance(values, pd.Series | pd.DataFrame):
+        return
+    is_relabelled = len(values) == len(X) and not values.index.equals(X.index)
+    if is_relabelled and values.index.isin(X.index).all():
+        raise ValueError(
+            f"{name} has the index of X in another order, but rows are matched by position. Pass "
+            f"{name}.loc[X.index], or {name}.to_numpy() if the order is right."
+        )

@@ -12,10 +12,8 @@ the training rows if it is true, and learn from them how to read new rows, as in
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import fields, is_dataclass, replace
-from functools import partial
 from importlib.metadata import version
 from typing import ClassVar, Self
 
@@ -28,14 +26,17 @@ from sklearn.exceptions import ConvergenceWarning, InconsistentVersionWarning
 from sklearn.utils import RegressorTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._curves.callables import CurveFunction
 from ..._curves.conditional import ConditionalCurves
 from ..._curves.grids import bracketing_times
 from ..._curves.paths import PathView, move_episodes_into_curves, row_log_likelihood
-from ..._curves.restricted_mean import RestrictedMean
+from ..._curves.restricted_mean import AreaRules, RestrictedMean
 from ..._curves.strata import StratifiedCurves, curves_and_rows_by_stratum
 from ..._data.arguments import (
+    MAX_CELLS,
+    check_same_order,
     count_rows,
+    read_horizons,
+    read_row_times,
     read_shares,
     read_times,
     read_weights,
@@ -60,22 +61,20 @@ from ..._inference.residuals import RESIDUAL_KINDS, ResidualHazards
 from ..._inference.result import Result
 from ..._likelihood.curves import CurvesLike, as_curves
 from ..._typing import Array, EpisodeTable, Features, Target
-from ..._utils.groups import by_distinct_rows, spread_indices
-from ..._utils.parameters import check_choice, check_flag, check_number
+from ..._utils.groups import spread_indices
+from ..._utils.parameters import check_choice, check_flag
 from ..._utils.saving import restore_state, saved_state
-from ..._utils.slices import in_slices
 from ..._utils.tasks import reporting
 from ...exceptions import IdentifiabilityWarning, warn
 from ...target.episodes import Subjects
 from ...target.reordered import ReorderedTarget, check_lined_up
 from ...target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
 from .prediction_rows import CodedRows, PredictionRows, with_stratum_column
+from .predictions import CurveQuantity, curve_functions, curve_values, quantiles, restricted_means
 from .rounding import warn_of_coarse_rounding
 from .specification import Specification
 from .strata import known_strata, learn_strata
 
-# The most values that curves at all the training times may have. They then take 2 GB.
-MAX_CELLS = 250_000_000
 # Every stratum's curve is integrated over the kinks of all strata. With this many of them, a
 # restricted mean is accurate to 1e-4 of its horizon.
 _MAX_KINKS = 4000
@@ -480,12 +479,20 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return self._as_curves_take(*self._read_rows(X))
 
     def _read_prediction_rows(
-        self, X: Features, episodes: EpisodeTable | None = None
+        self, X: Features, episodes: EpisodeTable | None = None, start: ArrayLike | None = None
     ) -> PredictionRows:
         """Return new rows with their curves. With `episodes`, there is a row for each subject."""
         coded = self._read_rows(X)
-        if episodes is None:
-            return PredictionRows(self._curves, self._as_curves_take(*coded), coded)
+        if episodes is not None:
+            return self._read_paths(coded, episodes).starting_at(start, self.unique_times_)
+        check_same_order(X, start, "start")
+        if X is None and np.ndim(start):  # the one curve serves every start
+            coded = coded.take(np.zeros(count_rows(start), dtype=int))
+        rows = PredictionRows(self._curves, self._as_curves_take(*coded), coded)
+        return rows.starting_at(start, self.unique_times_)
+
+    def _read_paths(self, coded: CodedRows, episodes: EpisodeTable) -> PredictionRows:
+        """Return a row for each subject, with curves that follow its episodes."""
         if "subject" not in self._fields:
             raise ValueError(f"{type(self).__name__} takes no episodes.")
 
@@ -502,6 +509,10 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     def _read_times(self, times: ArrayLike) -> Array:
         """Return times as a flat array. Round-off from a training time is removed."""
         return read_times(times, self.unique_times_)
+
+    def _read_row_times(self, times: ArrayLike, rows: PredictionRows) -> Array:
+        """Return the same or, if each of the rows has its own, an array of shape (rows, times)."""
+        return read_row_times(times, len(rows.Z), self.unique_times_)
 
     # ---------------------------------------------------------------------------------------------
     # Scores and residuals
@@ -639,9 +650,12 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return_array: bool = False,
         *,
         times: ArrayLike | None = None,
+        start: ArrayLike | None = None,
         episodes: EpisodeTable | None = None,
     ) -> Array:
-        """Predict the chance of no event by each time, given none by ``start_time_``.
+        """Predict the chance of no event by each time, given none by ``start``.
+
+        A ``start`` before ``start_time_``, or none at all, counts as ``start_time_``.
 
         Parameters
         ----------
@@ -649,8 +663,10 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             The features, as in :meth:`fit`.
         return_array : bool, default=False
             Return the values at ``unique_times_``.
-        times : array-like of shape (n_times,), optional
-            Return the values at these times.
+        times : array-like of shape (n_times,) or (n_samples, n_times), optional
+            Return the values at these times, which may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -661,7 +677,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(ConditionalCurves.survival, X, return_array, times, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
+        return self._predict_curves(ConditionalCurves.survival, rows, return_array, times)
 
     def predict_cumulative_hazard_function(
         self,
@@ -669,6 +686,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return_array: bool = False,
         *,
         times: ArrayLike | None = None,
+        start: ArrayLike | None = None,
         episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict minus the log of :meth:`predict_survival_function`.
@@ -679,8 +697,10 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             The features, as in :meth:`fit`.
         return_array : bool, default=False
             Return the values at ``unique_times_``.
-        times : array-like of shape (n_times,), optional
-            Return the values at these times.
+        times : array-like of shape (n_times,) or (n_samples, n_times), optional
+            Return the values at these times, which may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -691,41 +711,38 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        quantity = ConditionalCurves.cumulative_hazard
-        return self._predict_curves(quantity, X, return_array, times, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
+        return self._predict_curves(ConditionalCurves.cumulative_hazard, rows, return_array, times)
 
     def _predict_curves(
         self,
-        quantity: Callable[[ConditionalCurves, Array, Array], Array],
-        X: Features,
+        quantity: CurveQuantity,
+        rows: PredictionRows,
         return_array: bool,
         times: ArrayLike | None,
-        episodes: EpisodeTable | None,
     ) -> Array:
         """Evaluate a `quantity`, a method of the curves, at times or as a function for each row."""
         if not isinstance(return_array, bool | np.bool_):
             raise TypeError("return_array must be True or False. Pass times as times=...")
-        curves, Z, _, _ = self._read_prediction_rows(X, episodes)
-
-        if times is None and not return_array:
-            functions = np.empty(len(Z), dtype=object)
-            functions[:] = [
-                CurveFunction(self._recording, curves, quantity.__name__, row[None]) for row in Z
-            ]
-            return functions
-
-        grid = self.unique_times_ if times is None else self._read_times(times)
-        if times is None and len(Z) * len(grid) > MAX_CELLS:
+        if times is not None:
+            return curve_values(quantity, rows, self._read_row_times(times, rows))
+        if not return_array:
+            return curve_functions(quantity, rows, self._recording)
+        n_cells = len(rows.Z) * len(self.unique_times_)
+        if n_cells > MAX_CELLS:
             raise ValueError(
-                f"{len(Z):,} rows at all {len(grid):,} training times would take "
-                f"{len(Z) * len(grid) / 1.25e8:.1f} GB. Pass times= with fewer."
+                f"{len(rows.Z):,} rows at all {len(self.unique_times_):,} training times would "
+                f"take {n_cells / 1.25e8:.1f} GB. Pass times= with fewer."
             )
-        return in_slices(
-            lambda rows: quantity(curves, rows, grid[None]), Z, len(grid), by=curves.strata(Z)
-        )
+        return curve_values(quantity, rows, self.unique_times_)
 
     def predict_quantile(
-        self, X: Features, q: ArrayLike = 0.5, *, episodes: EpisodeTable | None = None
+        self,
+        X: Features,
+        q: ArrayLike = 0.5,
+        *,
+        start: ArrayLike | None = None,
+        episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict the time by which a share ``q`` has had the event.
 
@@ -735,6 +752,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             The features, as in :meth:`fit`.
         q : float or array-like of shape (n_shares,), default=0.5
             From 0 to 1.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -745,28 +764,31 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples,) or (n_samples, n_shares)
             The times; inf where the curve never gets so far.
         """
-        curves, Z, _, _ = self._read_prediction_rows(X, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
         shares = read_shares(q)
-        # The margin lets a step that lands on q, up to round-off, count as reaching it.
-        with np.errstate(divide="ignore"):
-            levels = -np.log1p(-shares.ravel()) * (1 - 1e-10)
         grid = bracketing_times(self.unique_times_, self._spec.has_steps)
-        times = by_distinct_rows(partial(curves.quantiles, levels=levels, grid=grid), Z)
-        return np.maximum(times, self.start_time_).reshape(len(Z), *shares.shape)
+        return quantiles(rows, shares.ravel(), grid).reshape(len(rows.Z), *shares.shape)
 
     def predict_restricted_mean(
-        self, X: Features, horizon: ArrayLike, *, episodes: EpisodeTable | None = None
+        self,
+        X: Features,
+        horizon: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict the mean event time, capped at a horizon: the area under the survival curve.
 
-        It counts from time 0, for those who reach ``start_time_``.
+        It counts from time 0, so subtract any ``start`` to get the time that remains.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float or array-like of shape (n_horizons,)
-            The times, in the unit of ``y``.
+        horizon : float or array-like of shape (n_horizons,) or (n_samples, n_horizons)
+            The times, in the unit of ``y``. A column gives each row its own.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -777,23 +799,18 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         ndarray of shape (n_samples,) or (n_samples, n_horizons)
             The means.
         """
-        curves, Z, _, _ = self._read_prediction_rows(X, episodes)
-        horizons = read_times(horizon)
-        means = np.empty((len(Z), len(horizons)))
-        for column, time in enumerate(horizons):
-            area, _ = self._restricted_means(time)
-            means[:, [column]] = by_distinct_rows(partial(area, curves), Z)
-        return means.reshape(len(Z), *np.shape(horizon))
+        rows = self._read_prediction_rows(X, episodes, start)
+        means = restricted_means(rows, read_horizons(horizon, len(rows.Z)), self._area_rules())
+        return means.reshape(len(means), *np.shape(horizon)[-1:])
 
     def _restricted_means(
         self, horizon: float, *further_kinks: float
     ) -> tuple[RestrictedMean, RestrictedMean]:
-        """Return two rules for the area up to a horizon: an accurate one, and a quick one.
+        """Return an accurate and a quick rule for the area up to a horizon."""
+        return self._area_rules(*further_kinks).up_to(horizon)
 
-        The accurate rule breaks the integral at every kink of the curves. The quick one serves for
-        standard errors.
-        """
-        check_number("horizon", horizon, 0, np.inf, "()")
+    def _area_rules(self, *further_kinks: float) -> AreaRules:
+        """Return what makes the quadrature rules for the areas under the curves."""
         parts = [np.array([self.start_time_, *further_kinks])]
         parts += self._knots() + self._drop_intervals()
         if self._strata is None:
@@ -802,9 +819,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             spans = self.strata_[["start_time", "cutoff"]].to_numpy()
             kinks = np.unique(np.concatenate([*parts, spans], axis=None))
             kinks = kinks[spread_indices(len(kinks), _MAX_KINKS)]
-        is_flat = self._is_flat_between_drops()
-        accurate = RestrictedMean.up_to(horizon, self.unique_times_, kinks, is_flat)
-        return accurate, RestrictedMean.roughly(horizon, self.unique_times_)
+        return AreaRules(self.unique_times_, kinks, self._is_flat_between_drops())
 
     def _is_flat_between_drops(self) -> bool:
         """Return whether the curves are steps, and no drop is spread over an interval."""

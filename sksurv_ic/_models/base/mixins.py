@@ -30,6 +30,7 @@ class SmoothCurvesMixin(_Estimator):
         return_array: bool = False,
         *,
         times: ArrayLike | None = None,
+        start: ArrayLike | None = None,
         episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict the hazard.
@@ -40,8 +41,10 @@ class SmoothCurvesMixin(_Estimator):
             The features, as in :meth:`fit`.
         return_array : bool, default=False
             Return the values at ``unique_times_``.
-        times : array-like of shape (n_times,), optional
-            Return the values at these times.
+        times : array-like of shape (n_times,) or (n_samples, n_times), optional
+            Return the values at these times, which may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -52,7 +55,8 @@ class SmoothCurvesMixin(_Estimator):
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(ConditionalCurves.hazard, X, return_array, times, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
+        return self._predict_curves(ConditionalCurves.hazard, rows, return_array, times)
 
     def predict_density_function(
         self,
@@ -60,6 +64,7 @@ class SmoothCurvesMixin(_Estimator):
         return_array: bool = False,
         *,
         times: ArrayLike | None = None,
+        start: ArrayLike | None = None,
         episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict the density of the event time.
@@ -70,8 +75,10 @@ class SmoothCurvesMixin(_Estimator):
             The features, as in :meth:`fit`.
         return_array : bool, default=False
             Return the values at ``unique_times_``.
-        times : array-like of shape (n_times,), optional
-            Return the values at these times.
+        times : array-like of shape (n_times,) or (n_samples, n_times), optional
+            Return the values at these times, which may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
             For time-varying features, the subject and the start of each row of ``X``. A row applies
             until that subject's next row starts. The result has one row per subject, in order of
@@ -82,7 +89,8 @@ class SmoothCurvesMixin(_Estimator):
         ndarray of shape (n_samples, n_times) or (n_samples,)
             The values or, by default, one callable per row as in scikit-survival.
         """
-        return self._predict_curves(ConditionalCurves.density, X, return_array, times, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
+        return self._predict_curves(ConditionalCurves.density, rows, return_array, times)
 
 
 class NoFeaturesMixin(_Estimator):
