@@ -53,7 +53,7 @@ from ..._data.subjects import (
 )
 from ..._data.training_rows import TrainingRows
 from ..._design.categories import may_hold_labels
-from ..._design.features import FeatureReader, column_labels, shape_of
+from ..._design.features import Coding, FeatureReader, column_labels, shape_of
 from ..._design.strata import Strata
 from ..._inference.intervals import CurveIntervals
 from ..._inference.leverage import Correction, SmallSampleDesign
@@ -122,6 +122,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     _training_rows = TrainingRows()
     # Makes the next pickle keep the training rows, so that a worker can return a whole model.
     _is_sent_whole = False
+    # A coding of X to use in place of learning one. Imputed fits share theirs, such as its knots.
+    _given_coding: Coding | None = None
 
     # ---------------------------------------------------------------------------------------------
     # What a subclass writes
@@ -430,6 +432,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             every_level=self._spec.codes_every_level,
             max_features=self._spec.max_features,
             keep_sparse=self._spec.keeps_sparse,
+            coding=self._given_coding,
         )
         self._check_width(matrix.shape[1])
         self.coef_names_ = self._features.names
