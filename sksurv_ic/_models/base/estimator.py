@@ -42,14 +42,15 @@ from ..._data.arguments import (
     read_weights,
     warn_of_survey_weights,
 )
+from ..._data.periods import has_mean_function
 from ..._data.recording import Recording, read_sample
 from ..._data.sample import Sample, describe_weights, weights_by_row
 from ..._data.subjects import (
-    first_rows,
     one_stratum,
     read_path,
     replace_unused_rows,
     rows_that_change_features,
+    subject_totals,
 )
 from ..._data.training_rows import TrainingRows
 from ..._design.categories import may_hold_labels
@@ -119,6 +120,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     _effect_spans: Array | None = None
     # The number of training subjects, if some of them had several rows.
     _subjects_in_episodes: int | None = None
+    # Whether the fit was to recurrent events, all of which its cumulative hazard counts.
+    _has_mean_function = False
     _training_rows = TrainingRows()
     # Makes the next pickle keep the training rows, so that a worker can return a whole model.
     _is_sent_whole = False
@@ -345,9 +348,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
             self._recording = recording
 
         stratum = self._read_strata(X, reset)
+        if reset:
+            self._has_mean_function = has_mean_function(target, stratum)
         if stratum is None:
             return sample
-        if subjects:
+        if subjects and not sample.recurrent:
             one_stratum(subjects, stratum)
         return replace(sample, stratum=stratum[sample.row])
 
@@ -546,7 +551,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         if len(sample) == 0:
             return 0.0
         values = self._row_scores(self._curves, self._transformed(sample))
-        return float(np.average(values, weights=sample.weight))
+        return float(np.sum(values * sample.weight) / sample.first_periods().weight.sum())
 
     def log_likelihood_samples(self, X: Features, y: Target) -> Array:
         """Compute the log-likelihood of each subject, of which :meth:`score` is the mean.
@@ -569,7 +574,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         self._warn_of_seen_clusters(y)
         values = np.zeros(count_rows(y))
         if len(sample):
-            values[sample.row] = self._row_scores(self._curves, self._transformed(sample))
+            scores = self._row_scores(self._curves, self._transformed(sample))
+            values[sample.row] = scores * sample.relative_weight
         return self._by_subject(values, y)
 
     def residuals(
@@ -620,6 +626,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
                 "These residuals cannot allow for sensitivity and specificity. Use kind='dfbeta', "
                 "or log_likelihood_samples."
             )
+        if sample.subject is not None and kind == "deviance":
+            raise ValueError(
+                "Deviance residuals cannot allow for recurrent events or for weights that change "
+                "over time. Use kind='martingale'."
+            )
         values = np.zeros(count_rows(y))
         all_curves, all_rows = move_episodes_into_curves(self._curves, self._transformed(sample))
         for curves, rows in curves_and_rows_by_stratum(all_curves, all_rows):
@@ -633,11 +644,11 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         return values
 
     def _by_subject(self, values: Array, y: Target) -> Array:
-        """Return a value for each subject, from values that stand in each subject's first row."""
+        """Return a value for each subject, as the sum of the values in its rows."""
         if "subject" not in self._fields:
             return values
         subjects = Subjects.in_target(self._read_target(y))
-        return values[first_rows(subjects)] if subjects else values
+        return subject_totals(subjects, values) if subjects else values
 
     def _warn_of_seen_clusters(self, y: Target) -> None:
         """Warn if y has new rows of clusters that the fit saw, which flatters a score."""

@@ -105,7 +105,8 @@ class IntervalEstimator(SurvivalEstimator):
     def _report_criteria(self, log_likelihood: float, n_parameters: float, sample: Sample) -> None:
         """Set ``aic_`` and ``bic_`` from the highest log-likelihood."""
         self.aic_ = float(2 * n_parameters - 2 * log_likelihood)
-        self.bic_ = float(np.log(sample.weight.sum()) * n_parameters - 2 * log_likelihood)
+        n_subjects = sample.first_periods().weight.sum()
+        self.bic_ = float(np.log(n_subjects) * n_parameters - 2 * log_likelihood)
 
     def _as_reported(self, path: pd.DataFrame) -> pd.DataFrame:
         """Return a table of candidate models on the same scale as ``log_likelihood_``."""
