@@ -20,6 +20,7 @@ from ._models.cohort.estimator import SampledCohortSurvival
 from ._models.cure.estimator import MixtureCureSurvival
 from ._models.ensemble.estimator import SurvivalEnsemble
 from ._models.grouped.estimator import GroupedTimeSurvival
+from ._models.imputation.estimator import MultipleImputation
 from ._models.midpoints import MidpointAdapter
 from ._models.mixture.estimator import GeneralizedExponentialMixture
 from ._models.multistate.competing_risks import CompetingRisksSurvival
@@ -45,6 +46,7 @@ __all__ = [
     "IntervalSurv",
     "MidpointAdapter",
     "MixtureCureSurvival",
+    "MultipleImputation",
     "ParametricSurvival",
     "SampledCohortSurvival",
     "SemiparametricSurvival",

@@ -28,7 +28,7 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 X, y = make_interval_censored(150, baseline="weibull", exact=0.2, random_state=0)
 TIMES = np.array([0.5, 1.0, 2.0, 3.0, 20.0])
 # They hold other estimators, and have tests of their own.
-WRAPPERS = {sksurv_ic.MidpointAdapter, sksurv_ic.SurvivalEnsemble}
+WRAPPERS = {sksurv_ic.MidpointAdapter, sksurv_ic.MultipleImputation, sksurv_ic.SurvivalEnsemble}
 # By default these classes fit many baselines and choose one, or search from many starts.
 QUICK_SETTINGS = {
     sksurv_ic.AdditiveHazardsSurvival: {"n_pieces": 3},

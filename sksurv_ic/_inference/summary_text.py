@@ -21,7 +21,7 @@ _LARGEST_SHOWN_DF = 1000
 
 _RATIO_COLUMNS = ("exp_coef", "exp_lower", "exp_upper")
 _REQUIRED_COLUMNS = ("coef", "se", "lower", "upper", "z", "p_value")
-_OPTIONAL_COLUMNS = ("adjusted_se", "df")
+_OPTIONAL_COLUMNS = ("adjusted_se", "df", "missing_information")
 
 
 def has_usual_columns(table: pd.DataFrame) -> bool:
@@ -74,6 +74,8 @@ def as_text(table: pd.DataFrame, scale: str, level: float, decimals: int | None)
     columns.append(("p_value", cells("p_value", lambda p: _p_value_text(p, p_decimals))))
     if "df" in table:
         columns.append(("df", cells("df", _df_text)))
+    if "missing_information" in table:
+        columns.append(("missing", cells("missing_information", _share_text)))
 
     # Cells as wide as their heading keep two spaces between headings, some of which have spaces.
     text = {
@@ -116,3 +118,8 @@ def _p_value_text(p_value: float, decimals: int) -> str:
 def _df_text(df: float) -> str:
     """Return degrees of freedom with one decimal, or a bound on them if there are very many."""
     return f">{_LARGEST_SHOWN_DF}" if df > _LARGEST_SHOWN_DF else _number_text(df, 1)
+
+
+def _share_text(share: float) -> str:
+    """Return a share as a whole percentage."""
+    return "NaN" if np.isnan(share) else f"{share:.0%}"
