@@ -76,9 +76,9 @@ class MultipleImputation(SurvivalEstimator):
         information.
     random_state : int, RandomState or None
         Seeds the draws.
-    n_rounds : int, default=5
+    n_rounds : int, default=3
         The rounds of the sampler that each imputation runs, after a shared warm-up that is three
-        times as long. Raise it if more than 70% of the information on a coefficient is missing.
+        times as long. Raise it if more than 60% of the information on a coefficient is missing.
     n_jobs : int, optional
         Workers for the imputations. Results do not depend on it.
 
@@ -125,7 +125,7 @@ class MultipleImputation(SurvivalEstimator):
     n_imputations: int = 20
     random_state: RandomState = None
     _: KW_ONLY
-    n_rounds: int = 5
+    n_rounds: int = 3
     n_jobs: int | None = None
 
     # ---------------------------------------------------------------------------------------------

@@ -15,8 +15,7 @@ them finite where a level is rare or predicted perfectly.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import softmax
 
 from ..._typing import Array
 
@@ -24,8 +23,13 @@ from ..._typing import Array
 _SLOPE_SD = 2.5
 # That of an intercept. It matters only because adding a constant to all of them changes nothing.
 _INTERCEPT_SD = 100.0
-# The search ends at a gradient of this size, far within a standard error of the maximum.
-_GRADIENT_TOLERANCE = 0.05
+# A step whose squared length, in standard errors, is below this is the last. It leaves an error of
+# a small part of a standard error, which is nothing beside the spread of the draws.
+_LAST_STEP_DECREMENT = 1.0
+# The loss is strictly convex, so far fewer steps than this are ever needed.
+_MAX_STEPS = 100
+# No chance is below this, so that its logarithm is finite.
+_LEAST_CHANCE = 1e-300
 
 
 @dataclass(frozen=True)
@@ -50,54 +54,72 @@ class FeatureModel:
     weight: Array
 
     def fit(self, start: Array | None) -> Array:
-        """Return the most probable parameters. The search begins at any earlier ones."""
+        """Return the most probable parameters, by Newton's method from any earlier ones."""
+        totals = np.bincount(self.bins, self.weight)
         if start is None:
-            n_slopes = self.predictors.shape[1] * self.scores.shape[1]
-            start = np.append(np.log(np.bincount(self.bins, self.weight)), np.zeros(n_slopes))
-        options = {"gtol": _GRADIENT_TOLERANCE, "initial_trust_radius": 10.0}
-        return minimize(
-            self.loss, start, jac=True, hess=self.hessian, method="trust-exact", options=options
-        ).x
+            start = np.zeros(len(totals) + self.predictors.shape[1] * self.scores.shape[1])
+        # Newton's method is slow for the intercept of a rare bin, so first match the bins' totals.
+        params = start.copy()
+        params[: len(totals)] += np.log(totals / (self.chances(start) @ self.weight))
 
-    def log_chances(self, params: Array, rows: Array | slice = slice(None)) -> Array:
-        """Return the log probability of each bin in these rows, with shape (rows, bins)."""
+        chances = self.chances(params)
+        for _ in range(_MAX_STEPS):
+            gradient, hessian = self.derivatives(params, chances)
+            step = np.linalg.solve(hessian, gradient)
+            if gradient @ step < _LAST_STEP_DECREMENT:
+                return params - step
+            loss = self.loss(params, chances)
+            chances = self.chances(params - step)
+            while self.loss(params - step, chances) > loss:
+                step /= 2
+                chances = self.chances(params - step)
+            params = params - step
+        return params
+
+    def chances(self, params: Array, rows: Array | slice = slice(None)) -> Array:
+        """Return the positive probability of each bin in these rows, with shape (bins, rows)."""
         n_bins, n_scores = self.scores.shape
         slopes = params[n_bins:].reshape(-1, n_scores)
-        return log_softmax(params[:n_bins] + self.predictors[rows] @ slopes @ self.scores.T, axis=1)
+        exponents = self.scores @ (self.predictors[rows] @ slopes).T + params[:n_bins, None]
+        return np.maximum(softmax(exponents, axis=0), _LEAST_CHANCE)
 
-    def loss(self, params: Array) -> tuple[float, Array]:
-        """Return minus the log of the likelihood times the prior, and the gradient of that."""
-        log_chances = self.log_chances(params)
-        own_bin = (np.arange(len(self.bins)), self.bins)
-        excess = np.exp(log_chances)
-        excess[own_bin] -= 1
-        excess *= self.weight[:, None]
-        gradient = np.append(excess.sum(axis=0), self.predictors.T @ excess @ self.scores)
-        prior_gradient = self._precisions(params) * params
-        value = prior_gradient @ params / 2 - self.weight @ log_chances[own_bin]
-        return float(value), gradient + prior_gradient
+    def loss(self, params: Array, chances: Array) -> float:
+        """Return minus the log of the likelihood times the prior, given the `chances` there."""
+        of_own_bin = chances[self.bins, np.arange(len(self.bins))]
+        return float(self._precisions(params) @ params**2 / 2 - self.weight @ np.log(of_own_bin))
 
-    def hessian(self, params: Array) -> Array:
-        """Return the Hessian of the loss.
+    def derivatives(self, params: Array, chances: Array) -> tuple[Array, Array]:
+        """Return the gradient and the Hessian of the loss, given the `chances` there.
 
-        A row adds the covariance, over the bins, of what multiplies the parameters in the exponent.
-        That is the mean of the products, less the product of the means.
+        Each parameter multiplies a term of the exponent. A row adds the terms' mean over the bins,
+        less their values in its own bin, to the gradient. It adds their covariance to the Hessian.
         """
-        chances = np.exp(self.log_chances(params))
-        weighted = self.weight[:, None] * chances
-        z, g = self.predictors, self.scores
+        z = self.predictors
+        g = self.scores
+        n_slopes = z.shape[1] * g.shape[1]
+        weighted = chances * self.weight
+        expected_totals = weighted.sum(axis=1)
+        mean_scores = g.T @ chances
 
-        mixed = np.einsum("kp,ks->kps", weighted.T @ z, g).reshape(len(g), -1)
-        products_by_bin = np.array([z.T @ (z * weights[:, None]) for weights in weighted.T])
-        score_products = g[:, :, None] * g[:, None, :]
-        of_slopes = np.tensordot(products_by_bin, score_products, axes=(0, 0))
-        of_slopes = of_slopes.transpose(0, 2, 1, 3).reshape(mixed.shape[1], mixed.shape[1])
-        mean_products = np.block([[np.diag(weighted.sum(axis=0)), mixed], [mixed.T, of_slopes]])
+        of_intercepts = expected_totals - np.bincount(self.bins, self.weight)
+        of_slopes = (z.T * self.weight) @ (mean_scores.T - g[self.bins])
+        gradient = np.append(of_intercepts, of_slopes) + self._precisions(params) * params
 
-        mean_of_slopes = np.einsum("ip,is->ips", z, chances @ g).reshape(len(z), -1)
-        means = np.hstack([chances, mean_of_slopes])
-        product_of_means = means.T @ (self.weight[:, None] * means)
-        return mean_products - product_of_means + np.diag(self._precisions(params))
+        mixed = np.einsum("kp,ks->kps", weighted @ z, g).reshape(len(g), n_slopes)
+        score_products = np.einsum("ks,kt->kst", g, g)
+        between_slopes = np.empty((z.shape[1], g.shape[1], z.shape[1], g.shape[1]))
+        for p, predictor in enumerate(z.T):
+            by_bin = weighted @ (z * predictor[:, None])
+            between_slopes[p] = np.einsum("kq,kst->sqt", by_bin, score_products)
+        mean_products = np.block(
+            [
+                [np.diag(expected_totals), mixed],
+                [mixed.T, between_slopes.reshape(n_slopes, n_slopes)],
+            ]
+        )
+        slope_means = (z.T[:, None] * mean_scores).reshape(n_slopes, len(z))
+        means = np.vstack([chances, slope_means]) * np.sqrt(self.weight)
+        return gradient, mean_products - means @ means.T + np.diag(self._precisions(params))
 
     def _precisions(self, params: Array) -> Array:
         """Return the inverse of each parameter's prior variance."""

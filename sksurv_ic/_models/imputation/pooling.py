@@ -52,6 +52,7 @@ def pool_tables(tables: list[pd.DataFrame], level: float, complete_df: float) ->
         df = degrees_of_freedom(share, len(tables) - 1, own_df)
         se = np.sqrt(within + between)
         table = coefficient_table(range(len(first)), estimates.mean(axis=0), se, level, df)
+    table.loc[se == 0, ["lower", "upper"]] = 0.0
     table.index = first.index
     pooled = Summary(with_ratios(table) if "exp_coef" in first else table)
     pooled["missing_information"] = share

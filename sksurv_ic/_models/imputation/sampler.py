@@ -200,7 +200,7 @@ class Sampler:
         )
         position = observed.variable.column.position
         state.params[position] = model.fit(start=state.params.get(position))
-        return model.log_chances(state.params[position], observed.missing)
+        return np.log(model.chances(state.params[position], observed.missing)).T
 
     def _draw_values(
         self,

@@ -29,6 +29,8 @@ from .variables import Column, find_columns, join_columns, split_columns
 
 # The warm-up is this many times as long as the run of each further imputation.
 _WARM_UP_FACTOR = 3
+# The sampler's refits stop at this gain in log-likelihood, which is a move of 0.1 standard errors.
+_NEGLIGIBLE_GAIN = 0.005
 
 
 class Imputations(NamedTuple):
@@ -148,8 +150,10 @@ class TrainingData:
             sample = replace(self.sample, X=coded[self.sample.row])
             if self.model.random_state is None:
                 self.model.random_state = int(rng.integers(2**31))
+            self.model.tol = max(self.model.tol, _NEGLIGIBLE_GAIN / sample.weight.sum())
             solved = self.model._solve(sample)
-            if solved.result.has_unit_effects and sample.cluster is not None or sample.frailty:
+            has_main_units = solved.result.has_unit_effects and sample.cluster is not None
+            if has_main_units or sample.frailty:
                 raise ValueError(
                     "MultipleImputation draws each row's values by its own likelihood, and a "
                     "frailty or a random effect ties the rows of a cluster together. Use "
