@@ -79,8 +79,9 @@ class Summary(pd.DataFrame):
         censoring = ", ".join(
             f"{count:,.10g} {kind}" for kind, count in facts["censoring"].items() if count
         )
+        in_rows = f" in {facts['n_rows']:,} rows" if "n_rows" in facts else ""
         phrases = [
-            f"{facts['n_subjects']:,.10g} subjects",
+            f"{facts['n_subjects']:,.10g} subjects{in_rows}",
             f"{facts['n_events']:,.10g} events ({censoring})",
         ]
         if "n_deaths" in facts:
@@ -113,7 +114,8 @@ def count_subjects(sample: Sample) -> dict[str, object]:
     """Count a sample's subjects, without sampling weights, for the ``attrs`` of a `Summary`.
 
     The keys are "n_subjects", "n_events" and "censoring", which holds a count for each kind of
-    censoring. Where they apply, there are also "n_deaths", "n_clusters" and "effective_size".
+    censoring. Where they apply, there are also "n_rows", "n_deaths", "n_clusters" and
+    "effective_size".
     """
     count = sample.count
     has_event = sample.event
@@ -125,18 +127,27 @@ def count_subjects(sample: Sample) -> dict[str, object]:
         "left-censored": float(count @ is_left_censored),
         "interval-censored": float(count @ (is_bracketed & ~is_left_censored)),
     }
+    n_subjects = float(sample.first_periods().count.sum())
+    n_events = sum(event_counts.values())
+    if sample.subject is None:
+        n_censored = float(count @ ~has_event)
+    else:
+        # With recurrent events every follow-up ends in censoring, so that count would say nothing.
+        n_censored = 0.0 if sample.recurrent else n_subjects - n_events
     facts: dict[str, object] = {
-        "n_subjects": float(count.sum()),
-        "n_events": sum(event_counts.values()),
-        "censoring": event_counts | {"right-censored": float(count @ ~has_event)},
+        "n_subjects": n_subjects,
+        "n_events": n_events,
+        "censoring": event_counts | {"right-censored": n_censored},
     }
+    if sample.subject is not None:
+        facts["n_rows"] = int(sample.path.counts.sum())
     if sample.death is not None:
         has_died = sample.death[:, 1] < np.inf
         facts["n_deaths"] = float(count @ has_died)
     if sample.cluster is not None:
         facts["n_clusters"] = int(sample.cluster.max()) + 1
     if sample.sampling is not None:
-        facts["effective_size"] = float(sample.weight.sum())
+        facts["effective_size"] = float(sample.weight.sum() * (n_subjects / count.sum()))
     return facts
 
 

@@ -19,6 +19,7 @@ from .._data.arguments import count_rows, read_weights
 from .._data.subjects import take_rows
 from .._design.columns import column_position
 from .._models.base.wrappers import final_estimator, final_step
+from .._models.imputation.estimator import MultipleImputation
 from .._typing import Array, Features, Table
 from ..exceptions import first_few
 from ..target.columns import to_labels
@@ -54,6 +55,11 @@ class Population:
         subjects: ArrayLike | None,
     ) -> Self:
         """Return the population that the arguments of `standardized_survival` describe."""
+        if isinstance(final_estimator(model), MultipleImputation):
+            raise ValueError(
+                "Standardised results are not pooled over the fits of MultipleImputation. Use its "
+                "contrast for a ratio, or its predict_survival_interval for chosen rows."
+            )
         if X is None or count_rows(X) == 0:
             raise ValueError("There must be a value to set, and a row to set it in.")
         n_rows = count_rows(X)

@@ -13,17 +13,19 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from .._models.base.regression import RegressionEstimator
+from .._models.imputation.estimator import MultipleImputation
 from .._models.mixture.estimator import GeneralizedExponentialMixture
 from .._typing import Array
 from ._display import Display, Style, draw_vertical_reference, with_defaults
 from ._estimators import unwrap_to_draw
 from ._labels import as_plain_text
+from ._ratio_axis import drawable_range, ratio_name, write_round_ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # The estimators that have a `summary` table.
-_ESTIMATORS_WITH_SUMMARY = (RegressionEstimator, GeneralizedExponentialMixture)
+_ESTIMATORS_WITH_SUMMARY = (RegressionEstimator, GeneralizedExponentialMixture, MultipleImputation)
 
 
 class CoefficientDisplay(Display):
@@ -110,7 +112,7 @@ class CoefficientDisplay(Display):
         point_style = with_defaults(style, marker="o", linestyle="")
         (self.points_,) = ax.plot(estimates, positions, **point_style)
         # An unbounded interval is drawn as far as the furthest value that the axis can show.
-        lowest, highest = self._drawable_range(values, no_effect)
+        lowest, highest = drawable_range(values, ratio=self.ratio)
         ax.hlines(
             positions,
             np.clip(lower, lowest, highest),
@@ -123,16 +125,9 @@ class CoefficientDisplay(Display):
         # The limits are reversed, so that the first coefficient is at the top.
         ax.set(xlabel="Coefficient", ylim=(max(len(positions), 1) - 0.5, -0.5))
         if self.ratio:
-            _use_logarithmic_axis(ax, label=self._ratio_name())
+            ax.set(xscale="log", xlabel=ratio_name(self.table.attrs.get("scale", "")))
+            write_round_ticks(ax.xaxis)
             _write_ratios(ax, values)
-
-    def _drawable_range(self, values: Array, no_effect: float) -> tuple[float, float]:
-        """Return the range of `no_effect` and of those values that have a place on the axis."""
-        is_drawable = np.isfinite(values)
-        if self.ratio:
-            is_drawable &= values > 0
-        drawable = np.append(values[is_drawable], no_effect)
-        return float(drawable.min()), float(drawable.max())
 
     def _coefficient_names(self) -> list[str]:
         """Return a label for each line. The levels of a MultiIndex are joined by colons."""
@@ -142,31 +137,6 @@ class CoefficientDisplay(Display):
             levels = [str(level) for level in np.atleast_1d(key)]
             names.append(as_plain_text(prefix + ": ".join(levels)))
         return names
-
-    def _ratio_name(self) -> str:
-        """Return a name such as "Hazard ratio", or "Ratio" unless the table has just one kind."""
-        scale = self.table.attrs.get("scale", "")
-        if scale.count("ratio") == 1:
-            return scale.removeprefix("log ").capitalize()
-        return "Ratio"
-
-
-def _use_logarithmic_axis(ax: Axes, label: str) -> None:
-    """Make the x axis logarithmic, with ticks at round numbers that are written out in full."""
-    from matplotlib.ticker import LogLocator
-
-    ax.set(xscale="log", xlabel=label)
-    # The more powers of ten the axis spans, the fewer labels fit within each.
-    n_decades = np.ptp(np.log10(ax.get_xlim()))
-    if n_decades < 1.2:
-        ticks_in_decade = [1, 1.5, 2, 3, 5, 7]
-    elif n_decades < 3:
-        ticks_in_decade = [1, 2, 5]
-    else:
-        ticks_in_decade = [1]
-    ax.xaxis.set_major_locator(LogLocator(subs=ticks_in_decade))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.tick_params(axis="x", which="minor", labelbottom=False)
 
 
 def _write_ratios(ax: Axes, values: Array) -> None:

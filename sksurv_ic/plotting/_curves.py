@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 
 from .._models.base.estimator import SurvivalEstimator
 from .._models.base.interval_estimator import IntervalEstimator
+from .._models.imputation.estimator import MultipleImputation
 from .._typing import Array, Features
 from ..compare._quantities import MODELS_WITH_CAUSES
 from ._at_risk import TimeDisplay
@@ -131,7 +132,8 @@ class SurvivalCurveDisplay(TimeDisplay):
         grid = times_to_draw(model, times)
 
         lower = upper = None
-        has_bounds = isinstance(model, IntervalEstimator) and model._intervals is not None
+        fit = model.estimators_[0] if isinstance(model, MultipleImputation) else model
+        has_bounds = isinstance(fit, IntervalEstimator) and fit._intervals is not None
         if level is not None and has_bounds:
             lower, upper = model.predict_survival_interval(model_X, grid, level=level, band=band)
         survival = model.predict_survival_function(model_X, times=grid)

@@ -1,9 +1,9 @@
 """The estimator that imputes missing features several times, and pools the fits.
 
-Its curves are the mean of the fits' survival curves, so the base class derives quantiles, restricted
-means and conditional curves from them as for any model. Each fit reads a new row in its own way,
-with its own value for whatever the row lacks. So the matrix of those curves holds the fits' matrices
-side by side.
+Its curves are the mean of the fits' survival curves, from which the base class derives quantiles,
+restricted means and conditional curves as for any model. Each fit reads a new row in its own way,
+with its own value for whatever the row lacks. So the matrix of those curves holds the fits'
+matrices side by side.
 """
 
 from copy import copy
@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._curves.averaged import AveragedCurves
 from ..._curves.conditional import ConditionalCurves
-from ..._curves.restricted_mean import RestrictedMean
+from ..._curves.restricted_mean import AreaRules
 from ..._data.sample import Sample
 from ..._design.features import shape_of
 from ..._design.formula.coding import Formulas
@@ -207,9 +207,9 @@ class MultipleImputation(SurvivalEstimator):
         target = self.estimator._read_target(y)
         if has_field(target, "subject"):
             raise ValueError(
-                "MultipleImputation takes no episodes, since it has no model for a feature's course "
-                "over time. If the features are constant, give y one row for each subject. If not, "
-                "keep the subjects whose rows are all complete."
+                "MultipleImputation takes no episodes or recurrent events, since it has no model "
+                "for a feature's course over time. Give y one row for each subject, or keep only "
+                "the subjects whose rows are all complete."
             )
         return target
 
@@ -411,11 +411,11 @@ class MultipleImputation(SurvivalEstimator):
         return np.hstack(matrices)
 
     def _read_prediction_rows(
-        self, X: Features, episodes: EpisodeTable | None = None
+        self, X: Features, episodes: EpisodeTable | None = None, start: ArrayLike | None = None
     ) -> PredictionRows:
         if episodes is None and len(self.estimators_) == 1 and len(self._fits_and_rows(X)) == 1:
-            return self._first._read_prediction_rows(X)
-        return super()._read_prediction_rows(X, episodes)
+            return self._first._read_prediction_rows(X, start=start)
+        return super()._read_prediction_rows(X, episodes, start)
 
     def _knots(self) -> list[Array]:
         return [knots for fit in self.estimators_ for knots in fit._knots()]
@@ -424,11 +424,9 @@ class MultipleImputation(SurvivalEstimator):
         drops = [intervals for fit in self.estimators_ for intervals in fit._drop_intervals()]
         return [np.unique(np.vstack(drops), axis=0)] if drops else []
 
-    def _restricted_means(
-        self, horizon: float, *further_kinks: float
-    ) -> tuple[RestrictedMean, RestrictedMean]:
+    def _area_rules(self, *further_kinks: float) -> AreaRules:
         kinks = np.concatenate([further_kinks, *self._knots(), *self._drop_intervals()], axis=None)
-        return self._first._restricted_means(horizon, *np.unique(kinks))
+        return self._first._area_rules(*np.unique(kinks))
 
     # ---------------------------------------------------------------------------------------------
     # Scores and predictions
@@ -515,12 +513,17 @@ class MultipleImputation(SurvivalEstimator):
     predict_hazard_interval = pooled_interval(
         "predict_hazard_interval", "predict_hazard_function", "times"
     )
-    predict_quantile_interval = pooled_interval("predict_quantile_interval", "predict_quantile", "q")
+    predict_quantile_interval = pooled_interval(
+        "predict_quantile_interval", "predict_quantile", "q"
+    )
     predict_restricted_mean_interval = pooled_interval(
         "predict_restricted_mean_interval", "predict_restricted_mean", "horizon"
     )
     predict_cumulative_incidence_interval = pooled_interval(
-        "predict_cumulative_incidence_interval", "predict_cumulative_incidence", "times", highest=1.0
+        "predict_cumulative_incidence_interval",
+        "predict_cumulative_incidence",
+        "times",
+        highest=1.0,
     )
     predict_state_probabilities_interval = pooled_interval(
         "predict_state_probabilities_interval", "predict_state_probabilities", "times", highest=1.0

@@ -62,7 +62,9 @@ class NewRowImputer:
     ) -> Self:
         """Summarise the training rows, given each row's bin of each variable."""
         share = weight / weight.sum()
-        by_variable = [variable.scores[rows] for variable, rows in zip(variables, bins, strict=True)]
+        by_variable = [
+            variable.scores[rows] for variable, rows in zip(variables, bins, strict=True)
+        ]
         scores = np.hstack([np.zeros((len(share), 0)), *by_variable])
         mean = share @ scores
         centred = scores - mean
@@ -92,7 +94,7 @@ class NewRowImputer:
         is_missing = np.column_stack([pd.isna(values) for values in read])
         if not is_missing.any():
             return []
-        scores = np.hstack(list(map(Variable.scores_of, self.variables, read)))
+        scores = np.hstack(list(map(Variable.scores_of, self.variables, read, strict=True)))
 
         # Rows that lack the same variables share their regressions.
         bins = np.zeros((self.n_imputations, *is_missing.shape), dtype=int)
@@ -114,7 +116,7 @@ class NewRowImputer:
         return completions
 
     def _choose_bins(self, scores: Array, is_missing: Array) -> Array:
-        """Return bins, of shape (imputations, rows, variables), for rows that lack the same ones."""
+        """Return bins of shape (imputations, rows, variables), for rows with the same gaps."""
         widths = [variable.scores.shape[1] for variable in self.variables]
         owner = np.repeat(np.arange(len(widths)), widths)
         is_known = ~is_missing[owner]

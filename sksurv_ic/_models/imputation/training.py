@@ -200,7 +200,7 @@ class TrainingData:
         model._given_coding = coding
         if model.random_state is None:
             model.random_state = int(rng.integers(2**31))
-        if model.variance == "auto":
+        if model.variance == "auto" and not self.model._spec.penalty:
             # The two differ only in profile intervals, of which Rubin's rules make no use.
             model.variance = "hessian"
         model.fit(completed(self.X, state.donors), self.y, self.sample_weight)
