@@ -123,6 +123,12 @@ def test_collinear_columns_leave_only_some_contrasts_determined():
     assert table[1:].isna().all(axis=None)
 
 
+def test_a_wald_test_of_the_same_combination_agrees_under_few_clusters():
+    model = ParametricSurvival("ph").fit(X, CENTRES)
+    p_value = model.contrast([1, 2], [0, 0])["p_value"].item()
+    assert model.wald_test(contrast=[1, 2]).p_value == pytest.approx(p_value)
+
+
 def test_a_row_does_not_differ_from_itself():
     model = ParametricSurvival("ph", formula="arm + bs(age, df=3)").fit(TRIAL, CENTRES)
     table = model.contrast(TRIAL[5:9], TRIAL.iloc[7])

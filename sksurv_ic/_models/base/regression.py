@@ -667,6 +667,12 @@ class RegressionEstimator(IntervalEstimator):
         if is_untestable.any():
             names = first_few(self.coef_names_[is_untestable])
             raise ValueError(f"There is no standard error for {names}, so no test.")
+        tested_directions = by_feature[by_feature.any(axis=1)]
+        if self._leverage.clustered and len(contrast) == len(tested_directions) == 1:
+            # One combination gets the correction for its own direction, as in `contrast`.
+            factor = self._leverage.of_coefficients(tested_directions).factor
+            corrected_root = factor * (contrast @ matrix @ self._fitted_root)
+            covariance = corrected_root @ corrected_root.T
         test = ChiSquaredTest.of_normal(deviation, covariance)
         return HotellingTest.of_test(test, self._leverage.joint_df(by_feature))
 
