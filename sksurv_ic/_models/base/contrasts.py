@@ -15,10 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
-from ..._typing import Array
+from ..._design.typed_rows import as_table
+from ..._inference.profile import Profile
+from ..._typing import Array, TypedRows
+from ...exceptions import refuse_rows
+from .estimator import SurvivalEstimator
 
 # Two coded values are the same if they differ by less than this share of their column's spread.
 _ROUND_OFF = 1e-12
@@ -122,3 +127,57 @@ class Contrasts(NamedTuple):
                 tolerance = _RELATION_TOLERANCE * spread[predictor.dropped]
                 is_estimable[k] = (np.abs(acting @ relations[k]) <= tolerance).all(axis=1)
         return cls(np.vstack(coded), np.vstack(whitened), is_estimable.ravel())
+
+
+def read_compared_rows(
+    model: SurvivalEstimator, X: TypedRows, reference: TypedRows
+) -> tuple[Array, Array, pd.Index]:
+    """Return the coded rows, their one or many coded references, and the rows' labels."""
+    check_is_fitted(model)
+    if not len(model.coef_names_):
+        raise ValueError("The model has no coefficients, so there is no contrast.")
+    table = as_table(X, model._features, "X")
+    rows = model._read_rows(table)
+    reference_table = as_table(reference, model._features, "reference", others=table)
+    try:
+        references = model._read_rows(reference_table)
+    except ValueError as error:
+        raise ValueError(f"reference is read as X is, and fails: {error}") from error
+
+    n_rows = len(rows.X)
+    if len(references.X) not in (1, n_rows):
+        raise ValueError(
+            f"reference has {len(references.X)} rows. It needs one, or one for each of the "
+            f"{n_rows} in X."
+        )
+    refuse_rows(
+        np.isnan(rows.X - references.X).any(axis=1),
+        "X or its reference lacks a value",
+        "A contrast needs every feature.",
+    )
+    if rows.stratum is not None:
+        refuse_rows(
+            rows.stratum != references.stratum,
+            "X and its reference lie in different strata",
+            "Each stratum has its own baseline, so no single ratio compares them. Give each "
+            "row a reference in its own stratum, or compare their predicted curves.",
+        )
+    labels = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(n_rows)
+    return rows.X, references.X, labels
+
+
+def may_need_profile(profile: Profile, contrasts: Contrasts, predictors: LinearPredictors) -> Array:
+    """Return a mask of the contrasts whose profile likelihood must be checked.
+
+    That is all of them, unless the model was saved without its rows. It then knows only the
+    profiles of its coefficients, and trusts Wald's interval for a sum of well-behaved ones.
+    """
+    if profile.has_rows:
+        return np.ones(len(contrasts.coded), dtype=bool)
+    masks = []
+    blocks = np.split(contrasts.coded, len(predictors.parts))
+    for predictor, coded in zip(predictors.parts, blocks, strict=True):
+        errors = np.linalg.norm(predictor.matrix @ profile.root, axis=1)
+        is_profiled = list(map(profile.needs_profile, predictor.matrix, errors, strict=True))
+        masks.append(coded[:, is_profiled].any(axis=1))
+    return np.concatenate(masks)

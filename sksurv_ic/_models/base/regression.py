@@ -33,7 +33,6 @@ from ..._curves.strata import curves_and_rows_by_stratum
 from ..._data.arguments import count_rows
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
-from ..._design.typed_rows import as_table
 from ..._design.whitening import Whitening
 from ..._inference.bootstrap import bootstrap
 from ..._inference.chi_squared import ChiSquaredTest, HotellingTest
@@ -53,10 +52,15 @@ from ...exceptions import (
     OutlierWarning,
     first_few,
     name_rows,
-    refuse_rows,
     warn,
 )
-from .contrasts import Contrasts, LinearPredictor, LinearPredictors
+from .contrasts import (
+    Contrasts,
+    LinearPredictor,
+    LinearPredictors,
+    may_need_profile,
+    read_compared_rows,
+)
 from .diagnostics import (
     feature_importances,
     warn_of_collinearity,
@@ -168,6 +172,11 @@ class RegressionEstimator(IntervalEstimator):
         self, X: Features, y: Target, sample_weight: ArrayLike | None
     ) -> Sample:
         sample = super()._read_training_sample(X, y, sample_weight)
+        if self._has_mean_function and self._spec.effect == "po" and sample.X.size:
+            raise ValueError(
+                "model='po' compares the odds of a single event, so it does not suit recurrent "
+                "events. Pass model='ph' for ratios of their rates."
+            )
         if self._strata and (inflation := self._inflation_by_strata(sample)):
             refuse_tiny_strata(inflation, len(self._strata.labels), self._spec.effect == "aft")
         return sample
@@ -491,45 +500,9 @@ class RegressionEstimator(IntervalEstimator):
         if self._spec.has_free_coef:
             self._relations = [part.relations(sample) for part in self._linear_predictors().parts]
 
-    def _read_compared_rows(
-        self, X: TypedRows, reference: TypedRows
-    ) -> tuple[Array, Array, pd.Index]:
-        """Return the coded rows, their one or many coded references, and the rows' labels."""
-        check_is_fitted(self)
-        if not len(self.coef_names_):
-            raise ValueError("The model has no coefficients, so there is no contrast.")
-        table = as_table(X, self._features, "X")
-        rows = self._read_rows(table)
-        reference_table = as_table(reference, self._features, "reference", others=table)
-        try:
-            references = self._read_rows(reference_table)
-        except ValueError as error:
-            raise ValueError(f"reference is read as X is, and fails: {error}") from error
-
-        n_rows = len(rows.X)
-        if len(references.X) not in (1, n_rows):
-            raise ValueError(
-                f"reference has {len(references.X)} rows. It needs one, or one for each of the "
-                f"{n_rows} in X."
-            )
-        refuse_rows(
-            np.isnan(rows.X - references.X).any(axis=1),
-            "X or its reference lacks a value",
-            "A contrast needs every feature.",
-        )
-        if rows.stratum is not None:
-            refuse_rows(
-                rows.stratum != references.stratum,
-                "X and its reference lie in different strata",
-                "Each stratum has its own baseline, so no single ratio compares them. Give each "
-                "row a reference in its own stratum, or compare their predicted curves.",
-            )
-        labels = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(n_rows)
-        return rows.X, references.X, labels
-
     def _contrast_table(self, X: TypedRows, reference: TypedRows, level: float) -> pd.DataFrame:
         """Return the rows of `contrast`."""
-        rows, references, labels = self._read_compared_rows(X, reference)
+        rows, references, labels = read_compared_rows(self, X, reference)
         if self._spec.penalty:
             coef = (self._transform(rows) - self._transform(references)) @ self._whitened_coef
             no_errors = np.full(len(coef), np.nan)
@@ -555,9 +528,8 @@ class RegressionEstimator(IntervalEstimator):
         table = self._wald_table(contrasts, coef, se, level)
         table.index = predictors.stacked_index(labels)
         if self._profile is not None:
-            table = self._profile.amend_contrasts(
-                table, contrasts.whitened, level, self._may_need_profile(contrasts, predictors)
-            )
+            is_checked = may_need_profile(self._profile, contrasts, predictors)
+            table = self._profile.amend_contrasts(table, contrasts.whitened, level, is_checked)
         # A row that equals its reference differs from it by exactly nothing.
         is_same = ~contrasts.coded.any(axis=1)
         table.loc[is_same, table.columns.intersection(["se", "adjusted_se", "lower", "upper"])] = 0
@@ -576,25 +548,6 @@ class RegressionEstimator(IntervalEstimator):
         table = coefficient_table(numbers, coef, adjusted, level, df)
         # Under a frailty the standard errors stay the model's, beside the adjusted ones.
         return table.assign(se=se, adjusted_se=adjusted) if self._spec.frailty else table
-
-    def _may_need_profile(self, contrasts: Contrasts, predictors: LinearPredictors) -> Array:
-        """Return a mask of the contrasts whose profile likelihood must be checked.
-
-        That is all of them, unless the model was saved without its rows. It then knows only the
-        profiles of its coefficients, and trusts Wald's interval for a sum of well-behaved ones.
-        """
-        assert self._profile is not None
-        if self._profile.has_rows:
-            return np.ones(len(contrasts.coded), dtype=bool)
-        masks = []
-        blocks = np.split(contrasts.coded, len(predictors.parts))
-        for predictor, coded in zip(predictors.parts, blocks, strict=True):
-            errors = np.linalg.norm(predictor.matrix @ self._fitted_root, axis=1)
-            is_profiled = list(
-                map(self._profile.needs_profile, predictor.matrix, errors, strict=True)
-            )
-            masks.append(coded[:, is_profiled].any(axis=1))
-        return np.concatenate(masks)
 
     # ---------------------------------------------------------------------------------------------
     # Tests
