@@ -53,7 +53,8 @@ def inversion_times(seen: Array, start: float, steps: bool) -> Array:
 
     Between two of them, a bound is taken as a straight line in log time and log cumulative hazard.
     """
-    seen = seen[seen > start]
+    # A landmark may lie after all the training times.
+    seen = seen[seen > start] if start < seen[-1] else start * EXTRAPOLATION_FACTORS[:1]
     if steps and len(seen) <= _MAX_JUMPS_TO_RESOLVE:
         inside = seen
         jumps = seen
@@ -72,7 +73,8 @@ def inversion_times(seen: Array, start: float, steps: bool) -> Array:
     if not steps:
         # A smooth curve also changes in long stretches without a training time.
         parts.append(np.linspace(first, last, N_GRID_TIMES // 3))
-    return np.unique(np.concatenate(parts))
+    times = np.unique(np.concatenate(parts))
+    return times[times > start]
 
 
 def jump_times(seen: Array, start: float) -> Array:
@@ -82,5 +84,5 @@ def jump_times(seen: Array, start: float) -> Array:
     bound falls to zero.
     """
     after_start = np.nextafter(start, np.inf)
-    after_last = seen[-1] * (1 + _JUMP_OFFSET)
+    after_last = max(seen[-1], start) * (1 + _JUMP_OFFSET)
     return np.hstack([after_start, seen[seen > start], after_last])

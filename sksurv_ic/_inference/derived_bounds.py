@@ -31,6 +31,10 @@ from .intervals import CurveIntervals, DeltaMethodPerturbations
 # time: in quarters of a doubling at first, and then in doublings.
 _EXTRAPOLATION_MULTIPLES = 2.0 ** np.append(np.arange(1, 12) / 4, np.arange(3, 21))
 
+# A curve from a landmark can fall before the next training time, so it is also read at these
+# multiples of the landmark.
+_LANDMARK_MULTIPLES = 1 + 2.0 ** (np.arange(-24, 1) / 2)
+
 # At this log cumulative hazard, the survival is 1 to all digits.
 _LOWEST_LOG_HAZARD = -40.0
 
@@ -60,33 +64,37 @@ def mean_bounds(
 
     `exact` and `rough` integrate up to the same horizon. The first gives the estimate. The second
     uses fewer times, which is enough for a standard error. Besides the sampling error, the bounds
-    allow for the area that the visits leave undetermined.
+    allow for the area that the visits leave undetermined. The area before a landmark is certain, so
+    the shares are then those of the time from the landmark to the horizon.
     """
     horizon = exact.weights.sum()
+    landmark = curves.landmark
+    length = horizon - landmark
     bounds = np.empty((2, len(X), 1))
     for rows, group_intervals, group_curves, group_X in intervals.groups(curves, X):
         central_curves, standard_errors = group_intervals.error_of_area(
             group_curves, group_X, rough
         )
-        estimate = exact(group_curves, group_X) / horizon
+        estimate = (exact(group_curves, group_X) - landmark) / length
         if central_curves is group_curves.curves:
             centre = estimate
         else:
-            centre = exact(replace(group_curves, curves=central_curves), group_X) / horizon
+            central_area = exact(replace(group_curves, curves=central_curves), group_X)
+            centre = (central_area - landmark) / length
 
-        deviations = standard_errors[..., None] / horizon
+        deviations = standard_errors[..., None] / length
         lower, upper = wilson_bounds(
-            np.minimum(centre, 1.0), deviations, rough.times, level, band=False
+            np.clip(centre, 0.0, 1.0), deviations, rough.times, level, band=False
         )
         unrefuted = group_intervals.unrefuted_loss(group_curves, group_X, horizon, rough, level)
-        lower = np.minimum(lower, estimate - unrefuted / horizon)
+        lower = np.minimum(lower, estimate - unrefuted / length)
         upper = np.maximum(upper, estimate)
 
         open_below, open_above = group_intervals.undetermined_areas(
-            group_curves, group_X, horizon, exact, horizon * estimate
+            group_curves, group_X, horizon, exact, landmark + length * estimate
         )
-        bounds[0, rows] = lower - open_below / horizon
-        bounds[1, rows] = upper + open_above / horizon
+        bounds[0, rows] = lower - open_below / length
+        bounds[1, rows] = upper + open_above / length
     return np.clip(bounds[0], 0.0, 1.0), np.clip(bounds[1], 0.0, 1.0)
 
 
@@ -111,6 +119,8 @@ def last_assured_times(
     grid = np.append(
         seen[spread_indices(len(seen), N_GRID_TIMES)], seen[-1] * _EXTRAPOLATION_MULTIPLES
     )
+    if curves.landmark:
+        grid = np.append(grid, curves.landmark * _LANDMARK_MULTIPLES)
     assured_times = np.full(len(X), horizon)
     for rows, group_intervals, group_curves, group_X in intervals.groups(curves, X):
         positions = np.arange(len(X))[rows]
@@ -185,11 +195,16 @@ def hazard_bounds(
 
 @np.errstate(divide="ignore")
 def quantile_bounds(
-    bounds_at: SurvivalBounds, grid: Array, start: float, shares: Array, estimate: Array
+    bounds_at: SurvivalBounds,
+    grid: Array,
+    start: float,
+    shares: Array,
+    estimate: Array,
+    origin: float = 0.0,
 ) -> tuple[Array, Array]:
     """Return bounds on quantiles, from bounds on the curves that are interpolated over a grid.
 
-    The interpolation is linear in the log time and the log cumulative hazard.
+    The interpolation is linear in the log of the time since `origin` and the log cumulative hazard.
 
     Parameters
     ----------
@@ -204,6 +219,8 @@ def quantile_bounds(
         The quantiles' shares.
     estimate : ndarray of shape (rows, shares)
         The estimated quantiles, around which the search begins.
+    origin : float, default=0.0
+        Any landmark, from which the cumulative hazard grows about as a power of the time.
 
     Returns
     -------
@@ -216,10 +233,10 @@ def quantile_bounds(
     # A pointwise bound can rise again. The lower bound counts from when it stays past the level.
     lower_reached = np.logical_and.accumulate(lower_reached[..., ::-1], axis=2)[..., ::-1]
 
-    log_times = np.log(times)
-    lower = _crossing_times(log_times, log_hazards[0], lower_reached, targets, start)
-    upper = _crossing_times(log_times, log_hazards[1], upper_reached, targets, start)
-    return lower, upper
+    log_times = np.log(times - origin)
+    lower = _crossing_times(log_times, log_hazards[0], lower_reached, targets, start - origin)
+    upper = _crossing_times(log_times, log_hazards[1], upper_reached, targets, start - origin)
+    return origin + lower, origin + upper
 
 
 def _read_around_crossings(

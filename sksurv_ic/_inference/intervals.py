@@ -325,12 +325,21 @@ class FlexibleIntervals(CurveIntervals):
         upper[:, times < nearest_seen] = 1.0
         lower[:, times > nearest_seen] = 0.0
 
+        if 0 < curves.landmark < span.first:
+            # The events by the first visit may all have come before the landmark, or all after it.
+            from_first_visit = replace(curves, start=span.first)
+            from_model_start = replace(curves, start=curves.model_start, moved_from=None)
+            _, highest = self.bounds(from_first_visit, X, times, level, band)
+            lowest, _ = self.bounds(from_model_start, X, times, level, band)
+            lower = np.where(is_estimated, np.minimum(lower, lowest), lower)
+            upper = np.maximum(upper, highest)
+
         estimate = curves.survival(X, times[None])
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     def for_view(self, view: View, curves: ConditionalCurves) -> CurveIntervals:
         perturbations = self.perturbations(curves, np.zeros(0))
-        return self._from_perturbations(perturbations.viewed(view, curves.start))
+        return self._from_perturbations(perturbations.viewed(view, curves.model_start))
 
     def _from_perturbations(self, perturbations: DeltaMethodPerturbations) -> CurveIntervals:
         """Return intervals over the same span that take differences of these perturbations."""
@@ -360,7 +369,7 @@ class FlexibleIntervals(CurveIntervals):
         """Allow for a curve that drops to zero at the last visit, or stays level from then on."""
         if self.seen is None or horizon <= self.seen.last:
             return 0.0, 0.0
-        last_visit = self.seen.last
+        last_visit = max(self.seen.last, curves.landmark)
         tail = replace(area, weights=np.where(area.times > last_visit, area.weights, 0.0))
         fitted_tail_area = tail(curves, X)
         level_tail_area = curves.survival(X, np.array([[last_visit]])) * tail.weights.sum()
@@ -596,7 +605,8 @@ class BootstrapIntervals(CurveIntervals):
         return DeltaMethodPerturbations(curves.curves, self.replicates, step=step)
 
     def for_view(self, view: View, curves: ConditionalCurves) -> CurveIntervals:
-        return BootstrapIntervals([view(replicate, curves.start) for replicate in self.replicates])
+        start = curves.model_start
+        return BootstrapIntervals([view(replicate, start) for replicate in self.replicates])
 
     def deviations(self, curves: ConditionalCurves, X: Array, times: Array) -> Array:
         survivals = [

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._curves.conditional import ConditionalCurves
+from ..._curves.landmarks import at_landmark
 from ..._data.sample import Sample
 from ..._inference.intervals import CurveIntervals
 from ..._likelihood.curves import Curves, View
@@ -236,8 +237,9 @@ class _WidenedViewIntervals(CurveIntervals):
     ) -> tuple[Array, Array]:
         lower, upper = self.narrow.bounds(curves, X, times, level, band)
         plain = self.plain_intervals
-        plain_wide = plain.bounds(self.plain_curves, plain.mean_row, times, level, band)
-        plain_narrow = plain.narrow.bounds(self.plain_curves, plain.mean_row, times, level, band)
+        plain_curves = at_landmark(self.plain_curves, curves.landmark)
+        plain_wide = plain.bounds(plain_curves, plain.mean_row, times, level, band)
+        plain_narrow = plain.narrow.bounds(plain_curves, plain.mean_row, times, level, band)
         with np.errstate(all="ignore"):
             lower_power, upper_power = np.abs(np.log(plain_wide) / np.log(plain_narrow))
             wide_lower = lower**lower_power

@@ -3,17 +3,22 @@
 A fit's `CurveIntervals` knows the sampling error of its curves. `CurveBounds` turns that into
 bounds on survival curves, hazards, quantiles and restricted means. It computes them once for each
 distinct row, and widens them where few clusters or heavy weights call for Student's t.
+
+For rows that have reached a start of their own, the start of the curves is moved up to that time,
+as under late entry. The fit's intervals then describe the error of H(t) - H(start), which allows
+for the covariance of the two. Rows that share their start and their times are bounded together.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from ..._curves.conditional import ConditionalCurves
-from ..._curves.grids import inversion_times, jump_times
-from ..._curves.restricted_mean import RestrictedMean
+from ..._curves.grids import bracketing_times, inversion_times, jump_times
+from ..._curves.landmarks import at_landmark
+from ..._curves.restricted_mean import AreaRules
 from ..._curves.strata import by_stratum
 from ..._inference.bounds import normal_critical, widened
 from ..._inference.derived_bounds import (
@@ -30,11 +35,12 @@ from ..._utils.groups import number_rows
 from ..._utils.slices import in_slices
 from ...target.round_off import snap
 from .prediction_rows import CodedRows, PredictionRows
+from .predictions import quantiles
 
 # The lower and the upper bounds, of equal shapes.
 type Bounds = tuple[Array, Array]
-# Gives an accurate and a quick rule for the area under a curve up to a horizon.
-type AreaRules = Callable[[float], tuple[RestrictedMean, RestrictedMean]]
+# A method of `CurveBounds` for rows without starts, and a flat array of times or the like.
+type BoundsMethod = Callable[[CurveBounds, PredictionRows, Array], Bounds]
 
 # The bounds at each jump of a step curve take some refits, and rows with different features need
 # different jumps. So with features, a quantile's bounds are exact only up to this many jumps.
@@ -87,8 +93,24 @@ class CurveBounds:
             return bounds
         return widened(estimate, bounds, correction.critical_value_ratio(self.level, n_joint))
 
+    def _by_start(self, method: BoundsMethod, rows: PredictionRows, times: Array) -> Bounds:
+        """Apply the method to each set of rows with the same start and times, from that start."""
+
+        def from_start(chosen: PredictionRows, start: float, flat_times: Array) -> Array:
+            """Return the bounds of such a set, of shape (rows, 2, times)."""
+            moved = replace(self, curves=at_landmark(self.curves, start))
+            moved_rows = chosen._replace(curves=at_landmark(chosen.curves, start))
+            return np.stack(method(moved, moved_rows, flat_times), axis=1)
+
+        bounds = rows.by_start(from_start, times)
+        return bounds[:, 0], bounds[:, 1]
+
     def survival(self, rows: PredictionRows, times: Array, *, band: bool) -> Bounds:
         """Return bounds on the survival curves, of shape (rows, times)."""
+        return self._by_start(partial(CurveBounds._distinct_survival, band=band), rows, times)
+
+    def _distinct_survival(self, rows: PredictionRows, times: Array, *, band: bool) -> Bounds:
+        """Return the same for rows without starts, at flat times."""
         return _for_distinct_rows(rows, lambda index: self._survival(rows.take(index), times, band))
 
     def _survival(self, rows: PredictionRows, times: Array, band: bool) -> Bounds:
@@ -107,6 +129,10 @@ class CurveBounds:
 
     def hazard(self, rows: PredictionRows, times: Array) -> Bounds:
         """Return pointwise bounds on the hazard, of shape (rows, times)."""
+        return self._by_start(CurveBounds._hazard, rows, times)
+
+    def _hazard(self, rows: PredictionRows, times: Array) -> Bounds:
+        """Return the same for rows without starts, at flat times."""
 
         def bounds_of(index: Array) -> Bounds:
             chosen = rows.take(index)
@@ -119,7 +145,6 @@ class CurveBounds:
         self,
         rows: PredictionRows,
         shares: Array,
-        estimate: Array,
         *,
         has_steps: bool,
         is_flat: bool,
@@ -127,9 +152,25 @@ class CurveBounds:
     ) -> Bounds:
         """Return the times at which the bounds on each curve reach these shares.
 
-        The result and the `estimate` of the quantiles have the shape (rows, shares). A curve that
-        `is_flat` between its drops has bounds that change only at the training times.
+        The result has the shape (rows, shares). A curve that `is_flat` between its drops has bounds
+        that change only at the training times.
         """
+        method = partial(
+            CurveBounds._quantiles, has_steps=has_steps, is_flat=is_flat, has_features=has_features
+        )
+        return self._by_start(method, rows, shares)
+
+    def _quantiles(
+        self,
+        rows: PredictionRows,
+        shares: Array,
+        *,
+        has_steps: bool,
+        is_flat: bool,
+        has_features: bool,
+    ) -> Bounds:
+        """Return the same for rows without starts."""
+        estimate = quantiles(rows, shares, bracketing_times(self.training_times, has_steps))
         start = self.curves.start
         grid = inversion_times(self.training_times, start, has_steps)
         jumps = jump_times(self.training_times, start)
@@ -143,7 +184,9 @@ class CurveBounds:
             bounds_at = partial(survival_bounds, rows.take(index))
             if is_flat:
                 return quantile_bounds_at_jumps(bounds_at, jumps, shares, len(index), stride)
-            return quantile_bounds(bounds_at, grid, start, shares, estimate[index])
+            return quantile_bounds(
+                bounds_at, grid, start, shares, estimate[index], origin=self.curves.landmark
+            )
 
         bounds = _for_distinct_rows(rows, bounds_of, sort_by=estimate)
         lower, upper = snap(np.array(bounds), self.training_times)
@@ -152,7 +195,19 @@ class CurveBounds:
         upper = np.minimum(upper, ends)
         return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
-    def restricted_mean(self, rows: PredictionRows, horizon: float, rules: AreaRules) -> Array:
+    def restricted_means(self, rows: PredictionRows, horizons: Array, rules: AreaRules) -> Bounds:
+        """Return bounds on the restricted means, of shape (rows, horizons)."""
+        return self._by_start(partial(CurveBounds._restricted_means, rules=rules), rows, horizons)
+
+    def _restricted_means(self, rows: PredictionRows, horizons: Array, rules: AreaRules) -> Bounds:
+        """Return the same for rows without starts, at flat horizons."""
+        bounds = np.empty((2, len(rows.Z), len(horizons)))
+        for column, horizon in enumerate(horizons):
+            is_certain = horizon <= self.curves.landmark
+            bounds[..., column] = horizon if is_certain else self._mean(rows, horizon, rules)
+        return bounds[0], bounds[1]
+
+    def _mean(self, rows: PredictionRows, horizon: float, rules: AreaRules) -> Array:
         """Return the lower and upper bounds on each row's restricted mean, of shape (2, rows).
 
         The lower bound stops rising once the curve may have reached zero, so that it never falls
@@ -169,7 +224,7 @@ class CurveBounds:
         )
         for time in np.unique(assured[assured < horizon]):
             stops_here = assured == time
-            if time == 0:
+            if time <= self.curves.landmark:
                 bounds[0, stops_here] = 0.0
             else:
                 bounds[0, stops_here] = self._area(distinct.take(stops_here), time, rules)[0]
@@ -177,13 +232,15 @@ class CurveBounds:
 
     def _area(self, rows: PredictionRows, horizon: float, rules: AreaRules) -> Array:
         """Return bounds on the area up to the horizon, of shape (2, rows)."""
-        accurate, quick = rules(horizon)
+        landmark = self.curves.landmark
+        length = horizon - landmark
+        accurate, quick = rules.up_to(horizon, landmark)
         shares = mean_bounds(self.intervals, self.curves, rows.Z, accurate, quick, self.level)
         correction = self.correction(*rows.coded)
         if correction is not None:
-            estimate = np.minimum(accurate(self.curves, rows.Z) / horizon, 1.0)
+            estimate = np.clip((accurate(self.curves, rows.Z) - landmark) / length, 0.0, 1.0)
             shares = widened(estimate, shares, correction.critical_value_ratio(self.level, 1))
-        return horizon * np.array(shares)[..., 0]
+        return landmark + length * np.array(shares)[..., 0]
 
 
 def _for_distinct_rows(

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ..._baselines.fitters import StratifiableFitter
 from ..._baselines.strata.fitter import StratifiedFitter, StratifiedResult
-from ..._data.arguments import read_shares, read_times
+from ..._data.arguments import read_horizons, read_shares
 from ..._data.sample import Sample
 from ..._inference.intervals import CurveIntervals
 from ..._inference.leverage import Correction, Leverage
@@ -161,6 +161,7 @@ class IntervalEstimator(SurvivalEstimator):
         X: Features,
         times: ArrayLike,
         *,
+        start: ArrayLike | None = None,
         level: float = 0.95,
         band: bool = False,
         episodes: EpisodeTable | None = None,
@@ -171,8 +172,10 @@ class IntervalEstimator(SurvivalEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         level : float, default=0.95
             The confidence level.
         band : bool, default=False
@@ -187,14 +190,15 @@ class IntervalEstimator(SurvivalEstimator):
         lower, upper : ndarray of shape (n_samples, n_times)
             The bounds.
         """
-        rows = self._read_prediction_rows(X, episodes)
-        return self._bounds(level).survival(rows, self._read_times(times), band=band)
+        rows = self._read_prediction_rows(X, episodes, start)
+        return self._bounds(level).survival(rows, self._read_row_times(times, rows), band=band)
 
     def predict_quantile_interval(
         self,
         X: Features,
         q: ArrayLike = 0.5,
         *,
+        start: ArrayLike | None = None,
         level: float = 0.95,
         episodes: EpisodeTable | None = None,
     ) -> tuple[Array, Array]:
@@ -206,6 +210,8 @@ class IntervalEstimator(SurvivalEstimator):
             The features, as in :meth:`fit`.
         q : float or array-like of shape (n_shares,), default=0.5
             The share that has had the event, from 0 to 1.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         level : float, default=0.95
             The confidence level.
         episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
@@ -218,12 +224,11 @@ class IntervalEstimator(SurvivalEstimator):
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_shares)
             The bounds; inf where the curve's bound never gets so far.
         """
-        rows = self._read_prediction_rows(X, episodes)
+        rows = self._read_prediction_rows(X, episodes, start)
         shares = read_shares(q)
         lower, upper = self._bounds(level).quantiles(
             rows,
             shares.ravel(),
-            estimate=self.predict_quantile(X, shares.ravel(), episodes=episodes),
             has_steps=self._spec.has_steps,
             is_flat=self._is_flat_between_drops(),
             has_features=self._has_coefficients,
@@ -232,7 +237,12 @@ class IntervalEstimator(SurvivalEstimator):
         return lower.reshape(shape), upper.reshape(shape)
 
     def predict_restricted_mean_interval(
-        self, X: Features, horizon: ArrayLike, *, level: float = 0.95
+        self,
+        X: Features,
+        horizon: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        level: float = 0.95,
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on :meth:`predict_restricted_mean`.
 
@@ -240,8 +250,10 @@ class IntervalEstimator(SurvivalEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float or array-like of shape (n_horizons,)
-            The times, in the unit of ``y``.
+        horizon : float or array-like of shape (n_horizons,) or (n_samples, n_horizons)
+            The times, in the unit of ``y``. A column gives each row its own.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         level : float, default=0.95
             The confidence level.
 
@@ -250,18 +262,15 @@ class IntervalEstimator(SurvivalEstimator):
         lower, upper : ndarray of shape (n_samples,) or (n_samples, n_horizons)
             The bounds.
         """
-        rows = self._read_prediction_rows(X)
-        horizons = read_times(horizon)
-        calculator = self._bounds(level)
-        bounds = np.empty((2, len(rows.Z), len(horizons)))
-        for column, time in enumerate(horizons):
-            bounds[..., column] = calculator.restricted_mean(rows, time, self._restricted_means)
-        lower, upper = bounds.reshape(2, len(rows.Z), *np.shape(horizon))
-        return lower, upper
+        rows = self._read_prediction_rows(X, start=start)
+        horizons = read_horizons(horizon, len(rows.Z))
+        lower, upper = self._bounds(level).restricted_means(rows, horizons, self._area_rules())
+        shape = (len(rows.Z), *np.shape(horizon)[-1:])
+        return lower.reshape(shape), upper.reshape(shape)
 
     @available_if(lambda self: self._has_hazard)
     def predict_hazard_interval(
-        self, X: Features, times: ArrayLike, *, level: float = 0.95
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None, level: float = 0.95
     ) -> tuple[Array, Array]:
         """Compute pointwise confidence bounds on the hazard.
 
@@ -269,8 +278,10 @@ class IntervalEstimator(SurvivalEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
         level : float, default=0.95
             The confidence level.
 
@@ -279,5 +290,5 @@ class IntervalEstimator(SurvivalEstimator):
         lower, upper : ndarray of shape (n_samples, n_times)
             The bounds. Outside the visits they are 0 and inf, unless the model is parametric.
         """
-        rows = self._read_prediction_rows(X)
-        return self._bounds(level).hazard(rows, self._read_times(times))
+        rows = self._read_prediction_rows(X, start=start)
+        return self._bounds(level).hazard(rows, self._read_row_times(times, rows))

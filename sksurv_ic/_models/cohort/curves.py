@@ -133,6 +133,14 @@ class CohortCurves(Savable, Curves):
         """Return the cumulative incidences (rows, causes, T) at times of shape (rows or 1, T)."""
         return _RowPaths(self, self._path_blocks(X)).incidence(X, times)
 
+    def incidence_since(self, X: Array, starts: Array, times: Array) -> Array:
+        """Return the same given no event by the `starts`, of shape (rows or 1, 1)."""
+        if not starts.any():
+            return self.incidence(X, times)
+        at_starts = self.incidence(X, starts)
+        gained = self.incidence(X, np.maximum(times, starts)) - at_starts
+        return np.clip(gained / (1 - at_starts.sum(axis=1, keepdims=True)), 0.0, 1.0)
+
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         return _RowPaths(self, self._path_blocks(X)).cumulative_hazard(X, times)
 

@@ -12,6 +12,9 @@ slopes of the incidences, times the change in the parameters per standard error 
 
 A *cause sum* is a sum of the incidences of some causes. The matrix `cause_sums` has the shape
 (sums, causes): the identity gives each cause alone, and a row of ones gives 1 minus the survival.
+
+Given no event by a landmark s, a cause sum is G(t) = (F(t) - F(s)) / S(s). Its deviations follow
+from those of F and of the sum A = 1 - S over all causes, as (dF(t) - dF(s) + G(t) * dA(s)) / S(s).
 """
 
 from collections.abc import Iterator, Sequence
@@ -72,25 +75,26 @@ class IncidenceIntervals(CurveIntervals):
     ) -> tuple[Array, Array]:
         survival = curves.survival(X, times[None])
         lower, upper = np.empty((2, len(X), len(times)))
-        for rows, deviations in self._survival_deviations(X, times):
+        for rows, deviations in self._survival_deviations(curves, X, times):
             lower[rows], upper[rows] = wilson_bounds(
                 survival[rows], deviations[:, 0], times, level, band=band
             )
         return lower, upper
 
     def incidence_bounds(
-        self, X: Array, times: Array, level: float, *, band: bool
+        self, X: Array, times: Array, level: float, *, band: bool, landmark: float = 0.0
     ) -> tuple[Array, Array]:
         """Return lower and upper bounds on the incidences, each of shape (rows, causes, times).
 
-        With `band`, they hold at all the times of one row and cause together.
+        With `band`, they hold at all the times of one row and cause together. They are for those
+        who have had no event by any `landmark`.
         """
-        incidence = self.fitted.incidence(X, times[None])
+        incidence = self.fitted.incidence_since(X, np.array([[landmark]]), times[None])
         n_causes = len(self.events)
         # `wilson_bounds` is for falling curves, so we bound 1 minus the incidence.
         lower_complement, upper_complement = np.empty((2, *incidence.shape))
         if times.size:
-            for rows, deviations in self._deviations(X, times, np.eye(n_causes)):
+            for rows, deviations in self._deviations_since(landmark, X, times, np.eye(n_causes)):
                 for cause in range(n_causes):
                     lower_complement[rows, cause], upper_complement[rows, cause] = wilson_bounds(
                         1 - incidence[rows, cause], deviations[:, cause], times, level, band=band
@@ -103,12 +107,14 @@ class IncidenceIntervals(CurveIntervals):
         self, curves: ConditionalCurves, X: Array, area: RestrictedMean
     ) -> tuple[Curves, Array]:
         standard_errors = np.empty((len(X), 1))
-        for rows, deviations in self._survival_deviations(X, area.times):
+        for rows, deviations in self._survival_deviations(curves, X, area.times):
             standard_errors[rows] = np.linalg.norm(area.weights @ deviations, axis=-1)
         return self.fitted, standard_errors
 
     def perturbations(self, curves: ConditionalCurves, times: Array) -> DeltaMethodPerturbations:
         """Return the shared perturbations followed by the local ones, all coarsely pooled."""
+        if curves.landmark:
+            times = np.append(times, curves.landmark)
         runs = self._rough_runs(times)
         fitted, *others = (
             replace(_with_fewer_groups(version), measured_runs=runs, unmeasured_runs=runs)
@@ -141,9 +147,28 @@ class IncidenceIntervals(CurveIntervals):
             cuts.append(event_times[1:][starts_stretch])
         return Runs.of(self.fitted.jumps, _ROUGH_RUNS).cut_at(np.hstack(cuts))
 
-    def _survival_deviations(self, X: Array, times: Array) -> Iterator[tuple[Array, Array]]:
+    def _survival_deviations(
+        self, curves: ConditionalCurves, X: Array, times: Array
+    ) -> Iterator[tuple[Array, Array]]:
         """Yield `_deviations` for the one sum over all causes. Their sign does not matter."""
-        return self._deviations(X, times, np.ones((1, len(self.events))))
+        return self._deviations_since(curves.landmark, X, times, np.ones((1, len(self.events))))
+
+    def _deviations_since(
+        self, landmark: float, X: Array, times: Array, cause_sums: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield `_deviations` given no event by the landmark. The `cause_sums` split the causes."""
+        if not landmark:
+            yield from self._deviations(X, times, cause_sums)
+            return
+        at_landmark = np.array([[landmark]])
+        sums = cause_sums @ self.fitted.incidence_since(X, at_landmark, times[None])
+        survival = 1 - self.fitted.incidence(X, at_landmark).sum(axis=1)
+        all_times = np.append(landmark, np.maximum(times, landmark))
+        for rows, deviations in self._deviations(X, all_times, cause_sums):
+            by_landmark = deviations[:, :, :1]
+            of_any_cause = by_landmark.sum(axis=1, keepdims=True)
+            scaled = deviations[:, :, 1:] - by_landmark + sums[rows, ..., None] * of_any_cause
+            yield rows, scaled / survival[rows, ..., None, None]
 
     def _deviations(
         self, X: Array, times: Array, cause_sums: Array
