@@ -116,7 +116,7 @@ def test_a_separated_contrast_takes_the_profile_likelihood_and_a_saved_model_say
 
 def test_collinear_columns_leave_only_some_contrasts_determined():
     with pytest.warns(CollinearityWarning):
-        model = ParametricSurvival("ph").fit(np.c_[X, X @ [1, 2], np.ones(120)], y)
+        model = ParametricSurvival("ph").fit(np.c_[X, X @ [1, 2], (1 + X[:, 0]) - X[:, 0]], y)
     with pytest.warns(IdentifiabilityWarning, match="rows 1, 2"):
         table = model.contrast([[1, 1, 3, 1], [1, 0, 0, 1], [1, 1, 3, 2]], [0, 0, 0, 1])
     assert_same_rows(table[:1], ParametricSurvival("ph").fit(X, y).contrast([1, 1], [0, 0]))

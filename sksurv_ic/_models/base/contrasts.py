@@ -20,12 +20,13 @@ from sklearn.utils.validation import check_is_fitted
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
 from ..._design.typed_rows import as_table
+from ..._design.whitening import Whitening
 from ..._inference.profile import Profile
 from ..._typing import Array, TypedRows
 from ...exceptions import refuse_rows
 from .estimator import SurvivalEstimator
 
-# Two coded values are the same if they differ by less than this share of their column's spread.
+# Two coded values are the same if they differ by less than this share of their column's size.
 _ROUND_OFF = 1e-12
 # Two rows keep a relation among the training columns if they miss it by less than this share of
 # the dropped column's spread. The training rows themselves may miss it by a hundredth of that.
@@ -108,14 +109,17 @@ class Contrasts(NamedTuple):
         differences: Array,
         predictors: LinearPredictors,
         relations: Sequence[Array] | None,
-        spread: Array,
+        whitening: Whitening,
     ) -> Contrasts:
         """Return the contrasts for these differences of coded rows.
 
-        `relations` holds those of each predictor, or None if no coefficient was estimated. `spread`
-        holds the standard deviation of each coded column.
+        `relations` holds those of each predictor, or None if no coefficient was estimated. The
+        `whitening` supplies the typical size of each coded column.
         """
-        differences = np.where(np.abs(differences) > _ROUND_OFF * spread, differences, 0.0)
+        spread = whitening.spread
+        # A constant column has no spread by which to judge its round-off, but it has a size.
+        round_off = _ROUND_OFF * (spread + np.abs(whitening.centre))
+        differences = np.where(np.abs(differences) > round_off, differences, 0.0)
         coded = []
         whitened = []
         is_estimable = np.ones((len(predictors.parts), len(differences)), dtype=bool)
@@ -124,7 +128,7 @@ class Contrasts(NamedTuple):
             coded.append(acting)
             whitened.append(acting @ predictor.matrix)
             if relations is not None:
-                tolerance = _RELATION_TOLERANCE * spread[predictor.dropped]
+                tolerance = (_RELATION_TOLERANCE * spread + round_off)[predictor.dropped]
                 is_estimable[k] = (np.abs(acting @ relations[k]) <= tolerance).all(axis=1)
         return cls(np.vstack(coded), np.vstack(whitened), is_estimable.ravel())
 

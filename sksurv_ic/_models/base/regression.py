@@ -510,8 +510,7 @@ class RegressionEstimator(IntervalEstimator):
             return table.set_axis(labels)
 
         predictors = self._linear_predictors()
-        spread = self._whitening.spread
-        contrasts = Contrasts.of(rows - references, predictors, self._relations, spread)
+        contrasts = Contrasts.of(rows - references, predictors, self._relations, self._whitening)
         if not contrasts.is_estimable.all():
             is_undetermined = ~contrasts.is_estimable.reshape(-1, len(rows)).all(axis=0)
             named = name_rows(np.flatnonzero(is_undetermined))
