@@ -21,7 +21,7 @@ CLUSTER_SIZE = 5
 def with_a_number(rng, n):
     z = rng.normal(size=n)
     x = 0.6 * z + 0.8 * rng.normal(size=n)
-    return pd.DataFrame({"x": x, "z": z}), 0.7 * x - 0.5 * z, "x + z", [0.7, -0.5], 0.0
+    return pd.DataFrame({"x": x, "z": z}), 0.7 * x - 0.5 * z, None, [0.7, -0.5], 0.0
 
 
 def with_a_category(rng, n):
@@ -29,7 +29,7 @@ def with_a_category(rng, n):
     chances = softmax(np.outer(z, [0.0, 0.6, -0.6]), axis=1)
     level = (rng.uniform(size=(n, 1)) > chances.cumsum(axis=1)).sum(axis=1)
     X = pd.DataFrame({"x": np.array(["a", "b", "c"])[level], "z": z})
-    return X, np.array([0.0, 0.8, -0.6])[level] - 0.5 * z, "x + z", [0.8, -0.6, -0.5], "a"
+    return X, np.array([0.0, 0.8, -0.6])[level] - 0.5 * z, None, [0.8, -0.6, -0.5], "a"
 
 
 def with_an_interaction(rng, n):
@@ -49,7 +49,7 @@ def with_a_number_alike_in_clusters(rng, n):
     z = rng.normal(size=n)
     x = 0.4 * z + 0.9 * np.repeat(rng.normal(size=n // CLUSTER_SIZE), CLUSTER_SIZE)
     x += 0.3 * rng.normal(size=n)
-    return pd.DataFrame({"x": x, "z": z}), 0.7 * x - 0.5 * z, "x + z", [0.7, -0.5], 0.0
+    return pd.DataFrame({"x": x, "z": z}), 0.7 * x - 0.5 * z, None, [0.7, -0.5], 0.0
 
 
 def simulate(rng, design, n, *, late=False, clustered=False):

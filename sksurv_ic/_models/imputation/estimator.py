@@ -28,6 +28,7 @@ from ..._curves.averaged import AveragedCurves
 from ..._curves.conditional import ConditionalCurves
 from ..._curves.restricted_mean import AreaRules
 from ..._data.sample import Sample
+from ..._design.columns import MISSING_VALUE_ADVICE
 from ..._design.features import shape_of
 from ..._design.formula.coding import Formulas
 from ..._inference.chi_squared import ChiSquaredTest, HotellingTest
@@ -324,7 +325,14 @@ class MultipleImputation(SurvivalEstimator):
         DataFrame
             The estimator's table, pooled as in :meth:`summary`.
         """
-        tables = [fit.contrast(X, reference, level=level) for fit in self._named_fits()]
+        fits = self._named_fits()
+        try:
+            tables = [fit.contrast(X, reference, level=level) for fit in fits]
+        except ValueError as error:
+            if MISSING_VALUE_ADVICE not in str(error):
+                raise
+            advice = "A contrast needs every feature, even after imputation."
+            raise ValueError(str(error).replace(MISSING_VALUE_ADVICE, advice)) from None
         return self._pooled(tables, level)
 
     def _named_fits(self) -> list[RegressionEstimator]:

@@ -94,7 +94,11 @@ def find_columns(X: Features, spec: Specification) -> list[Column]:
         if is_stratum or name in used:
             is_factor = is_stratum or name in factors
             is_text_factor = is_factor and values.dtype.kind == "O"
-            has_labels = is_stratum or is_text_factor or holds_labels(values, title_of(name))
+            has_labels = (
+                is_stratum
+                or is_text_factor
+                or holds_labels(values, title_of(name), nan_allowed=True)
+            )
             columns.append(Column(position, name, has_labels, is_factor or has_labels))
     return columns
 
