@@ -115,9 +115,9 @@ class MultipleImputation(SurvivalEstimator):
     --------
     >>> from sksurv_ic import MultipleImputation, ParametricSurvival
     >>> from sksurv_ic.datasets import make_interval_censored
-    >>> X, y = make_interval_censored(2000, model="ph", coef=[0.5, -0.5], random_state=0)
+    >>> X, y = make_interval_censored(200, random_state=0)
     >>> X[::4, 1] = float("nan")
-    >>> model = MultipleImputation(ParametricSurvival("ph"), 5, random_state=0).fit(X, y)
+    >>> model = MultipleImputation(ParametricSurvival(), 2, random_state=0).fit(X, y)
     >>> model.missing_shares_
     {'x1': 0.25}
     """

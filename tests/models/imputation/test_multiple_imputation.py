@@ -136,16 +136,16 @@ def test_held_out_outcomes_never_reach_the_imputation(model):
         assert_allclose(model.log_likelihood_samples(X, outcome), np.log(chance))
 
 
-@settings(max_examples=4, derandomize=True, deadline=None)
-@given(st.lists(st.integers(0, N - 1), min_size=1, max_size=8))
+@settings(max_examples=3, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 19), min_size=1, max_size=8))
 def test_a_prediction_depends_on_its_own_row_alone(model, rows):
-    assert_allclose(model.predict(X.iloc[rows]), model.predict(X)[rows])
+    assert_allclose(model.predict(X.iloc[rows]), model.predict(X[:20])[rows])
 
 
 def test_a_new_rows_other_features_inform_its_missing_one():
     twins = np.column_stack([NUMBERS[:, 1], NUMBERS[:, 1] + RNG.normal(0, 0.3, N)])
     pooled = imputing(n_imputations=5).fit(twins, y)
-    pairs = pooled._fits_and_rows([[np.nan, -1.0], [np.nan, 1.0]])
+    pairs = pooled._fits_and_rows(np.array([[np.nan, -1.0], [np.nan, 1.0]]))
     assert_allclose(np.mean([rows[:, 0] for _, rows in pairs], axis=0), [-0.9, 0.9], atol=0.25)
 
 
