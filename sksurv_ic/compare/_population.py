@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator
 from .._data.arguments import count_rows, read_weights
 from .._data.subjects import take_rows
 from .._design.columns import column_position
+from .._models.base.estimator import SurvivalEstimator
 from .._models.base.wrappers import final_estimator, final_step
 from .._models.imputation.estimator import MultipleImputation
 from .._typing import Array, Features, Table
@@ -60,6 +61,7 @@ class Population:
                 "Standardised results are not pooled over the fits of MultipleImputation. Use its "
                 "contrast for a ratio, or its predict_survival_interval for chosen rows."
             )
+        _refuse_recurrent_events(final_estimator(model))
         if X is None or count_rows(X) == 0:
             raise ValueError("There must be a value to set, and a row to set it in.")
         n_rows = count_rows(X)
@@ -99,6 +101,17 @@ def column_labels(table: Table) -> list[object]:
     if hasattr(table, "columns"):
         return list(table.columns)
     return list(range(np.shape(table)[1]))
+
+
+def _refuse_recurrent_events(estimator: BaseEstimator) -> None:
+    """Refuse a model of the rate of recurrent events, which gives no chance of having none."""
+    if not isinstance(estimator, SurvivalEstimator):
+        return
+    if estimator._has_mean_function and estimator._spec.frailty is None:
+        raise ValueError(
+            "A model of recurrent events gives the chance of no event only if it has a frailty. "
+            "Use expected_events, or fit the time to the first event."
+        )
 
 
 def _refuse_possible_episodes(model: BaseEstimator, n_rows: int) -> None:
