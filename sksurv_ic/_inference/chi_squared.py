@@ -18,6 +18,17 @@ from .._typing import Array
 
 # An eigenvalue of a correlation matrix up to this size is round-off, and stands for no variance.
 _ZERO_EIGENVALUE = 1e-12
+# A smaller p-value is printed as this bound, since no approximation holds so far into the tail.
+_SMALLEST_SHOWN_P_VALUE = 1e-16
+
+
+def describe_test(name: str, statistic: float, df: str, p_value: float) -> str:
+    """Return a test's result as a line of a paper, such as "F = 4.10, df = 2 and 9, p = 0.05"."""
+    if p_value < _SMALLEST_SHOWN_P_VALUE:
+        p_text = f"p < {_SMALLEST_SHOWN_P_VALUE:g}"
+    else:
+        p_text = f"p = {p_value:.3g}"
+    return f"{name} = {statistic:.2f}, df = {df}, {p_text}"
 
 
 class ChiSquaredTest(NamedTuple):
@@ -36,6 +47,10 @@ class ChiSquaredTest(NamedTuple):
     statistic: float
     df: int
     p_value: float
+
+    def __repr__(self) -> str:
+        """Return the result as a line of text."""
+        return describe_test("Chi-squared", self.statistic, str(self.df), self.p_value)
 
     @classmethod
     def of(cls, statistic: float, df: int) -> Self:
@@ -72,6 +87,10 @@ class HotellingTest(ChiSquaredTest):
     """
 
     unit_df: float
+
+    def __repr__(self) -> str:
+        """Return the result as a line of text, which says where the p-value comes from."""
+        return f"{super().__repr__()} (by an F distribution, for clusters or weights)"
 
     @classmethod
     def of_test(cls, test: ChiSquaredTest, unit_df: float) -> Self:

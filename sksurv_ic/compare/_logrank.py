@@ -23,7 +23,7 @@ from .._data.recording import read_sample
 from .._data.sample import Sample
 from .._data.strata import split_strata
 from .._design.strata import Strata
-from .._inference.chi_squared import ChiSquaredTest, HotellingTest
+from .._inference.chi_squared import ChiSquaredTest, HotellingTest, describe_test
 from .._inference.leverage import Leverage
 from .._typing import Array, Table, Target
 from .._utils.parameters import check_choice
@@ -60,6 +60,14 @@ class LogRankTest:
     df: int
     p_value: float
     groups: pd.DataFrame
+
+    def __repr__(self) -> str:
+        """Return the result as a line of text, above the table of the groups."""
+        result = describe_test("chi-squared", self.statistic, str(self.df), self.p_value)
+        table = self.groups.to_string(
+            float_format="{:z.2f}".format, formatters={"n": "{:g}".format}
+        )
+        return f"Log-rank test: {result}\n{table}"
 
 
 def logrank_test(

@@ -1,25 +1,22 @@
 """The table of numbers at risk that is written under a plot of curves.
 
-Under interval censoring, it is not known whether a subject is still at risk inside its interval
-(left, right]. The table counts only those who surely are: at time t, the subjects with
-
-    entry <= t <= left.
+It counts those who are known to be at risk, as `_data/risk_sets.py` defines them.
 """
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._data.arguments import read_times
-from .._data.sample import Sample
+from .._data.risk_sets import RiskSet, risk_sets_by_group
 from .._typing import Array, Target
-from ..target.rules import TRUNCATED_FIELDS, read_target
+from ..target.imperfect_tests import TEST_FIELDS
+from ..target.rules import REGRESSION_FIELDS, read_target
 from ._display import Display
-from ._labels import as_plain_text, read_groups
+from ._labels import as_plain_text, number_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,17 +33,24 @@ _NAME_MARGIN = 12
 class TimeDisplay(Display):
     """The base of the displays that have time along the x axis."""
 
+    # The risk set behind each curve, by its name, if the display was made from the data.
+    _risk_sets: dict[str, RiskSet] | None = None
+
     def add_at_risk(
-        self, y: Target, groups: ArrayLike | None = None, *, times: ArrayLike | None = None
+        self,
+        y: Target | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
     ) -> Self:
         """Write the numbers at risk under the axis, and keep them as the frame ``at_risk_``.
 
-        They count those who have entered and are known to be free of the event until then.
+        They count those who entered before each time and are known to be event-free until then.
 
         Parameters
         ----------
-        y : structured array or frame of shape (n_samples,)
-            The times.
+        y : structured array or frame of shape (n_samples,), optional
+            The times. A display of Turnbull's curves needs none, and counts its own groups.
         groups : array-like of shape (n_samples,), optional
             Each row's group, of up to 10.
         times : array-like of shape (n_times,), optional
@@ -57,12 +61,14 @@ class TimeDisplay(Display):
         self : object
             The display.
         """
-        rows_by_group = read_groups(groups, y)
-        target = read_target(y, (*TRUNCATED_FIELDS, "cause"))
+        if y is not None:
+            risk_sets = _read_risk_sets(y, groups)
+        elif self._risk_sets is not None and groups is None:
+            risk_sets = self._risk_sets
+        else:
+            raise ValueError("Pass y, from which those at risk are counted.")
         table_times = _visible_ticks(self.ax_) if times is None else read_times(times)
-        counts_by_group = {
-            name: _count_at_risk(target[rows], table_times) for name, rows in rows_by_group.items()
-        }
+        counts_by_group = {name: each.at_risk(table_times) for name, each in risk_sets.items()}
         self.at_risk_ = pd.DataFrame(counts_by_group, index=pd.Index(table_times, name="time")).T
         _write_table(self.ax_, table_times, counts_by_group)
         return self
@@ -75,18 +81,15 @@ def _visible_ticks(ax: Axes) -> Array:
     return ticks[(max(first_time, 0) <= ticks) & (ticks <= last_time)]
 
 
-def _count_at_risk(target: Array, times: Array) -> list[float]:
-    """Return the number of subjects who are known to be at risk at each time."""
-    no_features = np.zeros((len(target), 0))
-    sample = Sample.from_target(no_features, target)
-    counts = []
-    for time in times:
-        is_at_risk = (sample.entry <= time) & (time <= sample.left)
-        counts.append(float(sample.count @ is_at_risk))
-    return counts
+def _read_risk_sets(y: Target, groups: ArrayLike | None) -> dict[str, RiskSet]:
+    """Return the risk set of each group that has a subject, by the group's name."""
+    group_of_row, names = number_groups(groups, y)
+    target = read_target(y, (*REGRESSION_FIELDS, *TEST_FIELDS, "cause"))
+    risk_sets = risk_sets_by_group(target, None, group_of_row)
+    return {names[number]: risk_set for number, risk_set in risk_sets.items()}
 
 
-def _write_table(ax: Axes, times: Array, counts_by_group: dict[str, list[float]]) -> None:
+def _write_table(ax: Axes, times: Array, counts_by_group: dict[str, Array]) -> None:
     """Write a title under the axes, and then a line for each group with a count under each time."""
     title = _write_cell(ax, "Number at risk", line=0)
     title.set_fontweight("bold")

@@ -51,7 +51,13 @@ class CalibrationDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: BaseEstimator, X: Features, y: Target, **options: object
+        cls,
+        estimator: BaseEstimator,
+        X: Features,
+        y: Target,
+        *,
+        ax: Axes | None = None,
+        **options: object,
     ) -> Self:
         """Draw a model's calibration, best on rows that it has not seen.
 
@@ -63,6 +69,8 @@ class CalibrationDisplay(Display):
             The features.
         y : structured array or frame of shape (n_samples,)
             The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
         **options : dict
             Passed to :meth:`from_predictions`.
 
@@ -74,7 +82,7 @@ class CalibrationDisplay(Display):
         model, model_X = unwrap(estimator, X)
         curves = model.predict_survival_function(model_X)
         # A model's survival curve is the chance of no event from any of its causes.
-        return cls.from_predictions(y, curves, **with_defaults(options, cause="any"))
+        return cls.from_predictions(y, curves, ax=ax, **with_defaults(options, cause="any"))
 
     @classmethod
     def from_predictions(

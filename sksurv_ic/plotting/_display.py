@@ -8,8 +8,12 @@ so that `inspect.signature` does not try to look those types up.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .._typing import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,6 +67,31 @@ def new_figure(size: tuple[float, float] | None = None) -> Figure:
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install matplotlib") from error
     return plt.figure(figsize=size, layout="constrained")
+
+
+def two_panels(ax: Axes | Sequence[Axes] | Array | None, size: tuple[float, float]) -> Array:
+    """Return two axes: the user's pair, the halves of the user's one, or a new figure's.
+
+    `size` is that of a new figure. Axes that are divided are hidden, but keep their title.
+    """
+    if ax is None:
+        return np.asarray(new_figure(size).subplots(1, 2))
+    given = np.asarray(ax, dtype=object).ravel()
+    if len(given) == 2:
+        return given
+    if len(given) != 1:
+        raise ValueError(f"This plot has two panels, so ax must be 1 or 2 axes; got {len(given)}.")
+
+    (whole,) = given
+    whole.set_axis_off()
+    place = whole.get_subplotspec()
+    if place is None:  # the axes were placed by hand, and are in no grid
+        return np.array([whole.inset_axes((left, 0, 0.42, 1)) for left in (0, 0.58)])
+    # A layout engine makes room for the labels between the panels, and otherwise we must.
+    gap = None if whole.figure.get_layout_engine() else 0.4
+    return np.array(
+        [whole.figure.add_subplot(half) for half in place.subgridspec(1, 2, wspace=gap)]
+    )
 
 
 def with_defaults(options: Mapping[str, object], **defaults: object) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..pipelines import unwrap
 # These are enough times for a curve to look smooth, while its confidence bounds stay cheap.
 _N_TIMES = 200
 # A time multiplied by this is earlier, but by too little to be seen in a plot.
-_JUST_BEFORE = 1 - 1e-9
+JUST_BEFORE = 1 - 1e-9
 
 
 def unwrap_to_draw[Estimator: SurvivalEstimator](
@@ -72,5 +72,5 @@ def times_to_draw(
     if model._is_flat_between_drops():
         return np.union1d(even_times, drop_ends)
     # This curve is drawn by joining points, so it also needs its value before each drop begins.
-    before_drops = np.maximum(drop_starts * _JUST_BEFORE, model.start_time_)
+    before_drops = np.maximum(drop_starts * JUST_BEFORE, model.start_time_)
     return np.union1d(even_times, np.append(drop_ends, before_drops))

@@ -75,14 +75,20 @@ def default_row_labels(X: Features, n_rows: int) -> list[str] | None:
 
 
 def read_groups(groups: ArrayLike | None, y: Target) -> dict[str, Array]:
-    """Return the positions of each group's rows in y, under the group's name for a legend.
+    """Return the positions of each group's rows in y, under the group's name for a legend."""
+    group_of_row, names = number_groups(groups, y)
+    return {name: np.flatnonzero(group_of_row == number) for number, name in enumerate(names)}
+
+
+def number_groups(groups: ArrayLike | None, y: Target) -> tuple[Array, list[str]]:
+    """Return the number of each row's group, and the groups' names for a legend.
 
     `groups` has a label for each row. The groups come in sorted order, or in that of a category's
     levels. Without `groups`, all rows form one group.
     """
     n_rows = count_rows(y)
     if groups is None:
-        return {"All": np.arange(n_rows)}
+        return np.zeros(n_rows, dtype=int), ["All"]
 
     group_of_row, levels = number_labels(groups, "groups")
     if len(group_of_row) != n_rows:
@@ -94,7 +100,17 @@ def read_groups(groups: ArrayLike | None, y: Target) -> dict[str, Array]:
     # A pandas or polars series knows the name of its column.
     column_name = getattr(groups, "name", None)
     prefix = f"{column_name} = " if column_name else ""
-    return {
-        prefix + format_value(level): np.flatnonzero(group_of_row == number)
-        for number, level in enumerate(levels)
-    }
+    return group_of_row, [prefix + format_value(level) for level in levels]
+
+
+def stratum_names(labels: pd.Index) -> list[str]:
+    """Return a name for each stratum, such as "arm = placebo, sex = male"."""
+    if len(labels) > _N_COLOURS:
+        raise ValueError(
+            f"The model has {len(labels)} strata, and a picture takes {_N_COLOURS}. "
+            "Choose one with stratum=."
+        )
+    return [
+        ", ".join(f"{column} = {format_value(value)}" for column, value in row.items())
+        for row in labels.to_frame().to_dict("records")
+    ]

@@ -21,7 +21,7 @@ from .._data.arguments import read_weights
 from .._models.turnbull import Turnbull
 from .._typing import Array, Target
 from ..target.rules import read_target
-from ._display import Style, add_legend, new_figure, with_defaults
+from ._display import Style, add_legend, two_panels, with_defaults
 from ._labels import as_plain_text, read_groups
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class ProportionalityDisplay:
     """Each group's Turnbull curve on two scales, to choose between "po" and "ph".
 
     Under proportional odds the curves keep a constant vertical distance in the first panel, and
-    under proportional hazards in the second. ``ax`` is a pair of axes.
+    under proportional hazards in the second.
 
     Parameters
     ----------
@@ -63,7 +63,7 @@ class ProportionalityDisplay:
         groups: ArrayLike,
         *,
         sample_weight: ArrayLike | None = None,
-        ax: Sequence[Axes] | Array | None = None,
+        ax: Axes | Sequence[Axes] | Array | None = None,
         **style: object,
     ) -> Self:
         """Fit Turnbull's curve to each group, and draw them.
@@ -79,8 +79,8 @@ class ProportionalityDisplay:
             Each row's group, of up to 10.
         sample_weight : array-like of shape (n_samples,), optional
             How many subjects each row stands for.
-        ax : pair of matplotlib Axes, optional
-            Where to draw. By default on a new figure.
+        ax : matplotlib Axes or a pair of them, optional
+            Where to draw. A single one is divided into two panels. By default on a new figure.
         **style : dict
             Passed to matplotlib's ``plot``.
 
@@ -104,13 +104,13 @@ class ProportionalityDisplay:
         curves = {name: _cumulative_hazard_since(model, start) for name, model in models.items()}
         return cls(curves).plot(ax, **style)
 
-    def plot(self, ax: Sequence[Axes] | Array | None = None, **style: object) -> Self:
+    def plot(self, ax: Axes | Sequence[Axes] | Array | None = None, **style: object) -> Self:
         """Draw the stored curves.
 
         Parameters
         ----------
-        ax : pair of matplotlib Axes, optional
-            Where to draw the log odds and the log cumulative hazards. By default on a new figure.
+        ax : matplotlib Axes or a pair of them, optional
+            Where to draw. A single one is divided into two panels. By default on a new figure.
         **style : dict
             Passed to matplotlib's ``plot``.
 
@@ -119,9 +119,7 @@ class ProportionalityDisplay:
         self : object
             The display, with ``ax_`` and ``figure_`` set.
         """
-        panels = new_figure(_FIGURE_SIZE).subplots(1, 2) if ax is None else ax
-        if np.asarray(panels, dtype=object).size != 2:
-            raise ValueError("This plot has two panels, so ax must be a pair of axes.")
+        panels = two_panels(ax, _FIGURE_SIZE)
         odds_ax, hazard_ax = panels
         self.ax_ = panels
         self.figure_ = odds_ax.figure

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse, stats
 from scipy.optimize import brentq
 
-from ..._inference.chi_squared import ChiSquaredTest
+from ..._inference.chi_squared import ChiSquaredTest, describe_test
 from ..._typing import Array
 
 # Keeps the information invertible where the data say nothing of a parameter.
@@ -70,6 +70,10 @@ class FTest(NamedTuple):
     df: int
     unit_df: float
     p_value: float
+
+    def __repr__(self) -> str:
+        """Return the result as a line of text."""
+        return describe_test("F", self.statistic, f"{self.df} and {self.unit_df:g}", self.p_value)
 
 
 def f_test(test: ChiSquaredTest, unit_df: float = np.inf) -> FTest:
