@@ -45,7 +45,7 @@ TAKERS = [
 QUICK_TAKERS = [quick(estimator) for estimator in TAKERS]
 CLASSES = [quick(estimator) for estimator in one_of_each_class(TAKERS)]
 takers = estimators_with(among=lambda: CLASSES)
-regressions = estimators_with("summary", among=lambda: CLASSES)
+regressions = estimators_with("wald_test", among=lambda: CLASSES)
 # This one searches for a degree in each stratum, which the quick settings leave out.
 SEARCHING = BernsteinSurvival(strata="site")
 
@@ -379,7 +379,7 @@ def test_the_plots():
     )
     assert len(SurvivalCurveDisplay.from_estimator(model, X.head(3)).lines_) == 3
     with pytest.raises(ValueError, match="stratum must be 'a', 'b', 'c'"):
-        TurnbullDisplay.from_estimator(model)
+        TurnbullDisplay.from_estimator(model, stratum="d")
     model = fit_once(SEARCHING, X, y)
     assert (
         SelectionPathDisplay.from_estimator(model, stratum="c").path is model.selection_path_["c"]

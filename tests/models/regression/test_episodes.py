@@ -35,11 +35,11 @@ TIMES, WEIBULL = np.array([0.7, 1.5, 2.5, 4.0]), ParametricSurvival("ph")
 SPLINE = ParametricSurvival(formula="treatment + bs(x, df=5)")
 TAKERS = [each for each in quick_estimators() if "subject" in each._fields]
 classes = estimators_with(
-    "summary",
+    "wald_test",
     among=lambda: [estimator for estimator in quick_classes() if "subject" in estimator._fields],
 )
 regressions = pytest.mark.parametrize(
-    "estimator", [e for e in TAKERS if hasattr(e, "summary")], ids=repr
+    "estimator", [e for e in TAKERS if hasattr(e, "wald_test")], ids=repr
 )
 
 
