@@ -62,7 +62,7 @@ class RiskSet:
         # Counts need not be whole, and their round-off must not leave a negative size.
         sizes = np.maximum(np.append(0.0, np.cumsum(changes)), 0.0)
         return cls(
-            n_subjects=float(count.sum()),
+            n_subjects=float(sample.first_periods().count.sum()),
             n_events=float(count @ sample.event),
             last_time=float(sample.unique_times().max(initial=0.0)),
             change_times=change_times,
@@ -85,7 +85,8 @@ def risk_sets_by_group(
     sample = Sample.from_target(no_features, target, sample_weight)
     if group is None:
         return {0: RiskSet.of(sample)}
-    if subjects := Subjects.in_target(target):
+    subjects = Subjects.in_target(target)
+    if subjects and not sample.recurrent:
         # This refuses a subject whose episodes are in different groups.
         one_stratum(subjects, group)
     samples = split_strata(replace(sample, stratum=group[sample.row]))

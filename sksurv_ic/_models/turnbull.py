@@ -31,6 +31,10 @@ from .base.specification import Specification
 from .base.step_results import describe_steps
 from .base.strata import arrays_in
 
+NO_SURVIVAL_CURVE = (
+    "The model was fitted to recurrent events, so it has no survival curve to tabulate or draw. "
+    "Use compare.expected_events, or build y from the time to each subject's first event."
+)
 # A model that is saved without its rows keeps the bounds on its medians at this level.
 _SAVED_LEVEL = 0.95
 # Each stratum's bounds take several refits, so with more strata they would make saving slow.
@@ -219,6 +223,8 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
         [3, 1]
         """
         check_is_fitted(self)
+        if self._has_mean_function:
+            raise ValueError(NO_SURVIVAL_CURVE)
         if level is not None:
             check_level(level)
         if self._intervals is None:
@@ -295,7 +301,8 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
     def _saved_without_rows(self) -> dict[str, object]:
         saved = super()._saved_without_rows()
         has_few_strata = len(self._risk_sets) <= _MAX_STRATA_WITH_SAVED_BOUNDS
-        if self._intervals is not None and has_few_strata and self._saved_median_bounds is None:
+        has_bounds = self._intervals is not None and not self._has_mean_function
+        if has_bounds and has_few_strata and self._saved_median_bounds is None:
             saved["_saved_median_bounds"] = self.predict_quantile_interval(
                 self._row_per_stratum(), level=_SAVED_LEVEL
             )

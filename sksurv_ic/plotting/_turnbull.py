@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator
 
 from .._models.base.strata import arrays_in
 from .._models.regression.semiparametric import SemiparametricSurvival
-from .._models.turnbull import Turnbull
+from .._models.turnbull import NO_SURVIVAL_CURVE, Turnbull
 from .._typing import Array, Target
 from ..target.rules import read_target
 from ._at_risk import TimeDisplay
@@ -212,6 +212,8 @@ class TurnbullDisplay(TimeDisplay):
 
         `curves` is the position of one curve among the strata, or a dict of them by their names.
         """
+        if model._has_mean_function:
+            raise ValueError(NO_SURVIVAL_CURVE)
         if band and level is None:
             raise ValueError("band=True needs a confidence level, such as level=0.95.")
         supports = model._drop_intervals()

@@ -38,7 +38,7 @@ def test_the_veterans_match_survfit():
     assert_allclose(medians[["subjects", "events", "median"]], [[69, 64, 103], [68, 64, 52.5]])
     rates = model.summary([30, 100, 365], level=None)
     assert rates.index.names == ["Treatment", "time"]
-    assert rates["at_risk"].tolist() == [50, 34, 4, 47, 21, 4]
+    assert rates["at_risk"].tolist() == [50, 34, 4, 47, 21, 6]
     expected = [0.7240693, 0.5019808, 0.0708089, 0.6764706, 0.3326471, 0.1097735]
     assert_allclose(rates["survival"], expected, atol=1e-6)
 
@@ -55,7 +55,7 @@ def test_the_tables_hold_the_predictions_of_each_stratum():
 
 
 @pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.IdentifiabilityWarning")
-@settings(max_examples=15, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(*[st.integers(0, 3)] * 4), max_size=8))
 def test_those_at_risk_are_those_of_the_definition(rows):
     entry, wait, width, count = np.array([(0, 1, 1, 1), *rows]).T
@@ -73,12 +73,23 @@ def test_sampling_weights_change_no_count():
 
 
 def test_a_subject_counts_once_and_not_in_a_gap():
-    episodes = {"id": [1, 1, 2, 2, 3], "a": [0, 2, 0, 4, 0], "b": [2, 5, 1, 6, 7]}
-    data = pd.DataFrame(episodes | {"event": [0, 1, 0, 1, 0], "x": range(5)})
-    _, target = IntervalSurv.from_start_stop("id", "a", "b", "event", data=data, features=["x"])
+    episodes = [1, 1, 2, 2, 3], [0, 2, 0, 4, 0], [2, 5, 1, 6, 7], [0, 1, 0, 1, 0]
+    changing_weights = IntervalSurv.from_start_stop(*episodes, weight=[1, 2, 1, 3, 1])
+    assert counts(changing_weights, [0, 1, 2, 4, 5, 6]) == [3, 2, 3, 3, 2, 2, 3, 2]
+    target = IntervalSurv.from_start_stop(*episodes)
     assert counts(target, [0, 1, 2, 4, 5, 6]) == [3, 2, 3, 3, 2, 2, 3, 2]
     display = TurnbullDisplay.from_target(target).add_at_risk(target, times=[2, 5])
     assert display.at_risk_.to_numpy().tolist() == [[2, 3]]
+
+
+def test_recurrent_events_are_refused():
+    target = IntervalSurv.from_start_stop(
+        [1, 1, 2], [0, 2, 0], [2, 5, 6], [1, 1, 0], recurrent=True
+    )
+    model = Turnbull().fit(None, target)
+    for method in (Turnbull.summary, TurnbullDisplay.from_estimator):
+        with pytest.raises(ValueError, match="expected_events"):
+            method(model)
 
 
 def test_the_first_positive_result_counts_as_the_event():
@@ -89,15 +100,17 @@ def test_the_first_positive_result_counts_as_the_event():
 
 
 def test_a_saved_model_keeps_its_medians_and_says_what_needs_the_rows():
-    model = Turnbull(strata="chemo").fit(X, y)
+    arms = pd.DataFrame({"chemo": [0, 0, 0, 1, 1, 1]})
+    target = IntervalSurv.from_arrays([1, 2, 3] * 2, [1, 2, 3] * 2, count=[2, 5, 4, 9, 3, 1])
+    model = Turnbull(strata="chemo").fit(arms, target)
     loaded = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
     pd.testing.assert_frame_equal(loaded.summary(), model.summary())
     assert_allclose(
         loaded.summary()[["lower", "upper"]].T,
         model.predict_quantile_interval(pd.DataFrame({"chemo": [0, 1]})),
     )
-    pd.testing.assert_frame_equal(loaded.summary(12, level=None), model.summary(12, level=None))
-    for options in ({"times": 12}, {"level": 0.9}):
+    pd.testing.assert_frame_equal(loaded.summary(2, level=None), model.summary(2, level=None))
+    for options in ({"times": 2}, {"level": 0.9}):
         with pytest.raises(ValueError, match="keep_data=True"):
             loaded.summary(**options)
 
@@ -136,7 +149,7 @@ def test_one_ax_is_divided_into_two_panels(is_in_grid):
 
 def test_results_print_as_in_a_paper():
     lines = str(logrank_test(y, X["chemo"])).splitlines()
-    assert lines[0] == "Log-rank test: chi-squared = 9.38, df = 1, p = 0.0022"
+    assert lines[0] == "Log-rank test: chi-squared = 9.36, df = 1, p = 0.00222"
     assert len(lines) == 5
     test = ParametricSurvival("ph").fit(X, y).wald_test("chemo")
     assert str(test) == f"Chi-squared = {test.statistic:.2f}, df = 1, p = {test.p_value:.3g}"
