@@ -9,6 +9,7 @@ sampling design against the sample. The model itself is in `likelihood.py`.
 from collections.abc import Hashable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from ..._utils.parameters import check_choice, check_number, is_whole
 from ...exceptions import first_few, refuse_rows
 from ...target.rules import USUAL_FIELDS, require_exact_times
 from ..base.contrasts import LinearPredictor, LinearPredictors
+from ..base.prediction_rows import PredictionRows
 from ..base.regression import RegressionEstimator
 from ..base.specification import Specification
 from .covariates import is_measured
@@ -479,26 +481,37 @@ class SampledCohortSurvival(RegressionEstimator):
         """Return the incidences (rows, causes, times) of transformed rows under these curves."""
         return _cohort_curves(curves).incidence(Z, times[None])
 
-    def predict_cumulative_incidence(self, X: Features, times: ArrayLike) -> Array:
-        """Predict the chance of each cause by each time, given no event by ``start_time_``.
+    def predict_cumulative_incidence(
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None
+    ) -> Array:
+        """Predict the chance of each cause by each time, given no event by ``start``.
 
         Parameters
         ----------
         X : array-like or frame of shape (n_samples, n_features)
             The features, with NaN where the expensive ones were not measured.
-        times : array-like of shape (n_times,)
-            The times at which to evaluate the curves.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times at which to evaluate the curves. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those who are free of any event at this time. By default ``start_time_``.
 
         Returns
         -------
         incidence : ndarray of shape (n_samples, n_causes, n_times)
             In the order of ``causes_``. With the survival, the causes sum to 1.
         """
-        Z = self._read_new(X)
-        return self._incidences(self._curves, Z, self._read_times(times))
+        rows = self._read_prediction_rows(X, start=start)
+        row_times = np.atleast_2d(self._read_row_times(times, rows))
+        return _cohort_curves(self._curves).incidence_since(rows.Z, rows.starts[:, None], row_times)
 
     def predict_cumulative_incidence_interval(
-        self, X: Features, times: ArrayLike, *, level: float = 0.95, band: bool = False
+        self,
+        X: Features,
+        times: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        level: float = 0.95,
+        band: bool = False,
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on the cumulative incidence.
 
@@ -506,8 +519,10 @@ class SampledCohortSurvival(RegressionEstimator):
         ----------
         X : array-like or frame of shape (n_samples, n_features)
             The features, with NaN where the expensive ones were not measured.
-        times : array-like of shape (n_times,)
-            The times at which to evaluate the curves.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times at which to evaluate the curves. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those who are free of any event at this time. By default ``start_time_``.
         level : float, default=0.95
             The confidence level.
         band : bool, default=False
@@ -521,20 +536,26 @@ class SampledCohortSurvival(RegressionEstimator):
         upper : ndarray of shape (n_samples, n_causes, n_times)
             The upper bounds.
         """
-        features, stratum = self._read_rows(X)
-        grid = self._read_times(times)
-        Z = self._as_curves_take(features, stratum)
+        rows = self._read_prediction_rows(X, start=start)
+        from_start = partial(self._incidence_bounds, level=level, band=band)
+        bounds = rows.by_start(from_start, self._read_row_times(times, rows))
+        return bounds[:, 0], bounds[:, 1]
+
+    def _incidence_bounds(
+        self, rows: PredictionRows, start: float, times: Array, *, level: float, band: bool
+    ) -> Array:
+        """Return both bounds for rows with one start, of shape (rows, 2, causes, times)."""
         intervals = self._intervals_at(level)
         assert isinstance(intervals, IncidenceIntervals)
-        bounds = intervals.incidence_bounds(Z, grid, level, band=band)
+        bounds = intervals.incidence_bounds(rows.Z, times, level, band=band, landmark=start)
 
         # Few clusters or heavy weights call for wider bounds.
-        correction = self._curve_correction(features, stratum)
-        if correction is None or not grid.size:
-            return bounds
-        estimate = self._incidences(self._curves, Z, grid)
-        n_simultaneous = len(grid) if band else 1
-        return widened(estimate, bounds, correction.critical_value_ratio(level, n_simultaneous))
+        correction = self._curve_correction(*rows.coded)
+        if correction is not None and times.size:
+            estimate = intervals.fitted.incidence_since(rows.Z, np.array([[start]]), times[None])
+            stretch = correction.critical_value_ratio(level, len(times) if band else 1)
+            bounds = widened(estimate, bounds, stretch)
+        return np.stack(bounds, axis=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -55,17 +55,17 @@ class GroupedCurves(Curves):
         """Return the cumulative hazard in units whose effects are known.
 
         `effect` has an entry for each row, on the scale of the predictor. `times` has the shape
-        (1, times), and the result has (rows, times).
+        (1, times) or (rows, times), and the result has (rows, times).
         """
         pieces = self._pieces
         elapsed = self._elapsed(times)
 
         def cumulative_hazard(rows: Array) -> Array:
-            """Return the curves of some rows, which have the effect as their last column."""
-            rates = self._rates(rows[:, :-1], rows[:, -1:])
-            return pieces.cumulative(rates[:, 0], elapsed)
+            """Return the curves of the rows at these positions."""
+            rates = self._rates(X[rows], effect[rows, None])
+            return pieces.cumulative(rates[:, 0], elapsed if len(elapsed) == 1 else elapsed[rows])
 
-        return in_slices(cumulative_hazard, np.column_stack([X, effect]), len(pieces))
+        return in_slices(cumulative_hazard, np.arange(len(X)), len(pieces))
 
     def taylor_survival(self, X: Array, times: Array) -> Array:
         """Return a new unit's survival curve to second order in its effect, cut to [0, 1].

@@ -271,7 +271,9 @@ class GroupedTimeSurvival(RegressionEstimator):
         part_widths = np.tile(form.widths / _PARTS_PER_INTERVAL, _PARTS_PER_INTERVAL)
         return -self._curves.survival(Z, midpoints) @ part_widths
 
-    def predict_cluster_survival(self, X: Features, cluster: ArrayLike, times: ArrayLike) -> Array:
+    def predict_cluster_survival(
+        self, X: Features, cluster: ArrayLike, times: ArrayLike, *, start: ArrayLike | None = None
+    ) -> Array:
         """Predict the survival curves in units that the fit saw.
 
         Parameters
@@ -280,19 +282,23 @@ class GroupedTimeSurvival(RegressionEstimator):
             The features.
         cluster : label or array-like of shape (n_samples,)
             The unit of all rows, or of each.
-        times : array-like of shape (n_times,)
-            Where to evaluate the curves.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            Where to evaluate the curves. The times may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times)
             The chance of no event by each time, at the unit's posterior mean effect.
         """
-        Z = self._read_new(X)
-        reported_effects = read_cluster_effects(self.cluster_effects_, cluster, len(Z))
+        rows = self._read_prediction_rows(X, start=start)
+        reported_effects = read_cluster_effects(self.cluster_effects_, cluster, len(rows.Z))
         effects = reported_effects / self._coefficient_unit
-        cumulative_hazard = self._grouped_curves.given(Z, read_times(times)[None], effects)
-        return np.exp(-cumulative_hazard)
+        row_times = np.atleast_2d(self._read_row_times(times, rows))
+        at_times = self._grouped_curves.given(rows.Z, row_times, effects)
+        at_starts = self._grouped_curves.given(rows.Z, rows.starts[:, None], effects)
+        return np.exp(np.minimum(at_starts - at_times, 0.0))
 
     def predict_taylor_survival(self, X: Features, times: ArrayLike) -> Array:
         """Predict a new unit's curve by Sadiq's second-order expansion in the unit's effect.

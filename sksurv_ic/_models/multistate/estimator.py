@@ -10,6 +10,7 @@ incidences.
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -251,13 +252,13 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         """
         return self._minus_mean_time(X)
 
-    def _read_start(self, start: float | None) -> float:
-        """Return the checked time from which to predict. The default is ``start_time_``."""
-        if start is None:
-            start = self.start_time_
-        else:
-            check_number("start", start, self.start_time_, np.inf, "[)")
-        return float(self._read_times(start)[0])
+    def _read_state_rows(self, X: Features, start: ArrayLike | None) -> PredictionRows:
+        """Return new rows with their starts, none of which may lie before ``start_time_``."""
+        rows = self._read_prediction_rows(X, start=start)
+        if start is not None:
+            earliest = np.asarray(start, dtype=float).min(initial=self.start_time_)
+            check_number("start", float(earliest), self.start_time_, np.inf, "[)")
+        return rows
 
     def _stratum_probabilities(
         self,
@@ -277,19 +278,18 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         return state_probabilities(curves.curves, Z, times, max(start, curves.start), grid)
 
     def _incidences(
-        self, curves: ConditionalCurves, Z: Array, times: Array, start: float | None = None
+        self, curves: ConditionalCurves, Z: Array, times: Array, start: float = 0.0
     ) -> Array:
         """Return the cumulative incidences under these curves, of shape (rows, exits, times)."""
-        start_time = self._read_start(start)
 
         def in_stratum(stratum_curves: ConditionalCurves, rows: Array) -> Array:
             """Return the incidences for the rows of Z that are in one stratum."""
-            return self._stratum_probabilities(stratum_curves, rows, times, start_time).incidences
+            return self._stratum_probabilities(stratum_curves, rows, times, start).incidences
 
         return by_stratum(in_stratum, curves, Z)
 
     def predict_cumulative_incidence(
-        self, X: Features, times: ArrayLike, *, start: float | None = None
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None
     ) -> Array:
         """Predict the chance that each kind of event has come first by each time.
 
@@ -297,9 +297,9 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
-        start : float, optional
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
             For those who are free of any event at this time. By default ``start_time_``.
 
         Returns
@@ -307,15 +307,20 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         ndarray of shape (n_samples, n_causes, n_times)
             In the order of ``causes_``. With the survival from ``start``, the causes sum to 1.
         """
-        Z = self._read_new(X)
-        return self._incidences(self._curves, Z, self._read_times(times), start)
+
+        def from_start(chosen: PredictionRows, start_time: float, flat_times: Array) -> Array:
+            """Return the incidences of rows that share a start and times."""
+            return self._incidences(self._curves, chosen.Z, flat_times, start_time)
+
+        rows = self._read_state_rows(X, start)
+        return rows.by_start(from_start, self._read_row_times(times, rows))
 
     def predict_cumulative_incidence_interval(
         self,
         X: Features,
         times: ArrayLike,
         *,
-        start: float | None = None,
+        start: ArrayLike | None = None,
         level: float = 0.95,
         band: bool = False,
     ) -> tuple[Array, Array]:
@@ -325,9 +330,9 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
-        start : float, optional
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
             For those who are free of any event at this time. By default ``start_time_``.
         level : float, default=0.95
             The confidence level.
@@ -339,10 +344,16 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         lower, upper : ndarray of shape (n_samples, n_causes, n_times)
             The bounds.
         """
-        coded = self._read_rows(X)
-        flat_times = self._read_times(times)
-        start_time = self._read_start(start)
-        Z = self._as_curves_take(coded.X, coded.stratum)
+        rows = self._read_state_rows(X, start)
+        from_start = partial(self._incidence_bounds, level=level, band=band)
+        bounds = rows.by_start(from_start, self._read_row_times(times, rows))
+        return bounds[:, 0], bounds[:, 1]
+
+    def _incidence_bounds(
+        self, rows: PredictionRows, start: float, times: Array, *, level: float, band: bool
+    ) -> Array:
+        """Return both bounds for rows with one start, of shape (rows, 2, exits, times)."""
+        start_time = max(start, self.start_time_)
         grid = integration_grid(self.unique_times_)
         rough_grid = integration_grid(self.unique_times_, rough=True)
 
@@ -352,17 +363,15 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         upper_by_exit = []
         for k in range(self._states.n_exits):
             curves = self._curves.viewed(IncidenceView(k, start_time, grid))
-            rows = PredictionRows(curves, Z, coded, view=IncidenceView(k, start_time, rough_grid))
-            survival_lower, survival_upper = self._bounds(level).survival(
-                rows, flat_times, band=band
-            )
+            viewed = rows._replace(curves=curves, view=IncidenceView(k, start_time, rough_grid))
+            survival_lower, survival_upper = self._bounds(level).survival(viewed, times, band=band)
             lower_by_exit.append(1 - survival_upper)
             upper_by_exit.append(1 - survival_lower)
 
-        is_after_start = flat_times > start_time
+        is_after_start = times > start_time
         lower = np.where(is_after_start, np.stack(lower_by_exit, axis=1), 0.0)
         upper = np.where(is_after_start, np.stack(upper_by_exit, axis=1), 0.0)
-        return lower, upper
+        return np.stack([lower, upper], axis=1)
 
 
 def _weibull_shape_and_scale(baseline: SmoothBaseline) -> tuple[float, float]:

@@ -9,7 +9,7 @@ rounded times of death, and predictions for the three states. Those have the sha
 in the order healthy, ill, dead.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from ..._curves.conditional import ConditionalCurves
 from ..._curves.strata import by_stratum
-from ..._data.arguments import read_times
+from ..._data.arguments import read_horizons
 from ..._data.recording import Recording
 from ..._data.sample import Sample
 from ..._design.formula.coding import Formulas
@@ -28,6 +28,7 @@ from ..._inference.bounds import widened, wilson_bounds
 from ..._typing import Array, Columns, Features, Target
 from ...target.fields import DEATH_FIELDS
 from ...target.rules import USUAL_FIELDS
+from ..base.prediction_rows import PredictionRows
 from ..base.specification import Specification, single_formula
 from .estimator import MultistateEstimator
 
@@ -40,7 +41,16 @@ _N_STATES = 3
 class _StateShares(Protocol):
     """A prediction of three shares that sum to 1, such as the probabilities of the states."""
 
-    def __call__(self, curves: ConditionalCurves, Z: Array, /, *, rough: bool = False) -> Array:
+    def __call__(
+        self,
+        curves: ConditionalCurves,
+        Z: Array,
+        /,
+        *,
+        times: Array,
+        start: float,
+        rough: bool = False,
+    ) -> Array:
         """Return the shares for rows of one stratum, of shape (rows, 3, times).
 
         `Z` is the matrix that the curves take. `rough` values are quicker, and serve for standard
@@ -244,7 +254,7 @@ class IllnessDeathSurvival(MultistateEstimator):
     # Predictions
 
     def predict_state_probabilities(
-        self, X: Features, times: ArrayLike, *, start: float | None = None
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None
     ) -> Array:
         """Predict the chance of being healthy, ill and dead at each time.
 
@@ -252,9 +262,9 @@ class IllnessDeathSurvival(MultistateEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
-        start : float, optional
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
             For those who are healthy at this time, such as an age. By default ``start_time_``.
 
         Returns
@@ -262,10 +272,12 @@ class IllnessDeathSurvival(MultistateEstimator):
         ndarray of shape (n_samples, 3, n_times)
             The three sum to 1.
         """
-        return self._predict_shares(X, partial(self._occupancy, times=times, start=start))
+        rows = self._read_state_rows(X, start)
+        from_start = partial(self._predict_shares, self._occupancy)
+        return rows.by_start(from_start, self._read_row_times(times, rows))
 
     def predict_state_probabilities_interval(
-        self, X: Features, times: ArrayLike, *, start: float | None = None, level: float = 0.95
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None, level: float = 0.95
     ) -> tuple[Array, Array]:
         """Compute pointwise confidence bounds on :meth:`predict_state_probabilities`.
 
@@ -273,9 +285,9 @@ class IllnessDeathSurvival(MultistateEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
-        start : float, optional
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
             For those who are healthy at this time, such as an age. By default ``start_time_``.
         level : float, default=0.95
             The confidence level.
@@ -285,10 +297,13 @@ class IllnessDeathSurvival(MultistateEstimator):
         lower, upper : ndarray of shape (n_samples, 3, n_times)
             The bounds. Past the last time in ``y`` they trust the fitted hazards to go on.
         """
-        return self._share_bounds(X, partial(self._occupancy, times=times, start=start), level)
+        rows = self._read_state_rows(X, start)
+        from_start = partial(self._share_bounds, self._occupancy, level=level)
+        bounds = rows.by_start(from_start, self._read_row_times(times, rows))
+        return bounds[:, 0], bounds[:, 1]
 
     def predict_time_in_states(
-        self, X: Features, horizon: ArrayLike, *, start: float | None = None
+        self, X: Features, horizon: ArrayLike, *, start: ArrayLike | None = None
     ) -> Array:
         """Predict the mean time spent healthy, ill and dead, up to a horizon.
 
@@ -296,9 +311,9 @@ class IllnessDeathSurvival(MultistateEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float or array-like of shape (n_horizons,)
-            A time on the clock of ``y``, such as the age 90.
-        start : float, optional
+        horizon : float or array-like of shape (n_horizons,) or (n_samples, n_horizons)
+            A time on the clock of ``y``, such as the age 90. A column gives each row its own.
+        start : float or array-like of shape (n_samples,), optional
             From this time on, for those who are healthy then. By default ``start_time_``.
 
         Returns
@@ -306,11 +321,15 @@ class IllnessDeathSurvival(MultistateEstimator):
         ndarray of shape (n_samples, 3) or (n_samples, 3, n_horizons)
             The three sum to ``horizon - start``.
         """
-        shares = self._predict_shares(X, partial(self._time_shares, horizons=horizon, start=start))
-        return self._as_durations(shares, horizon, start)
+        return self._durations(partial(self._predict_shares, self._time_shares), X, horizon, start)
 
     def predict_time_in_states_interval(
-        self, X: Features, horizon: ArrayLike, *, start: float | None = None, level: float = 0.95
+        self,
+        X: Features,
+        horizon: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        level: float = 0.95,
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on :meth:`predict_time_in_states`.
 
@@ -318,9 +337,9 @@ class IllnessDeathSurvival(MultistateEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        horizon : float or array-like of shape (n_horizons,)
-            A time on the clock of ``y``, such as the age 90.
-        start : float, optional
+        horizon : float or array-like of shape (n_horizons,) or (n_samples, n_horizons)
+            A time on the clock of ``y``, such as the age 90. A column gives each row its own.
+        start : float or array-like of shape (n_samples,), optional
             From this time on, for those who are healthy then. By default ``start_time_``.
         level : float, default=0.95
             The confidence level.
@@ -330,23 +349,21 @@ class IllnessDeathSurvival(MultistateEstimator):
         lower, upper : ndarray of shape (n_samples, 3) or (n_samples, 3, n_horizons)
             The bounds.
         """
-        time_shares = partial(self._time_shares, horizons=horizon, start=start)
-        lower, upper = self._share_bounds(X, time_shares, level)
-        return self._as_durations(lower, horizon, start), self._as_durations(upper, horizon, start)
+        share_bounds = partial(self._share_bounds, self._time_shares, level=level)
+        bounds = self._durations(share_bounds, X, horizon, start)
+        return bounds[:, 0], bounds[:, 1]
 
     def _occupancy(
         self,
         curves: ConditionalCurves,
         Z: Array,
         *,
-        times: ArrayLike,
-        start: float | None,
+        times: Array,
+        start: float,
         rough: bool = False,
     ) -> Array:
         """Return the probability of each state at each time, as `_StateShares` describes."""
-        healthy, ill, _ = self._stratum_probabilities(
-            curves, Z, self._read_times(times), self._read_start(start), rough=rough
-        )
+        healthy, ill, _ = self._stratum_probabilities(curves, Z, times, start, rough=rough)
         dead = np.maximum(1 - healthy - ill, 0.0)
         return np.stack([healthy, ill, dead], axis=1)
 
@@ -355,19 +372,19 @@ class IllnessDeathSurvival(MultistateEstimator):
         curves: ConditionalCurves,
         Z: Array,
         *,
-        horizons: ArrayLike,
-        start: float | None,
+        times: Array,
+        start: float,
         rough: bool = False,
     ) -> Array:
-        """Return the expected share of the time until each horizon that is spent in each state.
+        """Return the expected share of the time until each of `times` that is spent in each state.
 
-        That is the mean of the state's probability between the start and the horizon.
+        That is the mean of the state's probability between the start and that horizon.
         """
-        flat_horizons = read_times(horizons)
-        shares = np.empty((len(Z), _N_STATES, len(flat_horizons)))
-        for i, horizon in enumerate(flat_horizons):
-            times, weights = self._averaging_rule(self._read_start(start), horizon, rough=rough)
-            occupancy = self._occupancy(curves, Z, times=times, start=start, rough=rough)
+        first_time = max(start, self.start_time_)
+        shares = np.empty((len(Z), _N_STATES, len(times)))
+        for i, horizon in enumerate(times):
+            nodes, weights = self._averaging_rule(first_time, horizon, rough=rough)
+            occupancy = self._occupancy(curves, Z, times=nodes, start=start, rough=rough)
             shares[..., i : i + 1] = occupancy @ weights[:, None] / weights.sum()
         return shares
 
@@ -382,31 +399,49 @@ class IllnessDeathSurvival(MultistateEstimator):
         is_after_start = rule.times > start
         return rule.times[is_after_start], rule.weights[is_after_start]
 
-    def _as_durations(self, shares: Array, horizon: ArrayLike, start: float | None) -> Array:
+    def _durations(
+        self,
+        shares_of: Callable[[PredictionRows, float, Array], Array],
+        X: Features,
+        horizon: ArrayLike,
+        start: ArrayLike | None,
+    ) -> Array:
         """Turn shares of time into times. A single number as `horizon` gets no last axis."""
-        spans = read_times(horizon) - self._read_start(start)
-        return (shares * spans).reshape(len(shares), _N_STATES, *np.shape(horizon))
 
-    def _predict_shares(self, X: Features, shares: _StateShares) -> Array:
-        """Return the shares for the user's rows, each under the curves of its stratum."""
-        Z = self._read_new(X)
-        return by_stratum(shares, self._curves, Z)
+        def from_start(chosen: PredictionRows, start_time: float, horizons: Array) -> Array:
+            """Return the times for rows that share a start and horizons."""
+            spans = horizons - max(start_time, self.start_time_)
+            return shares_of(chosen, start_time, horizons) * spans
 
-    def _share_bounds(self, X: Features, shares: _StateShares, level: float) -> tuple[Array, Array]:
-        """Return Wilson's pointwise bounds on the shares, with delta-method standard errors."""
-        coded = self._read_rows(X)
-        estimate = self._predict_shares(X, shares)
-        Z = self._as_curves_take(coded.X, coded.stratum)
+        rows = self._read_state_rows(X, start)
+        durations = rows.by_start(from_start, read_horizons(horizon, len(rows.Z)))
+        return durations if np.ndim(horizon) else durations[..., 0]
 
-        def flat_rough_shares(curves: ConditionalCurves, rows: Array) -> Array:
+    def _predict_shares(
+        self, kind: _StateShares, rows: PredictionRows, start: float, times: Array
+    ) -> Array:
+        """Return the shares for rows with one start, each under the curves of its stratum."""
+        return by_stratum(partial(kind, times=times, start=start), self._curves, rows.Z)
+
+    def _share_bounds(
+        self, kind: _StateShares, rows: PredictionRows, start: float, times: Array, *, level: float
+    ) -> Array:
+        """Return Wilson's pointwise bounds on the shares, of shape (rows, 2, 3, times).
+
+        Their standard errors come from the delta method.
+        """
+        shares = partial(kind, times=times, start=start)
+        estimate = self._predict_shares(kind, rows, start, times)
+
+        def flat_rough_shares(curves: ConditionalCurves, Z: Array) -> Array:
             """Return rough shares for some rows of Z, with all of a row's values on one axis."""
-            return shares(curves, rows, rough=True).reshape(len(rows), -1)
+            return shares(curves, Z, rough=True).reshape(len(Z), -1)
 
         lower = np.empty(estimate.shape)
         upper = np.empty(estimate.shape)
         # These shares are integrals over time, so they belong to no particular times.
         no_times = np.zeros(0)
-        strata = self._intervals_at(level).groups(self._curves, Z)
+        strata = self._intervals_at(level).groups(self._curves, rows.Z)
         for positions, intervals, curves, stratum_Z in strata:
             perturbations = intervals.perturbations(curves, no_times)
             _, standard_errors = perturbations.errors(curves, flat_rough_shares, stratum_Z)
@@ -419,9 +454,9 @@ class IllnessDeathSurvival(MultistateEstimator):
             )
 
         bounds = (np.minimum(lower, estimate), np.maximum(upper, estimate))
-        if correction := self._curve_correction(coded.X, coded.stratum):
-            return widened(estimate, bounds, correction.critical_value_ratio(level, 1))
-        return bounds
+        if correction := self._curve_correction(*rows.coded):
+            bounds = widened(estimate, bounds, correction.critical_value_ratio(level, 1))
+        return np.stack(bounds, axis=1)
 
 
 def _death_sample(sample: Sample) -> Sample:
