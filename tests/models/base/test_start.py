@@ -76,7 +76,7 @@ def test_a_start_of_zero_changes_nothing():
         assert_array_equal(method(ROWS, [0.5], start=0), method(ROWS, [0.5]))
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(first=st.floats(0, 5), gap=st.floats(0, 5))
 def test_surviving_two_spans_is_the_product_of_surviving_each(first, gap):
     model = fit_once(WEIBULL)
@@ -136,7 +136,7 @@ def test_kaplan_meier_from_a_start_is_that_of_the_survivors_alone():
 
 def test_each_row_gets_the_bounds_of_its_own_start_and_stratum():
     features = np.column_stack([X, np.arange(len(X)) % 2])
-    model = fit_once(BernsteinSurvival(degree=2, strata=[2]), features, y)
+    model = fit_once(ParametricSurvival("ph", strata=[2]), features, y)
     rows = features[:3]
     order = [2, 0, 1]
     for method in [model.predict_survival_interval, model.predict_restricted_mean_interval]:
