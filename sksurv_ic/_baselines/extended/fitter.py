@@ -62,25 +62,37 @@ class ExtendedProblem(InferenceProblem):
         return self.maximize(start, hopeless=is_at_limit)
 
     def is_at_maximum(self, model: Model, evaluation: Evaluation) -> bool:
-        """Return whether the likelihood curves in every direction, and a further step is tiny.
+        """Return whether the model, at which the objective has this `evaluation`, is a maximum.
 
-        Penalised coefficients are finite, so they are not examined.
+        The likelihood must curve in every direction, and a further step must be tiny. Penalised
+        coefficients are finite, so they are not examined.
         """
-        free = (self.holding("coef") if self.penalty else self).free_positions(model)
+        problem = self.holding("coef") if self.penalty else self
+        free = problem.free_positions(model)
         information = -evaluation.hessian[np.ix_(free, free)]
         least_information = FLAT_INFORMATION_PER_SUBJECT * self.sample.weight.sum()
         is_flat = np.linalg.eigvalsh(information)[0] < least_information
         if is_flat or _baseline_of(model).is_at_limit():
             return False
-        step = np.linalg.solve(information, evaluation.gradient[free])
-        return bool(np.abs(step).max() < STILL_MOVING)
+        covariance = np.linalg.inv(information)
+        if np.abs(covariance @ evaluation.gradient[free]).max() > STILL_MOVING:
+            return False
+
+        # The likelihood can near its limit in Q so abruptly that the Newton steps on that ridge
+        # are tiny too. So unless its curvature shows a clear fall, look further along the ridge.
+        baseline = model.baseline
+        if not isinstance(baseline, GeneralizedGamma) or covariance[-1, -1] < 1:
+            return True
+        further = problem.holding("shape").maximize(replace(model, baseline=baseline.further_out()))
+        tolerance = self.stopping.tol * self.sample.weight.sum()
+        return bool(further.evaluation.value < evaluation.value - 2 * tolerance)
 
     def with_runaway_prior(self, start: Model, end: Model) -> Self:
         if "shape" in self.priors:
             return self
         baseline_problem = self.holding("coef")
         with np.errstate(all="ignore"):
-            evaluation = self.likelihood(end)(end)
+            evaluation = self.penalised(self.likelihood(end)(end), end)
         if baseline_problem.is_at_maximum(end, evaluation):
             return self
         return self.with_priors(**_baseline_of(start).weak_priors())
@@ -154,13 +166,17 @@ class ExtendedFitter(DenseFitter):
 
         weibull = self._weibull.begin(sample, penalty)
         if "log_slope" in weibull.fit.problem.held:
-            # The features can place every time exactly. As there, hold the spread and the shape.
+            # The features can place every time exactly. As there, hold what sets the spread.
             start = self(sample.without_features()).fit.model.with_coef(np.zeros(len(weibull.coef)))
-            fit = problem.holding(*start.baseline.parameters[1:]).maximize(start)
+            spread = set(start.baseline.parameters) - {"location"}
+            fit = problem.holding(*spread).maximize(start)
             return ModelResult.of(fit, no_separation, caveat=weibull.caveat)
 
         start = self._best_start(problem, weibull)
-        if not weibull.separation.any():
+        # Times that leave a Weibull's shape open fit a flat curve or a single step, and these
+        # families have the same limits. Under truncation, they can follow curves that it cannot.
+        is_truncated = sample.entry.max() > 0 or sample.cutoffs.min() < np.inf
+        if weibull.is_determined or (is_truncated and not weibull.separation.any()):
             fit = problem.search(start)
             if fit.converged and problem.is_at_maximum(fit.model, fit.evaluation):
                 return ModelResult.of(fit, no_separation, end=np.inf)

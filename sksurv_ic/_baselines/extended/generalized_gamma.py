@@ -21,12 +21,12 @@ from ..._likelihood.loss import Derivatives
 from ..._likelihood.penalties import NormalPrior, Prior
 from ..._likelihood.terms import Block
 from ..._typing import Array
-from ..._utils.special import bounded_exp, finite_log
+from ..._utils.special import finite_log
 from ..smooth.baseline import SmoothBaseline
 from ..smooth.families import LogNormal
 from ..smooth.problem import SlopePrior
 from .baseline import SHIFT, ExtendedBaseline, exponential_of, outer
-from .log_gamma import log_density_derivatives, log_hazards
+from .log_gamma import log_hazards, log_rate_derivatives
 
 # The positions of the parameters among the variables, after the shift.
 _LOCATION = 1
@@ -105,6 +105,12 @@ class GeneralizedGamma(ExtendedBaseline):
     def is_at_limit(self) -> bool:
         return abs(self.q) > _LIMITING_Q
 
+    def further_out(self) -> Self:
+        """Return the baseline whose shape is one unit further from 0, on the ridge to a limit."""
+        shape = self.shape + np.copysign(1.0, self.shape)
+        log_slope = self.log_slope + np.log(np.cosh(shape) / np.cosh(self.shape))
+        return replace(self, shape=shape, log_slope=log_slope)
+
     def cumulative_hazard(self, times: Array) -> Array:
         w = self.slope * (finite_log(times).ravel() - self.mu)
         return np.exp(log_hazards(w, self.q).cumulative).reshape(times.shape)
@@ -138,17 +144,14 @@ class GeneralizedGamma(ExtendedBaseline):
         # The arrays have a row for each of the shapes: one step below, the fitted, and one above.
         qs = np.sinh(self.shape + _STEP * np.array([-1, 0, 1]))
         log_cumulative, log_rate = np.stack([log_hazards(w, q) for q in qs], axis=1)
-        density_first, density_second = np.stack(
-            [log_density_derivatives(w, q) for q in qs], axis=1
+        rate_first, rate_second = np.stack(
+            [log_rate_derivatives(w, q, row) for q, row in zip(qs, log_rate, strict=True)], axis=1
         )
-        rate = bounded_exp(log_rate)
-        rate_first = density_first + rate
         cumulative_first = np.exp(np.minimum(log_rate - log_cumulative, _LARGEST_LOG_RISE))
         cumulative_second = cumulative_first[1] * (rate_first[1] - cumulative_first[1])
         results = [self._in_variables(w, log_cumulative, cumulative_first, cumulative_second)]
         if with_rate:
-            rate_second = density_second[1] + rate[1] * rate_first[1]
-            results.append(self._in_variables(w, log_rate, rate_first, rate_second))
+            results.append(self._in_variables(w, log_rate, rate_first, rate_second[1]))
         return results
 
     def _in_variables(self, w: Array, values: Array, first: Array, second: Array) -> Derivatives:

@@ -48,6 +48,8 @@ _STIRLING_SERIES = (0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680)
 _STIRLING_SERIES_RADIUS = 0.2
 # Below exp(-40), the cumulative hazard equals the distribution function to all digits.
 _LOG_NEGLIGIBLE = -40.0
+# At this hazard, its derivatives lose as many digits by cancellation as by their limiting form.
+_HUGE_HAZARD = 1e4
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
@@ -96,10 +98,18 @@ def log_hazards(w: Array, q: float) -> LogHazards:
     )
 
 
-def log_density_derivatives(w: Array, q: float) -> tuple[Array, Array]:
-    """Return the first two derivatives of the log density in w."""
+def log_rate_derivatives(w: Array, q: float, log_rate: Array) -> tuple[Array, Array]:
+    """Return the first two derivatives in w of the log hazard, whose values are `log_rate`."""
     w = _bounded(w, q)
-    return -w * exprel(q * w), -np.exp(q * w)
+    rate = np.exp(log_rate)
+    ratio = np.exp(q * w)
+    first = rate - w * exprel(q * w)
+    second = rate * first - ratio
+    # Where the hazard is huge, those differences cancel. But its derivative then equals `ratio`.
+    is_huge = rate > _HUGE_HAZARD
+    first[is_huge] = ratio[is_huge] / rate[is_huge]
+    second[is_huge] = first[is_huge] * (q - first[is_huge])
+    return first, second
 
 
 def _bounded(w: Array, q: float) -> Array:

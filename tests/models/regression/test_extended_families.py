@@ -17,7 +17,7 @@ from sksurv_ic._likelihood.effects import EFFECTS
 from sksurv_ic._likelihood.likelihood import Likelihood
 from sksurv_ic._likelihood.model import Model
 from sksurv_ic._likelihood.terms import Terms
-from sksurv_ic.datasets import load_channing_house, make_interval_censored
+from sksurv_ic.datasets import load_channing_house, load_mgus, make_interval_censored
 
 FAMILIES = ["gompertz", "generalized_gamma"]
 
@@ -171,3 +171,12 @@ def test_a_q_without_a_finite_maximum_gives_valid_curves_and_a_warning():
     assert_valid_curves(model, None, [0.5, 1, 2, np.inf])
     assert model.predict_quantile(None)[0] == pytest.approx(0.5, abs=0.03)
     assert model.log_likelihood_ > ParametricSurvival(adjust=False).fit(None, y).log_likelihood_
+
+
+def test_a_likelihood_that_is_level_in_q_is_not_taken_for_a_maximum():
+    """The profile likelihood is the same to three decimals from Q = 3 on."""
+    _, y = load_mgus()
+    has_event = (y["cause"] > 0) & (y["left"] <= 60)
+    y = IntervalSurv.from_right_censored(event=has_event, time=y["left"].clip(max=60))
+    with pytest.warns(UserWarning, match="do not determine the generalized gamma's Q"):
+        ParametricSurvival(distribution="generalized_gamma").fit(None, y)
