@@ -27,7 +27,7 @@ def baseline_quantile(truth, survival):
 
 
 def simulate(seed, model, truth, *, n=300, entry=0.0, follow_up=6.0, n_visits=5):
-    """Subjects enter at a time between `entry` and 1.5 times that, and are seen at random visits."""
+    """Subjects enter between `entry` and 1.5 times that, and are seen at random visits."""
     rng = np.random.default_rng(seed)
     X = np.column_stack([rng.integers(2, size=4 * n) - 0.5, rng.normal(size=4 * n)])
     ratio = np.exp(X @ COEF)
