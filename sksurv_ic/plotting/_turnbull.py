@@ -135,8 +135,10 @@ class TurnbullDisplay(TimeDisplay):
             names = stratum_names(model.strata_.index)
             curves = {name: position for position, name in enumerate(names)}
         elif model._strata:
-            positions = {each: position for position, each in enumerate(model.strata_.index)}
-            curves = select_stratum(positions, stratum)
+            labels = model.strata_.index
+            positions: dict[object, int] = {each: index for index, each in enumerate(labels)}
+            chosen: int = select_stratum(positions, stratum)
+            curves = chosen
         else:
             curves = select_stratum(0, stratum)
         display = cls._of_model(model, curves, level=level, band=band, label=label, risk=risk)
@@ -252,7 +254,7 @@ class TurnbullDisplay(TimeDisplay):
 
     def _draw_group(self, ax: Axes, name: str, style: Style) -> tuple[Line2D, BarContainer]:
         """Draw one group's line, boxes and bounds, and return the first two."""
-        support = _of_group(self.support, name)
+        support: Array = _of_group(self.support, name)
         # levels[j] is the curve's height before drop j, and levels[j + 1] its height after it.
         survival = 1 - np.append(0.0, np.cumsum(_of_group(self.probabilities, name)))
         levels = self._as_drawn(survival)
