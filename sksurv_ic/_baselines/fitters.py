@@ -12,6 +12,7 @@ from .._data.sample import Sample
 from .._inference.intervals import CurveIntervals
 from .._inference.profile import ConstrainedMaximum
 from .._inference.result import Result
+from .._likelihood.latent.frailty import Posterior
 from .._likelihood.model import Model
 from .._likelihood.penalties import ElasticNet
 from .._optimize.problem import Maximum
@@ -49,6 +50,10 @@ class JointFit(Protocol):
     def influence(self) -> list[tuple[Sample, Array]]:
         """Return each stratum's rows with their dfbeta residuals, of shape (coefficients, rows)."""
         raise TypeError("This model has no influence by row.")
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        """Return groups of rows, each with the posterior of its clusters' frailties."""
+        raise TypeError("This model has no frailty.")
 
     def constrained_maximum(self) -> ConstrainedMaximum:
         """Return a function that maximises the likelihood with the coefficients constrained."""

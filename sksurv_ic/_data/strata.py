@@ -4,9 +4,12 @@ Each stratum has a baseline of its own, which absorbs the stratum's mean of ever
 the variation within strata informs the coefficients.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._typing import Array
 from .._utils.groups import split_by, sum_by
@@ -21,6 +24,29 @@ def split_strata(sample: Sample) -> dict[int, Sample]:
         number = int(sample.stratum[rows[0]])
         samples[number] = replace(sample.take(rows), stratum=None)
     return samples
+
+
+def count_unlinked_groups(stratum: Array, cluster: Array) -> int:
+    """Return the number of groups of strata that have no cluster in common with any other group.
+
+    That is the number of strata if each cluster lies within one, and 1 if clusters link them all.
+    Both arguments have an entry for each row.
+    """
+    strata, stratum_node = np.unique(stratum, return_inverse=True)
+    clusters, cluster_number = np.unique(cluster, return_inverse=True)
+    n_nodes = len(strata) + len(clusters)
+    edges = (stratum_node, len(strata) + cluster_number)
+    graph = sparse.csr_array((np.ones(len(stratum)), edges), shape=(n_nodes, n_nodes))
+    n_groups, _ = connected_components(graph, directed=False)
+    return int(n_groups)
+
+
+def share_frailties(samples: Sequence[Sample]) -> bool:
+    """Return whether there is a frailty, and some cluster has rows in more than one of these."""
+    if not samples[0].frailty:
+        return False
+    clusters = np.concatenate([np.unique(sample.unit) for sample in samples])
+    return len(np.unique(clusters)) < len(clusters)
 
 
 def within_strata(X: Array, sample: Sample) -> Array:

@@ -19,7 +19,7 @@ from typing import Self
 import numpy as np
 
 from .._data.sample import Sample
-from .._data.strata import within_strata
+from .._data.strata import count_unlinked_groups, within_strata
 from .._design.whitening import Whitening
 from .._typing import Array
 from .._utils.groups import sum_by
@@ -47,6 +47,8 @@ class MixedModelCorrection:
         The number of clusters.
     df : float
         The degrees of freedom that the features and strata leave between clusters; at least 1.
+    clustered : bool
+        Whether clusters span several strata, so that the errors of their baselines are correlated.
     """
 
     whitening: Whitening
@@ -54,6 +56,7 @@ class MixedModelCorrection:
     between: Array
     n_clusters: int
     df: float
+    clustered: bool
 
     @classmethod
     def of(cls, sample: Sample, variance: float) -> Self:
@@ -74,22 +77,20 @@ class MixedModelCorrection:
         covariance = np.linalg.inv(within_information + between_information)
 
         n_clusters = len(cluster_events)
-        n_strata = 1 if sample.stratum is None else len(np.unique(sample.stratum))
+        # Strata that share clusters are compared within those, and cost no degree of freedom.
+        stratum = np.zeros(len(sample), dtype=int) if sample.stratum is None else sample.stratum
+        n_groups = count_unlinked_groups(stratum, cluster)
         # The trace counts the columns that are estimated between clusters. It includes the
-        # intercept, which stands for the first stratum.
+        # intercept, which stands for the first group of strata.
         df_used = np.trace(covariance @ between_information)
         return cls(
             whitening=whitening,
             covariance=covariance,
             between=covariance @ between_information @ covariance,
             n_clusters=n_clusters,
-            df=max(n_clusters - df_used - n_strata + 1, 1.0),
+            df=max(n_clusters - df_used - n_groups + 1, 1.0),
+            clustered=n_groups < len(np.unique(stratum)),
         )
-
-    @property
-    def clustered(self) -> bool:
-        """False, since the clusters are part of the likelihood and need no robust variance."""
-        return False
 
     def of_coefficients(self, contrasts: Array) -> Correction:
         """Return the correction for each row of `contrasts`, of shape (contrasts, features)."""

@@ -244,6 +244,10 @@ class BernsteinFitter(DenseFitter):
     def simplest(self) -> ParametricFitter:
         return self.weibull.simplest()
 
+    def building_on(self, simplest: ModelResult) -> BernsteinResult:
+        """Make the pilot from this Weibull fit, and not from a new one."""
+        return self.finish(simplest)
+
 
 @dataclass(frozen=True)
 class BernsteinResult(ModelResult):

@@ -25,7 +25,7 @@ from ..._likelihood.model import Model
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 from .curves import StepBaseline, Steps
-from .problem import baseline_fit
+from .problem import StratumLink, baseline_fit
 
 # A bound's deviance is within this share of the critical value. That takes three or four refits.
 _DEVIANCE_TOLERANCE = 0.01
@@ -71,18 +71,26 @@ class BoundSearch:
         The model that was fitted to them.
     span : ConditionalCurves
         The bounds are for subjects who reach its `start`, and have the event by its `end`.
+    link : StratumLink, optional
+        What adds the other strata, if they share frailties with these rows.
     """
 
     def __init__(
-        self, sample: Sample, fitted: Model[StepBaseline], span: ConditionalCurves
+        self,
+        sample: Sample,
+        fitted: Model[StepBaseline],
+        span: ConditionalCurves,
+        link: StratumLink | None = None,
     ) -> None:
         """Recover the unconstrained maximum, with which every refit is compared."""
         # With the coefficients held, the linear predictor can stand for all the features.
-        self._sample, self._coef = on_predictor(sample, fitted.coef)
+        # Linked strata bring their own features, so those of all strata must then stay.
+        reduced = (sample, fitted.coef) if link else on_predictor(sample, fitted.coef)
+        self._sample, self._coef = reduced
         self._steps = fitted.baseline.steps
         self._start = span.start
         self._end = span.end
-        self._maximum = baseline_fit(sample, fitted)
+        self._maximum = baseline_fit(sample, fitted, link)
 
     def __call__(self, request: BoundRequest) -> tuple[float, float]:
         """Return the largest and the smallest cumulative hazard that the data allow."""
@@ -115,16 +123,16 @@ class BoundSearch:
 
     def _bound(self, time: float, critical: float, *, raise_hazard: bool) -> float:
         """Return the largest cumulative hazard if `raise_hazard`, and otherwise the smallest."""
-        sample = self._sample
+        # These are the real rows, with those of any linked strata. The pseudo-subject comes last.
+        sample = self._maximum.problem.sample
         n_rows = len(sample)
-        n_subjects = sample.weight.sum()
         if raise_hazard:
             augmented = self._with_pseudo_subject(left=self._start, right=time)
         else:
             augmented = self._with_pseudo_subject(left=time, right=self._end)
         problem = self._maximum.problem.on(augmented).holding(self._coef)
         is_pseudo_term = problem.likelihood.row == n_rows
-        stopping = StoppingRule(tol=_DEVIANCE_TOLERANCE * critical / (n_subjects + 1))
+        stopping = StoppingRule(tol=_DEVIANCE_TOLERANCE * critical / (sample.weight.sum() + 1))
         jumps = problem.jumps_near(self._steps)
 
         def refit(pseudo_weight: float) -> tuple[float, float]:
@@ -140,7 +148,7 @@ class BoundSearch:
         # Start from the weight that would move a binomial share of n / 4 subjects to its bound.
         survival = np.clip(np.exp(-self._conditional_hazard(self._steps, time)), 0.02, 0.98)
         odds = (1 - survival) / survival if raise_hazard else survival / (1 - survival)
-        first_weight = np.sqrt(critical * odds * n_subjects / 4)
+        first_weight = np.sqrt(critical * odds * self._sample.weight.sum() / 4)
         return weight_search(refit, first_weight, critical, early=raise_hazard)
 
     def _with_pseudo_subject(self, left: float, right: float) -> Sample:

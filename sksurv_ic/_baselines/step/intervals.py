@@ -39,7 +39,7 @@ from .bound_search import BoundRequest, BoundSearch
 from .carried import carried_bounds
 from .critical_values import CriticalValues
 from .curves import StepBaseline, Steps
-from .problem import CERTAIN_JUMP, baseline_fit
+from .problem import CERTAIN_JUMP, StratumLink, baseline_fit
 from .visits import Visits
 
 # Each time takes several refits, so the bounds at further times are interpolated.
@@ -66,6 +66,8 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         times, where the likelihood ratio is chi-squared.
     n_jobs : int or None
         The number of workers among which the times are shared.
+    link : StratumLink or None
+        What adds the other strata to a refit, if they share frailties with these rows.
     views : tuple of View
         The functions that turn the model into the curves that users see, one after another.
     """
@@ -76,6 +78,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
     perturbed: list[Model[StepBaseline]]
     regularity: float
     n_jobs: int | None
+    link: StratumLink | None = None
     views: tuple[View, ...] = ()
     # The baseline's bounds by (time, start, end, level). Once found, they serve any rows.
     _known_bounds: dict[tuple[float, float, float, float], tuple[float, float]] = field(
@@ -173,7 +176,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
                 BoundRequest(time, critical * self._critical_values.corner_factors(time))
                 for time in new_times
             ]
-            search = BoundSearch(self.sample, self.fitted, span)
+            search = BoundSearch(self.sample, self.fitted, span, self.link)
             new_bounds = in_parallel("intervals", search, requests, self.n_jobs)
             for time, bounds in zip(new_times, new_bounds, strict=True):
                 self._known_bounds[keys[time]] = bounds
@@ -276,10 +279,12 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         A V A' = U D U', the rows of D^(-1/2) U' A V are independent moves of the jumps that give
         those sums their covariance. So there are no more moves than times, however many jumps.
         """
-        maximum = baseline_fit(self.sample, self.fitted)
+        maximum = baseline_fit(self.sample, self.fitted, self.link)
+        own_jumps = maximum.problem.own_jumps
         jump_times = maximum.problem.support.right
-        is_summed = (span.start < jump_times) & (jump_times <= times[:, None]) & (maximum.jumps > 0)
-        sums = np.unique(is_summed, axis=0)
+        is_summed = np.zeros((len(times), len(maximum.jumps)), dtype=bool)
+        is_summed[:, own_jumps] = (span.start < jump_times) & (jump_times <= times[:, None])
+        sums = np.unique(is_summed & (maximum.jumps > 0), axis=0)
         covariance_with_jumps = np.array([maximum.solve(row.astype(float)) for row in sums])
         variances, axes = np.linalg.eigh(covariance_with_jumps @ sums.T)
         has_variance = variances > 1e-12 * variances.max(initial=0.0)
@@ -292,7 +297,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         steps = self.fitted.baseline.steps
         step_index = np.minimum(np.searchsorted(steps.right, jump_times), len(steps.right) - 1)
         moved_baselines = []
-        for move in DIFFERENCE_STEP * moves:
+        for move in DIFFERENCE_STEP * moves[:, own_jumps]:
             jumps = steps.jumps + np.bincount(step_index, move, len(steps.jumps))
             moved_baselines.append(self.fitted.with_baseline(steps=replace(steps, jumps=jumps)))
         return DeltaMethodPerturbations(

@@ -36,7 +36,7 @@ from ..._utils.linalg import covariance_root, triangular_root
 from .curves import Smoothing, StepBaseline
 from .intervals import LikelihoodRatioIntervals
 from .late_entry import curve_start, n_early_entrants, pool_early_entries, trusted_from
-from .problem import StepFit, StepProblem, allows_cox_form
+from .problem import StepFit, StepProblem, StratumLink, allows_cox_form
 from .smoothing import smooth_baseline
 
 # The NPMLE's curve is kept unless it lies further than this below the curve with pooled entries,
@@ -99,6 +99,8 @@ class NpmleResult(Result[Model]):
         The fit that the curves come from: `fit` itself, or a refit with early entries pooled.
     trusted_from : float
         The end of a steep fall of those curves on few survivors, or else the earliest entry.
+    link : StratumLink or None
+        For a stratum that shares frailties with others, what adds those to a refit.
     """
 
     curves: Model[StepBaseline]
@@ -107,6 +109,7 @@ class NpmleResult(Result[Model]):
     sensitivity: Array
     curve_fit: StepFit
     trusted_from: float
+    link: StratumLink | None = None
 
     @property
     def adjustments(self) -> list[str]:
@@ -132,6 +135,7 @@ class NpmleResult(Result[Model]):
             perturbed=self._perturbed_models(root),
             regularity=self._regularity(),
             n_jobs=self.fitter.n_jobs,
+            link=self.link,
         )
 
     def _perturbed_models(self, root: Array) -> list[Model[StepBaseline]]:
@@ -292,10 +296,10 @@ class NpmleFitter:
             return incomplete_fit
         return fit
 
-    def result(self, maximum: DiagnosedFit) -> NpmleResult:
+    def result(self, maximum: DiagnosedFit, link: StratumLink | None = None) -> NpmleResult:
         """Choose the curves for one baseline's maximum, and the span in which they hold."""
         fit = maximum.fit
-        curve_fit = _fit_for_curves(fit, self.stopping)
+        curve_fit = _fit_for_curves(fit, self.stopping, link)
         curves_trusted_from = trusted_from(curve_fit)
         start, fall_caveat = curve_start(fit.problem.sample, curves_trusted_from)
         if not fall_caveat:
@@ -314,6 +318,7 @@ class NpmleFitter:
             sensitivity=maximum.sensitivity,
             curve_fit=curve_fit,
             trusted_from=curves_trusted_from,
+            link=link,
             caveat=f"{maximum.caveat} {fall_caveat}".strip(),
             start=start,
             end=_trusted_until(fit.problem),
@@ -362,7 +367,7 @@ def _diagnose(fit: StepFit, covariance_root: Array) -> tuple[Array, bool]:
     return find_separation(sample, step=coef_step, drift=drift), is_flat
 
 
-def _fit_for_curves(fit: StepFit, stopping: StoppingRule) -> StepFit:
+def _fit_for_curves(fit: StepFit, stopping: StoppingRule, link: StratumLink | None) -> StepFit:
     """Return a refit of the baseline with early entries pooled, if that makes a real difference.
 
     Otherwise return the fit itself. The two are compared by their survival from the earliest entry
@@ -375,7 +380,7 @@ def _fit_for_curves(fit: StepFit, stopping: StoppingRule) -> StepFit:
     if pooled_sample is sample:
         return fit
     pooled_problem = fit.problem.on(pooled_sample)
-    baseline_problem = pooled_problem.holding(fit.coef)
+    baseline_problem = (link(pooled_problem) if link else pooled_problem).holding(fit.coef)
     pooled_fit = baseline_problem.fit(baseline_problem.jumps_near(fit.steps), stopping)
 
     start = sample.entry.min()
@@ -386,7 +391,7 @@ def _fit_for_curves(fit: StepFit, stopping: StoppingRule) -> StepFit:
     if survival >= pooled_survival * (1 - tolerance):
         return fit
 
-    params = np.concatenate([fit.coef, pooled_fit.jumps])
+    params = np.concatenate([fit.coef, pooled_fit.jumps[baseline_problem.own_jumps]])
     likelihood = replace(pooled_problem.likelihood, precision=fit.precision)
     return replace(fit, problem=pooled_problem, params=params, evaluation=likelihood(params))
 

@@ -10,6 +10,7 @@ to be. The parameter vector holds the coefficients and then those *free* jumps, 
 the solution.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -52,6 +53,9 @@ _MAX_CUMULATIVE_HAZARD = 15.0
 _TAIL_TOLERANCES = 1e3
 # A rough search has a wide tolerance, but may not give up more log-likelihood than this.
 _MAX_TAIL_LOSS = 0.01
+
+# A function that joins one stratum's problem to those of the strata that share its frailties.
+type StratumLink = Callable[[StepProblem], StepProblem]
 
 
 @dataclass(frozen=True)
@@ -167,7 +171,11 @@ class StepProblem:
         A mask of the rows that take Cox's form.
     likelihood : StepLikelihood
         The likelihood of the coefficients and the free jumps.
+    own_jumps : slice
+        The free jumps that belong to the `support`. That is all, unless other strata are linked.
     """
+
+    own_jumps = slice(None)
 
     def __init__(
         self, sample: Sample, effect: Effect = PH, complete: bool = True, cox_form: bool = False
@@ -397,16 +405,19 @@ def allows_cox_form(sample: Sample, effect: Effect) -> bool:
     return bool(effect == PH and not sample.frailty and sample.cutoffs.min() == np.inf)
 
 
-def baseline_fit(sample: Sample, fitted: Model[StepBaseline]) -> StepFit:
+def baseline_fit(
+    sample: Sample, fitted: Model[StepBaseline], link: StratumLink | None = None
+) -> StepFit:
     """Refit a model's baseline to a sample, from its steps and with its coefficients held.
 
-    A fitted model keeps no likelihood, so this is how its derivatives are recovered.
+    A fitted model keeps no likelihood, so this is how its derivatives are recovered. With a
+    `link`, the baselines of the other strata are refitted too.
     """
     steps = fitted.baseline.steps
     reaches_zero = len(steps.jumps) > 0 and steps.jumps[-1] == np.inf
     cox_form = len(fitted.coef) > 0 and allows_cox_form(sample, fitted.effect)
     problem = StepProblem(sample, fitted.effect, complete=reaches_zero, cox_form=cox_form)
-    problem = problem.holding(fitted.coef)
+    problem = (link(problem) if link else problem).holding(fitted.coef)
     return problem.fit(problem.jumps_near(steps))
 
 

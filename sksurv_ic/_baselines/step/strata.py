@@ -5,7 +5,11 @@ The log-likelihood is the sum of the strata's. Their jumps are laid end to end i
     params = (coef, jumps of stratum 0, jumps of stratum 1, ...),
 
 and the levels start again from zero in each stratum (see `Chains`). So one `StepLikelihood` holds
-all the strata, and a Newton step costs no more than it does without them.
+all the strata, and a Newton step costs no more than it does without them. The sums under a
+frailty run over the rows of all strata too, so a cluster may span several.
+
+A stratum's curve intervals come from refits of its baseline. If it shares frailties with other
+strata, their rows inform that baseline, so a `LinkedStratumProblem` refits them all.
 """
 
 from dataclasses import dataclass, replace
@@ -15,13 +19,16 @@ from typing import Self
 import numpy as np
 
 from ..._data.sample import Sample
+from ..._data.strata import share_frailties
 from ..._inference.intervals import CurveIntervals
 from ..._inference.profile import ConstrainedMaximum
+from ..._likelihood.latent.frailty import Posterior
 from ..._likelihood.penalties import ElasticNet
 from ..._likelihood.sums import Sums, no_signs
 from ..._optimize.solvers.chain import Chains
 from ..._typing import Array
 from ..fitters import PenalisableFitter
+from .curves import Steps
 from .exact_times import ExactTimes
 from .imperfect_tests import joined_tests
 from .likelihood import StepLikelihood
@@ -109,6 +116,60 @@ class StratifiedStepProblem(StepProblem):
         return np.concatenate([part.starting_jumps() for part in self.parts])
 
 
+class LinkedStratumProblem(StratifiedStepProblem):
+    """The problem of all strata, which stands in for that of one of them in refits.
+
+    That stratum's rows and jumps come last, and `support` and `steps` describe its baseline alone.
+    """
+
+    def __init__(self, problem: StepProblem, link: OtherStrata) -> None:
+        """Join one stratum's problem to the others'."""
+        super().__init__([*link.problems(), problem])
+        self._link = link
+        self.support = problem.support
+        self.own_jumps = slice(self.first_jumps[-2], None)
+
+    def on(self, sample: Sample) -> StepProblem:
+        return self._link(self.parts[-1].on(sample))
+
+    def steps(self, jumps: Array) -> Steps:
+        return self.parts[-1].steps(jumps[self.own_jumps])
+
+    def jumps_near(self, steps: Steps) -> Array:
+        return np.concatenate([*self._link.jumps(), self.parts[-1].jumps_near(steps)])
+
+
+@dataclass(frozen=True)
+class OtherStrata:
+    """The `StratumLink` of one stratum in a joint fit.
+
+    Attributes
+    ----------
+    all_problems : list of StepProblem
+        The problem of every stratum.
+    all_jumps : list of ndarray
+        The fitted jumps of every stratum.
+    position : int
+        The place in those lists of the stratum that is linked to the others.
+    """
+
+    all_problems: list[StepProblem]
+    all_jumps: list[Array]
+    position: int
+
+    def __call__(self, problem: StepProblem) -> LinkedStratumProblem:
+        """Return a problem of this stratum, joined to those of the others."""
+        return LinkedStratumProblem(problem, self)
+
+    def problems(self) -> list[StepProblem]:
+        """Return the problems of the other strata."""
+        return self.all_problems[: self.position] + self.all_problems[self.position + 1 :]
+
+    def jumps(self) -> list[Array]:
+        """Return the fitted jumps of the other strata."""
+        return self.all_jumps[: self.position] + self.all_jumps[self.position + 1 :]
+
+
 @dataclass(frozen=True)
 class StratifiedNpmle:
     """The `JointFit` of strata with step baselines.
@@ -137,14 +198,22 @@ class StratifiedNpmle:
     def uncertainty(self) -> tuple[Array, list[CurveIntervals]]:
         """Return a root of the coefficients' covariance, and each stratum's curve intervals."""
         root = coef_covariance_root(self.maximum, self.sensitivity)
-        intervals: list[CurveIntervals] = [
-            part.intervals(root, part.fit.problem.sample.informative()) for part in self.parts
-        ]
+        intervals: list[CurveIntervals] = []
+        for part in self.parts:
+            sample = part.fit.problem.sample
+            # A stratum's clusters are numbered anew, unless it must agree with other strata.
+            intervals.append(part.intervals(root, sample if part.link else sample.informative()))
         return root, intervals
 
     def influence(self) -> list[tuple[Sample, Array]]:
         """Return all the rows as one group, with what each adds to the coefficients."""
         return [(self.maximum.problem.sample, self.maximum.influence(self.sensitivity))]
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        """Return all the rows as one group, with the posterior of their clusters' frailties."""
+        posterior = self.maximum.evaluation.outer.posterior
+        assert posterior is not None
+        return [(self.maximum.problem.sample, posterior)]
 
     def constrained_maximum(self) -> ConstrainedMaximum:
         """Return a function that maximises the likelihood with the coefficients constrained."""
@@ -177,8 +246,18 @@ class StratifiableNpmleFitter(NpmleFitter, PenalisableFitter):
             return StratifiedStepProblem([self.problem(sample, complete) for sample in samples])
 
         joint = self.maximize(make_problem, samples)
+        parts = _split_by_stratum(joint)
+        if share_frailties(samples):
+            problems = [part.fit.problem for part in parts]
+            jumps = [part.fit.jumps for part in parts]
+            results = [
+                self.result(part, link=OtherStrata(problems, jumps, position))
+                for position, part in enumerate(parts)
+            ]
+        else:
+            results = [self.result(part) for part in parts]
         return StratifiedNpmle(
-            parts=[self.result(part) for part in _split_by_stratum(joint)],
+            parts=results,
             maximum=joint.fit,
             separation=joint.separation,
             caveat=joint.caveat,

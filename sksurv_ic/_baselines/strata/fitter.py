@@ -108,7 +108,7 @@ class StratifiedFitter:
         if rows.event.any():
             part = fitter(rows)
             return part, part.fit.log_likelihood
-        part = replace(fitter(_with_pseudo_event(rows)), caveat=_NO_EVENT_CAVEAT)
+        part = replace(fitter(with_pseudo_event(rows)), caveat=_NO_EVENT_CAVEAT)
         # The fit's own log-likelihood includes the pseudo-event, so the real rows are scored.
         return part, float(rows.weight @ row_log_likelihood(part.conditional(rows), rows))
 
@@ -194,7 +194,10 @@ class StratifiedResult(Result[StratifiedCurves]):
         return self.joint.influence()
 
     def frailties(self) -> list[tuple[Sample, Posterior]]:
-        return [group for part in self.parts.values() for group in part.frailties()]
+        """Return the joint fit's groups last, so that they decide for a cluster in several."""
+        fitted_alone = [self.parts[number] for number in self.parts.keys() - self.informative]
+        groups = [group for part in fitted_alone for group in part.frailties()]
+        return groups + self.joint.frailties()
 
     def constrained_maximum(self) -> ConstrainedMaximum:
         return self.joint.constrained_maximum()
@@ -235,7 +238,7 @@ def _informative_strata(samples: dict[int, Sample], whole_sample: Sample) -> lis
     return list(n_events[n_events > 0].index)
 
 
-def _with_pseudo_event(sample: Sample) -> Sample:
+def with_pseudo_event(sample: Sample) -> Sample:
     """Return the sample with one more row, which has half an event.
 
     That row is a copy of the one that was followed longest, with its event at some time between

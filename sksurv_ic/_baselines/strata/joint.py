@@ -11,9 +11,13 @@ the simplest form of baseline and then with the one asked for. Each stage does t
    those of the first stage.
 2. Keep those forms, and maximise over all parameters together (`joint_maximum.py`).
 3. If the coefficients run off to infinity, maximise again under a weak prior.
+
+If clusters span several strata, a stratum alone says less of its baseline than the joint fit does.
+So the second stage then builds on each stratum's baseline from the first.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -21,9 +25,11 @@ from typing import Self
 import numpy as np
 
 from ..._data.sample import Sample
+from ..._data.strata import share_frailties
 from ..._inference.intervals import CurveIntervals
 from ..._inference.profile import ConstrainedMaximum
 from ..._inference.result import ModelResult
+from ..._likelihood.latent.frailty import Posterior
 from ..._likelihood.penalties import (
     WEAK_COEF_PRIOR,
     ConstraintPenalty,
@@ -72,6 +78,10 @@ class DenseFitter(ABC):
         A fitter that returns itself is fitted in one stage.
         """
         return self
+
+    def building_on(self, simplest: ModelResult) -> ModelResult:
+        """Fit the rows of an earlier result of `simplest`, using its baseline if that helps."""
+        return self(simplest.fit.problem.sample)
 
     def fit_strata(self, samples: list[Sample], penalty: ElasticNet | None = None) -> DenseJoint:
         """Fit a baseline to each of the samples, under shared coefficients."""
@@ -123,19 +133,33 @@ class DenseJoint:
 
         all_rows = Sample.joined(samples)
         simplest = fitter.simplest()
-        stages = [fitter] if simplest is fitter else [simplest, fitter]
-        coef = np.zeros(n_features)
-        separation = np.zeros(n_features)
-        for stage in stages:
-            baseline_fitter = stage.holding(coef)
+        baseline_fitter = simplest.holding(np.zeros(n_features))
+        parts = [baseline_fitter(sample) for sample in samples]
+        maximum, separation = _free_coefficients(parts, all_rows, penalty, np.zeros(n_features))
+        if simplest is fitter:
+            return cls.at(maximum, parts, separation)
+
+        baseline_fitter = fitter.holding(maximum.coef)
+        if share_frailties(samples):
+            # Each part keeps its own problem, which holds the coefficients.
+            simplest_parts = [
+                ModelResult.of(replace(part.fit, model=fit.model), separation, caveat=part.caveat)
+                for part, fit in zip(parts, maximum.fits, strict=True)
+            ]
+            parts = [baseline_fitter.building_on(part) for part in simplest_parts]
+        else:
             parts = [baseline_fitter(sample) for sample in samples]
-            maximum, separation = _free_coefficients(parts, all_rows, penalty, separation)
-            coef = maximum.coef
-        parts = [
-            replace(part, coef=coef, curves=fit.model, fit=fit)
+        maximum, separation = _free_coefficients(parts, all_rows, penalty, separation)
+        return cls.at(maximum, parts, separation)
+
+    @classmethod
+    def at(cls, maximum: JointMaximum, parts: Sequence[ModelResult], separation: Array) -> Self:
+        """Return the joint fit, given its maximum and the strata's results that it started from."""
+        moved_parts = [
+            replace(part, coef=maximum.coef, curves=fit.model, fit=fit)
             for part, fit in zip(parts, maximum.fits, strict=True)
         ]
-        return cls(parts, maximum, separation)
+        return cls(moved_parts, maximum, separation)
 
     def uncertainty(self) -> tuple[Array, list[CurveIntervals]]:
         """Return a root of the coefficients' covariance, and each stratum's curve intervals.
@@ -170,6 +194,10 @@ class DenseJoint:
             fit.problem.influence(fit.model, covariance[:, places])
             for fit, places in zip(self.maximum.fits, self.maximum.places, strict=True)
         ]
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        """Return groups of rows, each with the posterior of its clusters' frailties."""
+        return self.maximum.frailties()
 
     def constrained_maximum(self) -> ConstrainedMaximum:
         """Return a function that maximises the likelihood with the coefficients constrained."""
@@ -220,5 +248,4 @@ def _constrained_maximum(
     starts: list[StratumStart], priors: CoefPriors, constraint: ConstraintPenalty | None
 ) -> float:
     """Return the highest log-likelihood, with its priors, under a constraint on coefficients."""
-    maximum = maximize_jointly(starts, {**priors, "pin": constraint})
-    return sum(fit.evaluation.value for fit in maximum.fits)
+    return maximize_jointly(starts, {**priors, "pin": constraint}).objective

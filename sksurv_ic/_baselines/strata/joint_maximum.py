@@ -8,6 +8,9 @@ The *joint parameter vector* is (b, a_1, ..., a_S). A stratum's *places* are the
 own parameters (b, a_s) in that vector. Each stratum brings its own problem and its own form of
 baseline, and their gradients and Hessians are added up at their places. The priors on b must count
 only once, so the first stratum's problem carries them.
+
+If a cluster's frailty spans several strata, the log-likelihood is no such sum. A
+`SharedFrailtyLikelihood` then takes the place of the strata's own, and all else stays the same.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,9 +21,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._data.sample import Sample
+from ..._data.strata import share_frailties
 from ..._inference.covariance import Information
 from ..._inference.problem import InferenceProblem
 from ..._likelihood.evaluation import Evaluation
+from ..._likelihood.latent.frailty import Posterior
 from ..._likelihood.likelihood import Likelihood
 from ..._likelihood.model import Model
 from ..._likelihood.penalties import ElasticNet, Prior
@@ -28,6 +33,7 @@ from ..._optimize.problem import Fit, Maximum
 from ..._optimize.separation import find_separation
 from ..._optimize.solvers.newton import maximize
 from ..._typing import Array
+from .shared_frailty import SharedFrailtyLikelihood
 
 # The priors on the shared coefficients, by their role. None stands for no prior in that role.
 type CoefPriors = Mapping[str, Prior | None]
@@ -59,10 +65,14 @@ class JointMaximum(Maximum):
     last_step : ndarray or None
         The last Newton step in the joint parameter vector. It is None if the strata shared nothing
         and were fitted one by one.
+    shared_frailty : SharedFrailtyLikelihood or None
+        The likelihood of all strata, if clusters span several. The log-likelihood in each of the
+        `fits` is then that of its stratum alone, and they do not add up to the total.
     """
 
     fits: list[Fit[InferenceProblem]]
     last_step: Array | None = None
+    shared_frailty: SharedFrailtyLikelihood | None = None
 
     @classmethod
     def of(cls, fits: list[Fit[InferenceProblem]], last_step: Array | None = None) -> Self:
@@ -86,6 +96,12 @@ class JointMaximum(Maximum):
         priors = self.fits[0].problem.priors
         return {"coef": priors.get("coef"), "firth": priors.get("firth")}
 
+    @property
+    def objective(self) -> float:
+        """The log-likelihood plus the logs of all priors."""
+        log_prior = sum(fit.evaluation.value - fit.log_likelihood for fit in self.fits)
+        return self.log_likelihood + log_prior
+
     @cached_property
     def places(self) -> list[Array]:
         """The positions of each stratum's parameters in the joint parameter vector."""
@@ -100,11 +116,27 @@ class JointMaximum(Maximum):
 
     def information(self) -> Information:
         """Return the information about the joint parameter vector."""
+        if self.shared_frailty:
+            return self.shared_frailty.information(self.fits)
         first_problem = self.fits[0].problem
         n_shared = 0 if "coef" in first_problem.held else len(self.coef)
         is_clustered = first_problem.sample.cluster is not None
         by_stratum = [fit.problem.information(fit) for fit in self.fits]
         return Information.joined(by_stratum, self.places, n_shared, is_clustered)
+
+    def frailties(self) -> list[tuple[Sample, Posterior]]:
+        """Return groups of rows that share no cluster, each with the posterior of its frailties."""
+        if self.shared_frailty:
+            samples = [self.shared_frailty.sums.sample]
+            outers = [self.shared_frailty.outer([fit.model for fit in self.fits])]
+        else:
+            samples = [fit.problem.sample for fit in self.fits]
+            outers = [fit.likelihood.outer(fit.model) for fit in self.fits]
+        groups = []
+        for sample, outer in zip(samples, outers, strict=True):
+            assert outer.posterior is not None
+            groups.append((sample, outer.posterior))
+        return groups
 
     def separation(self, all_rows: Sample) -> Array:
         """Return the direction in which the coefficients would grow without end, or zeros."""
@@ -180,12 +212,21 @@ def maximize_jointly(
     for stratum in strata:
         start_params[stratum.places] = stratum.start.params
 
+    problems = [stratum.problem for stratum in strata]
+    shared_frailty = None
+    if share_frailties([problem.sample for problem in problems]):
+        shared_frailty = SharedFrailtyLikelihood(problems, [model for _, model in starts], places)
+
     def objective(params: Array) -> Evaluation:
         """Return the joint objective and its derivatives."""
-        total = Evaluation.zeros(len(params))
-        for stratum in strata:
-            model = stratum.model_at(params)
-            value, gradient, hessian = stratum.problem.penalised(stratum.likelihood(model), model)
+        models = [stratum.model_at(params) for stratum in strata]
+        total = shared_frailty(models) if shared_frailty else Evaluation.zeros(len(params))
+        for stratum, model in zip(strata, models, strict=True):
+            if shared_frailty:  # only the stratum's priors are left to add
+                evaluation = Evaluation.zeros(len(stratum.places))
+            else:
+                evaluation = stratum.likelihood(model)
+            value, gradient, hessian = stratum.problem.penalised(evaluation, model)
             total = total.plus(value, gradient, hessian, stratum.places)
         # The penalty reads only the coefficients, which every stratum's model has.
         return penalty.add_to(total, model) if penalty else total
@@ -201,7 +242,11 @@ def maximize_jointly(
         stratum.fit_at(solution.params, converged=solution.converged, n_iter=solution.n_iter)
         for stratum in strata
     ]
-    return JointMaximum.of(fits, solution.last_step)
+    maximum = JointMaximum.of(fits, solution.last_step)
+    if shared_frailty is None:
+        return maximum
+    log_likelihood = shared_frailty([fit.model for fit in fits]).value
+    return replace(maximum, log_likelihood=log_likelihood, shared_frailty=shared_frailty)
 
 
 def _set_up_strata(starts: list[StratumStart], priors: CoefPriors) -> list[_Stratum]:

@@ -23,7 +23,7 @@ from ..._likelihood.curves import Curves, View
 from ..._likelihood.latent.frailty import STARTING_SD, Frailty, variance_of
 from ..._likelihood.model import Model
 from ..._typing import Array, Target
-from ...exceptions import IdentifiabilityWarning, first_few, refuse_rows, warn
+from ...exceptions import IdentifiabilityWarning, first_few, warn
 from ...target.columns import to_labels
 from ...target.rules import named_columns
 from ..base.specification import FrailtyOption
@@ -188,13 +188,6 @@ def _check_clusters(sample: Sample) -> None:
         raise ValueError(
             "A frailty does not allow for sampling weights (weight=, or a sample_weight that is "
             "not whole). Pass frequencies as count=, or leave frailty out for robust errors."
-        )
-    if sample.stratum is not None:
-        n_strata_met = pd.Series(sample.stratum).groupby(sample.cluster).transform("nunique")
-        refuse_rows(
-            np.bincount(sample.row, n_strata_met > 1) > 0,
-            "Under a frailty each cluster must lie in one of the strata, but it meets several",
-            "Make the stratum a feature, or leave frailty out: the errors are then robust.",
         )
     if np.bincount(sample.cluster, sample.weight).max() <= 1:
         warn(

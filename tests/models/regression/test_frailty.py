@@ -165,7 +165,6 @@ def test_the_bootstrap_draws_clusters():
         (y, {"model": "aft"}, "frailty needs model='ph'"),
         (y, {"alpha": 0.1}, "cannot be combined with alpha"),
         (y, {"frailty": "lognormal"}, "frailty must be one of"),
-        (y, {"strata": "side"}, "each cluster must lie in one of the strata"),
         (y[["left", "right"]], {}, "needs two or more clusters"),
         (recorded(y, weight=2.0), {}, "sampling weights"),
         (recorded(y, cutoff=50.0), {}, "cannot be combined with a cutoff"),
