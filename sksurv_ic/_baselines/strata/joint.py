@@ -119,11 +119,7 @@ class DenseJoint:
         cls, fitter: DenseFitter, samples: list[Sample], penalty: ElasticNet | None = None
     ) -> Self:
         """Fit a baseline to each of the samples, under shared coefficients and any penalty."""
-        if len(samples) > MAX_DENSE_STRATA:
-            raise ValueError(
-                f"There are {len(samples)} strata, and the most is {MAX_DENSE_STRATA}. Merge some, "
-                "or use SemiparametricSurvival, which takes more."
-            )
+        refuse_too_many_strata(len(samples))
         n_features = samples[0].X.shape[1]
         is_plain_fit = len(samples) == 1 and penalty is None
         if is_plain_fit or n_features == 0 or not fitter.estimates_coef:
@@ -219,6 +215,15 @@ class DenseJoint:
             starts.append(StratumStart(problem.on(sample), model.with_coef(start)))
         weak_prior = self.maximum.coef_priors["coef"]
         return maximize_jointly(starts, {"coef": weak_prior}).log_likelihood
+
+
+def refuse_too_many_strata(n_strata: int) -> None:
+    """Raise a ValueError if one dense Hessian cannot hold the parameters of so many strata."""
+    if n_strata > MAX_DENSE_STRATA:
+        raise ValueError(
+            f"There are {n_strata} strata, and the most is {MAX_DENSE_STRATA}. Merge some, or use "
+            "SemiparametricSurvival, which takes more."
+        )
 
 
 def _free_coefficients(

@@ -9,6 +9,8 @@ uncorrelated and of unit variance. So each part is whitened by itself, and the f
 
     Z = (the latency's whitened features, 1, the incidence's whitened features).
 
+With strata, a column that indicates each stratum takes the place of the 1.
+
 This module builds Z, and splits the fitted coefficients into the two parts again. It holds each
 covariance as a *root*, which is a matrix R such that the covariance is R @ R.T.
 """
@@ -20,28 +22,38 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
+from ..._baselines.strata.fitter import StratifiedResult
 from ..._curves.conditional import ConditionalCurves
+from ..._curves.strata import by_stratum, curves_and_rows_by_stratum
 from ..._curves.varying import spans_of_comparison
 from ..._data.arguments import read_times
 from ..._data.sample import Sample
+from ..._data.strata import within_strata
 from ..._design.formula.coding import Formulas
 from ..._design.whitening import Whitening
-from ..._inference.result import Result
+from ..._inference.chi_squared import ChiSquaredTest
+from ..._inference.result import Fitter, Result
 from ..._inference.summary import coefficient_table
-from ..._typing import Array, Columns, Features
+from ..._typing import Array, Columns, Features, Target
 from ..._utils.parameters import check_choice, check_flag, check_whole
 from ..._utils.slices import in_slices
-from ...exceptions import NoPlateauWarning, warn
+from ...exceptions import NoPlateauWarning, first_few, warn
 from ...target.fields import WINDOW_FIELDS
 from ...target.rules import USUAL_FIELDS
+from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.mixins import SmoothCurvesMixin
 from ..base.pieces import read_sieve
 from ..base.regression import RegressionEstimator
 from ..base.specification import Specification, single_formula
-from .fit import CureFitter, CureResult
+from ..base.strata import arrays_in
+from .fit import CureResult
 from .model import CureModel
+from .strata import StratifiableCureFitter
 
+# The two parts, in the order of `summary`.
+_PARTS = ("incidence", "latency")
 # A baseline that ends at this time in effect never ends.
 _DISTANT_END = 1e300
 # Keeps a division finite for a coefficient that was not estimated, whose root is zero.
@@ -105,6 +117,10 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         One part's own formula, in place of ``formula``. The default of both is every column.
     priors : bool, default=True
         False gives the thesis's plain maximum likelihood, which often lies at "nobody is cured".
+    strata : str, int or list of them, optional
+        Columns of ``X``, by name or position, whose levels each get their own latency baseline and
+        their own intercept in the incidence, and so their own cure fraction. The intercept and
+        each attribute that describes the baseline or the origins are then dicts by stratum.
 
     Attributes
     ----------
@@ -154,6 +170,10 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         The number of Newton steps that the fit took.
     start_time_ : float
         The earliest entry time. Predicted curves are conditional on no event by then.
+    cutoff_ : float
+        With ``strata``: inf, since the model takes no right truncation.
+    strata_ : DataFrame
+        With ``strata``: each one's ``n``, ``n_events``, ``start_time`` and ``cutoff``.
     unique_times_ : ndarray
         The finite, positive ends of the training intervals.
 
@@ -179,6 +199,7 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
     incidence_formula: str | None = None
     latency_formula: str | None = None
     priors: bool = True
+    strata: Columns = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -189,8 +210,12 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             raise ValueError("Imputations are pooled by Rubin's rules, not by variance='profile'.")
 
     def _specification(self) -> Specification:
-        shared = super()._specification()
-        return replace(shared, formulas=self._formulas(), label={"method": self.method})
+        return replace(
+            super()._specification(),
+            formulas=self._formulas(),
+            strata=self.strata,
+            label={"method": self.method, "strata": self.strata},
+        )
 
     def _formulas(self) -> dict[str, str]:
         """Return any one formula for both parts, or else a formula for each, by parameter name."""
@@ -208,6 +233,22 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
     # ---------------------------------------------------------------------------------------------
     # The columns of the two parts, and the fit
 
+    def _read_training_sample(
+        self, X: Features, y: Target, sample_weight: ArrayLike | None
+    ) -> Sample:
+        sample = super()._read_training_sample(X, y, sample_weight)
+        if self._strata is None or sample.stratum is None:
+            return sample
+        if self.method != "likelihood" and sample.windows is not None:
+            raise ValueError(f"With strata, pass method='likelihood'; got {self.method!r}.")
+        without_events = np.setdiff1d(sample.stratum, sample.stratum[sample.event])
+        if without_events.size:
+            raise ValueError(
+                f"Stratum {first_few(self._strata.labels[without_events])} has no event, so its "
+                "cured cannot be told from its susceptible. Merge it with another stratum."
+            )
+        return sample
+
     def _find_part_columns(self, part: str, features: Columns) -> Array:
         """Return the positions among the coded features of those that a part uses.
 
@@ -221,32 +262,49 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         return np.sort(self._features.find_columns(features, f"{part}_features"))
 
     def _whiten(self, sample: Sample) -> Whitening:
-        """Return the map to the columns of Z, with zeros where `_transform` puts the intercept."""
+        """Return the map to the columns of Z, with zeros in those of the intercepts."""
         self._latency_columns = self._find_part_columns("latency", self.latency_features)
         self._incidence_columns = self._find_part_columns("incidence", self.incidence_features)
         latency_matrix, latency_redundant = _whiten_part(sample, self._latency_columns)
         incidence_matrix, incidence_redundant = _whiten_part(sample, self._incidence_columns)
         self._n_latency = latency_matrix.shape[1]
 
-        intercept_column = np.zeros((sample.X.shape[1], 1))
+        # The number of the stratum that each intercept belongs to.
+        self._intercept_strata = None if sample.stratum is None else np.unique(sample.stratum)
+        intercept_columns = np.zeros((sample.X.shape[1], self._n_intercepts))
         # The whitening of all features together supplies their means and their spreads.
         return replace(
             Whitening.fit(sample.X, sample.weight),
-            matrix=np.hstack([latency_matrix, intercept_column, incidence_matrix]),
+            matrix=np.hstack([latency_matrix, intercept_columns, incidence_matrix]),
             redundant=latency_redundant | incidence_redundant,
         )
 
-    def _transform(self, X: Array) -> Array:
-        """Return Z for these coded features."""
-        Z = super()._transform(X)
-        Z[:, self._n_latency] = 1.0
+    @property
+    def _n_intercepts(self) -> int:
+        return 1 if self._intercept_strata is None else len(self._intercept_strata)
+
+    def _with_intercepts(self, Z: Array, stratum: Array | None) -> Array:
+        """Fill in the intercepts' columns of whitened rows, in place, and return those rows."""
+        columns = slice(self._n_latency, self._n_latency + self._n_intercepts)
+        Z[:, columns] = 1.0 if stratum is None else stratum[:, None] == self._intercept_strata
         return Z
+
+    def _whitened(self, sample: Sample) -> Sample:
+        whitened = super()._whitened(sample)
+        return replace(whitened, X=self._with_intercepts(whitened.X, whitened.stratum))
+
+    def _transformed(self, sample: Sample) -> Sample:
+        transformed = super()._transformed(sample)
+        return replace(transformed, X=self._with_intercepts(transformed.X, transformed.stratum))
+
+    def _as_curves_take(self, X: Array, stratum: Array | None) -> Array:
+        return self._with_intercepts(super()._as_curves_take(X, stratum), stratum)
 
     def _latency_mask(self) -> Array:
         """Return a mask of the columns of Z that belong to the latency."""
         return np.arange(self._whitening.matrix.shape[1]) < self._n_latency
 
-    def _fitter(self, sample: Sample) -> CureFitter:
+    def _fitter(self, sample: Sample) -> Fitter:
         sieve = read_sieve(
             n_pieces=self.n_pieces,
             knots=self.knots,
@@ -254,14 +312,16 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         )
-        return CureFitter(
+        fitter = StratifiableCureFitter(
             sieve=sieve,
             stopping=self._stopping,
             n_latency=self._n_latency,
             method=self.method,
             n_imputations=self.n_imputations,
             priors=self.priors and self.adjust,
+            n_intercepts=self._n_intercepts,
         )
+        return self._stratified(fitter)
 
     # ---------------------------------------------------------------------------------------------
     # The fitted attributes
@@ -282,74 +342,97 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             incidence_root
         )
 
-        # The fitted intercept belongs to the reference row. The user's belongs to a row of zeros,
-        # for which the incidence's columns of Z take these values.
-        zero_row = np.append(1.0, -self.reference_ @ matrix[:, self._n_latency + 1 :])
-        intercept_root = zero_row @ root[incidence]
-        self.incidence_intercept_ = float(zero_row @ coef[incidence])
-        self._report_intercept_error(intercept_root)
+        self._parts_covariance, _ = self._covariance(np.vstack([incidence_root, latency_root]))
+
+        # A fitted intercept belongs to the reference row. The user's belongs to a row of zeros, for
+        # which the incidence's columns of Z take these values in each stratum.
+        zeros = np.zeros((self._n_intercepts, len(self.reference_)))
+        zero_rows = self._with_intercepts(self._transform(zeros), self._intercept_strata)
+        intercept_root = zero_rows[:, incidence] @ root[incidence]
+        self._intercepts = zero_rows[:, incidence] @ coef[incidence]
+
+        # With few clusters, an intercept gets the same correction as the curve of that row.
+        correction = self._curve_correction(zeros, self._intercept_strata)
+        factor = 1.0 if correction is None else correction.factor
+        self._intercept_df = None if correction is None else correction.df
+        self._intercept_errors = factor * np.linalg.norm(intercept_root, axis=1)
+        self.incidence_intercept_ = self._by_intercept(self._intercepts)
+        self.incidence_intercept_standard_error_ = self._by_intercept(self._intercept_errors)
         self._report_joint_covariance(np.vstack([intercept_root, incidence_root, latency_root]))
 
-    def _report_intercept_error(self, intercept_root: Array) -> None:
-        """Set the intercept's standard error, with any correction for few clusters.
+    def _by_intercept(self, values: Array) -> float | dict[object, float]:
+        """Return the value for the one intercept, or a dict of the values by stratum."""
+        if self._strata is None:
+            return float(values[0])
+        return dict(zip(self._strata.labels[self._intercept_strata], values.tolist(), strict=True))
 
-        It gets the same correction as the curve of a row of zeros.
-        """
-        correction = self._curve_correction(np.zeros((1, len(self.reference_))), stratum=None)
-        factor = 1.0 if correction is None else correction.factor[0]
-        self._intercept_df = None if correction is None else correction.df
-        self.incidence_intercept_standard_error_ = float(factor * np.linalg.norm(intercept_root))
+    def _intercept_names(self) -> list[str]:
+        """Return the intercepts' names in tables, such as "intercept[north, female]"."""
+        if self._strata is None:
+            return ["intercept"]
+        levels = self._strata.labels[self._intercept_strata].to_frame().astype(str)
+        return [f"intercept[{', '.join(row)}]" for row in levels.to_numpy()]
 
     def _report_joint_covariance(self, root: Array) -> None:
         """Set ``joint_covariance_``, whose diagonal agrees with the reported standard errors.
 
-        `root` has a row for the intercept, and then one for each coded feature in the incidence
+        `root` has a row for each intercept, and then one for each coded feature in the incidence
         and again in the latency. It lacks the correction for few clusters, which the errors have.
         """
         errors = np.hstack(
-            [
-                self.incidence_intercept_standard_error_,
-                self.incidence_standard_errors_,
-                self.standard_errors_,
-            ]
+            [self._intercept_errors, self.incidence_standard_errors_, self.standard_errors_]
         )
         uncorrected_errors = np.maximum(np.linalg.norm(root, axis=1), _LEAST_ERROR)
         corrected_root = root * (errors / uncorrected_errors)[:, None]
 
         # Keep only the features that each part uses.
         names = self.coef_names_
-        incidence_rows = 1 + self._incidence_columns
-        latency_rows = 1 + len(names) + self._latency_columns
-        used_root = corrected_root[np.r_[0, incidence_rows, latency_rows]]
-        labels = [("incidence", "intercept")]
+        n_intercepts = self._n_intercepts
+        incidence_rows = n_intercepts + self._incidence_columns
+        latency_rows = n_intercepts + len(names) + self._latency_columns
+        used_root = corrected_root[np.r_[:n_intercepts, incidence_rows, latency_rows]]
+        labels = [("incidence", name) for name in self._intercept_names()]
         labels += [("incidence", name) for name in names[self._incidence_columns]]
         labels += [("latency", name) for name in names[self._latency_columns]]
         index = pd.MultiIndex.from_tuples(labels, names=["part", "feature"])
         self.joint_covariance_ = pd.DataFrame(used_root @ used_root.T, index=index, columns=index)
 
-    def _report(self, result: Result, sample: Sample) -> None:
-        """Set the attributes of the baseline and the origins, and warn if there is no plateau."""
+    def _describe_baseline(self, result: Result, sample: Sample) -> dict[str, object]:
         assert isinstance(result, CureResult)
-        self._cure_model = result.curves
         baseline = result.curves.baseline
-        self.baseline_hazards_ = np.exp(baseline.log_rates)
-        self.end_time_ = float(baseline.end)
-        self.n_pieces_ = len(baseline.pieces)
-        self.knots_ = baseline.pieces.knots.copy()
-        self.selection_path_ = self._as_reported(result.choice.path)
-        self._effect_spans = self._spans_of_known_effects(sample)
-
+        attributes: dict[str, object] = {
+            "baseline_hazards_": np.exp(baseline.log_rates),
+            "end_time_": float(baseline.end),
+            "n_pieces_": len(baseline.pieces),
+            "knots_": baseline.pieces.knots.copy(),
+            "selection_path_": self._as_reported(result.choice.path),
+        }
         origins = result.curves.origins
         if origins is not None:
-            self.origin_support_ = np.column_stack([origins.left, origins.right])
-            self.origin_probabilities_ = origins.mass.copy()
-        if not result.problem.has_plateau:
-            warn(
-                "Follow-up shows no plateau: events still come at the end of it, so the cured "
-                "cannot be told from those with a late event. The cure probabilities and the "
-                "split into incidence and latency rest on assumptions.",
-                NoPlateauWarning,
-            )
+            attributes["origin_support_"] = np.column_stack([origins.left, origins.right])
+            attributes["origin_probabilities_"] = origins.mass.copy()
+        return attributes
+
+    def _report(self, result: Result, sample: Sample) -> None:
+        """Note how long each effect is known, and warn if follow-up shows no plateau."""
+        self._effect_spans = self._spans_of_known_effects(sample)
+        parts = result.parts if isinstance(result, StratifiedResult) else {0: result}
+        without_plateau = []
+        for number, part in parts.items():
+            assert isinstance(part, CureResult)
+            if not part.problem.has_plateau:
+                without_plateau.append(number)
+        if not without_plateau:
+            return
+        where = ""
+        if self._strata:
+            where = f" in stratum {first_few(self._strata.labels[without_plateau])}"
+        warn(
+            f"Follow-up shows no plateau{where}: events still come at the end of it, so the cured "
+            "cannot be told from those with a late event. The cure probabilities and the split "
+            "into incidence and latency rest on assumptions.",
+            NoPlateauWarning,
+        )
 
     def _spans_of_known_effects(self, sample: Sample) -> Array:
         """Return the first and last times at which the data show each feature's effect.
@@ -367,7 +450,8 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         return np.array([np.zeros_like(last_known), last_known])
 
     def _knots(self) -> list[Array]:
-        return [self.knots_, np.array([self.end_time_])]
+        ends = np.array(list(arrays_in(self.end_time_)))
+        return [*arrays_in(self.knots_), ends]
 
     def _effects(self) -> Array:
         return np.array([self.coef_, self.incidence_coef_])
@@ -380,13 +464,16 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
 
         The fitted model rules such an event out. To score it, we let the last hazard go on.
         """
-        model = curves.curves
-        assert isinstance(model, CureModel)
-        endless_curves = replace(curves, curves=model.with_baseline(end=_DISTANT_END))
-        scores = curves.row_log_likelihood(sample)
-        endless_scores = endless_curves.row_log_likelihood(sample)
-        is_late_event = sample.event & (sample.left >= model.baseline.end)
-        return np.where(is_late_event, np.fmax(scores, endless_scores), scores)
+        scores = np.empty(len(sample))
+        renumbered = replace(sample, row=np.arange(len(sample)))
+        for stratum_curves, rows in curves_and_rows_by_stratum(curves, renumbered):
+            model = _cure_model(stratum_curves)
+            endless_curves = replace(stratum_curves, curves=model.with_baseline(end=_DISTANT_END))
+            plain = stratum_curves.row_log_likelihood(rows)
+            endless = endless_curves.row_log_likelihood(rows)
+            is_late_event = rows.event & (rows.left >= model.baseline.end)
+            scores[rows.row] = np.where(is_late_event, np.fmax(plain, endless), plain)
+        return scores
 
     def predict(self, X: Features) -> Array:
         """Compute a risk score: minus the mean event time, capped at the last training time.
@@ -402,8 +489,8 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             Higher is earlier.
         """
         Z = self._read_new(X)
-        restricted_mean = partial(self._cure_model.restricted_mean, horizon=self.unique_times_[-1])
-        return -in_slices(restricted_mean, Z)
+        restricted_mean = partial(_restricted_mean, horizon=self.unique_times_[-1])
+        return -by_stratum(restricted_mean, self._curves, Z)
 
     def predict_cure_probability(self, X: Features) -> Array:
         """Predict the chance of never having the event, given none by ``start_time_``.
@@ -419,6 +506,27 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             The chances.
         """
         return self.predict_survival_function(X, times=[np.inf])[:, 0]
+
+    def predict_cure_probability_interval(
+        self, X: Features, *, level: float = 0.95
+    ) -> tuple[Array, Array]:
+        """Compute confidence bounds on :meth:`predict_cure_probability`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples,)
+            The bounds. If follow-up shows no plateau the lower one is 0, since those who seem
+            cured may yet have the event.
+        """
+        lower, upper = self.predict_survival_interval(X, [np.inf], level=level)
+        return lower[:, 0], upper[:, 0]
 
     def predict_susceptible_survival(self, X: Features, times: ArrayLike) -> Array:
         """Predict the curves of those who will have the event.
@@ -436,11 +544,7 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             Their chance of no event yet.
         """
         Z = self._read_new(X)
-        # Like all predicted curves, these are conditional on no event by the start time.
-        times_from_start = np.maximum(read_times(times), self.start_time_)
-        start_and_times = np.append(self.start_time_, times_from_start)
-        cumulative_hazard = self._cure_model.susceptible_hazard(Z, start_and_times[None])
-        return np.exp(cumulative_hazard[:, :1] - cumulative_hazard[:, 1:])
+        return by_stratum(partial(_susceptible_survival, times=read_times(times)), self._curves, Z)
 
     # ---------------------------------------------------------------------------------------------
     # The table of coefficients
@@ -452,16 +556,22 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         """Return the matrix that makes ``coef_``, which holds the latency's coefficients alone."""
         return np.where(self._latency_mask(), self._whitening.matrix, 0.0)
 
+    def _linear_predictors(self) -> LinearPredictors:
+        incidence_matrix = np.where(self._latency_mask(), 0.0, self._whitening.matrix)
+        incidence = LinearPredictor(incidence_matrix, self._incidence_columns)
+        latency = LinearPredictor(self._coefficient_matrix(), self._latency_columns)
+        return LinearPredictors([incidence, latency], pd.Index(_PARTS, name="part"))
+
     def _coefficient_table(self, level: float) -> pd.DataFrame:
-        """Return a row for the intercept and for each feature that a part uses, by part."""
+        """Return a row for each intercept and for each feature that a part uses, by part."""
         is_latency = self._latency_mask()
         latency = self._table_of(
             self.coef_, self.standard_errors_, level, whitened_columns=is_latency
         )
         intercept = coefficient_table(
-            ["intercept"],
-            coef=np.array([self.incidence_intercept_]),
-            se=np.array([self.incidence_intercept_standard_error_]),
+            self._intercept_names(),
+            coef=self._intercepts,
+            se=self._intercept_errors,
             level=level,
             df=self._intercept_df,
         )
@@ -472,7 +582,7 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             whitened_columns=~is_latency,
         )
 
-        incidence_rows = np.append(0, 1 + self._incidence_columns)
+        incidence_rows = np.r_[: self._n_intercepts, self._n_intercepts + self._incidence_columns]
         used_rows = {
             "incidence": pd.concat([intercept, incidence]).iloc[incidence_rows],
             "latency": latency.iloc[self._latency_columns],
@@ -486,6 +596,101 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         ]
         return table
 
+    # ---------------------------------------------------------------------------------------------
+    # Tests
+
+    def wald_test(
+        self,
+        features: Columns = None,
+        *,
+        contrast: ArrayLike | None = None,
+        value: ArrayLike = 0.0,
+        part: str | None = None,
+    ) -> ChiSquaredTest:
+        """Test that some features have no effect in either part, or test one part's coefficients.
+
+        The test of one part agrees with :meth:`summary`. It is the likelihood ratio test if that
+        table takes any of the tested coefficients from the profile likelihood.
+
+        Parameters
+        ----------
+        features : name, position or list of them, optional
+            By default all. A category's name tests it as a whole. Positions are those of ``coef_``.
+        contrast : array-like of shape (n_features,) or (n_hypotheses, n_features), optional
+            In place of ``features``: what multiplies the coefficients of each tested part.
+        value : float or array-like, default=0
+            What they equal under the null hypothesis, in each tested part.
+        part : {"both", "incidence", "latency"}, optional
+            The default is "both", which asks whether the features matter at all. With a
+            ``contrast`` or a ``value`` other than 0 it is "latency", whose coefficients are
+            ``coef_``.
+
+        Returns
+        -------
+        statistic, df, p_value : named tuple
+            The chi-squared test. Under clusters or sampling weights the p-value is Hotelling's, on
+            the degrees of freedom in the further attribute ``unit_df``.
+        """
+        check_is_fitted(self)
+        check_choice("part", part, ["both", *_PARTS, None])
+        if part is None:
+            part = "both" if contrast is None and not np.any(value) else "latency"
+        if not np.isfinite(self._parts_covariance).any():
+            raise ValueError("A Wald test needs a variance, but the model estimated none.")
+
+        size = len(self.coef_)
+        if contrast is None:
+            rows = np.eye(size)[self._features.find_columns(features, coded=True)]
+        else:
+            rows = np.atleast_2d(np.asarray(contrast, dtype=float))
+            if features is not None or rows.shape[1:] != (size,) or not np.isfinite(rows).all():
+                raise ValueError(f"Pass either features or a finite contrast with {size} columns.")
+
+        # The estimates are the incidence's coefficients and then the latency's.
+        tested_parts = np.eye(2) if part == "both" else np.eye(2)[[_PARTS.index(part)]]
+        hypotheses = np.kron(tested_parts, rows)
+        null_values = np.tile(np.broadcast_to(np.asarray(value), len(rows)), len(tested_parts))
+        deviation = hypotheses @ np.append(self.incidence_coef_, self.coef_) - null_values
+        matrix = np.vstack([predictor.matrix for predictor in self._linear_predictors().parts])
+
+        # A feature has no coefficient to test in a part that does not use it.
+        is_estimated = hypotheses[:, matrix.any(axis=1)].any(axis=1)
+        if not is_estimated.any():
+            where = "either part" if part == "both" else f"the {part}"
+            raise ValueError(f"Those features have no coefficient in {where}, so there is no test.")
+        return self._test_estimates(
+            hypotheses[is_estimated], deviation[is_estimated], self._parts_covariance, matrix
+        )
+
+    def _saved_without_rows(self) -> dict[str, object]:
+        # The profile remembers its refits, so tests that are made now outlive the rows.
+        if self._profile is not None:
+            is_estimated = self._whitening.matrix.any(axis=1)
+            for column in np.flatnonzero(is_estimated):
+                self.wald_test(int(column))
+            for part, predictor in zip(_PARTS, self._linear_predictors().parts, strict=True):
+                if predictor.matrix.any():
+                    self.wald_test(part=part)
+        return super()._saved_without_rows()
+
+
+def _cure_model(curves: ConditionalCurves) -> CureModel:
+    """Return the model behind the fitted curves of one stratum."""
+    assert isinstance(curves.curves, CureModel)
+    return curves.curves
+
+
+def _restricted_mean(curves: ConditionalCurves, Z: Array, horizon: float) -> Array:
+    """Return the mean event times in one stratum, capped at the horizon."""
+    return in_slices(partial(_cure_model(curves).restricted_mean, horizon=horizon), Z)
+
+
+def _susceptible_survival(curves: ConditionalCurves, Z: Array, times: Array) -> Array:
+    """Return the curves of the susceptible in one stratum, given no event by its start."""
+    start_and_times = np.append(curves.start, np.maximum(times, curves.start))
+    cumulative_hazard = _cure_model(curves).susceptible_hazard(Z, start_and_times[None])
+    return np.exp(cumulative_hazard[:, :1] - cumulative_hazard[:, 1:])
+
 
 def _whiten_part(sample: Sample, columns: Array) -> tuple[Array, Array]:
     """Return the matrix that whitens one part's columns, and a mask of the redundant ones.
@@ -494,7 +699,7 @@ def _whiten_part(sample: Sample, columns: Array) -> tuple[Array, Array]:
     coded features, with zeros for those that the part does not use.
     """
     n_features = sample.X.shape[1]
-    whitening = Whitening.fit(sample.X[:, columns], sample.weight)
+    whitening = Whitening.fit(within_strata(sample.X[:, columns], sample), sample.weight)
     matrix = np.eye(n_features)[:, columns] @ whitening.matrix
     is_redundant = np.zeros(n_features, dtype=bool)
     is_redundant[columns] = whitening.redundant

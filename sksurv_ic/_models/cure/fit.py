@@ -8,6 +8,7 @@
 4. If the user asks for it, impute the origins and pool those fits (`imputation`).
 
 The sample's columns are the latency's features, a column of ones, and the incidence's features.
+The module `strata` extends this fitter to several strata.
 """
 
 from dataclasses import dataclass, replace
@@ -65,9 +66,13 @@ class CureResult(SieveResult):
         The lumps in Turnbull's estimate of the origins are due to chance, but the likelihood would
         take them for knowledge of the event times.
         """
-        problem = self.problem
+        # Under strata, the problem of the choice holds the coefficients, which all strata share.
+        problem = self.choice.fit.problem
+        assert isinstance(problem, CureProblem)
         if problem.origins is None:
-            return super().flexible()
+            if self.choice.finer_pieces is None:
+                return self.fit
+            return SieveResult.of(self.choice.fit, self.separation, self.choice).flexible()
         problem = replace(problem, origins=binned_origins(problem.origins, problem.sample))
         chosen_model = self.choice.fit.model
         pieces = self.choice.finer_pieces or chosen_model.baseline.pieces
@@ -116,14 +121,15 @@ class CureFitter:
 
     def __call__(self, sample: Sample) -> CureResult:
         """Fit the model to a sample whose features are whitened."""
-        problem = self._problem(sample)
+        problem = self.problem(sample)
         choice = self.sieve.choose(problem)
 
-        latency_separation = _latency_separation(sample, choice.fit, self.n_latency)
-        if latency_separation.any():
+        root = inverse_root(-choice.fit.evaluation.hessian, LEAST_PRECISION)
+        in_latency = latency_separation(sample, choice.fit.model.coef, root, self.n_latency)
+        if in_latency.any():
             choice = self.sieve.choose(problem.with_priors(coef=WEAK_COEF_PRIOR))
         incidence_sample = replace(sample, X=sample.X[:, self.n_latency :])
-        separation = np.append(latency_separation, _incidence_separation(incidence_sample))
+        separation = np.append(in_latency, incidence_separation(incidence_sample))
 
         if self.method == "likelihood" or sample.windows is None:
             return CureResult.of(choice.fit, separation, choice, pooled_root=None)
@@ -136,7 +142,7 @@ class CureFitter:
         )
         return CureResult.of(pooled_fit, separation, choice, pooled_root=pooled_root)
 
-    def _problem(self, sample: Sample) -> CureProblem:
+    def problem(self, sample: Sample) -> CureProblem:
         """Return the penalised likelihood of the sample."""
         precision = np.zeros(sample.X.shape[1])
         precision[self.n_latency :] = COEF_PRIOR_SD**-2
@@ -162,16 +168,18 @@ def _last_possible_event_time(sample: Sample) -> float:
     return float(latest_times[sample.event].max())
 
 
-def _latency_separation(sample: Sample, fit: Fit, n_latency: int) -> Array:
-    """Return a direction in which the latency's coefficients would grow without end, or zeros."""
+def latency_separation(sample: Sample, coef: Array, root: Array, n_latency: int) -> Array:
+    """Return a direction in which the latency's coefficients would grow without end, or zeros.
+
+    `root` is a root of the inverse information, whose first rows belong to `coef`.
+    """
     latency_sample = replace(sample, X=sample.X[:, :n_latency])
-    root = inverse_root(-fit.evaluation.hessian, LEAST_PRECISION)
     # On a flat likelihood, the search can drift until a tiny hazard ratio cancels the huge hazard
     # at the curve's end. So the size of the coefficients is evidence too, beside their variance.
-    return find_separation(latency_sample, root=root[:n_latency], drift=fit.model.coef[:n_latency])
+    return find_separation(latency_sample, root=root[:n_latency], drift=coef[:n_latency])
 
 
-def _incidence_separation(sample: Sample) -> Array:
+def incidence_separation(sample: Sample) -> Array:
     """Return a direction that separates the rows with events from all others, or zeros.
 
     The sample holds the incidence's columns. Along such a direction only their prior bounds the

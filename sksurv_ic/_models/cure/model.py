@@ -8,7 +8,8 @@ The logistic model for pi is the *incidence*. The proportional hazards model for
 the susceptible is the *latency*, and its baseline S0 has a piecewise constant hazard.
 
 The coefficient vector is (theta, alpha, beta). To match, a row of X holds the latency's features,
-then a 1, and then the incidence's features. A feature of both parts appears twice.
+then a 1, and then the incidence's features. A feature of both parts appears twice. With strata,
+alpha has an entry for each, and columns that indicate the strata take the place of the 1.
 """
 
 from dataclasses import dataclass
@@ -39,7 +40,7 @@ class MixtureCureEffect(Effect):
     Attributes
     ----------
     n_latency : int
-        The number of the latency's coefficients. The incidence's intercept has this position.
+        The number of the latency's coefficients. The incidence's intercepts start at this position.
     """
 
     n_latency: int

@@ -65,6 +65,8 @@ class CureProblem(PiecesProblem):
         Whether the data's survival curve levels off during follow-up.
     has_rate_prior : bool
         Whether the log rates have their prior.
+    held_coef : ndarray or None
+        The coefficients that every start has, if only one stratum's baseline is being fitted.
     """
 
     effect: MixtureCureEffect
@@ -72,9 +74,10 @@ class CureProblem(PiecesProblem):
     origins: OriginDistribution | None
     has_plateau: bool
     has_rate_prior: bool
+    held_coef: Array | None = None
 
     def starts(self, pieces: Pieces, earlier: Model | None) -> list[Model]:
-        """Return one starting model if the data have a plateau, and three if not."""
+        """Return one starting model if the data have a plateau, and several if not."""
         plain_start = self._plain_start(pieces)
         first_start = plain_start
         if earlier is not None:
@@ -88,13 +91,12 @@ class CureProblem(PiecesProblem):
         # abruptly with follow-up, and one at which they go on and few are cured.
         abrupt_log_rates = plain_start.baseline.log_rates.copy()
         abrupt_log_rates[-1] += _ABRUPT_END_SHIFT
+        abrupt_start = plain_start.with_baseline(log_rates=abrupt_log_rates)
+        if self.held_coef is not None:
+            return [first_start, abrupt_start]
         few_cured_coef = plain_start.coef.copy()
         few_cured_coef[self.effect.n_latency] += _FEW_CURED_SHIFT
-        return [
-            first_start,
-            plain_start.with_baseline(log_rates=abrupt_log_rates),
-            plain_start.with_coef(few_cured_coef),
-        ]
+        return [first_start, abrupt_start, plain_start.with_coef(few_cured_coef)]
 
     def _plain_start(self, pieces: Pieces) -> CureModel:
         """Return a model with a constant hazard, no effects, and about the censored share cured."""
@@ -102,6 +104,8 @@ class CureProblem(PiecesProblem):
         event_share = np.average(sample.event, weights=sample.weight)
         coef = np.zeros(sample.X.shape[1])
         coef[self.effect.n_latency] = logit(np.clip(event_share, *_STARTING_SHARE_BOUNDS))
+        if self.held_coef is not None:
+            coef = self.held_coef
         log_rates = np.full(len(pieces), self._typical_log_rate)
         baseline = PiecewiseBaseline(pieces, log_rates, self.end)
         return CureModel(self.effect, coef, baseline, self.origins)
