@@ -142,8 +142,8 @@ def test_exact_times_are_near_coxph():
     time = np.minimum(TIME, 2.8)
     target = IntervalSurv.from_arrays(time, np.where(TIME < 2.8, time, np.inf), cluster=CLUSTER)
     model = SemiparametricSurvival(strata="sex", frailty="gamma").fit(X, target)
-    assert model.coef_[0] == pytest.approx(RCOEF, rel=0.05)
-    assert model.frailty_variance_ == pytest.approx(RVAR, rel=0.1)
+    assert model.coef_[0] == pytest.approx(0.4934, rel=0.05)
+    assert model.frailty_variance_ == pytest.approx(0.2937, rel=0.1)
 
 
 @settings(max_examples=3, derandomize=True, deadline=None)
