@@ -89,7 +89,7 @@ def test_curves_and_tests_take_the_degrees_of_freedom(estimator):
     )
     growth = (most / half).ravel()
     assert growth[0] > growth[1]  # two clusters have heavier tails than eight
-    test = model.wald_test()
+    test = model.wald_test(contrast=np.eye(model.coef_.size))
     assert test.p_value > stats.chi2.sf(test.statistic, 2)
 
 

@@ -136,10 +136,11 @@ def test_bands_hold_intervals_which_hold_the_curve(estimator, request):
 @one_predictor
 def test_wald_tests_follow_from_the_covariance(estimator):
     model = fit_once(estimator, FRAME)
-    assert model.wald_test("b").p_value == pytest.approx(summary(model)["p_value"]["b"])
+    part = {"part": "latency"} if hasattr(model, "incidence_coef_") else {}
+    assert model.wald_test("b", **part).p_value == pytest.approx(summary(model)["p_value"]["b"])
     joint = model.coef_.ravel() @ np.linalg.solve(model.covariance_, model.coef_.ravel())
     for features in (None, [1, "a"]):
-        assert model.wald_test(features)[:2] == pytest.approx((joint, 2))
+        assert model.wald_test(features, **part)[:2] == pytest.approx((joint, 2))
 
 
 @one_predictor

@@ -368,7 +368,7 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
 
     def _intercept_names(self) -> list[str]:
         """Return the intercepts' names in tables, such as "intercept[north, female]"."""
-        if self._strata is None:
+        if self._strata is None or self._n_intercepts == 1:
             return ["intercept"]
         levels = self._strata.labels[self._intercept_strata].to_frame().astype(str)
         return [f"intercept[{', '.join(row)}]" for row in levels.to_numpy()]

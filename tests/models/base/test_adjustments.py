@@ -150,8 +150,9 @@ def test_the_wald_test_gives_the_summarys_answer_also_after_saving(estimator):
         estimator = estimator.set_params(grid=[0.5, 1])
     model = fit(estimator, X, y)
     row = model.summary().filter(like="x0", axis=0).dropna(subset="p_value").iloc[-1]
+    part = {"part": "latency"} if hasattr(model, "incidence_coef_") else {}
     for each in model, pickle.loads(pickle.dumps(model)):
-        assert each.wald_test(0).p_value == pytest.approx(row["p_value"])
+        assert each.wald_test(0, **part).p_value == pytest.approx(row["p_value"])
         assert each.wald_test().statistic > 0.99 * row["z"] ** 2
 
 
