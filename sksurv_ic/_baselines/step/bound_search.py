@@ -161,6 +161,7 @@ class BoundSearch:
             cluster=np.array([-1]),
             cell=np.zeros((1, 2)),
             sampling=np.ones(1),
+            subject=np.array([-1]),
         )
         if sample.tests is not None:
             tests = certain_tests(pseudo_subject.left, pseudo_subject.right, sample.tests.shape[1])

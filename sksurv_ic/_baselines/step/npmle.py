@@ -235,8 +235,9 @@ class NpmleFitter:
     def problem(self, sample: Sample, complete: bool) -> StepProblem:
         """Return the problem to solve for one baseline. `complete` is as in `StepProblem`."""
         if not sample.X.shape[1] and not self.penalty:
-            # Without features the effects agree, and the fit is Turnbull's.
-            return StepProblem(sample, PH, complete=complete)
+            # Without features the effects agree, and the fit is Turnbull's. For recurrent events,
+            # Cox's form makes it the Nelson-Aalen estimate of their mean number.
+            return StepProblem(sample, PH, complete=complete, cox_form=sample.recurrent)
         cox_form = allows_cox_form(sample, self.effect)
         return StepProblem(sample, self.effect, complete=complete, cox_form=cox_form)
 

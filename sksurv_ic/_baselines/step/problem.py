@@ -415,7 +415,8 @@ def baseline_fit(
     """
     steps = fitted.baseline.steps
     reaches_zero = len(steps.jumps) > 0 and steps.jumps[-1] == np.inf
-    cox_form = len(fitted.coef) > 0 and allows_cox_form(sample, fitted.effect)
+    is_turnbull = len(fitted.coef) == 0 and not sample.recurrent
+    cox_form = not is_turnbull and allows_cox_form(sample, fitted.effect)
     problem = StepProblem(sample, fitted.effect, complete=reaches_zero, cox_form=cox_form)
     problem = (link(problem) if link else problem).holding(fitted.coef)
     return problem.fit(problem.jumps_near(steps))

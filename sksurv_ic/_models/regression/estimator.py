@@ -311,7 +311,8 @@ class LinearPredictorEstimator(RegressionEstimator):
         # The standard errors stay the model's. Only intervals and tests allow for few clusters.
         self._leverage = MixedModelCorrection.of(sample, self.frailty_variance_)
         self._correction = self._leverage.of_coefficients(np.eye(sample.X.shape[1]))
-        if self.frailty_entry == "subject" and sample.entry.max() > 0 and self.adjust:
+        has_late_entry = sample.entry.max() > 0 and not sample.recurrent
+        if self.frailty_entry == "subject" and has_late_entry and self.adjust:
             selected = self._frailty.as_selected_by_entry(sample)
             refit = self._fitter(selected)(self._whitened(selected))
             shifts = np.abs(self._coefficient_matrix() @ refit.coef - self.coef_)

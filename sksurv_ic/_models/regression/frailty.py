@@ -65,7 +65,12 @@ class ClusterFrailty:
     def of(cls, option: FrailtyOption, sample: Sample, y: Target) -> Self:
         """Return the frailty for these training rows, or refuse them."""
         _check_clusters(sample)
-        has_late_entry = bool(sample.entry.max() > 0)
+        if sample.recurrent and option.entry == "cluster":
+            raise ValueError(
+                "With recurrent events, nobody had to be free of the event to be seen, so "
+                "frailty_entry='cluster' has no meaning. Leave frailty_entry out."
+            )
+        has_late_entry = bool(sample.entry.max() > 0) and not sample.recurrent
         if has_late_entry and option.entry is None:
             raise ValueError(
                 "Under a frailty, late entry has two meanings, and the data do not say which. Pass "
