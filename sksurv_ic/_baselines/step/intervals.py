@@ -329,10 +329,16 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
 
         just_after_start = np.nextafter(curves.start, np.inf)
         earliest_times = np.minimum(np.maximum(steps.left, just_after_start), steps.right)
+        # Given an event by the end, a late drop raises the area by counting at all. So one that may
+        # come after the end is left out of the smallest area, and counts in the largest.
+        earliest_times = np.where(steps.right > curves.end, steps.right, earliest_times)
+        spans_end = (steps.left < curves.end) & (curves.end < steps.right)
+        latest_times = np.where(spans_end, curves.end, steps.right)
+        last_jump = CERTAIN_JUMP if curves.end == np.inf else 0.0
         smallest_area = area_with_jumps_at(
-            np.append(earliest_times, self.last_visit), np.append(steps.jumps, CERTAIN_JUMP)
+            np.append(earliest_times, self.last_visit), np.append(steps.jumps, last_jump)
         )
-        largest_area = area_with_jumps_at(steps.right, steps.jumps)
+        largest_area = area_with_jumps_at(latest_times, steps.jumps)
         return estimate - smallest_area, np.maximum(largest_area - estimate, 0.0)
 
     def unrefuted_loss(
