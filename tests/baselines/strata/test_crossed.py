@@ -226,7 +226,9 @@ def test_the_cure_models_wald_test_covers_both_parts():
     statistic = table["coef"] @ np.linalg.solve(covariance, table["coef"])
     assert model.wald_test("x")[:2] == pytest.approx((statistic, 2))
     for part, name in labels:
-        assert model.wald_test(name, part=part).statistic == pytest.approx(table["z"][part, name] ** 2)
+        assert model.wald_test(name, part=part).statistic == pytest.approx(
+            table["z"][part, name] ** 2
+        )
     assert model.wald_test("x", value=model.coef_).p_value == pytest.approx(1)
 
 

@@ -421,7 +421,9 @@ def test_no_times_give_no_columns(estimator):
     for name in dir(model):
         if name.endswith("_function") and name.startswith("predict"):
             assert getattr(model, name)(X[:3], times=[]).shape == (3, 0)
-        elif name.endswith(("_interval", "incidence", "susceptible_survival")) and "cure" not in name:
+        elif (
+            name.endswith(("_interval", "incidence", "susceptible_survival")) and "cure" not in name
+        ):
             assert np.shape(getattr(model, name)(X[:3], []))[-1] == 0
 
 
