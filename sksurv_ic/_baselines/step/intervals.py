@@ -27,7 +27,7 @@ from ..._inference.intervals import (
     difference_deviations,
 )
 from ..._likelihood.curves import Curves, View
-from ..._likelihood.effects import ProportionalHazards
+from ..._likelihood.effects import PO, ProportionalHazards
 from ..._likelihood.model import Model
 from ..._typing import Array
 from ..._utils.groups import spread_indices
@@ -120,7 +120,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
 
     def deviations(self, curves: ConditionalCurves, X: Array, times: Array) -> Array:
         """Return only the deviations that come from the coefficients."""
-        perturbed = [self._apply_views(model, curves.start) for model in self.perturbed]
+        perturbed = [self._apply_views(model, curves.model_start) for model in self.perturbed]
         return difference_deviations(curves, perturbed, X, times)
 
     def bounds(
@@ -149,7 +149,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         if not is_in_span.any():
             return bounds
         # All times past the data have the same bounds, and a finite one can be searched.
-        times = np.minimum(times[is_in_span], 2 * self._observed_times[-1])
+        times = np.minimum(times[is_in_span], 2 * max(self._observed_times[-1], span.start))
         ranks, searched_ranks, searched = times_to_search(
             self._observed_times, times, _MAX_SEARCHED_TIMES
         )
@@ -216,7 +216,9 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         self, curves: ConditionalCurves, X: Array, times: Array, baseline_bounds: Array
     ) -> Array:
         """Turn the baseline's bounds into the rows', of shape (2, n_rows, n_times)."""
-        if not self.views:
+        # Under proportional odds, a curve from a landmark also depends on the jumps before it.
+        has_earlier_jumps = curves.landmark > 0 and self.fitted.effect == PO
+        if not self.views and not has_earlier_jumps:
             return np.array([self._row_hazards(curves, X, times, b) for b in baseline_bounds])
         plain = self._plain_perturbations(curves, self._times_for_views(times))
         return carried_bounds(
@@ -226,7 +228,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
             baseline_bounds=baseline_bounds,
             baseline_row=np.zeros((1, len(self.fitted.coef))),
             plain=plain,
-            viewed=plain.viewed(self._apply_views, curves.start),
+            viewed=plain.viewed(self._apply_views, curves.model_start),
         )
 
     def _row_hazards(
@@ -256,7 +258,8 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
     def perturbations(self, curves: ConditionalCurves, times: Array) -> DeltaMethodPerturbations:
         if self.views:
             times = self._times_for_views(times)
-        return self._plain_perturbations(curves, times).viewed(self._apply_views, curves.start)
+        plain = self._plain_perturbations(curves, times)
+        return plain.viewed(self._apply_views, curves.model_start)
 
     def _times_for_views(self, times: Array) -> Array:
         """Return some of these times, and some of the times of the jumps.
@@ -282,8 +285,10 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         maximum = baseline_fit(self.sample, self.fitted, self.link)
         own_jumps = maximum.problem.own_jumps
         jump_times = maximum.problem.support.right
+        if span.landmark:
+            times = np.append(times, span.landmark)
         is_summed = np.zeros((len(times), len(maximum.jumps)), dtype=bool)
-        is_summed[:, own_jumps] = (span.start < jump_times) & (jump_times <= times[:, None])
+        is_summed[:, own_jumps] = (span.model_start < jump_times) & (jump_times <= times[:, None])
         sums = np.unique(is_summed & (maximum.jumps > 0), axis=0)
         covariance_with_jumps = np.array([maximum.solve(row.astype(float)) for row in sums])
         variances, axes = np.linalg.eigh(covariance_with_jumps @ sums.T)
@@ -317,14 +322,14 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         """Return how far below and above its `estimate` the area could be, unseen by any visit.
 
         Each drop may come at either end of its interval, and all that is left may drop just after
-        the last visit.
+        the last visit. A drop whose interval holds a landmark may have come before that.
         """
         steps = self.fitted.baseline.steps
 
         def area_with_jumps_at(times: Array, jumps: Array) -> Array:
             """Return the rows' areas if the baseline had these jumps at these exact times."""
             model = self.fitted.with_baseline(steps=Steps(times, times, jumps))
-            viewed = replace(curves, curves=self._apply_views(model, curves.start))
+            viewed = replace(curves, curves=self._apply_views(model, curves.model_start))
             return area.up_to(horizon, seen=times, kinks=times, steps=True)(viewed, X)
 
         just_after_start = np.nextafter(curves.start, np.inf)
@@ -336,9 +341,14 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         latest_times = np.where(spans_end, curves.end, steps.right)
         last_jump = CERTAIN_JUMP if curves.end == np.inf else 0.0
         smallest_area = area_with_jumps_at(
-            np.append(earliest_times, self.last_visit), np.append(steps.jumps, last_jump)
+            np.append(earliest_times, max(self.last_visit, just_after_start)),
+            np.append(steps.jumps, last_jump),
         )
-        largest_area = area_with_jumps_at(latest_times, steps.jumps)
+        may_be_past = steps.left < curves.landmark
+        largest_area = area_with_jumps_at(
+            np.where(may_be_past, np.minimum(latest_times, curves.landmark), latest_times),
+            np.where(may_be_past, np.minimum(steps.jumps, CERTAIN_JUMP), steps.jumps),
+        )
         return estimate - smallest_area, np.maximum(largest_area - estimate, 0.0)
 
     def unrefuted_loss(

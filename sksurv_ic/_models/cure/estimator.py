@@ -26,9 +26,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.strata.fitter import StratifiedResult
 from ..._curves.conditional import ConditionalCurves
+from ..._curves.landmarks import at_landmark
 from ..._curves.strata import by_stratum, curves_and_rows_by_stratum
 from ..._curves.varying import spans_of_comparison
-from ..._data.arguments import read_times
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
 from ..._design.formula.coding import Formulas
@@ -45,6 +45,7 @@ from ...target.rules import USUAL_FIELDS
 from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.mixins import SmoothCurvesMixin
 from ..base.pieces import read_sieve
+from ..base.prediction_rows import PredictionRows
 from ..base.regression import RegressionEstimator
 from ..base.specification import Specification, single_formula
 from ..base.strata import arrays_in
@@ -492,23 +493,25 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         restricted_mean = partial(_restricted_mean, horizon=self.unique_times_[-1])
         return -by_stratum(restricted_mean, self._curves, Z)
 
-    def predict_cure_probability(self, X: Features) -> Array:
-        """Predict the chance of never having the event, given none by ``start_time_``.
+    def predict_cure_probability(self, X: Features, *, start: ArrayLike | None = None) -> Array:
+        """Predict the chance of never having the event, given none by ``start``.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. By default ``start_time_``.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The chances.
         """
-        return self.predict_survival_function(X, times=[np.inf])[:, 0]
+        return self.predict_survival_function(X, times=[np.inf], start=start)[:, 0]
 
     def predict_cure_probability_interval(
-        self, X: Features, *, level: float = 0.95
+        self, X: Features, *, start: ArrayLike | None = None, level: float = 0.95
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on :meth:`predict_cure_probability`.
 
@@ -516,6 +519,8 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. By default ``start_time_``.
         level : float, default=0.95
             The confidence level.
 
@@ -525,26 +530,36 @@ class MixtureCureSurvival(SmoothCurvesMixin, RegressionEstimator):
             The bounds. If follow-up shows no plateau the lower one is 0, since those who seem
             cured may yet have the event.
         """
-        lower, upper = self.predict_survival_interval(X, [np.inf], level=level)
+        lower, upper = self.predict_survival_interval(X, [np.inf], start=start, level=level)
         return lower[:, 0], upper[:, 0]
 
-    def predict_susceptible_survival(self, X: Features, times: ArrayLike) -> Array:
+    def predict_susceptible_survival(
+        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None
+    ) -> Array:
         """Predict the curves of those who will have the event.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
             The features, as in :meth:`fit`.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_times)
             Their chance of no event yet.
         """
-        Z = self._read_new(X)
-        return by_stratum(partial(_susceptible_survival, times=read_times(times)), self._curves, Z)
+
+        def from_start(chosen: PredictionRows, start_time: float, flat_times: Array) -> Array:
+            """Return the curves of rows that share a start and times."""
+            curves = at_landmark(self._curves, start_time)
+            return by_stratum(partial(_susceptible_survival, times=flat_times), curves, chosen.Z)
+
+        rows = self._read_prediction_rows(X, start=start)
+        return rows.by_start(from_start, self._read_row_times(times, rows))
 
     # ---------------------------------------------------------------------------------------------
     # The table of coefficients

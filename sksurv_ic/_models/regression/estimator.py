@@ -26,6 +26,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.fitters import PenalisableFitter
+from ..._curves.conditional import ConditionalCurves
 from ..._data.arguments import read_cluster_effects, read_times
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
@@ -40,6 +41,7 @@ from ..._utils.parameters import check_choice, check_level, check_number, check_
 from ...target.imperfect_tests import TEST_FIELDS
 from ...target.rules import REGRESSION_FIELDS
 from ..base.interval_estimator import NO_INFERENCE
+from ..base.predictions import curve_values
 from ..base.regression import RegressionEstimator
 from ..base.specification import (
     MAX_FEATURES,
@@ -476,7 +478,9 @@ class LinearPredictorEstimator(RegressionEstimator):
         """
         return self._fitted_frailty().test()
 
-    def predict_cluster_survival(self, X: Features, cluster: ArrayLike, times: ArrayLike) -> Array:
+    def predict_cluster_survival(
+        self, X: Features, cluster: ArrayLike, times: ArrayLike, *, start: ArrayLike | None = None
+    ) -> Array:
         """Predict the survival curves in clusters that the fit saw.
 
         Parameters
@@ -485,8 +489,10 @@ class LinearPredictorEstimator(RegressionEstimator):
             The features, as in :meth:`fit`.
         cluster : label or array-like of shape (n_samples,)
             The cluster of all rows, or of each.
-        times : array-like of shape (n_times,)
-            The times, in the unit of ``y``.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, in the unit of ``y``. They may differ by row.
+        start : float or array-like of shape (n_samples,), optional
+            For those with no event by this time. Times and results stay on the clock of ``y``.
 
         Returns
         -------
@@ -494,10 +500,11 @@ class LinearPredictorEstimator(RegressionEstimator):
             The chance of no event by each time, at the cluster's value in ``cluster_effects_``.
         """
         self._fitted_frailty()
-        Z = self._read_new(X)
-        factors = np.exp(read_cluster_effects(self.cluster_effects_, cluster, len(Z)))
-        curves = self._curves.viewed(within_cluster_curves)
-        hazard = curves.cumulative_hazard(Z, self._read_times(times)[None])
+        rows = self._read_prediction_rows(X, start=start)
+        factors = np.exp(read_cluster_effects(self.cluster_effects_, cluster, len(rows.Z)))
+        rows = rows._replace(curves=self._curves.viewed(within_cluster_curves))
+        row_times = self._read_row_times(times, rows)
+        hazard = curve_values(ConditionalCurves.cumulative_hazard, rows, row_times)
         return np.exp(-factors[:, None] * hazard)
 
     def _fitted_frailty(self) -> ClusterFrailty:
