@@ -18,9 +18,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from .._baselines.step.curves import StepBaseline
+from .._baselines.step.problem import CERTAIN_JUMP
 from .._curves.conditional import ConditionalCurves
 from .._curves.paths import MarginalCurves
 from .._curves.strata import by_stratum
+from .._curves.varying import VaryingCurves
+from .._likelihood.model import Model
 from .._models.base.curve_bounds import CurveBounds
 from .._models.base.interval_estimator import IntervalEstimator
 from .._models.base.prediction_rows import PredictionRows
@@ -75,12 +79,33 @@ def expected_events(
         )
     rows = estimator._read_prediction_rows(features)
     grid = estimator._read_times(times)
-    columns = {"expected": by_stratum(partial(_mean_number, times=grid), rows.curves, rows.Z)}
+    if not grid.size:
+        raise ValueError("times must hold at least one time.")
+    columns = {"expected": by_stratum(partial(_estimate, times=grid), rows.curves, rows.Z)}
     if level is not None:
         bounds = _bounds(estimator._bounds(level), rows, grid, columns["expected"])
         columns["lower"], columns["upper"] = bounds
     index = pd.MultiIndex.from_product([range(len(rows.Z)), grid], names=["row", "time"])
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
+
+
+def _estimate(curves: ConditionalCurves, Z: Array, times: Array) -> Array:
+    """Return `_mean_number`, after refusing times beyond an unbounded jump of a step baseline.
+
+    A jump is unbounded if everyone at risk has an event there, unless it takes Cox's form.
+    """
+    model = curves.curves
+    baseline = model.baseline if isinstance(model, Model | MarginalCurves | VaryingCurves) else None
+    if isinstance(baseline, StepBaseline):
+        steps = baseline.steps
+        is_counted = (curves.start < steps.right) & (steps.right <= times.max())
+        unbounded_times = steps.right[is_counted & (steps.jumps >= CERTAIN_JUMP)]
+        if unbounded_times.size:
+            raise ValueError(
+                f"Everyone at risk at time {unbounded_times[0]:g} had an event, so this model "
+                "cannot estimate the rate there. Ask for earlier times, or fit a smooth baseline."
+            )
+    return _mean_number(curves, Z, times)
 
 
 def _mean_number(curves: ConditionalCurves, Z: Array, times: Array) -> Array:

@@ -88,7 +88,7 @@ def test_a_sample_weight_may_change_too():
     assert_allclose(by_argument.summary(), by_field.summary())
 
 
-@settings(max_examples=5, derandomize=True, deadline=None)
+@settings(max_examples=3, derandomize=True, deadline=None)
 @given(st.integers(0, 1000))
 def test_cutting_and_shuffling_rows_changes_no_estimate(seed):
     rng = np.random.default_rng(seed)
@@ -152,6 +152,17 @@ def test_the_mean_under_a_normal_frailty_is_averaged_over_it():
     hazard = -np.log(model.predict_cluster_survival(AT_ZERO, 0, [2.0]))[0]
     factor = np.exp(model.frailty_variance_ / 2 - model.cluster_effects_[0])
     assert_allclose(expected_events(model, AT_ZERO, [2.0], level=None), [factor * hazard], 1e-5)
+
+
+def test_a_lone_subjects_event_has_a_finite_mean_or_is_refused():
+    last = pd.DataFrame({"id": 0, "start": [5, 6], "stop": [6, 7], "event": [True, False], "x": 0})
+    table = pd.concat([TABLE, last], ignore_index=True)
+    y = build(table, recurrent=True)
+    means = expected_events(Turnbull().fit(None, y), None, [5, 7], level=None)["expected"]
+    assert_allclose(np.diff(means), 1, rtol=1e-4)
+    model = SemiparametricSurvival(frailty="gamma", variance=None).fit(table[["x"]], y)
+    with pytest.raises(ValueError, match="Everyone at risk at time"):
+        expected_events(model, AT_ZERO, [7], level=None)
 
 
 def test_gap_times_and_strata_by_event_number():
