@@ -59,11 +59,6 @@ def one_stratum(subjects: Subjects, stratum: Array) -> Array:
     return subjects.constant(stratum, "The level of strata", advice)
 
 
-def first_rows(subjects: Subjects) -> Array:
-    """Return the position of each subject's earliest row, with subjects in order of appearance."""
-    return subjects.first[_in_order_of_appearance(subjects)]
-
-
 def subject_totals(subjects: Subjects, values: Array) -> Array:
     """Return the sum of each subject's rows of `values`, with subjects in order of appearance."""
     totals = np.zeros((len(subjects.labels), *values.shape[1:]))
