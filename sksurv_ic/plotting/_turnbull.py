@@ -134,13 +134,10 @@ class TurnbullDisplay(TimeDisplay):
         if model._strata and stratum is None:
             names = stratum_names(model.strata_.index)
             curves = {name: position for position, name in enumerate(names)}
-        elif model._strata:
-            labels = model.strata_.index
-            positions: dict[object, int] = {each: index for index, each in enumerate(labels)}
-            chosen: int = select_stratum(positions, stratum)
-            curves = chosen
         else:
-            curves = select_stratum(0, stratum)
+            # This refuses a stratum that the model does not have.
+            select_stratum(model.support_, stratum)
+            curves = list(model.strata_.index).index(stratum) if model._strata else 0
         display = cls._of_model(model, curves, level=level, band=band, label=label, risk=risk)
         return display.plot(ax, **style)
 
