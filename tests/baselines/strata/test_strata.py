@@ -170,7 +170,7 @@ def test_the_variances_agree(estimator, variance):
     assert_usable(other, features, target)
 
 
-@regressions
+@estimators_with("likelihood_ratio_test", among=lambda: CLASSES)
 def test_the_likelihood_ratio_test_is_near_wald_s(estimator):
     model = fit_once(estimator, X, y)
     ratio, wald = model.likelihood_ratio_test(X, y, ["z"]), model.wald_test(["z"])
