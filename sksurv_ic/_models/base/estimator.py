@@ -28,9 +28,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._curves.conditional import ConditionalCurves
 from ..._curves.grids import bracketing_times
-from ..._curves.paths import PathView, move_episodes_into_curves, row_log_likelihood
+from ..._curves.paths import PathView, row_log_likelihood
 from ..._curves.restricted_mean import AreaRules, RestrictedMean
-from ..._curves.strata import StratifiedCurves, curves_and_rows_by_stratum
+from ..._curves.strata import StratifiedCurves
 from ..._data.arguments import (
     MAX_CELLS,
     check_same_order,
@@ -58,7 +58,7 @@ from ..._design.features import Coding, FeatureReader, column_labels, shape_of
 from ..._design.strata import Strata
 from ..._inference.intervals import CurveIntervals
 from ..._inference.leverage import Correction, SmallSampleDesign
-from ..._inference.residuals import RESIDUAL_KINDS, ResidualHazards
+from ..._inference.residuals import RESIDUAL_KINDS
 from ..._inference.result import Result
 from ..._likelihood.curves import CurvesLike, as_curves
 from ..._typing import Array, EpisodeTable, Features, Target
@@ -73,6 +73,7 @@ from ...target.rules import USUAL_FIELDS, read_target, refuse_unchecked_codes
 from .prediction_rows import CodedRows, PredictionRows, with_stratum_column
 from .predictions import CurveQuantity, curve_functions, curve_values, quantiles, restricted_means
 from .rounding import warn_of_coarse_rounding
+from .row_residuals import row_residuals
 from .specification import Specification
 from .strata import known_strata, learn_strata
 
@@ -617,31 +618,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
     def _residuals(self, X: Features, y: Target, kind: str) -> Array:
         """Return a martingale, deviance or Cox-Snell residual for each row of y."""
         sample = self._read_sample(X, y, None, reset=False)
-        if sample.windows is not None:
-            raise ValueError(
-                "Residuals need each subject's origin, so y must not be doubly censored."
-            )
-        if sample.tests is not None:
-            raise ValueError(
-                "These residuals cannot allow for sensitivity and specificity. Use kind='dfbeta', "
-                "or log_likelihood_samples."
-            )
-        if sample.subject is not None and kind == "deviance":
-            raise ValueError(
-                "Deviance residuals cannot allow for recurrent events or for weights that change "
-                "over time. Use kind='martingale'."
-            )
-        values = np.zeros(count_rows(y))
-        all_curves, all_rows = move_episodes_into_curves(self._curves, self._transformed(sample))
-        for curves, rows in curves_and_rows_by_stratum(all_curves, all_rows):
-            hazards = ResidualHazards.of(curves.curves, rows)
-            if kind == "deviance":
-                values[rows.row] = hazards.deviance()
-            elif kind == "martingale":
-                values[rows.row] = hazards.martingale()
-            else:
-                values[rows.row] = rows.event - hazards.martingale()
-        return values
+        return row_residuals(self._curves, self._transformed(sample), kind, count_rows(y))
 
     def _by_subject(self, values: Array, y: Target) -> Array:
         """Return a value for each subject, as the sum of the values in its rows."""

@@ -63,6 +63,24 @@ def test_predictions_follow_from_the_ratio_of_two_survivals(estimator):
         assert_allclose(means[i], start + functions[i](nodes).mean(), atol=1e-4)
 
 
+def test_having_no_event_makes_a_cure_likelier():
+    model = fit_once(MixtureCureSurvival(n_pieces=3))
+    reached = model.predict_survival_function(ROWS, times=STARTS[:, None])[:, 0]
+    cure = model.predict_cure_probability(ROWS, start=STARTS)
+    assert_allclose(cure, model.predict_cure_probability(ROWS) / reached)
+    susceptible = model.predict_susceptible_survival(ROWS, ROW_TIMES, start=STARTS)
+    survival = model.predict_survival_function(ROWS, times=ROW_TIMES, start=STARTS)
+    assert_allclose(cure[:, None] + (1 - cure[:, None]) * susceptible, survival)
+
+
+def test_a_known_cluster_is_conditioned_on_its_own_curve():
+    target = IntervalSurv.from_arrays(y["left"], y["right"], cluster=np.arange(len(y)) // 5)
+    model = ParametricSurvival("ph", frailty="gamma", variance=None).fit(X, target)
+    plain = model.predict_cluster_survival(ROWS, 3, ROW_TIMES)
+    given_start = model.predict_cluster_survival(ROWS, 3, ROW_TIMES, start=STARTS)
+    assert_allclose(given_start, plain / plain[:, :1])
+
+
 def test_a_start_of_zero_changes_nothing():
     model = fit_once(WEIBULL)
     for method in [
