@@ -65,11 +65,9 @@ def expected_events(
     >>> y = IntervalSurv.from_start_stop(
     ...     ["a", "a", "a", "b"], [0, 1, 2, 0], [1, 2, 3, 3], [1, 1, 0, 0], recurrent=True
     ... )
-    >>> expected_events(Turnbull().fit(None, y), None, [1, 3], level=None).round(3)
-              expected
-    row time
-    0   1.0        0.5
-        3.0        1.0
+    >>> table = expected_events(Turnbull().fit(None, y), None, [1, 3])
+    >>> table["expected"].round(3).tolist()
+    [0.5, 1.0]
     """
     estimator, features = final_step(model, X)
     if not (isinstance(estimator, IntervalEstimator) and estimator._has_mean_function):
