@@ -26,7 +26,7 @@ from ..smooth.baseline import SmoothBaseline
 from ..smooth.families import LogNormal
 from ..smooth.problem import SlopePrior
 from .baseline import SHIFT, ExtendedBaseline, exponential_of, outer
-from .log_gamma import log_hazards, log_rate_derivatives
+from .log_gamma import log_cumulative_derivatives, log_hazards, log_rate_derivatives
 
 # The positions of the parameters among the variables, after the shift.
 _LOCATION = 1
@@ -40,9 +40,6 @@ _LIMITING_Q = 50.0
 # The weak priors. The one on the shape puts 95% of its mass on Q between -9.4 and 9.4.
 _SHAPE_PRIOR_SD = 1.5
 _LOCATION_PRIOR_SD = 10.0
-# The log cumulative hazard rises at most exp(100) times as fast as w. A faster rise is round-off,
-# at a point whose cumulative hazard is zero.
-_LARGEST_LOG_RISE = 100.0
 
 
 @dataclass(frozen=True)
@@ -143,15 +140,15 @@ class GeneralizedGamma(ExtendedBaseline):
         w = self.slope * (log_times - self.mu)
         # The arrays have a row for each of the shapes: one step below, the fitted, and one above.
         qs = np.sinh(self.shape + _STEP * np.array([-1, 0, 1]))
-        log_cumulative, log_rate = np.stack([log_hazards(w, q) for q in qs], axis=1)
-        rate_first, rate_second = np.stack(
-            [log_rate_derivatives(w, q, row) for q, row in zip(qs, log_rate, strict=True)], axis=1
-        )
-        cumulative_first = np.exp(np.minimum(log_rate - log_cumulative, _LARGEST_LOG_RISE))
-        cumulative_second = cumulative_first[1] * (rate_first[1] - cumulative_first[1])
-        results = [self._in_variables(w, log_cumulative, cumulative_first, cumulative_second)]
+        hazards = [log_hazards(w, q) for q in qs]
+        log_cumulative, log_rate = np.stack(hazards, axis=1)
+        slopes = [log_cumulative_derivatives(w, q, h) for q, h in zip(qs, hazards, strict=True)]
+        first, second = np.stack(slopes, axis=1)
+        results = [self._in_variables(w, log_cumulative, first, second[1])]
         if with_rate:
-            results.append(self._in_variables(w, log_rate, rate_first, rate_second[1]))
+            slopes = [log_rate_derivatives(w, q, h) for q, h in zip(qs, hazards, strict=True)]
+            first, second = np.stack(slopes, axis=1)
+            results.append(self._in_variables(w, log_rate, first, second[1]))
         return results
 
     def _in_variables(self, w: Array, values: Array, first: Array, second: Array) -> Derivatives:

@@ -98,10 +98,10 @@ def log_hazards(w: Array, q: float) -> LogHazards:
     )
 
 
-def log_rate_derivatives(w: Array, q: float, log_rate: Array) -> tuple[Array, Array]:
-    """Return the first two derivatives in w of the log hazard, whose values are `log_rate`."""
+def log_rate_derivatives(w: Array, q: float, hazards: LogHazards) -> tuple[Array, Array]:
+    """Return the first two derivatives in w of the log hazard, given `log_hazards(w, q)`."""
     w = _bounded(w, q)
-    rate = np.exp(log_rate)
+    rate = np.exp(hazards.rate)
     ratio = np.exp(q * w)
     first = rate - w * exprel(q * w)
     second = rate * first - ratio
@@ -109,6 +109,20 @@ def log_rate_derivatives(w: Array, q: float, log_rate: Array) -> tuple[Array, Ar
     is_huge = rate > _HUGE_HAZARD
     first[is_huge] = ratio[is_huge] / rate[is_huge]
     second[is_huge] = first[is_huge] * (q - first[is_huge])
+    return first, second
+
+
+def log_cumulative_derivatives(w: Array, q: float, hazards: LogHazards) -> tuple[Array, Array]:
+    """Return the same derivatives of the log cumulative hazard, given `log_hazards(w, q)`."""
+    is_early = hazards.cumulative < _LOG_NEGLIGIBLE
+    first = np.exp(np.where(is_early, 0.0, hazards.rate - hazards.cumulative))
+    second = first * (log_rate_derivatives(w, q, hazards)[0] - first)
+    if is_early.any():
+        # There those differences cancel. But the first derivative is then the density over the
+        # distribution function, which is the hazard of -w, and -w has the parameter -Q.
+        mirrored = log_hazards(-w[is_early], -q)
+        first[is_early] = np.exp(mirrored.rate)
+        second[is_early] = -first[is_early] * log_rate_derivatives(-w[is_early], -q, mirrored)[0]
     return first, second
 
 

@@ -151,7 +151,7 @@ def test_a_falling_gompertz_hazard_long_after_time_zero_keeps_its_digits():
 @settings(max_examples=3, deadline=None, derandomize=True)
 @given(st.floats(-12, 12), st.sampled_from(FAMILIES), st.sampled_from(list(EFFECTS)))
 def test_the_unit_of_time_changes_no_prediction(exponent, family, kind):
-    X, y = (part[::3] for part in load_channing_house())
+    X, y = load_channing_house()
     predictions = []
     for unit in (1.0, 10**exponent):
         scaled = IntervalSurv.from_arrays(
