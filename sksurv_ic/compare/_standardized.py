@@ -178,9 +178,9 @@ def standardized_incidence(
     check_level(level)
     estimator = final_estimator(model)
     incidence_times = read_times(times)
+    population = Population.of(model, X, sample_weight=sample_weight, subjects=subjects)
     if not isinstance(estimator, MODELS_WITH_CAUSES):
         raise ValueError(f"{type(estimator).__name__} has no causes. Use standardized_survival.")
-    population = Population.of(model, X, sample_weight=sample_weight, subjects=subjects)
     table = compare_values(population, feature, values, Incidence(incidence_times), level)
 
     # Within each value, the rows run over the times for one cause after another.
