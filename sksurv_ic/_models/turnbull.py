@@ -35,6 +35,10 @@ NO_SURVIVAL_CURVE = (
     "The model was fitted to recurrent events, so it has no survival curve to tabulate or draw. "
     "Use compare.expected_events, or build y from the time to each subject's first event."
 )
+# A model that is saved without its rows keeps the bounds on its medians at this level.
+_SAVED_LEVEL = 0.95
+# Each stratum's bounds take several refits, so with more strata they would make saving slow.
+_MAX_STRATA_WITH_SAVED_BOUNDS = 20
 # A share this little above one half is reached only where the curve leaves one half.
 _JUST_OVER_HALF = 0.5 + 1e-8
 
@@ -137,6 +141,7 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
         self._fitted_strata = None if sample.stratum is None else np.unique(sample.stratum)
         numbers = [0] if self._fitted_strata is None else self._fitted_strata
         self._risk_sets: list[RiskSet] = [risk_sets[number] for number in numbers]
+        self._saved_median_bounds: tuple[Array, Array] | None = None
         return sample
 
     def _fit(self, sample: Sample) -> Curves:
@@ -183,8 +188,8 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
     ) -> pd.DataFrame:
         """Tabulate each stratum's median or, at chosen times, its survival.
 
-        The bounds need the training rows. A model that was saved without ``keep_data=True`` gives
-        the counts and the estimates if ``level`` is None.
+        A model that was saved without ``keep_data=True`` still gives every count and estimate, and
+        the 95% bounds on the medians of up to 20 strata. Other bounds need the training rows.
 
         Parameters
         ----------
@@ -237,10 +242,12 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
 
         if level is None:
             lower = upper = np.full(len(median), np.nan)
+        elif level == _SAVED_LEVEL and self._saved_median_bounds is not None:
+            lower, upper = self._saved_median_bounds
         else:
             lower, upper = self.predict_quantile_interval(rows, level=level)
-            # A bound that lies just after time 0 would be printed as 5e-324.
-            lower = np.where(lower > np.finfo(float).tiny, lower, 0.0)
+        # A bound that lies just after time 0 would be printed as 5e-324.
+        lower = np.where(lower < np.finfo(float).tiny, 0.0, lower)
 
         counts = {
             "subjects": np.array([each.n_subjects for each in self._risk_sets]),
@@ -292,3 +299,13 @@ class Turnbull(NoFeaturesMixin, IntervalEstimator):
 
     def _read_rows(self, X: Features) -> CodedRows:
         return X if isinstance(X, CodedRows) else super()._read_rows(X)
+
+    def _saved_without_rows(self) -> dict[str, object]:
+        saved = super()._saved_without_rows()
+        has_few_strata = len(self._risk_sets) <= _MAX_STRATA_WITH_SAVED_BOUNDS
+        has_bounds = self._intervals is not None and not self._has_mean_function
+        if has_bounds and has_few_strata and self._saved_median_bounds is None:
+            saved["_saved_median_bounds"] = self.predict_quantile_interval(
+                self._row_per_stratum(), level=_SAVED_LEVEL
+            )
+        return saved

@@ -104,13 +104,13 @@ def test_a_saved_model_keeps_its_medians_and_says_what_needs_the_rows():
     target = IntervalSurv.from_arrays([1, 2, 3] * 2, [1, 2, 3] * 2, count=[2, 5, 4, 9, 3, 1])
     model = Turnbull(strata="chemo").fit(arms, target)
     loaded = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
-    pd.testing.assert_frame_equal(loaded.summary(level=None), model.summary(level=None))
+    pd.testing.assert_frame_equal(loaded.summary(), model.summary())
     assert_allclose(
-        model.summary()[["lower", "upper"]].T,
+        loaded.summary()[["lower", "upper"]].T,
         model.predict_quantile_interval(pd.DataFrame({"chemo": [0, 1]})),
     )
     pd.testing.assert_frame_equal(loaded.summary(2, level=None), model.summary(2, level=None))
-    for options in ({"times": 2}, {}):
+    for options in ({"times": 2}, {"level": 0.9}):
         with pytest.raises(ValueError, match="keep_data=True"):
             loaded.summary(**options)
 
