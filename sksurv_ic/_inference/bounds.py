@@ -22,6 +22,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._typing import Array
+from .._utils.special import bounded_exp
 
 # With this many draws, the Monte Carlo error of a band's critical value is about 1%.
 _N_BAND_DRAWS = 4000
@@ -71,17 +72,15 @@ def wilson_bounds(
 
 
 def log_log_bounds(
-    cumulative_hazard: Array, deviations: Array, times: Array, level: float, band: bool
+    log_cumulative: Array, deviations: Array, times: Array, level: float, band: bool
 ) -> tuple[Array, Array]:
-    """Return bounds on the survival, given the deviations of the log cumulative hazard.
+    """Return bounds on the survival, given the log cumulative hazard and its deviations.
 
     That log is nearly linear in a parametric model's parameters, so the delta method suits it.
     """
-    # Both limits keep the product of the hazard and the factor finite.
-    factor = np.exp(np.minimum(_margins(deviations, level, band=band), 300.0))
-    cumulative_hazard = np.minimum(cumulative_hazard, 1e150)
-    lower = np.exp(-cumulative_hazard * factor)
-    upper = np.exp(-cumulative_hazard / factor)
+    margin = _margins(deviations, level, band=band)
+    lower = np.exp(-bounded_exp(log_cumulative + margin))
+    upper = np.exp(-bounded_exp(log_cumulative - margin))
     if band:
         return never_rising(lower, upper, times)
     return lower, upper

@@ -41,6 +41,7 @@ from .._utils.groups import spread_indices
 from .._utils.linalg import triangular_root
 from .._utils.saving import Withheld
 from .._utils.slices import ROWS_AT_ONCE, row_slices
+from .._utils.special import LARGEST_EXPONENT
 from .bounds import log_log_bounds, never_rising, wilson_bounds
 
 # The step of a finite difference, in standard errors. A forward difference then has a relative
@@ -431,8 +432,25 @@ class FlexibleIntervals(CurveIntervals):
         deviations[~np.isfinite(deviations) | (cumulative_hazard[..., None] == 0)] = 0.0
         deviations = np.clip(deviations, -1e100, 1e100)  # so that their squares stay finite
         if is_parametric:
-            return log_log_bounds(cumulative_hazard, deviations, times, level, band=band)
+            log_cumulative = _uncapped_log(cumulative_hazard, curves, X, times)
+            return log_log_bounds(log_cumulative, deviations, times, level, band=band)
         return wilson_bounds(survival, deviations, times, level, band=band)
+
+
+@np.errstate(all="ignore")
+def _uncapped_log(
+    cumulative_hazard: Array, curves: ConditionalCurves, X: Array, times: Array
+) -> Array:
+    """Return the log of the curves' cumulative hazard, also where that is capped against overflow.
+
+    A Gompertz curve reaches the cap while the margin of error goes on growing. So far out, the log
+    hazard differs from the log cumulative hazard only by a constant that is small beside them both.
+    """
+    logarithm = np.log(cumulative_hazard)
+    is_near_cap = np.isfinite(logarithm) & (logarithm > LARGEST_EXPONENT / 2)
+    if not is_near_cap.any():
+        return logarithm
+    return np.where(is_near_cap, np.fmax(logarithm, curves.log_hazard(X, times[None])), logarithm)
 
 
 @dataclass(frozen=True)

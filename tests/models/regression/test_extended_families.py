@@ -180,3 +180,15 @@ def test_a_likelihood_that_is_level_in_q_is_not_taken_for_a_maximum():
     y = IntervalSurv.from_right_censored(event=has_event, time=y["left"].clip(max=60))
     with pytest.warns(UserWarning, match="do not determine the generalized gamma's Q"):
         ParametricSurvival(distribution="generalized_gamma").fit(None, y)
+
+
+@pytest.mark.parametrize("shape", [0.05, 1.0])
+def test_gompertz_bounds_do_not_flip_where_the_hazard_overflows(shape):
+    times = np.log1p(shape * stats.expon.ppf((np.arange(300) + 0.5) / 300) / 0.06) / shape
+    y = IntervalSurv.from_right_censored(event=times < 5, time=np.minimum(times, 5))
+    model = ParametricSurvival("ph", "gompertz").fit(None, y)
+    may_level_off = model.baseline_summary().loc["shape", "lower"] < 0
+    assert may_level_off == (shape < 0.1)
+    _, upper = model.predict_survival_interval(None, [1e3, 1e4, 1e6, 1e12])
+    assert_allclose(upper, float(may_level_off), atol=1e-6)
+    assert np.isinf(model.predict_quantile_interval(None, 0.9)[1]).all() == may_level_off
