@@ -41,6 +41,20 @@ def shape_of(X: Features) -> tuple[int, ...]:
     return np.asarray(X, dtype=object).shape
 
 
+def refuse_typed_rows(X: Features) -> None:
+    """Refuse a dict or a Series, where only a table will do."""
+    if isinstance(X, Mapping):
+        raise TypeError(
+            "X is a dict, but it must be a table. Pass pandas.DataFrame([X]) for one row, or "
+            "pandas.DataFrame(X) if the dict holds a list for each feature."
+        )
+    if isinstance(X, pd.Series):
+        raise ValueError(
+            "X is a Series, but it must be a table. Select with double brackets, as in "
+            "frame.iloc[[0]] for one row or frame[['age']] for one column."
+        )
+
+
 @dataclass(frozen=True)
 class FeatureReader(Savable):
     """The coding that a fit learnt from X. The default is that of a model without features.
@@ -255,7 +269,13 @@ class FeatureReader(Savable):
         if by_name is not None and set(by_name) != set(names):
             raise ValueError(f"{parameter} names {list(by_name)}, but X has {list(names)}.")
         in_order = values if by_name is None else [by_name[name] for name in names]
-        vector = np.array(in_order, dtype=float).ravel()
+        try:
+            vector = np.array(in_order, dtype=float).ravel()
+        except ValueError as error:
+            raise ValueError(
+                f"{parameter} needs a number for each of {first_few(names)}; got {in_order}."
+                + (" To name a level, pass {column: level}." if parameter == "reference" else "")
+            ) from error
         if len(vector) != len(names) or not np.isfinite(vector).all():
             raise ValueError(
                 f"{parameter} needs {len(names)} finite numbers, one per feature; got {in_order}."

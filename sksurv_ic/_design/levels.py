@@ -91,7 +91,8 @@ class Levels:
             refuse_rows(
                 is_unseen & ~labels.isin(self.declared),
                 f"{name} has a level that {why_unknown}",
-                "Make the column a category that declares every level, before any split.",
+                f"The known levels are {first_few(self.declared)}. If the new one is no mistake, "
+                "make the column a category that declares every level, before any split.",
                 labels,
             )
         warn(

@@ -90,7 +90,7 @@ class HotellingTest(ChiSquaredTest):
 
     def __repr__(self) -> str:
         """Return the result as a line of text, which says where the p-value comes from."""
-        return f"{super().__repr__()} (by an F distribution, for clusters or weights)"
+        return f"{super().__repr__()} (by an F distribution, as the covariance is uncertain)"
 
     @classmethod
     def of_test(cls, test: ChiSquaredTest, unit_df: float) -> Self:

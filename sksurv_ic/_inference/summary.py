@@ -67,7 +67,7 @@ class Summary(pd.DataFrame):
         ]
         if "frailty" in facts:
             distribution, variance = facts["frailty"]
-            lines.append(f"A {distribution} frailty with variance {variance:.3g}")
+            lines.append(f"A {distribution} frailty with variance {round(variance, 10):.3g}")
         if profiled_names := facts.get("profile"):
             lines.append(f"By the profile likelihood: {', '.join(map(str, profiled_names))}")
         lines.extend(f"Adjusted: {sentence}" for sentence in facts.get("adjustments", ()))

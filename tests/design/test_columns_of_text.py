@@ -121,3 +121,17 @@ def test_a_refusal_names_no_field_that_the_user_never_gave():
         with pytest.raises(ValueError, match="episodes") as caught:
             logrank_test(refused, [0, 0, 1])
         assert "n_episodes" not in str(caught.value)
+
+
+@pytest.mark.parametrize("formula", [None, "code"])
+def test_rows_and_levels_that_are_typed_wrongly_get_advice(formula):
+    table = column("a", "b")
+    model = ParametricSurvival(formula=formula).fit(table, y)
+    with pytest.raises(TypeError, match="X is a dict"):
+        model.predict({"code": ["a", "b"]})
+    with pytest.raises(ValueError, match="X is a Series"):
+        model.predict(table.iloc[0])
+    with pytest.raises(ValueError, match="The known levels are 'a', 'b'"):
+        model.contrast({"code": "a"}, {"code": "B"})
+    with pytest.raises(ValueError, match="To name a level"):
+        ParametricSurvival(formula=formula, reference=["a"]).fit(table, y)

@@ -54,7 +54,7 @@ from ..._data.subjects import (
 )
 from ..._data.training_rows import TrainingRows
 from ..._design.categories import may_hold_labels
-from ..._design.features import Coding, FeatureReader, column_labels, shape_of
+from ..._design.features import Coding, FeatureReader, column_labels, refuse_typed_rows, shape_of
 from ..._design.strata import Strata
 from ..._inference.intervals import CurveIntervals
 from ..._inference.leverage import Correction, SmallSampleDesign
@@ -476,6 +476,8 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         """Return the coded features of new rows, and their strata."""
         check_is_fitted(self)
         self._require_strata_table(X)
+        if self._strata or self._features.coding.names:
+            refuse_typed_rows(X)
         features = self._read_features(X, n_rows=1, reset=False)
         return CodedRows(features, self._read_strata(X, reset=False))
 

@@ -209,3 +209,13 @@ def test_standardisation_is_refused(model):
 def test_the_error_on_a_missing_value_shows_both_ways(formula):
     with pytest.raises(ValueError, match=r"MultipleImputation\(model\).* X\[keep\] and y\[keep\]"):
         ParametricSurvival(formula=formula).fit(X, y)
+
+
+def test_a_pooled_test_names_no_clusters_that_the_data_lack():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((60, 2)) < 0.1, np.nan, rng.normal(size=(60, 2)))
+    times = rng.exponential(size=60)
+    y = IntervalSurv.from_arrays(times, times)
+    test = MultipleImputation(ParametricSurvival(), 2, 0).fit(X, y).wald_test()
+    assert "F distribution" in repr(test)
+    assert "clusters" not in repr(test)

@@ -179,3 +179,10 @@ def test_refusals(y, params, message):
 def test_clusters_of_one_get_a_warning():
     with pytest.warns(IdentifiabilityWarning, match="one subject"):
         fit(WEIBULL, X, IntervalSurv.from_arrays(y["left"], y["right"], cluster=np.arange(len(y))))
+
+
+def test_a_variance_that_is_only_round_off_is_printed_as_zero():
+    left = np.tile(np.arange(6.0), 10)
+    y = IntervalSurv.from_arrays(left, left + 1, cluster=np.arange(60) // 6)
+    model = ParametricSurvival("ph", frailty="gamma").fit(np.arange(60)[:, None] % 2, y)
+    assert "frailty with variance 0\n" in str(model.summary())
