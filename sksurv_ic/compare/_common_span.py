@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._curves.conditional import ConditionalCurves
+from .._curves.landmarks import at_landmark
 from .._curves.strata import StratifiedCurves
 from .._models.base.estimator import SurvivalEstimator
 from .._models.base.prediction_rows import CodedRows
@@ -86,7 +87,7 @@ def common_span(
 def conditioned_on(span: Span, model: SurvivalEstimator) -> SurvivalEstimator:
     """Return a shallow copy of the model whose curves are also conditional on this span."""
     narrowed_curves = {
-        number: replace(curves, start=max(curves.start, span.start), end=min(curves.end, span.end))
+        number: replace(at_landmark(curves, span.start), end=min(curves.end, span.end))
         for number, curves in curves_by_stratum(model).items()
     }
     conditioned_model = copy(model)
