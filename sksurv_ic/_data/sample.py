@@ -22,6 +22,7 @@ import numpy as np
 
 from .._typing import Array
 from .._utils.groups import number_rows
+from ..target.causes import Causes, cause_codes, causes_of, codes_among
 from ..target.episodes import Subjects, used_in_order
 from ..target.round_off import NARROW_INTERVAL_WIDTH, merge_round_off
 from .episodes import Episodes
@@ -68,7 +69,8 @@ class Sample:
         For doubly censored data, (origin_left, origin_right, left, right) on the calendar's clock.
         The other times then count from a typical origin in the row's window.
     cause : ndarray of shape (n_rows,) or None
-        The cause of the event, under competing risks.
+        Under competing risks, the position from 1 of the event's cause in `causes`. It is 0 for a
+        right-censored row, and -1 for an unknown cause.
     component : ndarray of shape (n_rows,) or None
         The row's component in a mixture, or -1 where that is unknown.
     cell : ndarray of shape (n_rows, 2) or None
@@ -95,6 +97,8 @@ class Sample:
         If False, the rows are to be fitted by plain maximum likelihood, with no adjustments.
     recurrent : bool
         Whether subjects stay at risk after an event. No row's entry is then a selection.
+    causes : tuple of int or of str
+        The user's labels of the causes, in their order. If y has none, all events have the cause 1.
     """
 
     X: Array
@@ -118,6 +122,7 @@ class Sample:
     frailty: Any = None  # Its class is in `_likelihood`, which this layer may not import.
     adjust: bool = True
     recurrent: bool = False
+    causes: tuple[int | str, ...] = (1,)
 
     # Building a sample
 
@@ -131,6 +136,7 @@ class Sample:
         fields = y.dtype.names or ()
         subjects = Subjects.in_target(y)
         count, sampling = counts_and_weights(y, weight)
+        causes = tuple(causes_of(y).tolist()) if "cause" in fields else (1,)
         sample = cls(
             X,
             left=y["left"],
@@ -139,12 +145,13 @@ class Sample:
             weight=count if sampling is None else count * sampling,
             row=np.arange(len(y)),
             cluster=_cluster_numbers(y) if "cluster" in fields else None,
-            cause=y["cause"] if "cause" in fields else None,
+            cause=cause_codes(y, causes) if "cause" in fields else None,
             component=y["component"] if "component" in fields else None,
             cutoff=y["cutoff"] if "cutoff" in fields else None,
             sampling=sampling,
             death=_death_intervals(y) if "dead" in fields else None,
             recurrent="recurrent" in fields,
+            causes=causes,
         )
         if "test_times" in fields:
             sample = replace(sample, tests=read_tests(y, sample.entry))
@@ -265,7 +272,29 @@ class Sample:
             frailty=self.frailty,
             adjust=self.adjust,
             recurrent=self.recurrent,
+            causes=self.causes,
         )
+
+    def observed_causes(self) -> Array:
+        """Return the labels of the causes that have an event in these rows, in their order."""
+        codes = self._cause_codes()
+        return np.array(self.causes)[np.unique(codes[codes > 0]) - 1]
+
+    def coded_by(self, causes: Causes) -> Self:
+        """Return the rows with `cause` as a position in `causes`, such as those of a fitted model.
+
+        A cause that is not among them gets the next number.
+        """
+        codes = self._cause_codes()
+        new_codes = codes.copy()
+        is_known = codes > 0
+        if is_known.any():
+            new_codes[is_known] = codes_among(self.causes, causes)[codes[is_known] - 1]
+        return replace(self, cause=new_codes, causes=tuple(np.asarray(causes).tolist()))
+
+    def _cause_codes(self) -> Array:
+        """Return `cause` or, if y had no causes, 1 for an event and 0 for a right-censored row."""
+        return self.event.astype(int) if self.cause is None else self.cause
 
     def first_periods(self) -> Self:
         """Return one row for each subject: of a subject's periods, the one that enters first."""

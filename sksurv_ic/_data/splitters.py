@@ -17,6 +17,7 @@ from sklearn.utils import check_random_state
 
 from .._typing import Array, Features, RandomState, Target
 from .._utils.parameters import check_whole, is_whole
+from ..target.causes import cause_codes, causes_of
 from ..target.columns import to_labels
 from ..target.rules import named_columns, read_target
 from .arguments import count_rows
@@ -191,7 +192,10 @@ def _sort_keys(y: Array, unit_of_row: Array) -> list[Array]:
     has_event = y["right"] < np.inf
     last_seen = np.where(has_event, y["right"], y["left"])
     row_values = [last_seen, np.ones(len(y))]
-    row_values += [y[field] for field in ("cause", "dead") if field in fields]
+    if "cause" in fields:
+        row_values.append(cause_codes(y, causes_of(y)))
+    if "dead" in fields:
+        row_values.append(y["dead"])
     row_values.append(np.where(has_event, -1.0, 0.0))
     return [
         np.bincount(unit_of_row, n_subjects * values).round(_SORT_KEY_DECIMALS)

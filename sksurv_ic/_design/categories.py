@@ -12,7 +12,6 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,7 @@ from ..target.columns import (
     map_distinct,
     parse_numbers,
     plain_series,
+    refuse_two_spellings,
     to_numbers,
 )
 from .columns import is_frame
@@ -41,8 +41,6 @@ _TIME_KINDS = ("datetime64", "datetime", "date", "time", "period", "timedelta64"
 _NUMBER_KINDS = "biuf"
 # Numbers as people write them, such as 1,5 or 1 234.50 or $12 or 7%.
 _WRITTEN_NUMBER = re.compile(r"[-+\u2212(]?[$€£]?\s?[.,]?\d[\d.,'\u2019\s]*[%$€£)]?")
-# A label with three letters in a row is a word, and not a short code.
-_THREE_LETTERS = re.compile(r"[^\W\d_]{3}")
 _UNREADABLE_NUMBER_ADVICE = "Write numbers like 1234.5, or make the column a category."
 _AMBIGUOUS_TEXT_ADVICE = (
     "If they are measurements, convert the column with pandas.to_numeric, or read the file with "
@@ -255,29 +253,6 @@ def refuse_dates(column: object, name: str) -> None:
         raise ValueError(
             f"{name} holds dates or durations. Make it a number, such as years since a date."
         )
-
-
-def refuse_two_spellings(labels: pd.Series, name: str) -> None:
-    """Refuse plain text with words that may be one label typed in two ways, as "South" and "south".
-
-    In a short code, such as the genotypes "AA" and "Aa", the case is part of the label.
-    """
-    if isinstance(labels.dtype, pd.CategoricalDtype) or labels.dtype.kind in _NUMBER_KINDS:
-        return
-    commonest_spellings: dict[str, str] = {}
-    for label in labels.value_counts().index:  # the commonest comes first
-        if not isinstance(label, str) or not _THREE_LETTERS.search(label):
-            continue
-        # Ignore case, spacing, a final full stop, and variant forms of a character.
-        words = normalize("NFKC", label).casefold().rstrip(".").split()
-        commonest = commonest_spellings.setdefault(" ".join(words), label)
-        if label != commonest:
-            refuse_rows(
-                labels == label,
-                f"{name} has the label {commonest!r}, but also {label!r}",
-                "If they are one label, write them alike. If they differ, make the column a "
-                "category with astype('category'), or put it in C() in a formula.",
-            )
 
 
 def columns_of(X: Features) -> list[pd.Series]:

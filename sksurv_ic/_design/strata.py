@@ -16,8 +16,7 @@ from .._typing import Array, Columns, Features
 from .._utils.groups import number_rows
 from .._utils.saving import Savable
 from ..exceptions import first_few, refuse_rows
-from ..target.columns import as_labels, as_list, as_text, frame_columns
-from .categories import refuse_two_spellings
+from ..target.columns import as_labels, as_list, as_text, frame_columns, refuse_two_spellings
 from .columns import column_position, is_frame
 
 

@@ -11,8 +11,9 @@ A ``y`` arrives in one of two ways, and both end in `validation.build_target`, w
 - An estimator or a metric receives a finished array or a frame, and calls `rules.read_target`.
 
 The other modules serve both ways. `columns`, `dates`, `time_scale` and `events` read one column
-of the user's. `round_off` merges times that differ by floating-point error. `episodes` groups the
-rows of a subject whose features change over time, and `recurrent` lets it have several events.
+of the user's, and `causes` reads competing events by name or number. `round_off` merges times that
+differ by floating-point error. `episodes` groups the rows of a subject whose features change over
+time, and `recurrent` lets it have several events.
 `reordered` guards against pairing a sorted ``y`` with an unsorted ``X``.
 """
 

@@ -79,8 +79,9 @@ class IntervalSurv:
             A sampling weight, such as a survey's. Its scale changes nothing, and it makes
             standard errors robust.
         cause : array-like of shape (n_samples,), optional
-            Which of several competing events it was, from 1. It is 0 or missing for a
-            right-censored row, and -1 for an event of unknown cause.
+            Which of several competing events it was: a name such as "relapse", or a number from 1.
+            A right-censored row has a blank, 0, or any name that no event has. An event of unknown
+            cause has "unknown" or -1. The causes are sorted, unless they are a category.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like of shape (n_samples,), default="auto"
@@ -159,7 +160,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,) or column name, optional
             A sampling weight.
         cause : array-like of shape (n_samples,) or column name, optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,) or column name, optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -237,7 +238,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,), optional
             A sampling weight.
         cause : array-like of shape (n_samples,), optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like, default="auto"
@@ -327,7 +328,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,), optional
             A sampling weight.
         cause : array-like of shape (n_samples,), optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like, default="auto"
@@ -414,7 +415,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,), optional
             A sampling weight.
         cause : array-like of shape (n_samples,), optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like, default="auto"
@@ -493,7 +494,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,), optional
             A sampling weight.
         cause : array-like of shape (n_samples,), optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,), optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float or array-like, default="auto"
@@ -539,6 +540,7 @@ class IntervalSurv:
         cause: ColumnLike,
         time: ColumnLike,
         *,
+        censored: object = None,
         entry: ColumnLike = None,
         cutoff: ColumnLike = None,
         cluster: ColumnLike = None,
@@ -558,9 +560,13 @@ class IntervalSurv:
         Parameters
         ----------
         cause : array-like of shape (n_samples,)
-            The cause of the event from 1, 0 for right-censored, or -1 for unknown.
+            The name of the event's cause, or its number from 1 with 0 for right-censored. An event
+            of unknown cause has "unknown cause" or -1.
         time : array-like of shape (n_samples,)
             When the event came, or else when follow-up ended.
+        censored : label or list of labels, optional
+            The values of ``cause`` that mean right-censored, such as "alive", or "" for blanks.
+            Names need it; pass [] if every subject had an event.
         entry : array-like of shape (n_samples,), optional
             When observation began (left truncation).
         cutoff : array-like of shape (n_samples,), optional
@@ -603,7 +609,7 @@ class IntervalSurv:
             unit=unit,
             never=never,
         )
-        return target_from_competing_risks(cause, time, options=options)
+        return target_from_competing_risks(cause, time, censored=censored, options=options)
 
     @staticmethod
     def from_illness_death(
@@ -739,7 +745,7 @@ class IntervalSurv:
             A sampling weight. It may change from row to row, as in a marginal structural model,
             but not inside the interval that holds the event. Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : None
             Not supported: episodes cannot be combined with mixture labels.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -841,7 +847,7 @@ class IntervalSurv:
             A sampling weight. It may change from row to row, as in a marginal structural model.
             Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : None
             Not supported: episodes cannot be combined with mixture labels.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -1019,7 +1025,7 @@ class IntervalSurv:
         weight : array-like of shape (n_visits,) or column name, optional
             A sampling weight.
         cause : array-like of shape (n_visits,) or column name, optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_visits,) or column name, optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -1127,7 +1133,7 @@ class IntervalSurv:
         weight : array-like of shape (n_samples,) or column name, optional
             A sampling weight.
         cause : array-like of shape (n_samples,) or column name, optional
-            Which competing event it was, from 1. It is 0 if censored, and -1 if unknown.
+            Which competing event it was: a name, or a number from 1.
         component : array-like of shape (n_samples,) or column name, optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float, array-like or column name, default="auto"

@@ -12,6 +12,7 @@ Functions named ``to_*`` return checked NumPy arrays of shape (n_rows,). The arg
 what error messages call the column.
 """
 
+import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sized
 from functools import partial
 from typing import Any, TypeGuard
@@ -54,6 +55,15 @@ _EVENT_FLAG_WORDS = TRUTH_WORDS | OUTCOME_WORDS
 
 # NumPy's `dtype.kind` for booleans, numbers, durations and dates. These columns hold no text.
 NON_TEXT_KINDS = "biufmM"
+
+# A label with three letters in a row is a word, and not a short code.
+_THREE_LETTERS = re.compile(r"[^\W\d_]{3}")
+
+# The advice about two spellings in a column of X.
+_TWO_SPELLINGS_ADVICE = (
+    "If they are one label, write them alike. If they differ, make the column a category with "
+    "astype('category'), or put it in C() in a formula."
+)
 
 
 def plain_series(values: Any, name: str) -> pd.Series:
@@ -147,6 +157,25 @@ def spelling(value: object) -> str:
     It is the same for 1, 1.0 and "1", and for words that differ only in case or outer spaces.
     """
     return str(value).strip().lower().removesuffix(".0")
+
+
+def refuse_two_spellings(labels: pd.Series, name: str, advice: str = _TWO_SPELLINGS_ADVICE) -> None:
+    """Refuse plain text with words that may be one label typed in two ways, as "South" and "south".
+
+    In a short code, such as the genotypes "AA" and "Aa", the case is part of the label.
+    """
+    if isinstance(labels.dtype, pd.CategoricalDtype) or labels.dtype.kind in NON_TEXT_KINDS:
+        return
+    commonest_spellings: dict[str, str] = {}
+    for label in labels.value_counts().index:  # the commonest comes first
+        if not isinstance(label, str) or not _THREE_LETTERS.search(label):
+            continue
+        # Ignore case, spacing, a final full stop, and variant forms of a character.
+        words = normalize("NFKC", label).casefold().rstrip(".").split()
+        commonest = commonest_spellings.setdefault(" ".join(words), label)
+        if label != commonest:
+            problem = f"{name} has the label {commonest!r}, but also {label!r}"
+            refuse_rows(labels == label, problem, advice)
 
 
 def _clean_text(series: pd.Series, missing_words: tuple[str, ...]) -> pd.Series:

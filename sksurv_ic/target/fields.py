@@ -9,7 +9,8 @@ cutoff                     float   When events stopped being recorded (right tru
 origin_left, origin_right  float   The window of the first event, for doubly censored times.
 time, dead                 float,  The time of death or of the last news, and which it was, for
                            bool    illness-death data.
-cause                      int     The competing event from 1; 0 if censored, -1 if unknown.
+cause                      int or  Which competing event it was. The module `causes` describes
+                           text    both forms, and the field ``cause_order``.
 component                  int     A mixture label from 0, or -1 if unknown.
 cluster                    label   The group of dependent rows.
 count, weight              float   A frequency, and a sampling weight.
@@ -26,6 +27,7 @@ import pandas as pd
 
 from .._typing import Array
 from ..exceptions import refuse_rows
+from .causes import read_causes, read_status
 from .columns import (
     as_series,
     check_same_length,
@@ -36,7 +38,6 @@ from .columns import (
     to_labels,
     to_numbers,
 )
-from .events import refuse_inverted_flag
 from .imperfect_tests import read_rate, read_test_table
 from .recurrent import read_marker
 from .time_scale import NEVER_ADVICE, TimeScale
@@ -59,12 +60,6 @@ ROUNDINGS = ("up", "nearest", "down")
 # A finished y has no origin or unit, so its times must be numbers.
 NUMERIC_SCALE = TimeScale()
 
-# The advice in every error about a cause.
-CAUSE_ADVICE = "Number the causes from 1. Use 0 for censored, and -1 for an event of unknown cause."
-
-# Causes are read as floats, which hold every whole number only up to here.
-_LARGEST_CAUSE = 2**53
-
 
 def read_field(name: str, values: object, scale: TimeScale = NUMERIC_SCALE) -> Array:
     """Return a column as the checked field `name`, of shape (n_rows,).
@@ -83,7 +78,9 @@ def read_field(name: str, values: object, scale: TimeScale = NUMERIC_SCALE) -> A
         case "recurrent" | "gap_time":
             return read_marker(values, name)
         case "cause":
-            return _read_causes(values)
+            return read_causes(values)
+        case "cause_order":
+            return to_numbers(values, name).astype(np.int64)
         case "dead":
             return _read_deaths(values)
         case "component":
@@ -92,16 +89,6 @@ def read_field(name: str, values: object, scale: TimeScale = NUMERIC_SCALE) -> A
             return _read_rounding(values)
         case _:
             return scale.read_instants(values, name)
-
-
-def _read_causes(values: object) -> Array:
-    """Return causes as floats. They may still be NaN, since a censored row needs none."""
-    refuse_inverted_flag(values)
-    causes = to_numbers(values, "cause")
-    nearest_valid_cause = np.clip(causes, -1, _LARGEST_CAUSE).round()
-    is_invalid = ~np.isnan(causes) & (causes != nearest_valid_cause)
-    refuse_rows(is_invalid, "cause is not a whole number from -1", CAUSE_ADVICE, values=causes)
-    return causes
 
 
 def _read_deaths(values: object) -> Array:
@@ -130,11 +117,11 @@ def _read_rounding(values: object) -> Array:
     return words.to_numpy(dtype="U7")
 
 
-def competing_risks(cause: object, time: Array) -> dict[str, Array]:
-    """Return the fields left, right and cause for exact times, where cause 0 means censored."""
-    causes = _read_causes(cause)
-    refuse_rows(np.isnan(causes), "cause is missing", CAUSE_ADVICE)
+def competing_risks(
+    cause: object, time: Array, censored: object = None
+) -> dict[str, Array | pd.Series]:
+    """Return the columns left, right and cause for exact times. See `read_status` on `censored`."""
+    causes, is_event = read_status(cause, censored, "cause")
     check_same_length({"cause": causes, "time": time})
     refuse_rows(~np.isfinite(time), "time is missing or infinite", NEVER_ADVICE)
-    right = np.where(causes != 0, time, np.inf)
-    return {"left": time, "right": right, "cause": causes}
+    return {"left": time, "right": np.where(is_event, time, np.inf), "cause": causes}

@@ -127,11 +127,13 @@ def target_from_doubly_censored(
     return build_target({**columns, **ends, **read_optional_times(scale, columns)})
 
 
-def target_from_competing_risks(cause: object, time: object, options: BuilderOptions) -> Array:
-    """Return ``y`` from exact times and their causes, where cause 0 means right-censored."""
+def target_from_competing_risks(
+    cause: object, time: object, *, censored: object, options: BuilderOptions
+) -> Array:
+    """Return ``y`` from exact times and their causes. `censored` labels the rows without one."""
     scale, columns = read_arguments({"cause": cause, "time": time}, options)
     times = scale.read_instants(columns.pop("time"), "time")
-    fields = competing_risks(columns["cause"], times)
+    fields = competing_risks(columns["cause"], times, censored)
     columns["cause"] = fields["cause"]
     left = TimeRange.exactly(fields["left"])
     return _build_from_ends(scale, left=left, right=fields["right"], other_columns=columns)

@@ -20,6 +20,7 @@ from pandas.api.types import infer_dtype
 
 from .._typing import Array
 from ..exceptions import refuse_rows
+from .causes import has_unknown_cause
 from .columns import as_series, to_flags
 from .episodes import EPISODE_FIELDS, has_field
 from .events import refuse_inverted_flag
@@ -30,7 +31,7 @@ from .time_scale import TimeScale
 from .validation import build_target
 
 # Every caller honours these fields, so none lists them.
-_ALWAYS_HONOURED_FIELDS = ("left", "right", "resolution", "rounding")
+_ALWAYS_HONOURED_FIELDS = ("left", "right", "resolution", "rounding", "cause_order")
 
 # The optional fields that most callers honour.
 USUAL_FIELDS = ("entry", "cluster", "count", "weight")
@@ -92,7 +93,9 @@ def named_columns(y: Any) -> dict[str, Array | pd.Series]:
     return columns
 
 
-def _from_scikit_survival(columns: Mapping[str, object], allow_causes: bool) -> dict[str, Array]:
+def _from_scikit_survival(
+    columns: Mapping[str, object], allow_causes: bool
+) -> dict[str, Array | pd.Series]:
     """Return the fields of ``y`` from two columns: an event flag or a cause, and then a time."""
     layout_error = ValueError(
         "y needs the fields left and right, or a boolean event and then a time; "
@@ -174,6 +177,5 @@ def require_exact_times(y: Array) -> Array:
         "Only exact and right-censored times will do here. For competing risks between visits, see "
         "CompetingRisksSurvival.",
     )
-    if has_field(y, "cause"):
-        refuse_rows(y["cause"] < 0, "The cause is unknown", "See CompetingRisksSurvival.")
+    refuse_rows(has_unknown_cause(y), "The cause is unknown", "See CompetingRisksSurvival.")
     return y

@@ -19,9 +19,10 @@ import numpy as np
 
 from .._typing import Array
 from ..exceptions import refuse_rows
+from .causes import cause_fields
 from .columns import check_same_length
 from .episodes import EPISODE_FIELDS, check_episodes, check_subject_fields, end_of_follow_up
-from .fields import CAUSE_ADVICE, DEATH_FIELDS, TIME_FIELDS, WINDOW_FIELDS, read_field
+from .fields import DEATH_FIELDS, TIME_FIELDS, WINDOW_FIELDS, read_field
 from .imperfect_tests import TEST_FIELDS, check_tests
 from .recurrent import RECURRENT_FIELDS, check_recurrent
 from .round_off import merge_round_off
@@ -56,7 +57,8 @@ def build_target(columns: Mapping[str, object]) -> Array:
     if any(name in fields for name in WINDOW_FIELDS):
         fields |= _checked_origin_window(fields)
     if "cause" in fields:
-        fields["cause"] = _checked_causes(fields["cause"], is_censored=np.isinf(fields["right"]))
+        is_censored = np.isinf(fields["right"])
+        fields |= cause_fields(columns["cause"], fields["cause"], is_censored)
     if any(name in fields for name in DEATH_FIELDS):
         _check_deaths(fields)
     return _as_structured_array(fields)
@@ -173,18 +175,6 @@ def _checked_origin_window(fields: Mapping[str, Array]) -> dict[str, Array]:
     refuse_rows(is_before_origin, "The event comes before the origin")
     refuse_rows(origin_left > origin_right, "origin_left > origin_right")
     return {"origin_left": origin_left, "origin_right": origin_right}
-
-
-def _checked_causes(causes: Array, is_censored: Array) -> Array:
-    """Return the causes as integers that are 0 for just the censored rows, which may give NaN."""
-    refuse_rows(np.isnan(causes) & ~is_censored, "An event's cause is missing", CAUSE_ADVICE)
-    integer_causes = np.nan_to_num(causes).astype(np.int64)
-    refuse_rows(
-        (integer_causes == 0) != is_censored,
-        "cause disagrees with right",
-        f"It is 0 if and only if right is open. {CAUSE_ADVICE}",
-    )
-    return integer_causes
 
 
 def _check_deaths(fields: Mapping[str, Array]) -> None:

@@ -213,9 +213,12 @@ class SampledCohortSurvival(RegressionEstimator):
         probability they are scored.
         """
         sample = super()._read_sample(X, y, sample_weight, reset)
-        cause = sample.event.astype(int) if sample.cause is None else sample.cause
+        if reset:
+            self.causes_ = sample.observed_causes()
+            if len(self.causes_) > MAX_CAUSES:
+                raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
         at_one_time = sample.event if reset else sample.event & sample.pointlike
-        return replace(sample.between(at_one_time, sample.right, sample.right), cause=cause)
+        return sample.between(at_one_time, sample.right, sample.right).coded_by(self.causes_)
 
     def _read_matrix(self, X: Features, reset: bool, weights: Array | None) -> Array:
         """Return the coded columns. Those with any NaN in training are the expensive ones."""
@@ -328,9 +331,6 @@ class SampledCohortSurvival(RegressionEstimator):
     # The fitter and the sampling design
 
     def _fitter(self, sample: Sample) -> CohortFitter:
-        self.causes_ = np.unique(np.asarray(sample.cause)[sample.event])
-        if len(self.causes_) > MAX_CAUSES:
-            raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
         return CohortFitter(
             n_known=self._n_known,
             design=self._weighting_design(sample),
