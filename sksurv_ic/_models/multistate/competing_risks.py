@@ -10,7 +10,7 @@ others as censoring, is right only for exact times. The module `fit` does so for
 and `npmle` for steps.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -79,7 +79,7 @@ class CompetingRisksSurvival(MultistateEstimator):
     Attributes
     ----------
     causes_ : ndarray of shape (n_causes,)
-        The causes that ``y`` has.
+        The names or numbers of the causes that have events: sorted, or in a category's order.
     coef_, standard_errors_ : ndarray of shape (n_causes, n_features)
         Log cause-specific hazard ratios.
     support_ : dict
@@ -139,18 +139,13 @@ class CompetingRisksSurvival(MultistateEstimator):
         of an unknown cause their -1. If y has no causes, all events have the same one.
         """
         sample = super()._read_sample(X, y, sample_weight, reset)
-        cause = sample.event.astype(int) if sample.cause is None else sample.cause
-        is_known = cause > 0
         if reset:
-            self.causes_ = np.unique(cause[is_known])
+            self.causes_ = sample.observed_causes()
             if len(self.causes_) > MAX_CAUSES:
                 raise ValueError(f"y has {len(self.causes_)} causes; the most is {MAX_CAUSES}.")
-            if cause.any() and not is_known.any():
+            if sample.event.any() and not len(self.causes_):
                 raise ValueError("No event has a known cause. Leave cause out of y.")
-
-        position = pd.Index(self.causes_).get_indexer(cause)  # it is -1 for any other cause
-        number = np.where(position >= 0, position, len(self.causes_)) + 1
-        return replace(sample, cause=np.where(is_known, number, cause))
+        return sample.coded_by(self.causes_)
 
     def _fitter(self, sample: Sample) -> Fitter:
         if not self._spec.has_steps:
