@@ -89,6 +89,9 @@ class Sample:
     subject : ndarray of shape (n_rows,) or None
         The number of the row's subject, if a row is only one of a subject's `periods`. That is so
         under recurrent events, and under weights that change over time.
+    last_visits : ndarray of shape (n_rows, 2, n_times) or None
+        For a right-censored row whose time is not known, the possible times and their chances. The
+        row's `left` is then their mean. Other rows have chances of 0.
     episodes : Episodes or None
         The features over time, if they change within a row of the sample.
     frailty : Frailty or None
@@ -118,6 +121,7 @@ class Sample:
     death: Array | None = None
     tests: Array | None = None
     subject: Array | None = None
+    last_visits: Array | None = None
     episodes: Episodes | None = None
     frailty: Any = None  # Its class is in `_likelihood`, which this layer may not import.
     adjust: bool = True

@@ -745,7 +745,8 @@ class IntervalSurv:
             A sampling weight. It may change from row to row, as in a marginal structural model,
             but not inside the interval that holds the event. Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
-            Which competing event it was: a name, or a number from 1.
+            Which competing event it was: a name, or a number from 1. It stands in the episode with
+            the event, or in all of the subject's.
         component : None
             Not supported: episodes cannot be combined with mixture labels.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -824,11 +825,13 @@ class IntervalSurv:
             without the event that stops when it starts says nothing, and changes nothing.
         event : array-like of shape (n_episodes,), or a column name of ``data``, optional
             Whether the event came at ``stop``. A subject has at most one, unless ``recurrent``.
+            For competing risks it may hold the causes, as in :meth:`from_competing_risks`.
         data : pandas or polars frame, optional
             The table in which column names are looked up.
         censored : array-like of shape (n_episodes,), or a column name of ``data``, optional
             In place of ``event``, coded as CDISC's CNSR: 0 is an event, and any number above 0 is
-            none.
+            none. If ``event`` holds the names of causes, this is instead the label, or the list of
+            labels, of the rows without an event.
         recurrent : bool, default=False
             Whether a subject stays at risk after an event, and so may have several, as in the
             Andersen-Gill model. Each subject is then a cluster, unless ``cluster`` is given.
@@ -847,7 +850,8 @@ class IntervalSurv:
             A sampling weight. It may change from row to row, as in a marginal structural model.
             Each subject is then a cluster.
         cause : array-like of shape (n_episodes,) or column name, optional
-            Which competing event it was: a name, or a number from 1.
+            Which competing event it was: a name, or a number from 1. It stands in the episode with
+            the event, or in all of the subject's.
         component : None
             Not supported: episodes cannot be combined with mixture labels.
         resolution : "auto", float, array-like or column name, default="auto"

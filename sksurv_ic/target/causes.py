@@ -16,6 +16,7 @@ is not listed. `causes_of`, `cause_codes` and `code_of_cause` lead from labels t
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,8 @@ from .._typing import Array
 from ..exceptions import first_few, refuse_rows
 from .columns import (
     NON_TEXT_KINDS,
+    OUTCOME_WORDS,
+    TRUTH_WORDS,
     as_labels,
     as_list,
     as_series,
@@ -56,6 +59,17 @@ _ADVICE = (
     "Name the causes, or number them from 1 with 0 for censored. For an event of unknown cause, "
     "write 'unknown cause' or -1."
 )
+
+
+class SubjectRows(Protocol):
+    """A table with several rows for each subject, such as episodes or visits."""
+
+    @property
+    def number(self) -> Array:
+        """The number of each row's subject, from 0."""
+
+    def refuse(self, is_bad: Array, problem: str, advice: str = "", /) -> None:
+        """Raise a ValueError that names the subjects of the marked rows, if there are any."""
 
 
 # -------------------------------------------------------------------------------------------------
@@ -96,18 +110,18 @@ def codes_among(labels: Causes, causes: Causes) -> Array:
     return np.where(positions >= 0, positions, len(causes)) + 1
 
 
-def code_of_cause(cause: object, causes: Causes, advice: str = "") -> int:
+def code_of_cause(cause: object, causes: Causes, advice: str = "", name: str = "cause") -> int:
     """Return the code, from 1, of the user's argument `cause`, which must be among `causes`.
 
-    Case and outer spaces are ignored if need be, and "2" is the number 2. The error lists the
-    causes, and ends with `advice`.
+    Case and outer spaces are ignored if need be, and "2" is the number 2. The error calls the
+    argument `name`, lists the causes, and ends with `advice`.
     """
     labels = np.asarray(causes).tolist()
     for as_compared in (label_text, spelling):
         compared_labels = [as_compared(label) for label in labels]
         if compared_labels.count(as_compared(cause)) == 1:
             return compared_labels.index(as_compared(cause)) + 1
-    raise ValueError(f"cause must be one of {labels}; got {cause!r}. {advice}".strip())
+    raise ValueError(f"{name} must be one of {labels}; got {cause!r}. {advice}".strip())
 
 
 def has_unknown_cause(y: Array) -> Array:
@@ -234,6 +248,18 @@ def _checked_names(labels: Array, is_censored: Array) -> Array:
     return np.where(is_unknown, _UNKNOWN_NAME, known_labels)
 
 
+def holds_causes(values: object) -> bool:
+    """Return whether a column of events says which event it was, and not just whether it came.
+
+    Numbers do so only if there is a 0 among them, since R's survival also takes 1 and 2 as a flag.
+    """
+    distinct_values = as_series(values, "event").dropna().unique()
+    spellings = {spelling(value) for value in distinct_values}
+    if spellings <= {"0", "1", *TRUTH_WORDS, *OUTCOME_WORDS}:
+        return False
+    return "0" in spellings or any(map(_is_name, distinct_values))
+
+
 def read_status(values: object, censored: object, name: str) -> tuple[pd.Series, Array]:
     """Read a column that gives the cause of an event, or else says that there was none.
 
@@ -283,6 +309,49 @@ def read_status(values: object, censored: object, name: str) -> tuple[pd.Series,
         "is unknown, write 'unknown cause'.",
     )
     return labels.where(is_event), is_event
+
+
+def read_subject_causes(
+    values: object,
+    subjects: SubjectRows,
+    *,
+    is_event_row: Array,
+    is_ignored: Array | None = None,
+) -> pd.Series:
+    """Return each subject's cause from a table with several rows for each, or a missing value.
+
+    The cause may stand only in the rows that report the event, which `is_event_row` marks, or in
+    all of the subject's rows. A name that none of the marked rows has is no cause. The rows in the
+    mask `is_ignored` are not read. A category stays one.
+    """
+    causes = read_causes(values)
+    if _are_text(causes):
+        is_cause = np.isin(causes, np.unique(causes[is_event_row])) & (causes != "")
+    else:
+        is_cause = np.nan_to_num(causes) != 0
+    if is_ignored is not None:
+        is_cause &= ~is_ignored
+    if _are_text(causes):
+        # The finished y is checked too, but here the errors name the rows of the user's table.
+        _checked_names(np.where(is_cause, causes, ""), is_censored=~is_cause)
+
+    subject = subjects.number
+    n_subjects = int(subject.max(initial=-1)) + 1
+    has_event = np.bincount(subject, is_event_row, n_subjects) > 0
+    cause_row = np.full(n_subjects, -1)
+    cause_row[subject[is_cause]] = np.flatnonzero(is_cause)
+    subjects.refuse(is_event_row & (cause_row[subject] < 0), "An event's cause is missing", _ADVICE)
+    subjects.refuse(
+        is_cause & ~has_event[subject],
+        "There is a cause but no event",
+        "Mark the event, or leave the cause blank.",
+    )
+    subjects.refuse(
+        is_cause & (causes != causes[cause_row[subject]]),
+        "cause differs between the rows",
+        "Give only the cause of the first event.",
+    )
+    return as_labels(values, "cause").take(cause_row).where(has_event)
 
 
 def _status_spellings(values: object, name: str) -> pd.Series:

@@ -14,11 +14,13 @@ The first two do the work of builders of `IntervalSurv`, where their arguments a
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from .._typing import Array, Table
 from .._utils.parameters import check_flag
 from ..exceptions import LeftOutWarning, first_few, refuse_rows, warn
-from .columns import to_labels
+from .causes import holds_causes, read_status, read_subject_causes
+from .columns import is_collection, look_up_columns, to_labels
 from .episodes import Subjects, end_of_follow_up, is_empty_episode
 from .events import event_or_censored, pop_events
 from .fields import NUMERIC_SCALE
@@ -55,7 +57,18 @@ def _build_from_starts(scale: TimeScale, columns: Mapping[str, object]) -> Array
     fields["right"] = scale.read_ranges(columns["right"], "right").latest
     scale.refuse_suspected_codes({"right": fields["right"], "left": fields["left"]})
     fields["stop"] = subjects.following(fields["start"])
+    if "cause" in columns:
+        holds_event = (fields["start"] < fields["right"]) & (fields["right"] <= fields["stop"])
+        holds_event[subjects.first] |= (fields["right"] <= fields["start"])[subjects.first]
+        is_event_row = holds_event & np.isfinite(fields["right"])
+        fields["cause"] = _cause_in_each_row(columns["cause"], subjects, is_event_row)
     return build_target({**columns, **fields})
+
+
+def _cause_in_each_row(values: object, subjects: Subjects, is_event_row: Array) -> pd.Series:
+    """Return the cause of each row's subject, which the table may give only with the event."""
+    causes = read_subject_causes(values, subjects, is_event_row=is_event_row)
+    return causes.take(subjects.number)
 
 
 def target_from_start_stop(
@@ -75,10 +88,17 @@ def target_from_start_stop(
     check_flag("gap_time", gap_time)
     if gap_time and not recurrent:
         raise ValueError("gap_time=True restarts the clock at each event, so needs recurrent=True.")
-    outcome = event_or_censored(event, censored)
+    event = look_up_columns(data, {"event": event})["event"]
+    may_hold_causes = is_collection(event) and options.cause is None and not recurrent
+    has_causes = may_hold_causes and holds_causes(event)
+    # Beside a column of causes, `censored` holds labels. Otherwise it takes the place of `event`.
+    outcome = {"event": event} if has_causes else event_or_censored(event, censored)
     required = {"subject": subject, "start": start, "stop": stop, **outcome}
     scale, columns = read_arguments(required, options, data)
-    has_event = pop_events(columns)
+    if has_causes:
+        columns["cause"], has_event = read_status(columns.pop("event"), censored, "event")
+    else:
+        has_event = pop_events(columns)
     stop_times = scale.read_instants(columns["stop"], "stop")
     refuse_rows(~np.isfinite(stop_times), "stop is missing or infinite", NEVER_ADVICE)
     scale.refuse_suspected_codes({"stop": stop_times})
@@ -94,6 +114,8 @@ def target_from_start_stop(
         ends = recurrent_outcomes(stop_times, has_event, subjects.entries(fields), gap_time)
     else:
         ends = _subject_intervals(subjects, stop_times, has_event)
+        if "cause" in columns:
+            columns["cause"] = _cause_in_each_row(columns["cause"], subjects, has_event)
     return build_target({**ends, **columns, **fields, "stop": stop_times})
 
 

@@ -49,7 +49,7 @@ _ESTIMATORS_FOR_FIELD = {
     "subject": f"{_REGRESSIONS}, whose fit and score take several rows, or episodes, for each",
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
-    "cause": "CompetingRisksSurvival and, for exact times, SampledCohortSurvival",
+    "cause": "CompetingRisksSurvival, FineGraySurvival and, for exact times, SampledCohortSurvival",
     "dead": "IllnessDeathSurvival and its own score, the log-likelihood",
     "component": "GeneralizedExponentialMixture",
     "sensitivity": "Turnbull and the Bernstein, parametric and semiparametric estimators, which "

@@ -45,12 +45,10 @@ def build_target(columns: Mapping[str, object]) -> Array:
         check_recurrent(fields)
         fields.setdefault("cluster", fields["subject"])
 
-    if any(name in fields for name in EPISODE_FIELDS):
-        subjects = check_episodes(fields)
-        fields |= _checked_interval(fields, entry=subjects.entries(fields))
-        check_subject_fields(subjects, fields)
-    else:
-        fields |= _checked_interval(fields, entry=fields.get("entry"))
+    has_episodes = any(name in fields for name in EPISODE_FIELDS)
+    subjects = check_episodes(fields) if has_episodes else None
+    entry = fields.get("entry") if subjects is None else subjects.entries(fields)
+    fields |= _checked_interval(fields, entry=entry)
 
     if "cutoff" in fields:
         fields["right"] = _right_end_within_cutoff(fields)
@@ -59,6 +57,8 @@ def build_target(columns: Mapping[str, object]) -> Array:
     if "cause" in fields:
         is_censored = np.isinf(fields["right"])
         fields |= cause_fields(columns["cause"], fields["cause"], is_censored)
+    if subjects is not None:
+        check_subject_fields(subjects, fields)
     if any(name in fields for name in DEATH_FIELDS):
         _check_deaths(fields)
     return _as_structured_array(fields)
