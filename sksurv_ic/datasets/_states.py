@@ -3,14 +3,15 @@
 Every subject starts in one state, and leaves it by transition 0 or 1. These are the two competing
 causes, or falling ill and dying without the illness. The illness-death model adds transition 2,
 from illness to death. Transition k has the hazard h_k(t | x) = h0_k(t) * exp(coef[k] @ x), where t
-is always the time since the origin.
+is the time since the origin. Under a reset clock, the t of transition 2 counts from the onset.
 
 With H_k for the cumulative hazards since the start, the true chances are
 
     P(left by k, by time t) = integral of h_k(u) * exp(-H_0(u) - H_1(u)) du
     P(ill at time t) = integral of h_0(u) * exp(-H_0(u) - H_1(u)) * exp(H_2(u) - H_2(t)) du,
 
-for u from the start to t. They are computed by the midpoint rule.
+for u from the start to t. Under a reset clock, the last factor is exp(-H_2(t - u)). The integrals
+are computed by the midpoint rule.
 """
 
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from scipy import stats
 from sklearn.utils import check_random_state
 
 from .._typing import Array, RandomState
+from .._utils.parameters import check_choice
 from ..target import IntervalSurv
 from ._observation import between_visits, draw_left_truncated, draw_unit_spaced_visits
 
@@ -33,6 +35,9 @@ _BASELINES = (
     stats.gompertz(0.1, scale=3),
     stats.gompertz(0.4, scale=3),
 )
+# Under a reset clock this is the baseline of dying ill. Its hazard is infinite at the onset, and
+# then falls.
+_DURATION_BASELINE = stats.weibull_min(0.8, scale=3)
 # The number of the transition from the first state to illness.
 _ILLNESS = 0
 # The number of the transition from illness to death.
@@ -54,15 +59,18 @@ class StateTruth:
     """The model behind :func:`make_competing_visits` and :func:`make_illness_death`.
 
     Each transition has proportional hazards. The first one's baseline is log-logistic, and the
-    others are Gompertz's.
+    others are Gompertz's. Under a reset clock, that of dying ill is a Weibull of shape 0.8.
 
     Parameters
     ----------
     coef : ndarray of shape (2 or 3, 2)
         Each transition's log hazard ratios.
+    clock : {"forward", "reset"}, default="forward"
+        Whether the hazard of dying ill follows the time since the origin or since the onset.
     """
 
     coef: Array
+    clock: str = "forward"
 
     def incidence(self, X: ArrayLike, times: ArrayLike, start: float = 0.0) -> Array:
         """Compute the true cumulative incidences.
@@ -136,6 +144,10 @@ class StateTruth:
 
         still_in_first_state = np.exp(-hazard_to_midpoint[:, :_N_EXITS].sum(axis=1, keepdims=True))
         exit_chances = hazard_in_step[:, :_N_EXITS] * still_in_first_state
+        if self.clock == "reset":
+            duration = edges[-1] - (edges[:-1] + edges[1:]) / 2
+            log_survival = self._hazard_ratios(X)[:, -1:] * _DURATION_BASELINE.logsf(duration)
+            return exit_chances, np.exp(log_survival)
         death_hazard_to_end = hazard_in_step[:, -1].sum(axis=1, keepdims=True)
         survival_when_ill = np.exp(hazard_to_midpoint[:, -1] - death_hazard_to_end)
         return exit_chances, survival_when_ill
@@ -154,6 +166,8 @@ class StateTruth:
         baseline = _BASELINES[transition]
         hazard_ratio = self._hazard_ratios(X)[:, transition]
         hazard_at_event = rng.exponential(size=len(hazard_ratio))
+        if self.clock == "reset" and transition == _DEATH_AFTER_ILLNESS:
+            return since + _DURATION_BASELINE.isf(np.exp(-hazard_at_event / hazard_ratio))
         baseline_log_survival = baseline.logsf(since) - hazard_at_event / hazard_ratio
         return baseline.isf(np.exp(baseline_log_survival))
 
@@ -240,6 +254,7 @@ def make_illness_death(
     *,
     coef: ArrayLike = ((0.7, -0.5), (-0.3, 0.4), (0.0, 0.3)),
     n_visits: int = 5,
+    clock: str = "forward",
     entry: tuple[float, float] | None = None,
     return_truth: bool = False,
     random_state: RandomState = None,
@@ -256,6 +271,9 @@ def make_illness_death(
         Each transition's log hazard ratios, for a 0/1 ``arm`` and a normal ``x``.
     n_visits : int, default=5
         The visits, over about five units of time after entry.
+    clock : {"forward", "reset"}, default="forward"
+        Whether the hazard of dying ill rises with the time since the origin, or falls with the time
+        since the illness began.
     entry : (float, float), optional
         Entry times are uniform on this range, and only those who are healthy then are kept.
     return_truth : bool, default=False
@@ -272,7 +290,8 @@ def make_illness_death(
     truth : StateTruth
         The model behind the data. Only with ``return_truth``.
     """
-    truth = StateTruth(np.reshape(coef, (3, 2)))
+    check_choice("clock", clock, ("forward", "reset"))
+    truth = StateTruth(np.reshape(coef, (3, 2)), clock)
     rng = check_random_state(random_state)
     subjects = _draw_subjects(truth, n_samples, n_visits, entry, rng)
     censoring_time = subjects.visits[:, -1] + _EXTRA_FOLLOW_UP_FOR_DEATH

@@ -24,8 +24,11 @@ from ..._data.arguments import read_horizons
 from ..._data.recording import Recording
 from ..._data.sample import Sample
 from ..._design.formula.coding import Formulas
+from ..._design.whitening import Whitening
 from ..._inference.bounds import widened, wilson_bounds
 from ..._typing import Array, Columns, Features, Target
+from ..._utils.parameters import check_choice
+from ...exceptions import refuse_rows
 from ...target.fields import DEATH_FIELDS
 from ...target.rules import USUAL_FIELDS
 from ..base.prediction_rows import PredictionRows
@@ -106,6 +109,10 @@ class IllnessDeathSurvival(MultistateEstimator):
         small-sample bias away from zero.
     n_nodes : int, default=5
         The nodes in each panel of the quadrature over unseen times. Panels are halved as needed.
+    clock : {"forward", "reset"}, default="forward"
+        What the hazard of dying ill follows. With "forward" it is the time in ``y``, as for the
+        other hazards (a Markov model). With "reset" it is the time since the illness began (a
+        semi-Markov model). The AIC and the score can be compared between the two.
     transition_features : dict, optional
         For some transitions, their own features: a list of names or positions, or a formula as
         text that begins with "~". The others keep all features, or ``formula``.
@@ -163,6 +170,7 @@ class IllnessDeathSurvival(MultistateEstimator):
     """
 
     _: KW_ONLY
+    clock: str = "forward"
     transition_features: Mapping[str, Columns] | None = None
 
     _fields = (*USUAL_FIELDS, *DEATH_FIELDS)
@@ -172,6 +180,7 @@ class IllnessDeathSurvival(MultistateEstimator):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_choice("clock", self.clock, ("forward", "reset"))
         features = self.transition_features
         if features is None:
             return
@@ -182,12 +191,21 @@ class IllnessDeathSurvival(MultistateEstimator):
         return pd.Index(TRANSITIONS, name="transition")
 
     def _specification(self) -> Specification:
-        return replace(super()._specification(), formulas=self._formulas())
+        specification = super()._specification()
+        label = {**specification.label, "clock": "reset" if self.clock == "reset" else None}
+        return replace(specification, formulas=self._formulas(), label=label)
 
     def _start_fit(self) -> None:
         super()._start_fit()
-        # The summary uses the fit's choice, whatever `set_params` does later.
+        # The results use the fit's choices, whatever `set_params` does later.
         self._transition_features = dict(self.transition_features or {})
+        self._resets_clock = self.clock == "reset"
+
+    def _whiten(self, sample: Sample) -> Whitening:
+        """Whiten the features, and note the clock in the layout of the transitions."""
+        whitening = super()._whiten(sample)
+        self._states = replace(self._states, resets_clock=self._resets_clock)
+        return whitening
 
     def _formulas(self) -> dict[str, str]:
         """Return a formula for each transition if any has its own, and else the common one."""
@@ -232,7 +250,8 @@ class IllnessDeathSurvival(MultistateEstimator):
             self.causes_ = np.array(["illness", "death without illness"])
             self._death_recording = Recording.of(deaths, target)
         deaths = self._death_recording.read(deaths, target, for_steps=False)
-        return replace(sample, death=np.column_stack([deaths.left, deaths.right]))
+        sample = replace(sample, death=np.column_stack([deaths.left, deaths.right]))
+        return _with_positive_durations(sample) if self._resets_clock else sample
 
     def _report_rounding(self, sample: Sample, recording: Recording) -> None:
         """Report how the deaths were rounded if any was, and otherwise how the illnesses were."""
@@ -469,3 +488,29 @@ def _death_sample(sample: Sample) -> Sample:
     left, right = sample.death.T
     entry = np.minimum(np.where(sample.pointlike, sample.entry, sample.left), left)
     return replace(sample, left=left, right=right, entry=entry, death=None, cell=None)
+
+
+def _with_positive_durations(sample: Sample) -> Sample:
+    """Return the rows with time to be ill in, if an illness was recorded at the time of death.
+
+    Under a reset clock, a duration of 0 has a density of 0 or of infinity. Such a record means that
+    both happened within one step of the recording. So if only one of the two times was read as
+    rounded, the other gets the same cell.
+    """
+    assert sample.death is not None
+    has_no_duration = sample.event & (sample.death[:, 1] <= sample.left)
+    if not has_no_duration.any():
+        return sample
+    illness_cell = np.zeros((len(sample), 2)) if sample.cell is None else sample.cell
+    cell = np.where(sample.rounded[:, None], illness_cell, sample.death)
+    refuse_rows(
+        np.bincount(sample.row, has_no_duration & (cell[:, 0] == cell[:, 1])) > 0,
+        "The illness begins at the very time of death",
+        'With clock="reset" an illness must last for some time. Pass resolution= to IntervalSurv '
+        "(1 for whole days), or give the last time without the illness as left.",
+    )
+    return replace(
+        sample.between(has_no_duration, cell[:, 0], cell[:, 1]),
+        cell=np.where(has_no_duration[:, None], cell, illness_cell),
+        death=np.where(has_no_duration[:, None], cell, sample.death),
+    )

@@ -1,11 +1,12 @@
-"""Proportional hazards for each of several transitions, on one clock.
+"""Proportional hazards for each of several transitions.
 
 Transition k has the hazard
 
     h[k](t | x) = baseline[k](t) * exp(coef[columns[k]] @ x[columns[k]]),
 
-where x holds the whitened features of all transitions side by side. A transition that no row shows
-has no baseline, and its hazard is zero.
+where x holds the whitened features of all transitions side by side. Under a reset clock, the t of
+dying ill is the duration of the illness. A transition that no row shows has no baseline, and its
+hazard is zero.
 
 `StateModel` presents all this as one `Model`, so that the package's solvers and intervals apply to
 it. Its parameter vector holds all coefficients, and then the parameters of each baseline in turn.
@@ -130,11 +131,12 @@ class StateModel(Model[TransitionBaselines]):
     @cached_property
     def transitions(self) -> dict[int, SmoothModel]:
         """The `parts` as models of all columns, with zeros as the other columns' coefficients."""
-        identity = np.eye(len(self.coef))
-        return {
-            k: part.with_coef(identity[:, self.states.columns[k]] @ part.coef)
-            for k, part in self.parts.items()
-        }
+        transitions = {}
+        for k, part in self.parts.items():
+            coef = np.zeros(len(self.coef))
+            coef[self.states.columns[k]] = part.coef
+            transitions[k] = part.with_coef(coef)
+        return transitions
 
     @property
     def exits(self) -> dict[int, SmoothModel]:

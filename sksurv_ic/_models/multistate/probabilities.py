@@ -7,6 +7,8 @@ h[k] the hazard of transition k, and H the cumulative hazard of dying ill. Then
     chance of being ill at t            = integral to t of S(u) * h[illness](u)
                                                            * exp(H(u) - H(t)) du.
 
+Under a reset clock, the last factor is exp(-H(t - u)).
+
 For a smooth model, time is cut into short *segments*. The probability of leaving the first state in
 a segment is the fall of S over it, which is exact. Quadrature only shares that out among the exits.
 So the probabilities lie in [0, 1] and sum to 1, whatever its error.
@@ -16,7 +18,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import roots_legendre
+from scipy.special import expit, roots_legendre, softmax
 
 from ..._likelihood.curves import Curves
 from ..._typing import Array
@@ -36,6 +38,8 @@ _GAUSS_NODES, _GAUSS_WEIGHTS = roots_legendre(_N_NODES)
 _EARLY_MULTIPLES = 4.0 ** -np.arange(1, 40)
 # After the data, they end at these multiples of the last time, ever further apart.
 _LATE_MULTIPLES = 2.0 ** np.r_[0.125, 0.25, 0.5, 0.75, 1:8:0.5, 8:41:2]
+# The tanh-sinh rule has its steps within this range. It then reaches to 1e-22 of either end.
+_TANH_SINH_RANGE = 3.5
 # Rows are taken in slices with at most this many values at the nodes, which bounds the memory.
 _CELLS_AT_ONCE = 2**17
 
@@ -98,11 +102,16 @@ def state_probabilities(
     slices = row_slices(max(len(X), 1), _N_NODES * len(ends), _CELLS_AT_ONCE)
     pieces = [_smooth_probabilities(model, X[rows], ends) for rows in slices]
     wanted = np.searchsorted(ends, times)
-    return StateProbabilities(
+    probabilities = StateProbabilities(
         first_state=np.concatenate([piece.first_state[..., wanted] for piece in pieces]),
         ill=np.concatenate([piece.ill[..., wanted] for piece in pieces]),
         incidences=np.concatenate([piece.incidences[..., wanted] for piece in pieces]),
     )
+    if model.states.resets_clock and DEATH_AFTER_ILLNESS in model.transitions:
+        # A rough grid has few ends, and so asks for a rough rule.
+        alive = _alive_among_the_ill(model, X, times, start, n_nodes=len(grid))
+        return probabilities._replace(ill=probabilities.incidences[:, ILLNESS] * alive)
+    return probabilities
 
 
 def _step_probabilities(
@@ -144,7 +153,9 @@ def _smooth_probabilities(model: StateModel, X: Array, ends: Array) -> StateProb
 
     # If nobody dies ill, the chance of being ill is the incidence of the illness.
     ill = incidences[:, ILLNESS].copy()
-    if model.states.is_illness_death and DEATH_AFTER_ILLNESS in model.transitions:
+    states = model.states
+    dies_ill = states.is_illness_death and DEATH_AFTER_ILLNESS in model.transitions
+    if dies_ill and not states.resets_clock:
         dying_ill = model.transitions[DEATH_AFTER_ILLNESS]
         death_ratio = bounded_exp(dying_ill.predictor(X))
         hazard_at_ends = dying_ill.baseline.cumulative_hazard(ends)
@@ -161,6 +172,39 @@ def _smooth_probabilities(model: StateModel, X: Array, ends: Array) -> StateProb
         for segment in range(len(ends) - 1):
             ill[:, segment + 1] = ill[:, segment] * stays_alive[:, segment] + newly_ill[:, segment]
     return StateProbabilities(first_state, ill, np.minimum(incidences, 1.0))
+
+
+def _alive_among_the_ill(
+    model: StateModel, X: Array, times: Array, start: float, n_nodes: int
+) -> Array:
+    """Return the share alive at each time, of those who have fallen ill by then.
+
+    This is for a reset clock. The share is the mean of exp(-H(t - u)) over the density of the onset
+    u in (start, t). Each time t needs its own integral, which may be singular at either end. The
+    tanh-sinh rule suits that, since its nodes crowd towards both ends.
+    """
+    steps = np.linspace(-_TANH_SINH_RANGE, _TANH_SINH_RANGE, n_nodes)[:, None]
+    share_before = expit(np.pi * np.sinh(steps))
+    share_after = expit(-np.pi * np.sinh(steps))
+    spans = np.maximum(times - start, 1e-200)
+    onsets = start + spans * share_before  # of shape (nodes, times)
+
+    # Factors that are the same at all nodes cancel in the mean, so they are left out.
+    log_rates = model.transitions[ILLNESS].baseline.log_hazard(onsets)
+    log_rates += np.log(np.cosh(steps) * share_before * share_after)
+    exits = model.exits.values()
+    exit_hazards = np.array([curves.baseline.cumulative_hazard(onsets) for curves in exits])
+    exit_ratios = np.hstack([bounded_exp(curves.predictor(X)) for curves in exits])
+    dying_ill = model.transitions[DEATH_AFTER_ILLNESS]
+    death_hazard = dying_ill.baseline.cumulative_hazard(spans * share_after)
+    death_ratios = bounded_exp(dying_ill.predictor(X))
+
+    alive = np.empty((len(X), len(times)))
+    for rows in row_slices(len(X), max(onsets.size, 1), _CELLS_AT_ONCE):
+        log_density = log_rates - np.tensordot(exit_ratios[rows], exit_hazards, axes=1)
+        survival = np.exp(-death_ratios[rows, :, None] * death_hazard)
+        alive[rows] = np.einsum("int,int->it", softmax(log_density, axis=1), survival)
+    return np.minimum(alive, 1.0)
 
 
 def _segment_nodes(ends: Array) -> Array:

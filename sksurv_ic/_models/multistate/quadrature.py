@@ -2,11 +2,14 @@
 
 Each route (see `routes`) has an integral over the time u in (low, high]. We substitute
 
-    u = low + (high - low) * v**power,    for v in (0, 1].
+    u = high - (high - low) * (1 - v**start_power)**end_power,    for v in (0, 1].
 
-The power is 1 unless the route starts at time 0. There a hazard may be infinite, and a higher power
-removes that pole. The range of v is cut into *panels*, each of which gets Gauss's rule. A panel is
-halved until that no longer changes the route's integral, so the nodes suit one given set of curves.
+A hazard may be infinite where its clock reads 0, and a power above 1 removes that pole. The start
+power is 1 unless the route starts at time 0. The end power is 1 unless the clock is reset and the
+route ends at the death or the last news, where the duration of the illness is 0.
+
+The range of v is cut into *panels*, each of which gets Gauss's rule. A panel is halved until that
+no longer changes the route's integral, so the nodes suit one given set of curves.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,11 +24,11 @@ from ..._curves.crossings import invert_by_bisection
 from ..._data.sample import Sample
 from ..._likelihood.curves import Curves
 from ..._typing import Array
-from ..._utils.groups import enumerate_copies, split_by
+from ..._utils.groups import split_by
 from ..._utils.slices import row_slices
 from ...target.round_off import NARROW_INTERVAL_WIDTH
 from .routes import Nodes, Routes, TransitionCurves
-from .states import States
+from .states import DEATH_AFTER_ILLNESS, ILLNESS, States
 
 # A panel is halved until that changes its route's probability by less than this share.
 _RELATIVE_TOLERANCE = 1e-6
@@ -35,10 +38,12 @@ _EXHAUSTING_HAZARD = 60.0
 _MAX_HALVINGS = 24
 # A sharp integrand needs a few panels at each depth. More than this are chasing round-off.
 _MAX_OPEN_PANELS = 32
-# From time 0, the substitution makes each cumulative hazard start as this power of v, or a higher.
+# The substitution makes each cumulative hazard start from 0 as this power of v, or a higher one.
 _STARTING_POWER = 3.0
 # The substitution's power is at most this, however steep the pole is.
 _MAX_SUBSTITUTION_POWER = 30.0
+# Round-off may put a node at v = 1, where a pole is. It is kept this far short.
+_LARGEST_BELOW_ONE = np.nextafter(1.0, 0.0)
 # So many routes are refined together, which bounds the memory.
 _ROUTES_AT_ONCE = 4096
 
@@ -48,8 +53,9 @@ def place_nodes(
 ) -> Nodes:
     """Return enough nodes to integrate the routes under these curves, sorted by their sums.
 
-    Each panel has `n_nodes`. For any exit, `knots` may hold sorted times at which the panels of its
-    routes must end. Routes that need a transition without curves are left out.
+    Each panel has `n_nodes`. For any transition, `knots` may hold times on its clock at which the
+    panels must end if they integrate its density. Routes that need a transition without curves are
+    left out.
     """
     is_possible = routes.is_possible(transitions)
 
@@ -57,17 +63,22 @@ def place_nodes(
     width = routes.high - routes.low
     is_point = width <= NARROW_INTERVAL_WIDTH * routes.low
     log_width = np.log(np.where(width > 0, width, 1.0))
-    midpoints = Nodes(routes.sum_number, routes.transition, routes.low + width / 2, log_width)
+    midpoints = Nodes(
+        routes.sum_number,
+        routes.transition,
+        time=routes.low + width / 2,
+        log_weight=log_width,
+        route_end=routes.high,
+        time_to_end=width / 2,
+    )
     pieces = [midpoints.take(is_point & is_possible)]
 
     wide = np.flatnonzero(~is_point & is_possible)
-    ends_from_zero = routes.high[wide][routes.low[wide] == 0]
-    power = _substitution_power(transitions, routes.sample, ends_from_zero)
+    powers = _Powers.of(routes, wide, transitions)
     for same_exit in split_by(routes.transition, wide):
-        exit_knots = knots.get(routes.transition[same_exit[0]], np.zeros(0))
         for batch in row_slices(len(same_exit), 1, _ROUTES_AT_ONCE):
-            integrals = _RouteIntegrals(routes, same_exit[batch], transitions, n_nodes, power)
-            panels = _refine(integrals.first_panels(exit_knots), integrals.log_integrals)
+            integrals = _RouteIntegrals(routes, same_exit[batch], transitions, n_nodes, powers)
+            panels = _refine(integrals.first_panels(knots), integrals.log_integrals)
             pieces.append(integrals.nodes(panels))
 
     nodes = Nodes.joined(pieces)
@@ -90,19 +101,37 @@ def row_log_likelihood(
         return floored(log_sums[:, 0] - log_sums[:, 1], sample)
 
 
-def _substitution_power(transitions: TransitionCurves, sample: Sample, ends: Array) -> float:
-    """Return the power of v for the routes from time 0, which end at the times `ends`.
+class _Powers(NamedTuple):
+    """The substitution's powers, for the routes that have a pole at their `start` or `end`."""
+
+    start: float
+    end: float
+
+    @classmethod
+    def of(cls, routes: Routes, wide: Array, transitions: TransitionCurves) -> _Powers:
+        """Return the powers that suit these curves, on the routes at the positions `wide`."""
+        follows_duration = routes.states.follows_duration
+        by_time = [curves for k, curves in transitions.items() if not follows_duration(k)]
+        by_duration = [curves for k, curves in transitions.items() if follows_duration(k)]
+        width = (routes.high - routes.low)[wide]
+        return cls(
+            start=_substitution_power(by_time, routes.sample, width[routes.low[wide] == 0]),
+            end=_substitution_power(by_duration, routes.sample, width),
+        )
+
+
+def _substitution_power(transitions: list[Curves], sample: Sample, widths: Array) -> float:
+    """Return the power that removes these hazards' poles at 0, on routes of these widths.
 
     Near 0, a cumulative hazard grows as t**shape, and so as v**(power * shape). The smallest shape
     decides. It is 1 plus the slope of the log hazard in log t, which we read at two early times.
     """
-    if not ends.size:
+    if not (transitions and widths.size):
         return 1.0
-    early_times = np.median(ends) * np.exp([[-8.0, -7.0]])
+    early_times = np.median(widths) * np.exp([[-8.0, -7.0]])
     reference_row = np.zeros_like(sample.X[:1])
     lowest_slope = min(
-        np.diff(curves.log_hazard(reference_row, early_times)).item()
-        for curves in transitions.values()
+        np.diff(curves.log_hazard(reference_row, early_times)).item() for curves in transitions
     )
     lowest_shape = max(1 + lowest_slope, 1e-3)
     return float(np.clip(_STARTING_POWER / lowest_shape, 1.0, _MAX_SUBSTITUTION_POWER))
@@ -137,13 +166,13 @@ class _RouteIntegrals:
     routes : Routes
         All the routes of a sample.
     selected : ndarray of int
-        The positions of the routes to integrate.
+        The positions of the routes to integrate, all of which take the same exit.
     transitions : mapping of int to Curves
         The curves that make the integrand.
     n_nodes : int
         The number of nodes in a panel.
-    power_from_zero : float
-        The substitution's power for the routes that start at time 0.
+    powers : _Powers
+        The substitution's powers.
     """
 
     def __init__(
@@ -152,7 +181,7 @@ class _RouteIntegrals:
         selected: Array,
         transitions: TransitionCurves,
         n_nodes: int,
-        power_from_zero: float,
+        powers: _Powers,
     ) -> None:
         """Find the range and the substitution of each selected route."""
         self.sample = routes.sample
@@ -164,9 +193,18 @@ class _RouteIntegrals:
         self.sum_number = routes.sum_number[selected]
         self.transition = routes.transition[selected]
         self.low = routes.low[selected]
+        # Under a reset clock, these are the two ends of the interval of each route's death.
+        self.death = None
+        if self.states.resets_clock and self.transition[0] == ILLNESS:
+            assert self.sample.death is not None
+            self.death = self.sample.death[self.sum_number // 2]
         self.high = self._effective_ends(routes.high[selected])
         self.width = self.high - self.low
-        self.power = np.where(self.low == 0, power_from_zero, 1.0)
+
+        self.start_power = np.where(self.low == 0, powers.start, 1.0)
+        self.end_power = np.ones(len(selected))
+        if self.death is not None:
+            self.end_power[(self.death == self.high[:, None]).any(axis=1)] = powers.end
 
     def _effective_ends(self, high: Array) -> Array:
         """Return the routes' ends `high`, or any earlier time at which a huge hazard exhausts one.
@@ -179,7 +217,12 @@ class _RouteIntegrals:
         exits = [curves for k, curves in self.transitions.items() if k < n_exits]
         after_illness = [curves for k, curves in self.transitions.items() if k >= n_exits]
 
-        enough_hazard = _EXHAUSTING_HAZARD + _hazard_between(after_illness, X, self.low, high)
+        if self.death is None:
+            spared_hazard = _hazard_between(after_illness, X, self.low, high)
+        else:
+            shortest, longest = np.maximum(self.death[:, 0] - [high, self.low], 0.0)
+            spared_hazard = _hazard_between(after_illness, X, shortest, longest)
+        enough_hazard = _EXHAUSTING_HAZARD + spared_hazard
         ends_early = _hazard_between(exits, X, self.low, high) > enough_hazard
         if not ends_early.any():
             return high
@@ -191,31 +234,48 @@ class _RouteIntegrals:
         ends[ends_early] = np.clip(exhausted_at, just_after_low, high[ends_early])
         return ends
 
-    def first_panels(self, knots: Array) -> _Panels:
-        """Return the panels that cut each route at the sorted times `knots`."""
-        first_knot = np.searchsorted(knots, self.low, "right")
-        n_panels = np.searchsorted(knots, self.high) - first_knot + 1
-        route, number_in_route = enumerate_copies(n_panels)
-        next_knot = np.append(knots, np.inf)[first_knot[route] + number_in_route]
-        share_of_width = np.minimum((next_knot - self.low[route]) / self.width[route], 1.0)
-        end = share_of_width ** (1 / self.power[route])
-        start = np.where(number_in_route == 0, 0.0, np.roll(end, 1))
-        return _Panels(route, start, end).take(start < end)
+    def first_panels(self, knots: Mapping[int, Array]) -> _Panels:
+        """Return the panels that cut each route at the `knots`, which `place_nodes` describes."""
+        no_knots = np.zeros(0)
+        cuts = np.tile(knots.get(self.transition[0], no_knots), (len(self.low), 1))
+        if self.death is not None:
+            onsets = self.death[:, 1:] - knots.get(DEATH_AFTER_ILLNESS, no_knots)
+            cuts = np.hstack([cuts, onsets])
+        cuts = np.column_stack([self.low, np.sort(cuts), self.high])
+
+        # Invert the substitution.
+        share = np.clip((cuts - self.low[:, None]) / self.width[:, None], 0.0, 1.0)
+        with np.errstate(divide="ignore"):
+            powered = -np.expm1(np.log1p(-share) / self.end_power[:, None])
+        v = powered ** (1 / self.start_power[:, None])
+        route, position = np.nonzero(v[:, :-1] < v[:, 1:])
+        return _Panels(route, start=v[route, position], end=v[route, position + 1])
 
     def nodes(self, panels: _Panels) -> Nodes:
         """Return the nodes of one panel after another."""
         half_length = (panels.end - panels.start)[:, None] / 2
-        power = self.power[panels.route, None]
+        start_power = self.start_power[panels.route, None]
+        end_power = self.end_power[panels.route, None]
+        width = self.width[panels.route, None]
         v = panels.start[:, None] + half_length * (self.gauss_nodes + 1)
-        elapsed = np.maximum(self.width[panels.route, None] * v**power, 1e-300)
-        # The substitution has the derivative du / dv = power / v * elapsed.
-        weight = half_length * self.gauss_weights * power / v * elapsed
+
+        # The distances from both ends are found apart, so that each is accurate when it is tiny.
+        log_complement = np.log1p(-np.minimum(v**start_power, _LARGEST_BELOW_ONE))
+        elapsed = np.maximum(-width * np.expm1(end_power * log_complement), 1e-300)
+        time_to_end = np.maximum(width * np.exp(end_power * log_complement), 1e-300)
+        log_derivative = (
+            np.log(width * start_power * end_power)
+            + (start_power - 1) * np.log(v)
+            + (end_power - 1) * log_complement
+        )
         route = panels.route.repeat(self.n_nodes)
         return Nodes(
             sum_number=self.sum_number[route],
             transition=self.transition[route],
             time=self.low[route] + elapsed.ravel(),
-            log_weight=np.log(weight).ravel(),
+            log_weight=(np.log(half_length * self.gauss_weights) + log_derivative).ravel(),
+            route_end=self.high[route],
+            time_to_end=time_to_end.ravel(),
         )
 
     def log_integrals(self, panels: _Panels) -> Array:

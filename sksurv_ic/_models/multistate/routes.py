@@ -6,8 +6,9 @@ transition's hazard and H for its cumulative hazard, that has the density
     f[k](u) = h[k](u) * exp(-sum over exits j of H[j](u)).
 
 If the exit is the illness of an illness-death model, the density is multiplied by the chance of
-what was seen of the death, given that the subject was ill from u on. So, given k and u, the
-log-likelihood is a sum of ordinary censored terms, one or two for each transition.
+what was seen of the death, given that the subject was ill from u on. Under a reset clock, the death
+is timed from u. So, given k and u, the log-likelihood is a sum of ordinary censored terms, one or
+two for each transition.
 
 The data may leave both k and u open. A *route* is one exit together with a range for u, or else the
 statement that the subject is still in the first state. A row's probability is the sum of the
@@ -160,12 +161,17 @@ class Nodes(NamedTuple):
         The time of that exit, or the time until which the subject stays.
     log_weight : ndarray of shape (nodes,)
         The log of the quadrature weight.
+    route_end, time_to_end : ndarray of shape (nodes,)
+        The end of the node's route, and the time that is left until then. They place a node that is
+        too close to that end for `time` to tell the two apart.
     """
 
     sum_number: Array
     transition: Array
     time: Array
     log_weight: Array
+    route_end: Array
+    time_to_end: Array
 
     @classmethod
     def joined(cls, pieces: list[Nodes]) -> Nodes:
@@ -175,6 +181,10 @@ class Nodes(NamedTuple):
     def take(self, index: Array | slice) -> Nodes:
         """Return the nodes that a mask, a slice or some positions select."""
         return Nodes(*(field[index] for field in self))
+
+    def time_until(self, later: Array) -> Array:
+        """Return the time from each node until its entry of `later`, or 0 if that has passed."""
+        return np.maximum(later - self.route_end + self.time_to_end, 0.0)
 
     def terms(self, sample: Sample, states: States) -> Iterator[tuple[int, Sample]]:
         """Yield the ordinary censored terms of the log integrands, with the transition of each lot.
@@ -202,10 +212,16 @@ class Nodes(NamedTuple):
             right = np.where(self.transition == k, self.time, np.inf)
             yield k, censored_terms(all_nodes, self.time, right, sign=1.0)
 
-        # For dying ill, the onset acts as a late entry, so the survival until then is divided out.
-        if sample.death is not None:
-            falls_ill = self.transition == ILLNESS
-            death_left, death_right = sample.death[row].T
+        if sample.death is None:
+            return
+        falls_ill = self.transition == ILLNESS
+        death_left, death_right = sample.death[row].T
+        if states.resets_clock:
+            shortest = self.time_until(death_left)
+            longest = self.time_until(death_right)
+            yield DEATH_AFTER_ILLNESS, censored_terms(falls_ill, shortest, longest, 1.0)
+        else:
+            # The onset acts as a late entry, so the survival until then is divided out.
             earliest_death = np.maximum(self.time, death_left)
             never = np.full(len(row), np.inf)
             yield DEATH_AFTER_ILLNESS, censored_terms(falls_ill, earliest_death, death_right, 1.0)

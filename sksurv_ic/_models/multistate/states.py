@@ -3,6 +3,9 @@
 Transitions are numbered from 0. An *exit* is a transition out of the first state. Under competing
 risks every transition is an exit, and transition k is cause k + 1. An illness-death model has two
 exits, and then the transition from illness to death.
+
+Every hazard is a function of the time in y, with one exception. Under a *reset clock*, the hazard
+of dying ill is a function of the *duration* of the illness, which is the time since its onset.
 """
 
 from dataclasses import dataclass, replace
@@ -35,16 +38,23 @@ class States:
         these are also the positions of its coefficients.
     is_illness_death : bool
         Whether the last transition leads from illness to death. All others are exits.
+    resets_clock : bool
+        Whether the hazard of that last transition follows the duration of the illness.
     """
 
     names: tuple[str, ...]
     columns: tuple[slice, ...]
     is_illness_death: bool
+    resets_clock: bool = False
 
     @property
     def n_exits(self) -> int:
         """The number of transitions out of the first state."""
         return len(self.names) - 1 if self.is_illness_death else len(self.names)
+
+    def follows_duration(self, k: int) -> bool:
+        """Return whether the hazard of transition k follows the duration of the illness."""
+        return self.resets_clock and k == DEATH_AFTER_ILLNESS
 
     def approximate_samples(self, sample: Sample) -> list[Sample]:
         """Return for each transition an ordinary survival sample, with only its own columns.
@@ -63,7 +73,8 @@ class States:
         else:
             death_left, death_right = sample.death.T
             healthy_deaths = events_censored.between(~sample.event, death_left, death_right)
-            samples = [sample, healthy_deaths, _deaths_after_illness(sample)]
+            after_illness = _durations_of_illness if self.resets_clock else _deaths_after_illness
+            samples = [sample, healthy_deaths, after_illness(sample)]
         return [
             replace(rows, X=sample.X[:, columns], death=None)
             for rows, columns in zip(samples, self.columns, strict=True)
@@ -84,3 +95,21 @@ def _deaths_after_illness(sample: Sample) -> Sample:
     # An unseen illness can begin as early as the first entry, so the baseline must reach so far.
     entry[entry.argmin()] = sample.entry.min()
     return replace(rows, entry=entry)
+
+
+def _durations_of_illness(sample: Sample) -> Sample:
+    """Return rows whose event is death, timed from the middle of their illness's interval.
+
+    Those who were never seen ill are censored at 0, so they say nothing. Nobody enters late, since
+    every subject is healthy at entry.
+    """
+    assert sample.death is not None
+    is_ill = sample.event
+    death_left, death_right = sample.death.T
+    onset = (sample.left + np.minimum(sample.last_seen, death_right)) / 2
+    return replace(
+        sample,
+        left=np.where(is_ill, np.maximum(death_left - onset, 0.0), 0.0),
+        right=np.where(is_ill, death_right - onset, np.inf),
+        entry=np.zeros(len(sample)),
+    )
