@@ -21,6 +21,7 @@ from ._typing import Array
 
 __all__ = [
     "CollinearityWarning",
+    "FollowUpWarning",
     "IdentifiabilityWarning",
     "LeftOutWarning",
     "NoPlateauWarning",
@@ -63,6 +64,10 @@ class NoPlateauWarning(IdentifiabilityWarning):
 
 class LeftOutWarning(UserWarning):
     """Some subjects of a table were never seen at risk, so they have no row in ``y``."""
+
+
+class FollowUpWarning(UserWarning):
+    """Deaths seem to have been recorded for longer than the living are known to be alive."""
 
 
 class RoundingWarning(UserWarning):

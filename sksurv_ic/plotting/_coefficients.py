@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator
 
 from .._models.base.regression import RegressionEstimator
@@ -131,9 +132,13 @@ class CoefficientDisplay(Display):
 
     def _coefficient_names(self) -> list[str]:
         """Return a label for each line. The levels of a MultiIndex are joined by colons."""
-        prefix = "cause " if "cause" in self.table.index.names else ""
+        index = self.table.index
+        has_numbered_causes = "cause" in index.names and is_numeric_dtype(
+            index.get_level_values("cause")
+        )
+        prefix = "cause " if has_numbered_causes else ""
         names = []
-        for key in self.table.index:
+        for key in index:
             levels = [str(level) for level in np.atleast_1d(key)]
             names.append(as_plain_text(prefix + ": ".join(levels)))
         return names

@@ -36,8 +36,13 @@ def format_value(value: object) -> str:
 
 
 def cause_name(cause: object) -> str:
-    """Return a cause's name for a legend: "Illness" for "illness", and "Cause 1" for 1."""
-    return cause.capitalize() if isinstance(cause, str) else f"Cause {cause}"
+    """Return a cause's name for a legend: "Illness" for "illness", and "Cause 1" for 1.
+
+    A name with a capital of its own, such as "GvHD" or "non-CV death", stays as it is.
+    """
+    if not isinstance(cause, str):
+        return f"Cause {cause}"
+    return cause.capitalize() if cause.islower() else cause
 
 
 def read_labels(labels: Sequence[str] | None, n_curves: int, parameter: str) -> list[str | None]:

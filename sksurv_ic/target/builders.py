@@ -966,6 +966,9 @@ class IntervalSurv:
         unknown: object = None,
         reversal: str = "error",
         return_subjects: bool = False,
+        death: ColumnLike = None,
+        last_alive: ColumnLike = None,
+        exact: object = None,
         sensitivity: ColumnLike = 1.0,
         specificity: ColumnLike = 1.0,
         entry: ColumnLike = None,
@@ -991,7 +994,7 @@ class IntervalSurv:
         that it lines up. Passing ``features`` or ``return_subjects`` turns that check off.
 
         The keywords from ``entry`` to ``never`` are described in full in :meth:`from_arrays`. Those
-        that become fields of ``y`` must be constant within a subject.
+        that become fields of ``y`` must be constant within a subject, except for ``cause``.
 
         Parameters
         ----------
@@ -1013,6 +1016,15 @@ class IntervalSurv:
             negatives out, or leave such positives out.
         return_subjects : bool, default=False
             Return ``subjects`` too.
+        death : array-like of shape (n_visits,) or column name, optional
+            The subject's time of death, in any or all of its rows, and missing for the living. The
+            event is then an illness, and ``y`` is as from :meth:`from_illness_death`.
+        last_alive : array-like of shape (n_visits,), column name or one time, optional
+            With ``death``, when the living were last known to be alive, if that is after their last
+            visit with a result. Give it whenever deaths were recorded after the visits ended.
+        exact : label or list of labels, optional
+            The values of ``cause``, such as "death", whose positive row gives the exact time of the
+            event and not that of a visit.
         sensitivity : float, array-like of shape (n_visits,) or column name, default=1.0
             The known chance that the test is positive once the event has happened. If it or
             ``specificity`` is below 1, ``y`` keeps every result, and the fit allows for the errors.
@@ -1029,7 +1041,8 @@ class IntervalSurv:
         weight : array-like of shape (n_visits,) or column name, optional
             A sampling weight.
         cause : array-like of shape (n_visits,) or column name, optional
-            Which competing event it was: a name, or a number from 1.
+            Which competing event it was: a name, or a number from 1. It is read at the first
+            positive visit. Any later event is ignored.
         component : array-like of shape (n_visits,) or column name, optional
             A mixture label from 0, with -1 for unknown.
         resolution : "auto", float, array-like or column name, default="auto"
@@ -1079,6 +1092,9 @@ class IntervalSurv:
             unknown=unknown,
             reversal=reversal,
             return_subjects=return_subjects,
+            death=death,
+            last_alive=last_alive,
+            exact=exact,
             options=options,
         )
 
@@ -1090,6 +1106,8 @@ class IntervalSurv:
         *,
         unknown: object = None,
         reversal: str = "error",
+        death: ColumnLike = None,
+        last_alive: ColumnLike = None,
         sensitivity: ColumnLike = 1.0,
         specificity: ColumnLike = 1.0,
         entry: ColumnLike = None,
@@ -1121,6 +1139,8 @@ class IntervalSurv:
             As in :meth:`from_visits`.
         reversal : {"error", "first_positive", "last_negative"}, default="error"
             As in :meth:`from_visits`. Errors name a subject by its row.
+        death, last_alive : array-like of shape (n_samples,) or column name, optional
+            As in :meth:`from_visits`.
         sensitivity : float, array-like of shape (n_samples,) or column name, default=1.0
             The known chance that the test is positive once the event has happened. If it or
             ``specificity`` is below 1, ``y`` keeps every result, and the fit allows for the errors.
@@ -1183,5 +1203,7 @@ class IntervalSurv:
             data=data,
             unknown=unknown,
             reversal=reversal,
+            death=death,
+            last_alive=last_alive,
             options=options,
         )
