@@ -175,7 +175,7 @@ class ElasticNet:
         """Return the value of the penalty."""
         return float(self.l1 @ np.abs(coef) + self.l2 @ coef**2 / 2)
 
-    def of_columns(self, columns: Array) -> Self:
+    def of_columns(self, columns: Array | slice) -> Self:
         """Return the penalty of a model that has only these features."""
         return type(self)(self.l1[columns], self.l2[columns])
 

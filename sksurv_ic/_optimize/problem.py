@@ -169,13 +169,17 @@ class Problem:
             evaluation = self.penalty.add_to(evaluation, model)
         return evaluation
 
+    @property
+    def lasso_positions(self) -> Array | None:
+        """The positions of the coefficients at whose zeros any penalty has a kink."""
+        return np.flatnonzero(self.penalty.l1) if self.penalty else None
+
     def step_rule(self, model: Model) -> DenseNewton:
         """Return the step rule. It keeps a parameter named "weights" on the simplex."""
-        lasso_positions = np.flatnonzero(self.penalty.l1) if self.penalty else None
         return DenseNewton(
             self.free_positions(model),
             simplexes=[model.positions({"weights"})],
-            nonsmooth=lasso_positions,
+            nonsmooth=self.lasso_positions,
         )
 
     def maximize[B: Baseline](

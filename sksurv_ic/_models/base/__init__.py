@@ -6,5 +6,6 @@ There are three, and each adds to the one before:
 - `IntervalEstimator` adds confidence intervals for those predictions.
 - `RegressionEstimator` adds coefficients, with their table and their tests.
 
-An estimator tells them which options are in force by returning a `Specification`.
+An estimator tells them which options are in force by returning a `Specification`. The folder
+`penalty` has the elastic net, which regressions of several families take.
 """

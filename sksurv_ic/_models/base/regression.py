@@ -18,10 +18,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from ..._baselines.fitters import PenalisableFitter
 from ..._baselines.strata.fitter import StratifiedResult
 from ..._baselines.strata.small_strata import (
     expected_inflation,
@@ -44,9 +46,10 @@ from ..._inference.proportionality import proportionality_test
 from ..._inference.result import Fitter, ModelResult, Result
 from ..._inference.summary import SCALES, Summary, coefficient_table, count_subjects, with_ratios
 from ..._likelihood.curves import Curves, View
+from ..._likelihood.model import Model
 from ..._typing import Array, Columns, Features, Target, TypedRows
 from ..._utils.linalg import triangular_root
-from ..._utils.parameters import check_whole
+from ..._utils.parameters import check_whole, is_whole
 from ...exceptions import (
     IdentifiabilityWarning,
     OutlierWarning,
@@ -69,7 +72,10 @@ from .diagnostics import (
 )
 from .interval_estimator import IntervalEstimator
 from .outliers import Outliers
-from .specification import Specification, single_formula
+from .penalty.columns import DenseColumns
+from .penalty.strength import PenalisedRegression, path_multiples
+from .penalty.working_set import PenalisedFitter
+from .specification import PenaltyOption, Specification, single_formula
 
 
 class SolvedSample(NamedTuple):
@@ -79,6 +85,14 @@ class SolvedSample(NamedTuple):
     whitened: Sample
     fitter: Fitter
     result: Result
+
+
+class PenaltyPath(NamedTuple):
+    """Falling ``alphas``, the coefficients with a row for each, and the fitted estimators."""
+
+    alphas: Array
+    coefs: pd.DataFrame
+    estimators: list[RegressionEstimator]
 
 
 @dataclass(eq=False, repr=False)
@@ -93,8 +107,10 @@ class RegressionEstimator(IntervalEstimator):
     _has_coefficients = True
     # Whether the model has likelihood ratio tests, dfbeta residuals and the proportionality test.
     _has_model_checks: ClassVar[bool] = False
-    # What the warning about too many features advises.
-    _remedy_for_overfitting: ClassVar[str] = "Use a model with a penalty"
+    # Whether the model has the parameters `alpha` and `l1_ratio`. It then writes `_penalisable`.
+    _takes_penalty: ClassVar[bool] = False
+    # While `penalty_path` runs, the first stage of the fit before this one.
+    _warm_start = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -114,6 +130,10 @@ class RegressionEstimator(IntervalEstimator):
         """Return the map from the coded features to the columns that are fitted."""
         rows = sample.by_episode()
         return Whitening.fit(within_strata(rows.X, rows), rows.weight)
+
+    def _penalisable(self, sample: Sample) -> tuple[PenalisableFitter, DenseColumns]:
+        """Return the fitter to put under a penalty, and what gives it the whitened columns."""
+        raise NotImplementedError
 
     def _view(self) -> View | None:
         """Return what makes the curves that users see from the fitted ones, if they differ."""
@@ -167,6 +187,8 @@ class RegressionEstimator(IntervalEstimator):
         self._coefficient_unit = 1.0
         # The profile likelihood, if some Wald interval may mislead.
         self._profile: Profile | None = None
+        # The first stage of a penalised fit, from which the next fit on a path starts.
+        self._first_stage: Model | None = None
 
     def _read_training_sample(
         self, X: Features, y: Target, sample_weight: ArrayLike | None
@@ -190,7 +212,8 @@ class RegressionEstimator(IntervalEstimator):
         self._warn_of_columns(result)
         if self._spec.has_free_coef:
             n_coefficients = int(np.count_nonzero(~self._whitening.redundant))
-            warn_of_overfitting(sample, n_coefficients, self._remedy_for_overfitting)
+            remedy = "Pass alpha='cv'" if self._takes_penalty else "Use a model with a penalty"
+            warn_of_overfitting(sample, n_coefficients, remedy)
 
         self._report_maximum(result, sample)
         root = self._estimate_uncertainty(fitter, result, whitened)
@@ -288,6 +311,100 @@ class RegressionEstimator(IntervalEstimator):
             refuse_biased_coefficients(inflation, np.abs(self.coef_ / self.standard_errors_))
 
     # ---------------------------------------------------------------------------------------------
+    # A penalty
+
+    def _penalised(self, sample: Sample, penalty: PenaltyOption) -> PenalisedRegression:
+        """Return the penalised fits to this sample, for any strength of the penalty."""
+        fitter, columns = self._penalisable(sample)
+        return PenalisedRegression(
+            fitter=fitter,
+            columns=columns,
+            units=self._whitening.units,
+            l1_ratio=penalty.l1_ratio,
+            n_subjects=sample.weight.sum(),
+            stratified=self._stratified,
+            row_scores=self._row_scores,
+        )
+
+    def _penalised_fitter(self, sample: Sample, penalty: PenaltyOption) -> Fitter:
+        """Set ``alpha_``, by cross-validation if so asked, and return the fitter under it."""
+        regression = self._penalised(sample, penalty)
+        if penalty.alpha != "cv":
+            self.alpha_ = penalty.alpha
+        elif not self._whitening.units.size:  # there is nothing to penalise
+            self.alpha_ = 1.0
+        else:
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            self.alpha_scores_ = regression.cross_validate(self._whitened(sample), rng)
+            self.alpha_ = float(self.alpha_scores_.idxmax())
+        return self._stratified(regression.fitter_at(self.alpha_, start=self._warm_start))
+
+    @available_if(lambda self: self._takes_penalty)
+    def penalty_path(
+        self,
+        X: Features,
+        y: Target,
+        sample_weight: ArrayLike | None = None,
+        *,
+        alphas: int | ArrayLike = 20,
+        eps: float = 0.05,
+    ) -> PenaltyPath:
+        """Fit at one ``alpha`` after another, each from the last. The estimator is left as it is.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        y : structured array or frame of shape (n_samples,)
+            The times, as in :meth:`fit`.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in ``fit``.
+        alphas : int or array-like, default=20
+            The positive values, or how many. They then fall evenly in logs, from just above the
+            least that makes every coefficient zero.
+        eps : float, default=0.05
+            The last of those, as a share of the lasso's first.
+
+        Returns
+        -------
+        alphas, coefs, estimators : named tuple
+            The falling values, a frame with the coefficients at each, and the fitted estimators.
+            With several causes or transitions, the frame has a column for each and each feature.
+        """
+        if isinstance(alphas, int | np.integer) and is_whole(alphas):
+            multiples = path_multiples(int(alphas), eps, self.get_params()["l1_ratio"])
+            alphas = self._lasso_limit(X, y, sample_weight) * multiples
+        falling = np.unique(np.asarray(alphas, dtype=float))[::-1]
+        if len(falling) == 0 or not (falling > 0).all():
+            raise ValueError(f"alphas must be a number of values, or positive ones; got {falling}.")
+
+        fits: list[RegressionEstimator] = []
+        start = None
+        for alpha in falling:
+            model = clone(self).set_params(alpha=float(alpha))
+            model._warm_start = start
+            fits.append(model.fit(X, y, sample_weight))
+            del model._warm_start
+            start = model._first_stage
+        index = pd.Index(falling, name="alpha")
+        coefs = pd.DataFrame(
+            [model.coef_.ravel() for model in fits], index, fits[0]._coefficient_labels()
+        )
+        return PenaltyPath(falling, coefs, fits)
+
+    def _lasso_limit(self, X: Features, y: Target, sample_weight: ArrayLike | None) -> float:
+        """Return about the least alpha at which a lasso on these data keeps no feature."""
+        lasso = clone(self).set_params(alpha=1.0, l1_ratio=1.0)
+        lasso._start_fit()
+        sample = lasso._read_training_sample(X, y, sample_weight)
+        lasso._whitening = lasso._whiten(sample)
+        return lasso._penalised(sample, lasso._spec.penalty).lasso_limit(lasso._whitened(sample))
+
+    def _coefficient_labels(self) -> pd.Index:
+        """Return a label for each entry of the flattened ``coef_``."""
+        return pd.Index(self.coef_names_)
+
+    # ---------------------------------------------------------------------------------------------
     # Standard errors
 
     def _prepare_small_sample_correction(self, sample: Sample) -> None:
@@ -310,6 +427,10 @@ class RegressionEstimator(IntervalEstimator):
 
     def _estimate_uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
         """Set the curves' intervals, and return a root of the whitened coefficients' covariance."""
+        if self._spec.penalty:
+            if isinstance(fitter, PenalisedFitter):  # under strata, each fit starts afresh
+                self._first_stage = fitter.start
+            return np.zeros((len(result.coef), 0))
         if self.variance is None:
             return np.full((len(result.coef), 1), np.nan)
         if self.variance == "bootstrap":
@@ -504,10 +625,11 @@ class RegressionEstimator(IntervalEstimator):
         """Return the rows of `contrast`."""
         rows, references, labels = read_compared_rows(self, X, reference)
         if self._spec.penalty:
-            coef = (self._transform(rows) - self._transform(references)) @ self._whitened_coef
-            no_errors = np.full(len(coef), np.nan)
-            table = coefficient_table(np.arange(len(coef)), coef, no_errors, level, df=None)
-            return table.set_axis(labels)
+            estimates = self._penalised_contrasts(rows, references, labels)
+            no_errors = np.full(len(estimates), np.nan)
+            numbers = np.arange(len(estimates))
+            table = coefficient_table(numbers, estimates.to_numpy(), no_errors, level, df=None)
+            return table.set_axis(estimates.index)
 
         predictors = self._linear_predictors()
         contrasts = Contrasts.of(rows - references, predictors, self._relations, self._whitening)
@@ -533,6 +655,11 @@ class RegressionEstimator(IntervalEstimator):
         is_same = ~contrasts.coded.any(axis=1)
         table.loc[is_same, table.columns.intersection(["se", "adjusted_se", "lower", "upper"])] = 0
         return table
+
+    def _penalised_contrasts(self, rows: Array, references: Array, labels: pd.Index) -> pd.Series:
+        """Return the contrasts of coded rows under a penalty, with the index of their table."""
+        differences = self._transform(rows) - self._transform(references)
+        return pd.Series(differences @ self._whitened_coef, labels)
 
     def _wald_table(
         self, contrasts: Contrasts, coef: Array, se: Array, level: float

@@ -75,6 +75,13 @@ class CompetingRisksSurvival(MultistateEstimator):
         small-sample bias away from zero.
     n_nodes : int, default=5
         The nodes in each panel of the quadrature over unseen times. Panels are halved as needed.
+    alpha : float or "cv", default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``, over the coefficients of all causes. "cv" chooses it by five folds. Standardise the
+        features first. A penalised fit has no standard errors, intervals or tests.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
 
     Attributes
     ----------
@@ -94,6 +101,10 @@ class CompetingRisksSurvival(MultistateEstimator):
         The weighted mean of the features, whose hazards are the baselines.
     log_likelihood_, aic_, bic_ : float
         The log-likelihood without any prior and, unless it has steps, the information criteria.
+    alpha_ : float
+        With a penalty: its strength.
+    alpha_scores_ : Series
+        With ``alpha="cv"``: the mean held-out log-likelihood at each strength that was tried.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
@@ -146,6 +157,14 @@ class CompetingRisksSurvival(MultistateEstimator):
             if sample.event.any() and not len(self.causes_):
                 raise ValueError("No event has a known cause. Leave cause out of y.")
         return sample.coded_by(self.causes_)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.alpha and self.baseline == "step":
+            raise ValueError(
+                "baseline='step' has no coefficients to penalise. Pass alpha=0, or use "
+                "baseline='bernstein'."
+            )
 
     def _fitter(self, sample: Sample) -> Fitter:
         if not self._spec.has_steps:

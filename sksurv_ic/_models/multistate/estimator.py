@@ -16,6 +16,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from ..._baselines.smooth.baseline import SmoothBaseline
@@ -31,11 +32,13 @@ from ..._typing import Array, Columns, Features
 from ..._utils.parameters import check_choice, check_flag, check_number, check_whole, read_sizes
 from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.mixins import SmoothCurvesMixin
+from ..base.penalty.option import check_penalty, whitening_under, with_penalty
 from ..base.prediction_rows import PredictionRows
 from ..base.regression import RegressionEstimator, SolvedSample
 from ..base.specification import Specification
 from .fit import StateFitter
 from .model import StateModel, as_state_model
+from .penalty import StateColumns
 from .probabilities import IncidenceView, StateProbabilities, integration_grid, state_probabilities
 from .quadrature import row_log_likelihood
 from .routes import TransitionCurves
@@ -61,8 +64,11 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
     strata: Columns = None
     bias_reduction: bool = True
     n_nodes: int = 5
+    alpha: float | str = 0.0
+    l1_ratio: float = 0.0
 
     _has_model_checks = True
+    _takes_penalty = True
     # The values that the parameter `baseline` may take.
     _baseline_choices: ClassVar[tuple[str, ...]] = ("bernstein", "weibull")
 
@@ -85,15 +91,17 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         check_choice("baseline", self.baseline, self._baseline_choices)
         check_whole("n_nodes", self.n_nodes, 2, _MAX_NODES)
         check_flag("bias_reduction", self.bias_reduction)
+        check_penalty(self.alpha, self.l1_ratio, self.variance)
 
     def _specification(self) -> Specification:
-        return replace(
+        spec = replace(
             super()._specification(),
             strata=self.strata,
             has_steps=self.baseline == "step",
             merges_rows=True,
             label={"baseline": self.baseline, "strata": self.strata},
         )
+        return with_penalty(spec, self.alpha, self.l1_ratio)
 
     def _start_fit(self) -> None:
         super()._start_fit()
@@ -104,9 +112,11 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         """Merge and sort the rows before fitting them, however few they are.
 
         On a flat likelihood, round-off can decide between distant fits. This way neither the order
-        of the rows, nor whether they are repeated or counted, can matter.
+        of the rows, nor whether they are repeated or counted, can matter. Subjects with episodes
+        are left as they are, since equal mean features do not make equal paths.
         """
-        return super()._solve(sample.merged() if self._spec.merges_rows else sample)
+        can_merge = self._spec.merges_rows and sample.episodes is None
+        return super()._solve(sample.merged() if can_merge else sample)
 
     def _whiten(self, sample: Sample) -> Whitening:
         """Whiten each transition's features, and record its columns in ``_states``.
@@ -119,8 +129,10 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
             columns=(slice(0),) * len(labels),  # until they are known
             is_illness_death=sample.death is not None,
         )
-        X = within_strata(sample.X, sample)
-        identity = np.eye(X.shape[1])
+        by_episode = sample.by_episode()
+        X = within_strata(by_episode.X, by_episode)
+        whiten = partial(whitening_under, self._spec.penalty, weight=by_episode.weight)
+        identity = sparse.eye_array(X.shape[1], format="csc")
 
         matrices = []
         whitened_columns = []
@@ -128,7 +140,7 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         redundant = np.zeros(X.shape[1], dtype=bool)
         for label, rows in zip(labels, states.approximate_samples(sample), strict=True):
             columns = self._columns_of(label) if rows.event.any() else np.zeros(0, dtype=int)
-            whitening = Whitening.fit(X[:, columns], sample.weight)
+            whitening = whiten(X[:, columns])
             matrices.append(identity[:, columns] @ whitening.matrix)
             redundant[columns] |= whitening.redundant
             width = whitening.matrix.shape[1]
@@ -136,21 +148,32 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
             n_whitened += width
 
         self._states = replace(states, columns=tuple(whitened_columns))
-        of_all_features = Whitening.fit(X, sample.weight)
-        return replace(of_all_features, matrix=np.hstack(matrices), redundant=redundant)
+        matrix = (
+            sparse.hstack(matrices, "csc") if sparse.issparse(matrices[0]) else np.hstack(matrices)
+        )
+        return replace(whiten(X), matrix=matrix, redundant=redundant)
 
     def _fitter(self, sample: Sample) -> Fitter:
+        if self._spec.penalty:
+            return self._penalised_fitter(sample, self._spec.penalty)
+        return self._stratified(self._state_fitter())
+
+    def _penalisable(self, sample: Sample) -> tuple[StateFitter, StateColumns]:
+        return self._state_fitter(), StateColumns(self._states, self.n_nodes)
+
+    def _state_fitter(self) -> StateFitter:
+        """Return the fitter of smooth baselines, without strata or a penalty."""
         candidates = read_sizes("degree", self.degree, 0, MAX_DEGREE)
         is_bernstein = self.baseline == "bernstein"
         transitions = range(len(self._states.names))
-        fitter = StateFitter(
+        wants_prior = self.bias_reduction and self.adjust and self._spec.has_free_coef
+        return StateFitter(
             states=self._states,
             degrees=dict.fromkeys(transitions, candidates) if is_bernstein else {},
-            reduce_bias=is_bernstein and self.bias_reduction and self.adjust,
+            reduce_bias=is_bernstein and wants_prior,
             n_nodes=self.n_nodes,
             stopping=self._stopping,
         )
-        return self._stratified(fitter)
 
     # ---------------------------------------------------------------------------------------------
     # Results and tests
@@ -170,10 +193,29 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
 
     def _report_coefficients(self, coef: Array, root: Array) -> None:
         """Set the coefficients and their standard errors, with a row for each transition."""
+        if self._spec.penalty:
+            # A matrix that maps all the coefficients at once would be too large for wide data.
+            by_transition = [
+                self._whitening.matrix[:, columns] @ coef[columns]
+                for columns in self._states.columns
+            ]
+            self.coef_ = np.array(by_transition)
+            self.standard_errors_ = np.full(self.coef_.shape, np.nan)
+            return
         matrix = self._coefficient_matrix()
         self.covariance_, standard_errors = self._covariance(matrix @ root)
         self.coef_ = (matrix @ coef).reshape(len(self._states.names), -1)
         self.standard_errors_ = standard_errors.reshape(self.coef_.shape)
+
+    def _penalised_contrasts(self, rows: Array, references: Array, labels: pd.Index) -> pd.Series:
+        index = LinearPredictors([], self._transition_labels()).stacked_index(labels)
+        return pd.Series((self.coef_ @ (rows - references).T).ravel(), index)
+
+    def _coefficient_labels(self) -> pd.Index:
+        labels = self._transition_labels()
+        return pd.MultiIndex.from_product(
+            [labels, self.coef_names_], names=[labels.name, "feature"]
+        )
 
     def _describe_baseline(self, result: Result, sample: Sample) -> dict[str, object]:
         baselines = as_state_model(result.curves).baseline.by_transition
@@ -224,14 +266,22 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         for stratum_curves, rows in curves_and_rows_by_stratum(curves, renumbered):
             model = stratum_curves.curves
             assert isinstance(model, StateModel | StepIncidences)
+            states = self._states
+            if isinstance(model, StateModel):
+                # Every node gets a copy of its row's features, so make those few.
+                rows = rows.with_features(model.predictors(rows.features))
+                model = model.on_predictors()
+                states = model.states
             transitions: TransitionCurves = model.transitions
             if (rows.entry < stratum_curves.start).any():
                 # The fit saw nothing before its start, so extend each hazard back from there.
                 transitions = {
-                    k: ConditionalCurves(transition, stratum_curves.start).smoothed()
+                    k: transition
+                    if states.follows_duration(k)
+                    else ConditionalCurves(transition, stratum_curves.start).smoothed()
                     for k, transition in transitions.items()
                 }
-            scores[rows.row] = row_log_likelihood(rows, self._states, transitions, self._n_nodes)
+            scores[rows.row] = row_log_likelihood(rows, states, transitions, self._n_nodes)
         return scores
 
     # ---------------------------------------------------------------------------------------------

@@ -8,6 +8,8 @@ The fit takes these steps:
 3. Choose a Bernstein baseline for each transition in turn, with the others held fixed.
 4. Maximise over all transitions together.
 
+Steps 1 and 2 are `StateFitter.begin`, and the others are `finish`. Any penalty acts in all of them.
+
 The quadrature nodes stay fixed during a search, but they suit only the model for which they were
 placed. So steps 2 and 4 end by placing them anew and refitting, until the maximum settles.
 """
@@ -18,6 +20,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..._baselines.fitters import SecondStage
 from ..._baselines.smooth.baseline import SmoothModel, as_smooth
 from ..._baselines.smooth.bernstein import BernsteinFitter, candidates_up_to
 from ..._baselines.smooth.families import Weibull
@@ -27,10 +30,11 @@ from ..._baselines.smooth.problem import SlopePrior, SmoothProblem
 from ..._baselines.strata.joint import DenseFitter
 from ..._data.sample import Sample
 from ..._inference.problem import InferenceProblem
-from ..._inference.result import Fitter, ModelResult
+from ..._inference.result import Fitter, ModelResult, Result
 from ..._likelihood.effects import PH
 from ..._likelihood.evaluation import Evaluation
-from ..._likelihood.penalties import FirthPrior
+from ..._likelihood.model import Model
+from ..._likelihood.penalties import ElasticNet, FirthPrior
 from ..._optimize.problem import Fit
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
@@ -152,6 +156,14 @@ class _NodePlacer:
     n_nodes: int
     for_bernstein: bool
 
+    @classmethod
+    def of(cls, sample: Sample, states: States, n_nodes: int, *, for_bernstein: bool) -> Self:
+        """Return the placer for the transitions that some row of the sample shows."""
+        approximate_samples = {
+            k: rows for k, rows in enumerate(states.approximate_samples(sample)) if rows.event.any()
+        }
+        return cls(Routes.of(sample, states), approximate_samples, n_nodes, for_bernstein)
+
     def terms_for(self, model: StateModel) -> StateTerms:
         """Return the terms at nodes that suit the model."""
         knots = {}
@@ -187,6 +199,14 @@ class _NodePlacer:
             maxima.append(fit.log_likelihood)
         converged = start_converged and fit.converged and has_settled
         return replace(fit, converged=converged, n_iter=n_iter)
+
+
+def problem_at(model: StateModel, sample: Sample, n_nodes: int) -> StateProblem:
+    """Return the problem, without priors, of the rows to which this model was fitted."""
+    placer = _NodePlacer.of(sample, model.states, n_nodes, for_bernstein=False)
+    stopping = StoppingRule()
+    settings = dict.fromkeys(model.parts, TransitionSettings(stopping))
+    return StateProblem(placer.terms_for(model), stopping, settings=settings)
 
 
 class _Start(NamedTuple):
@@ -259,23 +279,22 @@ class StateFitter(DenseFitter):
 
     def __call__(self, sample: Sample) -> StateResult:
         """Take the steps that the module's docstring lists."""
-        approximate_samples = {
-            k: rows
-            for k, rows in enumerate(self.states.approximate_samples(sample))
-            if rows.event.any()
-        }
-        routes = Routes.of(sample, self.states)
-        placer = _NodePlacer(
-            routes, approximate_samples, self.n_nodes, for_bernstein=bool(self.degrees)
-        )
+        weibull = self.begin(sample)
+        return self.finish(weibull) if self.degrees else weibull
 
-        fit, undetermined = self._fit_weibulls(self._start(sample, placer), placer)
-        flexible_transitions: dict[int, FittedTransition] = {}
-        n_baseline_parameters: float = 2 * len(approximate_samples)  # a shape and a scale each
-        if self.degrees:
-            weibull_converged = fit.converged
-            fit, flexible_transitions, n_baseline_parameters = self._fit_bernsteins(fit, placer)
-            fit = replace(fit, converged=weibull_converged and fit.converged)
+    @property
+    def second_stage(self) -> SecondStage | None:
+        """The function that a penalised fit applies to the result of `begin`, if any."""
+        return self.finish if self.degrees else None
+
+    def begin(
+        self, sample: Sample, penalty: ElasticNet | None = None, start: Model | None = None
+    ) -> StateResult:
+        """Fit the Weibull models (steps 1 and 2). A penalised fit may have a `start`."""
+        placer = self._placer(sample, self.states)
+        earlier_parts = {} if start is None else as_state_model(start).parts
+        joint_start = self._start(sample, placer, penalty, earlier_parts)
+        fit, undetermined = self._fit_weibulls(joint_start, placer)
 
         model = as_state_model(fit.model)
         separation = np.zeros(len(model.coef))
@@ -286,10 +305,14 @@ class StateFitter(DenseFitter):
             curves=model,
             fit=fit,
             separation=separation,
-            flexible_transitions=flexible_transitions,
-            n_baseline_parameters=n_baseline_parameters,
+            flexible_transitions={},
+            n_baseline_parameters=2 * len(model.parts),  # a shape and a scale each
             caveat=self._caveat(model, undetermined),
         )
+
+    def _placer(self, sample: Sample, states: States) -> _NodePlacer:
+        """Return what places the nodes for these rows."""
+        return _NodePlacer.of(sample, states, self.n_nodes, for_bernstein=bool(self.degrees))
 
     def _caveat(self, model: StateModel, undetermined: dict[int, Array]) -> str:
         """Return sentences on the transitions that never happen, or that the data leave open.
@@ -311,8 +334,14 @@ class StateFitter(DenseFitter):
         fixed_coef = None if self.fixed_coef is None else self.fixed_coef[self.states.columns[k]]
         return ParametricFitter(PH, Weibull(), self.stopping, fixed=fixed_coef)
 
-    def _start(self, sample: Sample, placer: _NodePlacer) -> _Start:
-        """Fit each transition to its approximate sample (step 1)."""
+    def _start(
+        self,
+        sample: Sample,
+        placer: _NodePlacer,
+        penalty: ElasticNet | None,
+        earlier_parts: dict[int, SmoothModel],
+    ) -> _Start:
+        """Fit each transition to its approximate sample (step 1), unless it was fitted earlier."""
         parts = {}
         cold_starts = {}
         settings = {}
@@ -320,11 +349,14 @@ class StateFitter(DenseFitter):
         for k, approximate_sample in placer.approximate_samples.items():
             rows = replace(approximate_sample, cluster=None).informative()
             fitter = self._weibull_fitter(k)
-            result = fitter(rows)
-            parts[k] = as_smooth(result.curves)
             cold_starts[k] = fitter.starting_model(rows)
-            if _separates_events(rows, result.separation):
-                early_separations[k] = result.separation
+            if k in earlier_parts:
+                parts[k] = earlier_parts[k]
+            else:
+                result = fitter.begin(rows, penalty and penalty.of_columns(self.states.columns[k]))
+                parts[k] = as_smooth(result.curves)
+                if _separates_events(rows, result.separation):
+                    early_separations[k] = result.separation
 
             settings[k] = TransitionSettings(self.stopping)
             has_few_events = rows.weight @ rows.event < _MIN_EVENTS_FOR_SHAPE * rows.subject_weight
@@ -333,7 +365,7 @@ class StateFitter(DenseFitter):
                 settings[k] = settings[k].with_priors(log_slope=slope_prior)
 
         # A group may all fail at once, but of different causes, so that no one cause separates it.
-        if sample.death is None and sample.X.size and len(parts) > 1:
+        if sample.death is None and sample.X.size and len(parts) > 1 and penalty is None:
             k = max(parts)  # any cause will do, since all have the same features
             any_cause = replace(
                 placer.approximate_samples[k], left=sample.left, right=sample.right, cluster=None
@@ -344,7 +376,9 @@ class StateFitter(DenseFitter):
 
         coef = np.zeros(sample.X.shape[1]) if self.fixed_coef is None else self.fixed_coef
         model = StateModel.of(self.states, coef, parts)
-        problem = StateProblem(placer.terms_for(model), self.stopping, settings=settings)
+        problem = StateProblem(
+            placer.terms_for(model), self.stopping, penalty=penalty, settings=settings
+        )
         if not self.estimates_coef:
             problem = problem.holding("coef")
         return _Start(problem, model, cold_starts, early_separations)
@@ -358,6 +392,7 @@ class StateFitter(DenseFitter):
         direction of its separation, or with zeros if it is undetermined in another way.
         """
         problem = start.problem
+        is_penalised = problem.penalty is not None or not self.estimates_coef
         with_weak_priors: dict[int, Array] = {}
         while True:
             # No nodes can follow a hazard that is running off, so look for that before moving them.
@@ -372,18 +407,15 @@ class StateFitter(DenseFitter):
                 return fit, with_weak_priors
             for k in newly_undetermined:
                 with_weak_priors[k] = undetermined[k]
-                priors = weak_priors(start.cold_starts[k], penalised=not self.estimates_coef)
+                priors = weak_priors(start.cold_starts[k], penalised=is_penalised)
                 problem = problem.with_settings({k: problem.settings[k].with_priors(**priors)})
 
-    def _fit_bernsteins(
-        self, weibull_fit: StateFit, placer: _NodePlacer
-    ) -> tuple[StateFit, dict[int, FittedTransition], float]:
-        """Choose each baseline in turn, and then maximise over all of them (steps 3 and 4).
-
-        Return the fit, and its `flexible_transitions` and `n_baseline_parameters`.
-        """
-        problem = weibull_fit.problem
-        model = as_state_model(weibull_fit.model)
+    def finish(self, weibull: Result[Model]) -> StateResult:
+        """Choose each baseline in turn, and then maximise over all of them (steps 3 and 4)."""
+        assert isinstance(weibull, StateResult)
+        problem = weibull.fit.problem
+        assert isinstance(problem, StateProblem)
+        model = weibull.curves
         flexible_transitions = {}
         n_baseline_parameters = 0.0
         for k in list(model.parts):
@@ -398,8 +430,17 @@ class StateFitter(DenseFitter):
 
         if self.reduce_bias:
             problem = problem.with_priors(firth=FirthPrior.of(problem.sample))
+        # Under a lasso, the model has only the columns of a working set, and `states` to match.
+        placer = self._placer(problem.sample, model.states)
         fit = placer.settle(problem.maximize_roughly(model))
-        return fit, flexible_transitions, n_baseline_parameters
+        return replace(
+            weibull,
+            coef=fit.model.coef,
+            curves=as_state_model(fit.model),
+            fit=replace(fit, converged=weibull.fit.converged and fit.converged),
+            flexible_transitions=flexible_transitions,
+            n_baseline_parameters=n_baseline_parameters,
+        )
 
     def _choose_baseline(
         self, k: int, problem: TransitionProblem, weibull: SmoothModel
@@ -437,10 +478,12 @@ def _separates_events(rows: Sample, separation: Array) -> bool:
 def _find_undetermined(fit: StateFit, cold_starts: dict[int, SmoothModel]) -> dict[int, Array]:
     """Return the transitions that have no finite maximum, each with its separation or zeros.
 
-    Each transition is judged by its profile likelihood, in which all others are free.
+    Each transition is judged by its profile likelihood, in which all others are free. A penalty
+    keeps the coefficients finite, so then only the baselines are judged.
     """
     model = as_state_model(fit.model)
-    free = fit.problem.free_positions(model)
+    problem = fit.problem if fit.problem.penalty is None else fit.problem.holding("coef")
+    free = problem.free_positions(model)
     undetermined = {}
     for k, positions in model.places.items():
         profile = _profile_out(
@@ -448,7 +491,7 @@ def _find_undetermined(fit: StateFit, cold_starts: dict[int, SmoothModel]) -> di
         )
         transition_fit = replace(fit, model=model.parts[k], evaluation=profile)
         separation, is_undetermined = diagnose(
-            fit.problem.transition(k), transition_fit, cold_starts[k]
+            problem.transition(k), transition_fit, cold_starts[k]
         )
         if is_undetermined:
             undetermined[k] = separation

@@ -12,7 +12,7 @@ hazard is zero.
 it. Its parameter vector holds all coefficients, and then the parameters of each baseline in turn.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -142,6 +142,18 @@ class StateModel(Model[TransitionBaselines]):
     def exits(self) -> dict[int, SmoothModel]:
         """Those of the `transitions` that leave the first state."""
         return {k: model for k, model in self.transitions.items() if k < self.states.n_exits}
+
+    def predictors(self, X: Array) -> Array:
+        """Return each transition's linear predictor, of shape (rows, transitions)."""
+        return np.column_stack(
+            [X[:, columns] @ self.coef[columns] for columns in self.states.columns]
+        )
+
+    def on_predictors(self) -> Self:
+        """Return the same hazards as a model whose features are the `predictors`."""
+        columns = tuple(slice(k, k + 1) for k in range(len(self.states.columns)))
+        states = replace(self.states, columns=columns)
+        return replace(self, coef=np.ones(len(columns)), states=states)
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         """Return the sum of the exits' cumulative hazards, which is zero if there is no exit."""

@@ -2,7 +2,9 @@
 
 `StateProblem` has the objective
 
-    log-likelihood + sum over transitions k of  log prior[k](the parameters of k).
+    log-likelihood + sum over transitions k of  log prior[k](the parameters of k) - penalty,
+
+where the penalty is any elastic net on the coefficients of all transitions.
 
 `TransitionProblem` is the same objective as a function of one transition alone. It is a
 `SmoothProblem`, so the code that chooses the degree of an ordinary Bernstein baseline, or finds its
@@ -115,7 +117,8 @@ class StateProblem(InferenceProblem):
     def transition(self, k: int) -> TransitionProblem:
         """Return the terms, priors and held parameters of transition k, as a problem.
 
-        Its likelihood ignores the other transitions. To fit it, use `given_others`.
+        Its likelihood ignores the other transitions, and it has no penalty. To fit it, use
+        `given_others`.
         """
         settings = self.settings[k]
         # The joint problem alone says whether the coefficients are held.
@@ -135,7 +138,8 @@ class StateProblem(InferenceProblem):
         others = StateModel.of(model.states, model.coef, other_parts)
         batches = self.likelihood(others).absorbed_batches(others)
         problem = self.transition(k)
-        return replace(problem, terms=problem.terms.with_batches(batches))
+        penalty = self.penalty and self.penalty.of_columns(model.states.columns[k])
+        return replace(problem, terms=problem.terms.with_batches(batches), penalty=penalty)
 
     def adjustments(self) -> list[str]:
         """Return the sentences on the priors of all transitions, each sentence once."""
@@ -163,7 +167,7 @@ class StateProblem(InferenceProblem):
         return StateLikelihood(self.terms, [Likelihood(self.terms.by_transition[k]) for k in parts])
 
     def penalised(self, evaluation: Evaluation, model: Model) -> Evaluation:
-        """Add each transition's priors, and any constraint on the coefficients of all."""
+        """Add each transition's priors, and any constraint or penalty on all coefficients."""
         model = as_state_model(model)
         for k, part in model.parts.items():
             prior = self.transition(k).penalised(Evaluation.zeros(len(part.params)), part)
@@ -172,13 +176,16 @@ class StateProblem(InferenceProblem):
             )
         if "pin" in self.priors:
             evaluation = self.priors["pin"].add_to(evaluation, model)
+        # The penalty comes last, because its slope at zero depends on the gradient so far.
+        if self.penalty:
+            evaluation = self.penalty.add_to(evaluation, model)
         return evaluation
 
     def step_rule(self, model: Model) -> DenseNewton:
         """Return the step rule, which keeps each baseline's weights on a simplex of their own."""
         model = as_state_model(model)
         simplexes = [model.places[k][part.slices["weights"]] for k, part in model.parts.items()]
-        return DenseNewton(self.free_positions(model), simplexes)
+        return DenseNewton(self.free_positions(model), simplexes, self.lasso_positions)
 
     def information(self, fit: Fit) -> Information:
         """Return the information, in the stages that `SmoothProblem.information` describes.
@@ -228,7 +235,10 @@ class StateProblem(InferenceProblem):
         """
         parts = as_state_model(model).parts
         is_parametric = all(part.baseline.degree == 0 for part in parts.values())
-        samples = [terms.sample.without_features() for terms in self.terms.by_transition.values()]
+        # The span is on the clock of y, even if a hazard follows the duration of the illness.
+        on_one_clock = replace(as_state_model(model).states, resets_clock=False)
+        approximate_samples = on_one_clock.approximate_samples(self.sample)
+        samples = [approximate_samples[k].without_features() for k in parts]
         span = None
         if not (is_parametric and samples):
             span = ObservedSpan.of(Sample.joined(samples or [self.sample]))

@@ -15,14 +15,12 @@ whitened columns are, in order: the features, the functions of time, and the fra
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._baselines.fitters import PenalisableFitter
@@ -35,44 +33,27 @@ from ..._inference.chi_squared import ChiSquaredTest
 from ..._inference.few_frailties import MixedModelCorrection
 from ..._inference.result import Fitter, Result
 from ..._likelihood.curves import Curves, View
-from ..._likelihood.model import Model
 from ..._typing import Array, Columns, Features, Target
-from ..._utils.parameters import check_choice, check_level, check_number, check_whole, is_whole
+from ..._utils.parameters import check_choice, check_level, check_whole
 from ...target.imperfect_tests import TEST_FIELDS
 from ...target.rules import REGRESSION_FIELDS
-from ..base.interval_estimator import NO_INFERENCE
+from ..base.penalty.columns import DenseColumns, SparseColumns, row_numbers
+from ..base.penalty.option import check_penalty, whitening_under, with_penalty
 from ..base.predictions import curve_values
 from ..base.regression import RegressionEstimator
 from ..base.specification import (
     MAX_FEATURES,
-    MAX_WIDE_FEATURES,
     FrailtyOption,
-    PenaltyOption,
     Specification,
     TimeVaryingOption,
 )
-from ..base.strata import names_strata
-from .columns import DenseColumns, SparseColumns, row_numbers
 from .frailty import (
     ClusterFrailty,
     marginal_curves,
     refuse_selected_frailties,
     within_cluster_curves,
 )
-from .penalty import PenalisedRegression
 from .time_varying import MAX_DF, ChangingEffects, varying_curves
-from .working_set import PenalisedFitter
-
-# Ridge never takes a coefficient to zero, so its path starts as if this share were a lasso.
-_LEAST_L1_RATIO = 1e-3
-
-
-class PenaltyPath(NamedTuple):
-    """Falling ``alphas``, the coefficients with a row for each, and the fitted estimators."""
-
-    alphas: Array
-    coefs: pd.DataFrame
-    estimators: list[RegressionEstimator]
 
 
 @dataclass(eq=False, repr=False)
@@ -90,43 +71,29 @@ class LinearPredictorEstimator(RegressionEstimator):
 
     _fields: ClassVar[tuple[str, ...]] = (*REGRESSION_FIELDS, *TEST_FIELDS)
     _has_model_checks = True
-    _remedy_for_overfitting = "Pass alpha='cv'"
-    # While `penalty_path` runs, the first stage of the fit before this one.
-    _warm_start = None
+    _takes_penalty = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if isinstance(self.alpha, str):
-            check_choice("alpha, unless it is a number,", self.alpha, ["cv"])
-        else:
-            check_number("alpha", self.alpha, 0, np.inf, "[)")
-        check_number("l1_ratio", self.l1_ratio, 0, 1)
-        if self.alpha and self.variance not in ("auto", None):
-            raise ValueError(f"{NO_INFERENCE}, so variance={self.variance!r} needs alpha=0.")
+        check_penalty(self.alpha, self.l1_ratio, self.variance)
         check_whole("time_varying_df", self.time_varying_df, 2, MAX_DF)
         check_choice("frailty", self.frailty, ["normal", "gamma", None])
         check_choice("frailty_entry", self.frailty_entry, ["cluster", "subject", None])
 
     def _specification(self) -> Specification:
-        penalty = None
-        if self.alpha:
-            alpha = self.alpha
-            penalty = PenaltyOption("cv" if isinstance(alpha, str) else float(alpha), self.l1_ratio)
         time_varying = None
         if self.time_varying is not None:
             time_varying = TimeVaryingOption(self.time_varying, self.time_varying_df)
-        # Strata are fitted by dense Newton steps in all the coefficients, even under a penalty.
-        is_wide = penalty is not None and not names_strata(self.strata)
-        return replace(
+        spec = replace(
             super()._specification(),
             strata=self.strata,
-            penalty=penalty,
             time_varying=time_varying,
             frailty=FrailtyOption(self.frailty, self.frailty_entry) if self.frailty else None,
             merges_rows=True,
-            max_features=MAX_WIDE_FEATURES if is_wide else MAX_FEATURES,
-            keeps_sparse=is_wide and self.l1_ratio > 0 and not self.formula,
         )
+        spec = with_penalty(spec, self.alpha, self.l1_ratio)
+        is_wide = spec.max_features > MAX_FEATURES
+        return replace(spec, keeps_sparse=is_wide and self.l1_ratio > 0 and not self.formula)
 
     @abstractmethod
     def _baseline_fitter(self, sample: Sample) -> PenalisableFitter:
@@ -140,8 +107,6 @@ class LinearPredictorEstimator(RegressionEstimator):
         self._frailty: ClusterFrailty | None = None
         self._changing: ChangingEffects | None = None
         self._sparse_X: sparse.csr_array | None = None
-        # The first stage of a penalised fit, from which the next fit on a path starts.
-        self._first_stage: Model | None = None
 
     def _read_matrix(self, X: Features, reset: bool, weights: Array | None) -> Array:
         """Return the coded columns or, for a lasso on a sparse X, a single column in their place.
@@ -215,12 +180,7 @@ class LinearPredictorEstimator(RegressionEstimator):
             X = within_strata(rows.X, rows)
         else:
             X = self._sparse_X[row_numbers(rows)]
-        penalty = self._spec.penalty
-        if penalty is None:
-            return Whitening.fit(X, rows.weight, self._reference())
-        if penalty.l1_ratio > 0:  # a lasso allows each column to be scaled, but not mixed
-            return Whitening.scaling(X, rows.weight, self._reference())
-        return Whitening.rotation(X, rows.weight, self._reference())
+        return whitening_under(self._spec.penalty, X, rows.weight, self._reference())
 
     def _plan_changing_effects(
         self, sample: Sample, whitening: Whitening
@@ -248,30 +208,12 @@ class LinearPredictorEstimator(RegressionEstimator):
         penalty = self._spec.penalty
         if penalty is None:
             return self._stratified(self._baseline_fitter(sample))
-        regression = self._penalised(sample, penalty)
-        if penalty.alpha != "cv":
-            self.alpha_ = penalty.alpha
-        elif not self._whitening.units.size:  # there is nothing to penalise
-            self.alpha_ = 1.0
-        else:
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-            self.alpha_scores_ = regression.cross_validate(self._whitened(sample), rng)
-            self.alpha_ = float(self.alpha_scores_.idxmax())
-        return self._stratified(regression.fitter_at(self.alpha_, start=self._warm_start))
+        return self._penalised_fitter(sample, penalty)
 
-    def _penalised(self, sample: Sample, penalty: PenaltyOption) -> PenalisedRegression:
-        """Return the penalised fits to this sample, for any strength of the penalty."""
-        columns = DenseColumns()
-        if self._sparse_X is not None:
-            columns = SparseColumns.of(self._sparse_X, self._whitening)
-        return PenalisedRegression(
-            fitter=self._baseline_fitter(sample),
-            columns=columns,
-            units=self._whitening.units,
-            l1_ratio=penalty.l1_ratio,
-            n_subjects=sample.weight.sum(),
-            stratified=self._stratified,
-        )
+    def _penalisable(self, sample: Sample) -> tuple[PenalisableFitter, DenseColumns]:
+        if self._sparse_X is None:
+            return self._baseline_fitter(sample), DenseColumns()
+        return self._baseline_fitter(sample), SparseColumns.of(self._sparse_X, self._whitening)
 
     def _view(self) -> View | None:
         view = partial(varying_curves, self._changing.basis) if self._changing else None
@@ -281,10 +223,6 @@ class LinearPredictorEstimator(RegressionEstimator):
     # Reporting
 
     def _estimate_uncertainty(self, fitter: Fitter, result: Result, sample: Sample) -> Array:
-        if self._spec.penalty:
-            if isinstance(fitter, PenalisedFitter):  # under strata, each fit starts afresh
-                self._first_stage = fitter.start
-            return np.zeros((len(result.coef), 0))
         root = super()._estimate_uncertainty(fitter, result, sample)
         if self._frailty:
             self._profile = None  # a frailty has its own correction to Wald's intervals
@@ -342,67 +280,7 @@ class LinearPredictorEstimator(RegressionEstimator):
         return saved
 
     # ---------------------------------------------------------------------------------------------
-    # The methods of the three options
-
-    def penalty_path(
-        self,
-        X: Features,
-        y: Target,
-        sample_weight: ArrayLike | None = None,
-        *,
-        alphas: int | ArrayLike = 20,
-        eps: float = 0.05,
-    ) -> PenaltyPath:
-        """Fit at one ``alpha`` after another, each from the last. The estimator is left as it is.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
-            The features, as in :meth:`fit`.
-        y : structured array or frame of shape (n_samples,)
-            The times, as in :meth:`fit`.
-        sample_weight : array-like of shape (n_samples,), optional
-            As in ``fit``.
-        alphas : int or array-like, default=20
-            The positive values, or how many. They then fall evenly in logs, from just above the
-            least that makes every coefficient zero.
-        eps : float, default=0.05
-            The last of those, as a share of the lasso's first.
-
-        Returns
-        -------
-        alphas, coefs, estimators : named tuple
-            The falling values, a frame with the coefficients at each, and the fitted estimators.
-        """
-        if isinstance(alphas, int | np.integer) and is_whole(alphas):
-            check_whole("alphas", alphas, 1)
-            check_number("eps", eps, 0, 1, "(]")
-            check_number("l1_ratio", self.l1_ratio, 0, 1)
-            multiples = np.geomspace(1 / max(self.l1_ratio, _LEAST_L1_RATIO), eps, int(alphas))
-            alphas = self._lasso_limit(X, y, sample_weight) * multiples
-        falling = np.unique(np.asarray(alphas, dtype=float))[::-1]
-        if len(falling) == 0 or not (falling > 0).all():
-            raise ValueError(f"alphas must be a number of values, or positive ones; got {falling}.")
-
-        fits: list[RegressionEstimator] = []
-        start = None
-        for alpha in falling:
-            model = clone(self).set_params(alpha=float(alpha))
-            model._warm_start = start
-            fits.append(model.fit(X, y, sample_weight))
-            del model._warm_start
-            start = model._first_stage
-        index = pd.Index(falling, name="alpha")
-        coefs = pd.DataFrame([model.coef_ for model in fits], index, fits[0].coef_names_)
-        return PenaltyPath(falling, coefs, fits)
-
-    def _lasso_limit(self, X: Features, y: Target, sample_weight: ArrayLike | None) -> float:
-        """Return about the least alpha at which a lasso on these data keeps no feature."""
-        lasso = clone(self).set_params(alpha=1.0, l1_ratio=1.0)
-        lasso._start_fit()
-        sample = lasso._read_training_sample(X, y, sample_weight)
-        lasso._whitening = lasso._whiten(sample)
-        return lasso._penalised(sample, lasso._spec.penalty).lasso_limit(lasso._whitened(sample))
+    # The methods of changing effects and of a frailty
 
     def effect_over_time(self, times: ArrayLike, *, level: float = 0.95) -> pd.DataFrame:
         """Tabulate the log hazard ratios that change with time.

@@ -1,4 +1,4 @@
-"""The option ``alpha``: an elastic net on the user's coefficients.
+"""The penalised fits to one sample, over the range of strengths.
 
 The fit maximises
 
@@ -14,16 +14,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..._baselines.fitters import PenalisableFitter, StratifiableFitter
-from ..._baselines.strata.fitter import StratifiedResult
-from ..._curves.paths import row_log_likelihood
-from ..._data.folds import make_folds
-from ..._data.sample import Sample
-from ..._inference.result import Fitter, Result
-from ..._likelihood.model import Model
-from ..._likelihood.penalties import ElasticNet
-from ..._typing import Array
-from ..._utils.tasks import tracked
+from ...._baselines.fitters import PenalisableFitter, StratifiableFitter
+from ...._baselines.strata.fitter import StratifiedResult
+from ...._curves.conditional import ConditionalCurves
+from ...._data.folds import make_folds
+from ...._data.sample import Sample
+from ...._inference.result import Fitter, Result
+from ...._likelihood.model import Model
+from ...._likelihood.penalties import ElasticNet
+from ...._typing import Array
+from ...._utils.parameters import check_number, check_whole
+from ...._utils.tasks import tracked
 from .columns import DenseColumns
 from .working_set import PenalisedFitter
 
@@ -41,6 +42,16 @@ _PATIENCE = 3
 _SMALLEST_GAIN = 0.01
 # A baseline of another degree has slightly other slopes, so a lasso's path starts this much higher.
 _LIMIT_MARGIN = 1.05
+# Ridge never takes a coefficient to zero, so its path starts as if this share were a lasso.
+_LEAST_L1_RATIO = 1e-3
+
+
+def path_multiples(n_alphas: int, eps: float, l1_ratio: float) -> Array:
+    """Return the alphas of `penalty_path`, as multiples of `PenalisedRegression.lasso_limit`."""
+    check_whole("alphas", n_alphas, 1)
+    check_number("eps", eps, 0, 1, "(]")
+    check_number("l1_ratio", l1_ratio, 0, 1)
+    return np.geomspace(1 / max(l1_ratio, _LEAST_L1_RATIO), eps, n_alphas)
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,8 @@ class PenalisedRegression:
         The total weight of the sample.
     stratified : callable
         Adds the model's strata to a fitter.
+    row_scores : callable
+        Gives the log-likelihood of each row of a sample under some curves.
     """
 
     fitter: PenalisableFitter
@@ -69,6 +82,7 @@ class PenalisedRegression:
     l1_ratio: float
     n_subjects: float
     stratified: Callable[[StratifiableFitter], Fitter]
+    row_scores: Callable[[ConditionalCurves, Sample], Array]
 
     def fitter_at(self, alpha: float, start: Model | None = None) -> PenalisedFitter:
         """Return the fitter for one strength, which may `start` from an earlier fit."""
@@ -136,4 +150,4 @@ class PenalisedRegression:
         if test.stratum is not None and train.stratum is not None:
             with_strata = replace(test, X=np.column_stack([test.X, test.stratum]))
             test = with_strata.take(np.isin(test.stratum, train.stratum))
-        return float(test.weight @ row_log_likelihood(result.conditional(train), test))
+        return float(test.weight @ self.row_scores(result.conditional(train), test))

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._baselines.fitters import JointFit, PenalisableFitter, SecondStage, StratifiableFitter
-from ..._data.sample import Sample
-from ..._inference.result import Result
-from ..._likelihood.model import Model
-from ..._likelihood.penalties import ElasticNet
-from ..._typing import Array
+from ...._baselines.fitters import JointFit, PenalisableFitter, SecondStage, StratifiableFitter
+from ...._data.sample import Sample
+from ...._inference.result import Result
+from ...._likelihood.model import Model
+from ...._likelihood.penalties import ElasticNet
+from ...._typing import Array
 from .columns import DenseColumns
 
 # The working set starts from this many columns, and then at most doubles at each step.
@@ -80,14 +80,13 @@ class PenalisedFitter:
     ) -> _WorkingFit:
         """Add columns to the working set until no other coefficient would leave zero."""
         while True:
-            start = (
-                None if self.start is None else self.start.with_coef(self.start.coef[is_working])
-            )
+            start = None if self.start is None else self.columns.model_on(self.start, is_working)
             rows = sample.with_features(self.columns.take(sample, is_working))
-            first = self.fitter.begin(rows, self.penalty.of_columns(is_working), start)
+            fitter = self.columns.fitter_on(self.fitter, is_working)
+            first = fitter.begin(rows, self.penalty.of_columns(is_working), start)
             result = second_stage(first) if second_stage else first
-            self.start = _on_all_columns(first.curves, is_working)
-            model = _on_all_columns(result.curves, is_working)
+            self.start = self.columns.model_on_all(first.curves, is_working)
+            model = self.columns.model_on_all(result.curves, is_working)
 
             zeros = np.zeros(len(is_working))
             slopes = zeros if is_working.all() else self.columns.slopes(sample, model)
@@ -106,10 +105,3 @@ class PenalisedFitter:
         wider = is_working.copy()
         wider[waiting[order[:n_added]]] = True
         return wider
-
-
-def _on_all_columns(model: Model, is_working: Array) -> Model:
-    """Return the model with a zero coefficient for each column outside the working set."""
-    coef = np.zeros(len(is_working))
-    coef[is_working] = model.coef
-    return model.with_coef(coef)

@@ -11,17 +11,18 @@ from typing import Self, cast
 import numpy as np
 from scipy import sparse
 
-from ..._baselines.smooth.baseline import PILOT_PARAMETERS, SmoothBaseline
-from ..._baselines.smooth.problem import SmoothProblem
-from ..._baselines.step.curves import StepBaseline
-from ..._baselines.step.problem import baseline_fit
-from ..._data.sample import Sample
-from ..._design.whitening import Whitening
-from ..._likelihood.model import Model
-from ..._likelihood.terms import Terms
-from ..._optimize.problem import Problem
-from ..._optimize.solvers.newton import StoppingRule
-from ..._typing import Array
+from ...._baselines.fitters import PenalisableFitter
+from ...._baselines.smooth.baseline import PILOT_PARAMETERS, SmoothBaseline
+from ...._baselines.smooth.problem import SmoothProblem
+from ...._baselines.step.curves import StepBaseline
+from ...._baselines.step.problem import baseline_fit
+from ...._data.sample import Sample
+from ...._design.whitening import Whitening
+from ...._likelihood.model import Model
+from ...._likelihood.terms import Terms
+from ...._optimize.problem import Problem
+from ...._optimize.solvers.newton import StoppingRule
+from ...._typing import Array
 
 
 class DenseColumns:
@@ -30,6 +31,20 @@ class DenseColumns:
     def take(self, sample: Sample, chosen: Array) -> Array:
         """Return the chosen columns as a dense matrix."""
         return sample.features[:, chosen]
+
+    def fitter_on(self, fitter: PenalisableFitter, chosen: Array) -> PenalisableFitter:
+        """Return the fitter for samples that have only the chosen columns."""
+        return fitter
+
+    def model_on(self, model: Model, chosen: Array) -> Model:
+        """Return a model of all columns without the coefficients of those that are not chosen."""
+        return model.with_coef(model.coef[chosen])
+
+    def model_on_all(self, model: Model, chosen: Array) -> Model:
+        """Return a model of the chosen columns with a zero coefficient for each of the others."""
+        coef = np.zeros(len(chosen))
+        coef[chosen] = model.coef
+        return model.with_coef(coef)
 
     def predictor(self, sample: Sample, coef: Array) -> Array:
         """Return the linear predictor, Z @ coef."""
