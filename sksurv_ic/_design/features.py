@@ -43,7 +43,8 @@ def shape_of(X: Features) -> tuple[int, ...]:
 
 def refuse_typed_rows(X: Features) -> None:
     """Refuse a dict or a Series, where only a table will do."""
-    if isinstance(X, Mapping):
+    # SciPy's sparse format "dok" is a table, although it is also a dict.
+    if isinstance(X, Mapping) and not sparse.issparse(X):
         raise TypeError(
             "X is a dict, but it must be a table. Pass pandas.DataFrame([X]) for one row, or "
             "pandas.DataFrame(X) if the dict holds a list for each feature."
