@@ -278,9 +278,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
     ) -> DeltaMethodPerturbations:
         """Return perturbations of the model, without views, that carry its error at these times.
 
-        Let V be the jumps' covariance, and let the rows of A sum the jumps up to each time. With
-        A V A' = U D U', the rows of D^(-1/2) U' A V are independent moves of the jumps that give
-        those sums their covariance. So there are no more moves than times, however many jumps.
+        There are no more of them than times, however many jumps there are.
         """
         maximum = baseline_fit(self.sample, self.fitted, self.link)
         own_jumps = maximum.problem.own_jumps
@@ -291,10 +289,7 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
         is_summed[:, own_jumps] = (span.model_start < jump_times) & (jump_times <= times[:, None])
         sums = np.unique(is_summed & (maximum.jumps > 0), axis=0)
         covariance_with_jumps = np.array([maximum.solve(row.astype(float)) for row in sums])
-        variances, axes = np.linalg.eigh(covariance_with_jumps @ sums.T)
-        has_variance = variances > 1e-12 * variances.max(initial=0.0)
-        scaled_axes = axes[:, has_variance] / np.sqrt(variances[has_variance])
-        moves = scaled_axes.T @ covariance_with_jumps
+        moves = independent_moves(sums, covariance_with_jumps)
         if self.sample.needs_sandwich and len(moves):
             moves = sandwich_root(maximum.influence(moves.T), self.sample).T @ moves
 
@@ -374,6 +369,18 @@ class LikelihoodRatioIntervals(Savable, CurveIntervals):
             return (curves.survival(rows, area.times[None]) * share_lost) @ area.weights[:, None]
 
         return in_slices(lost_area, X, len(area.times))
+
+
+def independent_moves(sums: Array, covariance_with_jumps: Array) -> Array:
+    """Return moves of the jumps, one in each row, that give some sums of them their covariance.
+
+    Let V be the jumps' covariance, and let the rows of A be the `sums`, so that the second argument
+    is A V. With A V A' = U D U', the moves are the rows of D^(-1/2) U' A V.
+    """
+    variances, axes = np.linalg.eigh(covariance_with_jumps @ sums.T)
+    has_variance = variances > 1e-12 * variances.max(initial=0.0)
+    scaled_axes = axes[:, has_variance] / np.sqrt(variances[has_variance])
+    return np.asarray(scaled_axes.T @ covariance_with_jumps)
 
 
 def times_to_search(ends: Array, times: Array, most: int) -> tuple[Array, Array, Array]:

@@ -17,12 +17,14 @@ That does not depend on the scale of the masses. We add W * (log M - M), as for 
 which is highest at M = 1. The solver then needs no constraint other than that no mass is negative.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import LinAlgError
 
 from ..._baselines.step.coupling import coupled
 from ..._baselines.step.innermost import InnermostIntervals
@@ -30,7 +32,7 @@ from ..._data.sample import Sample
 from ..._likelihood.sums import OuterDerivatives
 from ..._optimize.solvers.chain import ChainInformation, Chains
 from ..._optimize.solvers.newton import Solution, StoppingRule, maximize
-from ..._optimize.solvers.support_reduction import SupportReduction
+from ..._optimize.solvers.support_reduction import DAMPING, SupportReduction
 from ..._typing import Array
 from .states import UNKNOWN_CAUSE
 
@@ -122,6 +124,13 @@ class MassProblem:
             term_number=kept,
             total_weight=float(weight.sum()),
         )
+
+    def row_slopes(self, masses: Array, direction: Array) -> Array:
+        """Return the slope of each row's unweighted log-likelihood along a change in the masses."""
+        changes = self.matrix @ self.chains.levels(direction)
+        log_changes = changes / (self.matrix @ self.chains.levels(masses))
+        outcomes, entries = log_changes[:-1].reshape(2, -1)
+        return np.asarray(outcomes - entries)
 
     def with_complement(self) -> Self:
         """Return the problem whose last row's outcome excludes the outcome of the row before it."""
@@ -228,6 +237,24 @@ class MassPoint:
         is_counted = np.isin(self.likelihood.term_number, np.flatnonzero(rows))
         weight = np.where(is_counted, self.likelihood.weight, 0.0)
         return self.masses * self._gradient_of_logs(weight)
+
+    @cached_property
+    def _support_information(self) -> ChainInformation:
+        """The information in the positive masses, damped just enough to be positive definite."""
+        information = self.information(self.masses > 0)
+        for damping in DAMPING:
+            damped = information.damped(damping)
+            with suppress(LinAlgError):
+                damped.solve(np.ones(damped.n_jumps))
+                break
+        return damped
+
+    def solve(self, target: Array) -> Array:
+        """Return the inverse information times a vector, with the masses at zero held there."""
+        has_mass = self.masses > 0
+        solution = np.zeros(len(target))
+        solution[has_mass] = self._support_information.solve(target[has_mass])
+        return solution
 
     def information(self, working: Array, rough: bool = False) -> ChainInformation:
         """Return minus the Hessian in the masses of the mask `working`. It is never `rough`.

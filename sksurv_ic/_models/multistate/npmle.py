@@ -86,7 +86,11 @@ class MassFitter(StratifiableFitter):
             fit=Maximum(log_likelihood, solution.converged, solution.n_iter),
             separation=np.zeros(0),
             intervals=MassIntervals(
-                pooled, self.n_causes, solution.point.log_likelihood, self.n_jobs
+                pooled,
+                self.n_causes,
+                solution.point.masses,
+                solution.point.log_likelihood,
+                self.n_jobs,
             ),
             caveat=caveat,
             start=start,

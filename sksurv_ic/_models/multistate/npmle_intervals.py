@@ -10,6 +10,9 @@ does not have it, pulls p down. Each weight is raised until the deviance of the 
 the critical value.
 
 All bounds are on 1 - p, so that they have the form of bounds on a survival curve.
+
+A mean over several strata also needs to know how much of their errors cancels. The delta method
+tells that, with the masses at zero held there. It gives no interval by itself.
 """
 
 from dataclasses import dataclass, replace
@@ -17,14 +20,16 @@ from functools import partial
 
 import numpy as np
 from scipy import stats
+from scipy.linalg import block_diag
 
 from ..._baselines.step.bound_search import weight_search
-from ..._baselines.step.intervals import times_to_search
+from ..._baselines.step.intervals import independent_moves, times_to_search
 from ..._curves.conditional import ConditionalCurves
+from ..._curves.restricted_mean import RestrictedMean
 from ..._data.sample import Sample
 from ..._inference.covariance import sandwich_root
-from ..._inference.intervals import CurveIntervals, DeltaMethodPerturbations
-from ..._likelihood.curves import View
+from ..._inference.intervals import DIFFERENCE_STEP, CurveIntervals, DeltaMethodPerturbations
+from ..._likelihood.curves import Curves, View
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 from ..._utils.saving import Withheld
@@ -32,6 +37,7 @@ from ..._utils.tasks import in_parallel
 from .masses import MassProblem
 from .probabilities import IncidenceView
 from .states import UNKNOWN_CAUSE
+from .step_incidences import StepIncidences
 
 # The bounds at one time take some ten refits. So at most this many times are searched, and the
 # bounds at others are interpolated.
@@ -52,6 +58,8 @@ class MassIntervals(CurveIntervals):
         The rows from which the curves were fitted.
     n_causes : int
         The number of causes.
+    masses : ndarray
+        The masses at the maximum of their `MassProblem`.
     max_log_likelihood : float
         The highest log-likelihood of those rows.
     n_jobs : int or None
@@ -62,6 +70,7 @@ class MassIntervals(CurveIntervals):
 
     sample: Sample
     n_causes: int
+    masses: Array
     max_log_likelihood: float
     n_jobs: int | None
     view: IncidenceView | None = None
@@ -74,9 +83,35 @@ class MassIntervals(CurveIntervals):
         return Withheld("the intervals of step incidences")
 
     def perturbations(self, curves: ConditionalCurves, times: Array) -> DeltaMethodPerturbations:
-        """Refuse, since these intervals have no covariance for the delta method."""
+        """Return perturbations that carry the error of every cause's incidence at these times."""
+        fitted = curves.curves
+        assert isinstance(fitted, StepIncidences)
+        problem = MassProblem.of(self.sample, self.n_causes)
+        maximum = problem.likelihood(self.sample.weight)(self.masses)
+
+        # Each sum is the share of all the mass that one cause has in the intervals begun by a time.
+        times = np.append(times, curves.start)
+        begun = [intervals.left <= times[:, None] for intervals in problem.innermost]
+        is_summed = block_diag(*begun, np.zeros((0, 1))) * (self.masses > 0)
+        sums = np.unique(is_summed, axis=0)
+        shares = sums - (sums @ self.masses / self.masses.sum())[:, None]
+        moves = independent_moves(shares, np.array([maximum.solve(row) for row in shares]))
+        if self.sample.needs_sandwich and len(moves):
+            slopes = np.array([problem.row_slopes(self.masses, move) for move in moves])
+            moves = sandwich_root(slopes * self.sample.weight, self.sample).T @ moves
+
+        is_kept = np.append(self.masses[:-1] > 0, True)
+        moved_masses = (self.masses + DIFFERENCE_STEP * moves)[:, is_kept]
+        others = [fitted.with_masses(masses / masses.sum()) for masses in moved_masses]
+        return DeltaMethodPerturbations(fitted, others)
+
+    def error_of_area(
+        self, curves: ConditionalCurves, X: Array, area: RestrictedMean
+    ) -> tuple[Curves, Array]:
+        """Refuse, since the delta method misses that a mass may lie anywhere in its interval."""
         raise ValueError(
-            "Step incidences have intervals only for curves. Use baseline='bernstein'."
+            "Step incidences have intervals only for curves. Use baseline='bernstein', or Turnbull "
+            "on a y without causes."
         )
 
     def bounds(

@@ -83,6 +83,15 @@ class StepIncidences(Curves):
             smoothing=smoothing,
         )
 
+    def with_masses(self, masses: Array) -> Self:
+        """Return the curves with other masses: those of each cause in turn, and the one beyond."""
+        ends = np.cumsum([len(steps.jumps) for steps in self.masses])
+        *by_cause, beyond = np.split(masses, ends)
+        moved = [
+            replace(steps, jumps=jumps) for steps, jumps in zip(self.masses, by_cause, strict=True)
+        ]
+        return replace(self, masses=moved, mass_beyond=beyond.item())
+
     def mass_to_come(self, times: Array) -> Array:
         """Return each cause's mass after each time, of shape (causes, *times.shape)."""
         to_come = np.empty((len(self.masses), *times.shape))

@@ -17,14 +17,15 @@ sample's X has an indicator column for each group, and the strata's U and V are 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._baselines.step.problem import StepFit
-from .._data.sample import Sample
-from .._inference.covariance import sandwich_root
-from .._typing import Array
+from ..._baselines.step.problem import StepFit, fit_turnbull
+from ..._data.sample import Sample
+from ..._inference.covariance import sandwich_root
+from ..._typing import Array
+from .groups import strata_with_events
 
 # Profile information below this share of the information with the baseline held fixed is round-off.
 _INFORMATION_ROUND_OFF = 1e-8
@@ -62,6 +63,29 @@ class ScoreMoments(NamedTuple):
     scores: Array
     covariance: Array
 
+    @classmethod
+    def summed(cls, by_stratum: Sequence[Self]) -> Self:
+        """Return the moments of the total over independent strata."""
+        return cls(
+            scores=np.sum([moments.scores for moments in by_stratum], axis=0),
+            covariance=np.sum([moments.covariance for moments in by_stratum], axis=0),
+        )
+
+    @classmethod
+    def with_sandwich(cls, scores: Array, row_scores: Array, rows: Sample) -> Self:
+        """Return the scores with their robust covariance, for clusters or sampling weights.
+
+        `row_scores` has the shape (n_groups, n_rows), and holds what each row adds to the scores.
+        """
+        centred_row_scores = row_scores - np.outer(scores, rows.weight) / rows.weight.sum()
+        root = sandwich_root(centred_row_scores, rows)
+        return cls(scores, root @ root.T)
+
+
+def fit_pooled_curves(sample: Sample) -> list[PooledStratum]:
+    """Fit Turnbull's curve in each stratum that has an event."""
+    return [PooledStratum(rows, fit_turnbull(rows)) for rows in strata_with_events(sample)]
+
 
 def permutation_moments(strata: Sequence[PooledStratum], kind: str) -> ScoreMoments:
     """Return the scores, and their covariance over all relabellings of the rows within strata.
@@ -69,10 +93,7 @@ def permutation_moments(strata: Sequence[PooledStratum], kind: str) -> ScoreMome
     `kind` is "finkelstein" or "sun".
     """
     by_stratum = [_permute_stratum(sample, _row_scores(fit, kind)) for sample, fit in strata]
-    return ScoreMoments(
-        scores=np.sum([moments.scores for moments in by_stratum], axis=0),
-        covariance=np.sum([moments.covariance for moments in by_stratum], axis=0),
-    )
+    return ScoreMoments.summed(by_stratum)
 
 
 def _row_scores(pooled_fit: StepFit, kind: str) -> Array:
@@ -127,23 +148,27 @@ def score_test_moments(strata: Sequence[PooledStratum]) -> ScoreMoments:
     information may be negative.
     """
     all_rows = Sample.joined([stratum.sample for stratum in strata])
-    likelihoods = [_NullLikelihood(stratum) for stratum in strata]
+    likelihoods = [NullLikelihood(stratum) for stratum in strata]
     scores = np.sum([likelihood.scores for likelihood in likelihoods], axis=0)
     if not all_rows.needs_sandwich and all_rows.cutoff is None:
         informations = [likelihood.profile_information() for likelihood in likelihoods]
         return ScoreMoments(scores, np.sum(informations, axis=0))
 
     row_scores = np.hstack([likelihood.efficient_row_scores() for likelihood in likelihoods])
-    weight = all_rows.weight
     if all_rows.needs_sandwich:
-        centred_row_scores = row_scores - np.outer(scores, weight) / weight.sum()
-        root = sandwich_root(centred_row_scores, all_rows)
-        return ScoreMoments(scores, root @ root.T)
+        return ScoreMoments.with_sandwich(scores, row_scores, all_rows)
+    weight = all_rows.weight
     covariance_per_subject = np.cov(row_scores / weight, aweights=weight, ddof=0)
     return ScoreMoments(scores, weight.sum() * covariance_per_subject)
 
 
-class _NullLikelihood:
+def is_indefinite(information: Array) -> bool:
+    """Return whether an observed information has a negative eigenvalue beyond round-off."""
+    lowest_eigenvalue = np.linalg.eigvalsh(information)[0]
+    return bool(lowest_eigenvalue < -_NEGATIVE_EIGENVALUE_TOLERANCE * np.abs(information).max())
+
+
+class NullLikelihood:
     """One stratum's proportional hazards likelihood, at hazard ratios of 1 and the pooled curve.
 
     Its parameters are a log hazard ratio for each group, and then the jumps of the baseline. A
@@ -197,8 +222,7 @@ class _NullLikelihood:
         round_off = _INFORMATION_ROUND_OFF * np.abs(self.information.corner).max()
         profile[np.abs(profile) < round_off] = 0.0
 
-        lowest_eigenvalue = np.linalg.eigvalsh(profile)[0]
-        if lowest_eigenvalue < -_NEGATIVE_EIGENVALUE_TOLERANCE * np.abs(profile).max():
+        if is_indefinite(profile):
             return self._covariance_of_centred_scores()
         return profile
 

@@ -1,0 +1,281 @@
+"""The scores of the log-rank test for one cause's hazard, for interval-censored times.
+
+Under the null hypothesis all groups have the same hazard of the tested cause, but each has its own
+hazard of the other causes. That cannot be left out of the likelihood: where the other causes strike
+fast, a subject spends less of an interval at risk of the tested one.
+
+The data do not show which cause comes sooner within an interval, so the hazards need some
+smoothness. Here they are constant on each of some *pieces* of time. With a[j] for the tested
+cause's hazard in piece j, the slope of the log-likelihood in group g's log hazard ratio is
+
+    U[g] = events in g - sum over pieces of a[j] * (time at risk in g and j),
+
+where both the events and the time at risk are expected values, given the data. Their covariance is
+the observed information, with all the hazards profiled out. Louis's formula gives it as the
+information of exact times, less the variance of their score within each row's interval.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve
+from scipy.special import exprel, gammainc
+
+from ..._data.sample import Sample
+from ..._likelihood.evaluation import Evaluation
+from ..._optimize.solvers.dense import DenseNewton, positive_root
+from ..._optimize.solvers.newton import StoppingRule, maximize
+from ..._typing import Array
+from ..._utils.groups import weighted_quantile
+from .groups import OTHER_CAUSE, TESTED_CAUSE, rows_by_group, strata_with_events
+from .scores import ScoreMoments, is_indefinite
+
+# With m events there are 2 m^(1/3) pieces. The bias of a score falls as the square of their number,
+# and so faster than its noise grows. Beyond so many pieces, more would only cost time.
+_MAX_PIECES = 30
+# Each group has pseudo-subjects of this weight, who spend one piece at risk and have an event
+# there. They keep every log hazard finite, even in a piece without events or without survivors.
+_PSEUDO_WEIGHT = 1e-3
+# Below this cumulative hazard within a piece, an event's time there is uniform to round-off.
+_LEAST_HAZARD = 1e-16
+
+
+def cause_hazard_moments(sample: Sample) -> ScoreMoments:
+    """Return the scores for the hazard of the tested cause, and their covariance."""
+    strata = strata_with_events(sample)
+    fits = [_NullModel(rows).fit() for rows in strata]
+    moments = ScoreMoments.summed([fit.moments for fit in fits])
+    if not sample.needs_sandwich:
+        return moments
+    row_scores = np.hstack([fit.row_scores for fit in fits])
+    return ScoreMoments.with_sandwich(moments.scores, row_scores, Sample.joined(strata))
+
+
+def _piece_edges(sample: Sample) -> Array:
+    """Return the edges of the pieces, which lie at quantiles of the ends of the events' intervals.
+
+    So where all subjects share a few visits, there is one piece for each gap between them.
+    """
+    events = sample.take(sample.event)
+    n_pieces = min(int(np.ceil(2 * np.cbrt(events.weight.sum()))), _MAX_PIECES)
+    ends = np.append(events.left, events.right)
+    cuts = weighted_quantile(ends, np.arange(1, n_pieces) / n_pieces, np.tile(events.weight, 2))
+    return np.union1d(cuts, [sample.entry.min(), sample.last_seen.max()])
+
+
+def _overlaps(start: Array, stop: Array, edges: Array) -> Array:
+    """Return how much of each span of time lies in each piece, of shape (spans, pieces)."""
+    return np.diff(np.clip(edges, start[:, None], stop[:, None]), axis=1)
+
+
+class _NullFit(NamedTuple):
+    """One stratum's scores.
+
+    Attributes
+    ----------
+    moments : ScoreMoments
+        The scores and the profile information.
+    row_scores : ndarray of shape (n_groups, n_rows)
+        What each row adds to the scores, with its effect on the fitted hazards.
+    """
+
+    moments: ScoreMoments
+    row_scores: Array
+
+
+class _NullModel:
+    """One stratum's log-likelihood under the null hypothesis. Call it on parameters to evaluate it.
+
+    The parameters are the log hazards in each piece: first the tested cause's, and then those of
+    the other causes in one group after another.
+
+    Attributes
+    ----------
+    sample : Sample
+        The stratum's rows.
+    widths : ndarray of shape (pieces,)
+        The length of each piece.
+    rows : dict of int to ndarray
+        The positions of the rows of each group that has any, by the group's number.
+    likelihoods : dict of int to _GroupLikelihood
+        The likelihood of those rows.
+    places : dict of int to ndarray of shape (2 * pieces,)
+        The positions of that likelihood's parameters among all.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        """Cut time into pieces, and set up the likelihood of each group."""
+        edges = _piece_edges(sample)
+        self.sample = sample
+        self.widths = np.diff(edges)
+        self.rows = rows_by_group(sample)
+        self.likelihoods = {
+            group: _GroupLikelihood(sample.take(rows), edges) for group, rows in self.rows.items()
+        }
+        shared = np.arange(len(self.widths))
+        self.places = {
+            group: np.append(shared, shared + len(shared) * rank)
+            for rank, group in enumerate(self.rows, start=1)
+        }
+
+    def __call__(self, params: Array) -> Evaluation:
+        """Return the log-likelihood with its derivatives."""
+        total = Evaluation.zeros(len(params))
+        for group, places in self.places.items():
+            evaluation, _ = self.likelihoods[group](params[places])
+            total = total.plus(*evaluation, where=places)
+        return total
+
+    def fit(self) -> _NullFit:
+        """Maximise the likelihood, and differentiate it there in each group's log hazard ratio."""
+        n_pieces = len(self.widths)
+        n_rows, n_groups = self.sample.X.shape
+        start = np.tile(-np.log(2 * n_pieces * self.widths), 1 + len(self.rows))
+        stopping = StoppingRule().for_total(self.sample.weight.sum())
+        solution = maximize(self, start, DenseNewton(np.arange(len(start))), stopping)
+
+        # A group's log hazard ratio raises all its log hazards of the tested cause alike.
+        log_ratio = np.repeat([1.0, 0.0], n_pieces)
+        scores = np.zeros(n_groups)
+        own_information = np.zeros(n_groups)
+        cross_information = np.zeros((n_groups, len(start)))
+        row_gradients = {}
+        for group, places in self.places.items():
+            evaluation, row_gradients[group] = self.likelihoods[group](solution.params[places])
+            scores[group] = evaluation.gradient @ log_ratio
+            own_information[group] = -log_ratio @ evaluation.hessian @ log_ratio
+            cross_information[group, places] = -evaluation.hessian @ log_ratio
+
+        # These moves keep the hazards at their maximum as each log hazard ratio rises.
+        root = positive_root(-solution.point.hessian)
+        moves = -cho_solve((root, False), cross_information.T).T
+        row_scores = np.zeros((n_groups, n_rows))
+        for group, rows in self.rows.items():
+            directions = moves[:, self.places[group]]
+            directions[group] += log_ratio
+            row_scores[:, rows] = directions @ row_gradients[group].T
+
+        information = np.diag(own_information) + moves @ cross_information.T
+        if is_indefinite(information):  # as it may be for a few rows
+            information = row_scores * self.sample.weight @ row_scores.T
+        return _NullFit(ScoreMoments(scores, information), row_scores * self.sample.weight)
+
+
+class _GroupLikelihood:
+    """The log-likelihood of one group's n rows, of which m have an event.
+
+    Attributes
+    ----------
+    weight : ndarray of shape (n,)
+        The rows' weights.
+    event : ndarray of shape (n,)
+        A mask of the rows with an event.
+    survived : ndarray of shape (n, pieces)
+        The time that each row is known to have spent at risk in each piece.
+    exposure : ndarray of shape (pieces,)
+        The weighted total of those times, with the pseudo-subjects'.
+    overlaps : ndarray of shape (m, pieces)
+        How much of each event's interval lies in each piece.
+    lengths : ndarray of shape (m, pieces)
+        The same, save that an exact time has 1 in its piece, which gives its density.
+    may_have_cause : ndarray of shape (m, 2, 1)
+        Whether each event may have the tested cause, and whether it may have another.
+    """
+
+    def __init__(self, sample: Sample, edges: Array) -> None:
+        """Divide each row's times among the pieces with these edges."""
+        self.weight = sample.weight
+        self.event = sample.event
+        self.survived = _overlaps(sample.entry, sample.left, edges)
+        self.exposure = sample.weight @ self.survived + _PSEUDO_WEIGHT * np.diff(edges)
+
+        events = sample.take(sample.event)
+        self.overlaps = _overlaps(events.left, events.right, edges)
+        self.lengths = self.overlaps.copy()
+        exact_rows = np.flatnonzero(events.left == events.right)
+        self.lengths[exact_rows, np.searchsorted(edges[1:], events.right[exact_rows])] = 1.0
+        ruled_out_by = np.array([[OTHER_CAUSE], [TESTED_CAUSE]])
+        self.may_have_cause = np.asarray(events.cause)[:, None, None] != ruled_out_by
+
+    def __call__(self, log_hazards: Array) -> tuple[Evaluation, Array]:
+        """Return the log-likelihood with its derivatives, and each row's unweighted gradient.
+
+        `log_hazards` has the shape (2 * pieces,), and the rows' gradients (n, 2 * pieces).
+        """
+        hazards = np.exp(log_hazards)
+        by_cause = hazards.reshape(2, -1)
+        total_hazard = by_cause.sum(axis=0)
+        weight = self.weight[self.event]
+
+        # Given survival to its left end, this is each event's chance by cause and piece.
+        within = self.overlaps * total_hazard
+        earlier = np.cumulative_sum(within[:, :-1], axis=1, include_initial=True)
+        time_alive = np.exp(-earlier) * self.lengths * exprel(-within)
+        chances = self.may_have_cause * by_cause * time_alive[:, None]
+        probability = chances.sum(axis=(1, 2))
+        value = weight @ np.log(probability) - total_hazard @ self.exposure
+        value += _PSEUDO_WEIGHT * log_hazards.sum()
+
+        counts = chances / probability[:, None, None]
+        times = _TimesAtRisk.of(self.overlaps, within, counts, weight)
+        counts = counts.reshape(len(weight), len(hazards))
+        event_gradients = counts - hazards * np.tile(times.mean, 2)
+        row_gradients = -hazards * np.tile(self.survived, 2)
+        row_gradients[self.event] += event_gradients
+        expected_events = hazards * np.tile(self.exposure + weight @ times.mean, 2)
+        gradient = weight @ counts + _PSEUDO_WEIGHT - expected_events
+
+        # Within its interval, an exact time would have the score: counts - hazards * times.
+        counts_by_hazards = np.tile(times.with_counts, 2) * hazards
+        score_products = np.diag(weight @ counts) - counts_by_hazards - counts_by_hazards.T
+        score_products += np.tile(times.products, (2, 2)) * np.outer(hazards, hazards)
+        score_variance = score_products - (weight * event_gradients.T) @ event_gradients
+        hessian = score_variance - np.diag(expected_events)
+        return Evaluation(float(value), gradient, hessian), row_gradients
+
+
+class _TimesAtRisk(NamedTuple):
+    """The moments of the time that m events spent at risk in each piece of their intervals.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (m, pieces)
+        Each event's expected times.
+    products : ndarray of shape (pieces, pieces)
+        The expected product of the times in two pieces, summed over the weighted events.
+    with_counts : ndarray of shape (2 * pieces, pieces)
+        Likewise, that of the indicator of the event's cause and piece with the time in a piece.
+    """
+
+    mean: Array
+    products: Array
+    with_counts: Array
+
+    @classmethod
+    def of(cls, overlaps: Array, within: Array, counts: Array, weight: Array) -> _TimesAtRisk:
+        """Compute the moments.
+
+        `within` is the cumulative hazard over each of the `overlaps`. `counts` has the shape
+        (m, 2, pieces), and holds the chance of each cause and piece, given the event's interval.
+        """
+        # In the piece of its event, the time is a truncated exponential with these two moments.
+        within = np.maximum(within, _LEAST_HAZARD)
+        scale = overlaps / within
+        chance_of_event = -np.expm1(-within)
+        first_moment = scale * gammainc(2, within) / chance_of_event
+        second_moment = 2 * scale**2 * gammainc(3, within) / chance_of_event
+
+        # In every earlier piece, it is the whole overlap.
+        ends_here = counts.sum(axis=1)
+        ends_later = np.cumsum(ends_here[:, ::-1], axis=1)[:, ::-1] - ends_here
+        mean = ends_later * overlaps + ends_here * first_moment
+        squares = ends_later * overlaps**2 + ends_here * second_moment
+
+        weighted_overlaps = weight[:, None] * overlaps
+        upper = np.triu(weighted_overlaps.T @ mean, 1)
+        with_counts = [
+            np.tril(of_cause.T @ weighted_overlaps, -1)
+            + np.diag(weight @ (of_cause * first_moment))
+            for of_cause in counts.transpose(1, 0, 2)
+        ]
+        return cls(mean, upper + upper.T + np.diag(weight @ squares), np.vstack(with_counts))
