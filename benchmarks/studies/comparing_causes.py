@@ -90,15 +90,12 @@ FIXED = {"gaps": (0.5, 1.0), "dropout": (0.4, 0.05), "fixed": True}
 gray = partial(rejections, gray_test, partial(by_incidence, other_rates=OTHER_DIFFERS))
 logrank = partial(rejections, logrank_test, by_hazard)
 RUNS = {
-    "Gray level: groups alike": partial(rejections, gray_test, by_incidence),
-    "Gray level: other cause differs": gray,
     "Gray level: unequal visits and dropout": partial(gray, **UNEQUAL),
     "Gray level: unequal fixed visits": partial(gray, **FIXED),
     "Gray level: unequal visits, n = 3000": partial(gray, sizes=(1500, 1500), **UNEQUAL),
     "Gray level: 30 against 120": partial(gray, sizes=(120, 30), **UNEQUAL),
     "Gray level: clusters": clustered,
     "Gray power": partial(rejections, gray_test, partial(by_incidence, ratio=1.6)),
-    "Cause log-rank level: other cause differs": logrank,
     "Cause log-rank level: unequal visits and dropout": partial(logrank, **UNEQUAL),
     "Cause log-rank level: unequal fixed visits": partial(logrank, **FIXED),
     "Cause log-rank level: n = 3000": partial(logrank, sizes=(1500, 1500), **UNEQUAL),

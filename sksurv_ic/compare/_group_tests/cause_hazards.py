@@ -137,13 +137,11 @@ class _NullModel:
         # A group's log hazard ratio raises all its log hazards of the tested cause alike.
         log_ratio = np.repeat([1.0, 0.0], n_pieces)
         scores = np.zeros(n_groups)
-        own_information = np.zeros(n_groups)
         cross_information = np.zeros((n_groups, len(start)))
         row_gradients = {}
         for group, places in self.places.items():
             evaluation, row_gradients[group] = self.likelihoods[group](solution.params[places])
             scores[group] = evaluation.gradient @ log_ratio
-            own_information[group] = -log_ratio @ evaluation.hessian @ log_ratio
             cross_information[group, places] = -evaluation.hessian @ log_ratio
 
         # These moves keep the hazards at their maximum as each log hazard ratio rises.
@@ -155,7 +153,10 @@ class _NullModel:
             directions[group] += log_ratio
             row_scores[:, rows] = directions @ row_gradients[group].T
 
-        information = np.diag(own_information) + moves @ cross_information.T
+        # Raising all the log hazard ratios alike changes nothing, so each row sums to zero. Taking
+        # the diagonal from that keeps the rank exact.
+        information = moves @ cross_information.T
+        information -= np.diag(information.sum(axis=1))
         if is_indefinite(information):  # as it may be for a few rows
             information = row_scores * self.sample.weight @ row_scores.T
         return _NullFit(ScoreMoments(scores, information), row_scores * self.sample.weight)
@@ -259,11 +260,13 @@ class _TimesAtRisk(NamedTuple):
         (m, 2, pieces), and holds the chance of each cause and piece, given the event's interval.
         """
         # In the piece of its event, the time is a truncated exponential with these two moments.
-        within = np.maximum(within, _LEAST_HAZARD)
-        scale = overlaps / within
-        chance_of_event = -np.expm1(-within)
-        first_moment = scale * gammainc(2, within) / chance_of_event
-        second_moment = 2 * scale**2 * gammainc(3, within) / chance_of_event
+        has_overlap = overlaps > 0
+        hazard = np.maximum(within[has_overlap], _LEAST_HAZARD)
+        scale = overlaps[has_overlap] / hazard
+        chance_of_event = -np.expm1(-hazard)
+        first_moment, second_moment = np.zeros((2, *overlaps.shape))
+        first_moment[has_overlap] = scale * gammainc(2, hazard) / chance_of_event
+        second_moment[has_overlap] = 2 * scale**2 * gammainc(3, hazard) / chance_of_event
 
         # In every earlier piece, it is the whole overlap.
         ends_here = counts.sum(axis=1)

@@ -16,7 +16,6 @@ from ..._data.sample import Sample
 from ..._typing import Table, Target
 from ..._utils.parameters import check_choice
 from ...target.causes import UNKNOWN_CAUSE, causes_of
-from ...target.episodes import has_field
 from ...target.rules import TRUNCATED_FIELDS, USUAL_FIELDS
 from .cause_hazards import cause_hazard_moments
 from .groups import OTHER_CAUSE, Trend, read_groups
@@ -48,9 +47,9 @@ def logrank_test(
     group : array-like of shape (n_samples,)
         Labels of 2 to 200 groups.
     cause : int, str or "any", optional
-        It is needed if ``y`` has causes. A label tests that cause's hazard among those who are free
-        of any event, whatever the hazards of the other causes. That takes no cutoffs, and only the
-        default ``scores`` and ``method``. "any" tests the time to the first event of any cause.
+        It is needed if ``y`` has several causes. A label tests that cause's hazard among those who
+        are free of any event, whatever the hazards of the other causes. That takes no cutoffs, and
+        only the default ``scores`` and ``method``. "any" tests the time to the first event.
     scores : {"finkelstein", "sun"}, default="finkelstein"
         Finkelstein's are those of proportional hazards. Sun's reduce to the usual log-rank scores
         on right-censored data.
@@ -104,9 +103,10 @@ def logrank_test(
         name = f"Log-rank test of cause {cause_name}"
         return result_of(name, _one_cause_moments(sample), grouped)
 
-    if cause is None and has_field(grouped.target, "cause"):
+    causes = causes_of(grouped.target).tolist()
+    if cause is None and len(causes) > 1:
         raise ValueError(
-            f"y has the causes {causes_of(grouped.target).tolist()}. Pass one as cause= to compare "
+            f"y has the causes {causes}. Pass one as cause= to compare "
             f"its hazards, or to gray_test to compare its incidences. {_ANY_CAUSE_ADVICE}"
         )
     pooled_strata = fit_pooled_curves(replace(grouped.sample, cause=None))

@@ -138,7 +138,11 @@ class _RiskSets(NamedTuple):
 
 
 def _correction_for_ties(n_events: Array, n_at_risk: Array) -> Array:
-    """Return the factor by which tied events vary less than as many at distinct times."""
+    """Return the factor by which tied events vary less than as many at distinct times.
+
+    In Gray's variance a small group's `n_at_risk` may be below the pooled `n_events`. The factor is
+    then 0, whereas R's cmprsk lets it be negative.
+    """
     return np.clip(1 - _ratio(n_events - 1, n_at_risk - 1), 0.0, 1.0)
 
 
