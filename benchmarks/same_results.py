@@ -194,7 +194,7 @@ def records_of_functions(n_rows):
     model = Bernstein("ph").fit(X, y)
     found = {name: call for name, call in calls(model, X, y).items() if name.endswith("_scorer")}
     found["penalty_path"] = lambda model: model.penalty_path(X, y, alphas=4).coefs
-    found["logrank_test"] = lambda model: compare.logrank_test(y, X["arm"])[:3]
+    found["logrank_test"] = lambda model: compare.logrank_test(y, X["arm"]).statistic
     found["standardized_restricted_mean"] = partial(
         compare.standardized_restricted_mean, X=X, feature="arm", values=["a", "b"], horizon=2
     )

@@ -163,6 +163,15 @@ class CurveIntervals:
         """
         raise NotImplementedError
 
+    def perturbations_for_means(
+        self, curves: ConditionalCurves, times: Array
+    ) -> DeltaMethodPerturbations:
+        """Return perturbations that need only show how much of the rows' errors cancels in a mean.
+
+        The mean's interval starts from the rows' own, so these never give one by themselves.
+        """
+        return self.perturbations(curves, times)
+
     def error_of_area(
         self, curves: ConditionalCurves, X: Array, area: RestrictedMean
     ) -> tuple[Curves, Array]:

@@ -255,7 +255,7 @@ class Standardizer:
             key = id(stratum_intervals)
             if key not in self.perturbations:
                 times = evaluator.approximation_times
-                self.perturbations[key] = stratum_intervals.perturbations(curves, times)
+                self.perturbations[key] = stratum_intervals.perturbations_for_means(curves, times)
             perturbations = self.perturbations[key]
             slopes, row_errors = perturbations.errors(
                 curves, evaluator.approximate, stratum_Z, share[rows]

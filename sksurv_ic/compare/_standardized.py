@@ -151,7 +151,8 @@ def standardized_incidence(
     Parameters
     ----------
     model : estimator
-        A fitted competing-risks or illness-death estimator, pipeline or search.
+        A fitted competing-risks or illness-death estimator, pipeline or search. To compare groups
+        without a model, fit ``CompetingRisksSurvival("step", strata=feature)``.
     X : array-like or frame of shape (n_samples, n_features)
         The population, as ``model`` takes it.
     feature : str or int

@@ -182,6 +182,12 @@ def test_copies_in_a_cluster_add_nothing(test):
     assert test(alone[rows], ARM[rows], cause=1).statistic == pytest.approx(expected, rel=0.1)
 
 
+@BOTH_TESTS
+def test_groups_that_share_no_stratum_have_no_test(test):
+    with pytest.raises(ValueError, match="no information"):
+        test(y, ARM, cause=1, strata=ARM)
+
+
 def test_any_cause_is_the_test_without_causes():
     plain = logrank_test(IntervalSurv.from_arrays(y["left"], y["right"]), ARM)
     assert logrank_test(y, ARM, cause="any").statistic == plain.statistic
@@ -235,4 +241,15 @@ def test_step_incidences_and_their_errors_are_aalen_and_johansens():
     assert_allclose(table["ratio"][2:], estimates[1] / estimates[0], rtol=1e-5)
     assert_allclose(table["difference_se"][2:], np.hypot(*errors), rtol=0.05)
     with pytest.raises(ValueError, match="intervals only for curves"):
-        model.predict_restricted_mean_interval(features[:1], [3.0])
+        model.predict_hazard_interval(features[:1], [3.0])
+
+
+def test_the_perturbations_of_step_incidences_have_the_multinomial_variance():
+    target = IntervalSurv.from_arrays([0, 0, 1], [1, 1, None], cause=[1, 2, 0], count=[20, 30, 50])
+    model = CompetingRisksSurvival("step").fit(None, target)
+    times = np.ones(1)
+    perturbations = model._intervals.perturbations_for_means(model._curves, times)
+    _, errors = perturbations.errors(
+        model._curves, lambda curves, Z: model._incidences(curves, Z, times)[..., 0], X[:1].values
+    )
+    assert_allclose(errors[0] ** 2, [0.2 * 0.8 / 100, 0.3 * 0.7 / 100], rtol=1e-3)

@@ -25,11 +25,10 @@ from scipy.linalg import block_diag
 from ..._baselines.step.bound_search import weight_search
 from ..._baselines.step.intervals import independent_moves, times_to_search
 from ..._curves.conditional import ConditionalCurves
-from ..._curves.restricted_mean import RestrictedMean
 from ..._data.sample import Sample
 from ..._inference.covariance import sandwich_root
 from ..._inference.intervals import DIFFERENCE_STEP, CurveIntervals, DeltaMethodPerturbations
-from ..._likelihood.curves import Curves, View
+from ..._likelihood.curves import View
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 from ..._utils.saving import Withheld
@@ -83,6 +82,14 @@ class MassIntervals(CurveIntervals):
         return Withheld("the intervals of step incidences")
 
     def perturbations(self, curves: ConditionalCurves, times: Array) -> DeltaMethodPerturbations:
+        """Refuse, since the delta method misses that a mass may lie anywhere in its interval."""
+        raise ValueError(
+            "Step incidences have intervals only for curves. Use baseline='bernstein'."
+        )
+
+    def perturbations_for_means(
+        self, curves: ConditionalCurves, times: Array
+    ) -> DeltaMethodPerturbations:
         """Return perturbations that carry the error of every cause's incidence at these times."""
         fitted = curves.curves
         assert isinstance(fitted, StepIncidences)
@@ -104,15 +111,6 @@ class MassIntervals(CurveIntervals):
         moved_masses = (self.masses + DIFFERENCE_STEP * moves)[:, is_kept]
         others = [fitted.with_masses(masses / masses.sum()) for masses in moved_masses]
         return DeltaMethodPerturbations(fitted, others)
-
-    def error_of_area(
-        self, curves: ConditionalCurves, X: Array, area: RestrictedMean
-    ) -> tuple[Curves, Array]:
-        """Refuse, since the delta method misses that a mass may lie anywhere in its interval."""
-        raise ValueError(
-            "Step incidences have intervals only for curves. Use baseline='bernstein', or Turnbull "
-            "on a y without causes."
-        )
 
     def bounds(
         self, curves: ConditionalCurves, X: Array, times: Array, level: float, band: bool
