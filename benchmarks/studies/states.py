@@ -1,15 +1,18 @@
-"""Bias and coverage of competing risks and illness-death, with baselines that are no Weibulls."""
+"""Bias and coverage of competing risks and illness-death, where the exits are no Weibulls."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from simulation import check_coefficients
 
 from sksurv_ic import CompetingRisksSurvival, IllnessDeathSurvival
+from sksurv_ic.compare import standardized_restricted_mean, standardized_survival
 from sksurv_ic.datasets import make_competing_visits, make_illness_death
 
 ROW = pd.DataFrame({"arm": [1], "x": 0.0})
+POPULATION = pd.DataFrame({"arm": 0, "x": [-1.0, 0.0, 1.0]})
 
 
 def covers(bounds, truth):
@@ -40,6 +43,42 @@ def npmle(n_visits, seed, times=(3.0,)):
     return {"incidence": covers(bounds, truth.incidence(ROW, times))}
 
 
+@cache
+def true_endpoints():
+    """By endpoint and arm: the mean survival of POPULATION at 2 and 4, and its area up to 4."""
+    truth = make_illness_death(10, clock="reset", return_truth=True, random_state=0)[2]
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    values = np.empty((2, 2, 3))
+    for arm in (0, 1):
+        states = truth.state_probabilities(POPULATION.assign(arm=arm), [2, 4, *(2 * nodes + 2)])
+        curves = states.mean(axis=0)[:2].cumsum(axis=0)  # progression-free, and overall
+        values[:, arm] = np.column_stack([curves[:, :2], curves[:, 2:] @ weights * 2])
+    return values
+
+
+def trial(seed):
+    """The reset clock, with both endpoints by arm and the survival of the ill."""
+    X, y, truth = make_illness_death(clock="reset", return_truth=True, random_state=seed)
+    model = IllnessDeathSurvival(clock="reset").fit(X, y)
+    result = check_coefficients(model, truth.coef)
+    endpoints = {"progression-free": model, "overall": model.overall_survival()}
+    for (name, endpoint), (control, treated) in zip(
+        endpoints.items(), true_endpoints(), strict=True
+    ):
+        curves = standardized_survival(endpoint, POPULATION, "arm", [0, 1], [2, 4])
+        areas = standardized_restricted_mean(endpoint, POPULATION, "arm", [0, 1], 4)
+        table = pd.concat([curves, areas]).query("value == 1")
+        result[name] = covers(table[["lower", "upper"]].to_numpy().T, treated)
+        for kind, value in {"difference": treated - control, "ratio": treated / control}.items():
+            bounds = table[[f"{kind}_lower", f"{kind}_upper"]].to_numpy().T
+            result[f"{name} {kind}"] = covers(bounds, value)
+
+    # The arm and x = 0 leave the baseline as it is. The onset is at 1, and the start at 1.5.
+    alive = stats.weibull_min(0.8, scale=3).sf([0.5, 1, 3])
+    bounds = model.predict_survival_after_illness_interval(ROW, [2, 4], 1, start=1.5)
+    return result | {"after illness": covers(bounds, alive[1:] / alive[0])}
+
+
 COMPETING = CompetingRisksSurvival, make_competing_visits
 ILLNESS = IllnessDeathSurvival, make_illness_death
 RUNS = {
@@ -57,6 +96,7 @@ RUNS = {
         {"n_visits": 2, "entry": (0, 2)},
         [3, 4.5, 6],
     ),
+    "Illness-death: reset clock": (trial,),
     "Competing risks: NPMLE, five visits": (npmle, 5),
 }
 STUDIES = {name: partial(partial, *own) for name, own in RUNS.items()}

@@ -155,24 +155,25 @@ def read_horizons(horizon: ArrayLike, n_rows: int) -> Array:
     return horizons
 
 
-def read_starts(start: ArrayLike, n_rows: int, known: Array) -> Array:
+def read_starts(start: ArrayLike, n_rows: int, known: Array, name: str = "start") -> Array:
     """Return the time by which each row has had no event, from one number or one for each row.
 
-    As in `read_times`, round-off from one of the sorted `known` times is removed.
+    As in `read_times`, round-off from one of the sorted `known` times is removed. `name` is what
+    the errors call the argument.
     """
     values = np.asarray(start)
     if values.dtype.kind in "mMb":
-        raise ValueError("start must be a number or one for each row, in the unit of y.")
+        raise ValueError(f"{name} must be a number or one for each row, in the unit of y.")
     if values.shape not in [(), (n_rows,), (n_rows, 1)]:
         raise ValueError(
-            f"start must be one number, or one for each of the {n_rows:,} curves; got the shape "
+            f"{name} must be one number, or one for each of the {n_rows:,} curves; got the shape "
             f"{values.shape}."
         )
-    starts = to_numbers(values.ravel(), "start")
+    starts = to_numbers(values.ravel(), name)
     is_invalid = ~np.isfinite(starts) | (starts < 0)
     if values.ndim == 0 and is_invalid.any():
-        raise ValueError(f"start must be finite and 0 or more; got {start}.")
-    refuse_rows(is_invalid, "start is negative, missing or infinite", values=starts)
+        raise ValueError(f"{name} must be finite and 0 or more; got {start}.")
+    refuse_rows(is_invalid, f"{name} is negative, missing or infinite", values=starts)
     return np.broadcast_to(snap(starts, known), n_rows)
 
 

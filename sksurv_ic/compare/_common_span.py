@@ -21,6 +21,7 @@ from .._curves.landmarks import at_landmark
 from .._curves.strata import StratifiedCurves
 from .._models.base.estimator import SurvivalEstimator
 from .._models.base.prediction_rows import CodedRows
+from .._models.multistate.deaths.overall import OverallSurvival
 
 
 class Span(NamedTuple):
@@ -86,6 +87,9 @@ def common_span(
 
 def conditioned_on(span: Span, model: SurvivalEstimator) -> SurvivalEstimator:
     """Return a shallow copy of the model whose curves are also conditional on this span."""
+    if isinstance(model, OverallSurvival):
+        # Among those who are merely alive at the start, an earlier stratum would have more ill.
+        return model._healthy_at(span.start)
     narrowed_curves = {
         number: replace(at_landmark(curves, span.start), end=min(curves.end, span.end))
         for number, curves in curves_by_stratum(model).items()

@@ -13,6 +13,7 @@ In the order in which to read them, the modules are:
     masses, step_incidences,
     npmle, npmle_intervals           the nonparametric fit of competing risks
     probabilities                    the predicted probability of each state and exit
+    deaths                           overall survival, and the survival of the ill
     estimator, competing_risks,
     illness_death                    the estimators
 """

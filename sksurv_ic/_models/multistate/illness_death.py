@@ -5,8 +5,9 @@ a healthy visit may have taken either way, so the likelihood adds up both (see `
 death as censoring ignores that, and also that the dead can no longer fall ill.
 
 To what `MultistateEstimator` does, this module adds features that differ between the transitions,
-rounded times of death, and predictions for the three states. Those have the shape (rows, 3, times),
-in the order healthy, ill, dead.
+the choice of a clock, and predictions for the three states. Those have the shape (rows, 3, times),
+in the order healthy, ill, dead. Rounded times of death, overall survival and the survival of the
+ill are in the folder `deaths`.
 """
 
 from collections.abc import Callable, Hashable, Mapping
@@ -17,22 +18,26 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from ..._curves.conditional import ConditionalCurves
 from ..._curves.strata import by_stratum
-from ..._data.arguments import read_horizons
+from ..._data.arguments import check_same_order, read_horizons, read_starts
 from ..._data.recording import Recording
 from ..._data.sample import Sample
 from ..._design.formula.coding import Formulas
 from ..._design.whitening import Whitening
 from ..._inference.bounds import widened, wilson_bounds
 from ..._typing import Array, Columns, Features, Target
-from ..._utils.parameters import check_choice
+from ..._utils.parameters import check_choice, check_number
 from ...exceptions import refuse_rows
 from ...target.fields import DEATH_FIELDS
 from ...target.rules import USUAL_FIELDS
 from ..base.prediction_rows import PredictionRows
 from ..base.specification import Specification, single_formula
+from .deaths.after_illness import survival_after_illness, with_times
+from .deaths.overall import OverallSurvival
+from .deaths.recording import death_sample, with_positive_durations
 from .estimator import MultistateEstimator
 
 # The user's labels of the transitions, in the order of their numbers in `states`.
@@ -61,6 +66,13 @@ class _StateShares(Protocol):
         """
 
 
+class _Probabilities(Protocol):
+    """A prediction of probabilities, or of other shares, whose times have been settled."""
+
+    def __call__(self, curves: ConditionalCurves, Z: Array, /, *, rough: bool = False) -> Array:
+        """Return the values for rows of one stratum, with the rows on the first axis."""
+
+
 @dataclass(eq=False, repr=False)
 class IllnessDeathSurvival(MultistateEstimator):
     """The illness-death model, with proportional hazards for each of its three transitions.
@@ -68,7 +80,8 @@ class IllnessDeathSurvival(MultistateEstimator):
     Someone who dies, or is lost, after a healthy visit may have fallen ill unseen, and the
     likelihood allows for that. Build ``y`` with :meth:`IntervalSurv.from_illness_death`. The
     transitions are "healthy_ill", "healthy_dead" and "ill_dead". The survival curves, hazards and
-    quantiles are those of staying both alive and healthy.
+    quantiles are those of staying both alive and healthy, which in a trial is progression-free
+    survival. :meth:`overall_survival` gives those of staying alive.
 
     Parameters
     ----------
@@ -244,18 +257,18 @@ class IllnessDeathSurvival(MultistateEstimator):
             never = np.full(len(sample), np.inf)
             sample = replace(sample, death=np.column_stack([sample.last_seen, never]))
 
-        deaths = _death_sample(sample)
+        deaths = death_sample(sample)
         target = self._read_target(y)
         if reset:
             self.causes_ = np.array(["illness", "death without illness"])
             self._death_recording = Recording.of(deaths, target)
         deaths = self._death_recording.read(deaths, target, for_steps=False)
         sample = replace(sample, death=np.column_stack([deaths.left, deaths.right]))
-        return _with_positive_durations(sample) if self._resets_clock else sample
+        return with_positive_durations(sample) if self._resets_clock else sample
 
     def _report_rounding(self, sample: Sample, recording: Recording) -> None:
         """Report how the deaths were rounded if any was, and otherwise how the illnesses were."""
-        deaths = _death_sample(sample)
+        deaths = death_sample(sample)
         is_rounded = deaths.event & (deaths.left < deaths.right)
         if is_rounded.any():
             cell = np.where(is_rounded[:, None], np.column_stack([deaths.left, deaths.right]), 0.0)
@@ -372,6 +385,116 @@ class IllnessDeathSurvival(MultistateEstimator):
         bounds = self._durations(share_bounds, X, horizon, start)
         return bounds[:, 0], bounds[:, 1]
 
+    def overall_survival(self, *, start: float | None = None) -> OverallSurvival:
+        """Return a fitted estimator whose curves are those of being alive, whether healthy or ill.
+
+        Its ``predict_`` methods give curves, hazards, quantiles and restricted means with their
+        intervals. Pass it in place of this model to a display of curves, or compare arms by
+        :func:`~sksurv_ic.compare.standardized_survival` and
+        :func:`~sksurv_ic.compare.standardized_restricted_mean`.
+
+        Parameters
+        ----------
+        start : float, optional
+            For those who are healthy at this time. By default ``start_time_``. A later ``start``
+            in one of the result's predictions is a time at which the subject is known to be alive.
+
+        Returns
+        -------
+        estimator
+            It takes the same ``X`` as this model. It only predicts, and has no fit of its own.
+        """
+        check_is_fitted(self)
+        if start is None:
+            start = self.start_time_
+        check_number("start", start, self.start_time_, np.inf, "[)")
+        return OverallSurvival._of(self, float(start))
+
+    def predict_survival_after_illness(
+        self, X: Features, times: ArrayLike, onset: ArrayLike, *, start: ArrayLike | None = None
+    ) -> Array:
+        """Predict the chance of being alive at each time, for those who fell ill at ``onset``.
+
+        With ``clock="forward"`` the result depends on ``start`` alone, and not on an earlier onset.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, on the clock of ``y`` and not since the onset. They may differ by row.
+        onset : float or array-like of shape (n_samples,)
+            The time at which the illness began.
+        start : float or array-like of shape (n_samples,), optional
+            A time at which the subject is known to be alive and ill. By default ``onset``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            It is 1 until ``start``.
+        """
+        rows = self._read_ill_rows(X, times, onset, start)
+        return by_stratum(survival_after_illness, self._curves, rows.Z)
+
+    def predict_survival_after_illness_interval(
+        self,
+        X: Features,
+        times: ArrayLike,
+        onset: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        level: float = 0.95,
+    ) -> tuple[Array, Array]:
+        """Compute pointwise confidence bounds on :meth:`predict_survival_after_illness`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or frame of shape (n_samples, n_features), or None
+            The features, as in :meth:`fit`.
+        times : array-like of shape (n_times,) or (n_samples, n_times)
+            The times, on the clock of ``y`` and not since the onset. They may differ by row.
+        onset : float or array-like of shape (n_samples,)
+            The time at which the illness began.
+        start : float or array-like of shape (n_samples,), optional
+            A time at which the subject is known to be alive and ill. By default ``onset``.
+        level : float, default=0.95
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_times)
+            The bounds. Past what ``y`` has seen, they trust the fitted hazard to go on.
+        """
+        rows = self._read_ill_rows(X, times, onset, start)
+        bounds = self._probability_bounds(survival_after_illness, rows, level)
+        return bounds[:, 0], bounds[:, 1]
+
+    def _read_ill_rows(
+        self, X: Features, times: ArrayLike, onset: ArrayLike, start: ArrayLike | None
+    ) -> PredictionRows:
+        """Return new rows of ill subjects, with their times in Z as `with_times` puts them."""
+        coded = self._read_rows(X)
+        if X is None:  # the one curve serves every onset and start
+            coded = coded.take(np.zeros(max(np.size(onset), np.size(start)), dtype=int))
+        rows = PredictionRows(self._curves, self._as_curves_take(*coded), coded)
+        check_same_order(X, onset, "onset")
+        check_same_order(X, start, "start")
+        onsets = read_starts(onset, len(rows.Z), self.unique_times_, name="onset")
+        starts = onsets if start is None else read_starts(start, len(rows.Z), self.unique_times_)
+        refuse_rows(
+            starts < onsets,
+            "start comes before onset",
+            "Both are times on the clock of y, and the subject must be ill at start.",
+        )
+        if not self._resets_clock:
+            refuse_rows(
+                starts < self.start_time_,
+                f"The prediction starts before the first entry, at {self.start_time_:g},",
+                "The data say nothing of the hazard before then. Pass a later start.",
+            )
+        row_times = self._read_row_times(times, rows)
+        return rows._replace(Z=with_times(rows.Z, onsets, starts, row_times))
+
     def _occupancy(
         self,
         curves: ConditionalCurves,
@@ -445,12 +568,17 @@ class IllnessDeathSurvival(MultistateEstimator):
     def _share_bounds(
         self, kind: _StateShares, rows: PredictionRows, start: float, times: Array, *, level: float
     ) -> Array:
-        """Return Wilson's pointwise bounds on the shares, of shape (rows, 2, 3, times).
+        """Return bounds on the shares for rows with one start, of shape (rows, 2, 3, times)."""
+        return self._probability_bounds(partial(kind, times=times, start=start), rows, level)
+
+    def _probability_bounds(
+        self, shares: _Probabilities, rows: PredictionRows, level: float
+    ) -> Array:
+        """Return Wilson's pointwise bounds on any shares, with a second axis for the two bounds.
 
         Their standard errors come from the delta method.
         """
-        shares = partial(kind, times=times, start=start)
-        estimate = self._predict_shares(kind, rows, start, times)
+        estimate = by_stratum(shares, self._curves, rows.Z)
 
         def flat_rough_shares(curves: ConditionalCurves, Z: Array) -> Array:
             """Return rough shares for some rows of Z, with all of a row's values on one axis."""
@@ -458,7 +586,7 @@ class IllnessDeathSurvival(MultistateEstimator):
 
         lower = np.empty(estimate.shape)
         upper = np.empty(estimate.shape)
-        # These shares are integrals over time, so they belong to no particular times.
+        # These shares depend on the hazards over a range, so they belong to no particular times.
         no_times = np.zeros(0)
         strata = self._intervals_at(level).groups(self._curves, rows.Z)
         for positions, intervals, curves, stratum_Z in strata:
@@ -476,41 +604,3 @@ class IllnessDeathSurvival(MultistateEstimator):
         if correction := self._curve_correction(*rows.coded):
             bounds = widened(estimate, bounds, correction.critical_value_ratio(level, 1))
         return np.stack(bounds, axis=1)
-
-
-def _death_sample(sample: Sample) -> Sample:
-    """Return the rows with death as their event, so that its rounding can be read as usual.
-
-    A row enters when it was last known to be healthy, since no rounded death can lie before that.
-    A row whose illness was timed exactly keeps its entry, since that time may be rounded as well.
-    """
-    assert sample.death is not None
-    left, right = sample.death.T
-    entry = np.minimum(np.where(sample.pointlike, sample.entry, sample.left), left)
-    return replace(sample, left=left, right=right, entry=entry, death=None, cell=None)
-
-
-def _with_positive_durations(sample: Sample) -> Sample:
-    """Return the rows with time to be ill in, if an illness was recorded at the time of death.
-
-    Under a reset clock, a duration of 0 has a density of 0 or of infinity. Such a record means that
-    both happened within one step of the recording. So if only one of the two times was read as
-    rounded, the other gets the same cell.
-    """
-    assert sample.death is not None
-    has_no_duration = sample.event & (sample.death[:, 1] <= sample.left)
-    if not has_no_duration.any():
-        return sample
-    illness_cell = np.zeros((len(sample), 2)) if sample.cell is None else sample.cell
-    cell = np.where(sample.rounded[:, None], illness_cell, sample.death)
-    refuse_rows(
-        np.bincount(sample.row, has_no_duration & (cell[:, 0] == cell[:, 1])) > 0,
-        "The illness begins at the very time of death",
-        'With clock="reset" an illness must last for some time. Pass resolution= to IntervalSurv '
-        "(1 for whole days), or give the last time without the illness as left.",
-    )
-    return replace(
-        sample.between(has_no_duration, cell[:, 0], cell[:, 1]),
-        cell=np.where(has_no_duration[:, None], cell, illness_cell),
-        death=np.where(has_no_duration[:, None], cell, sample.death),
-    )

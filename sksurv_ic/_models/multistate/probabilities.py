@@ -7,7 +7,7 @@ h[k] the hazard of transition k, and H the cumulative hazard of dying ill. Then
     chance of being ill at t            = integral to t of S(u) * h[illness](u)
                                                            * exp(H(u) - H(t)) du.
 
-Under a reset clock, the last factor is exp(-H(t - u)).
+Under a reset clock, the last factor is exp(-H(t - u)), and `deaths.onsets` takes that integral.
 
 For a smooth model, time is cut into short *segments*. The probability of leaving the first state in
 a segment is the fall of S over it, which is exact. Quadrature only shares that out among the exits.
@@ -18,13 +18,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, roots_legendre, softmax
+from scipy.special import roots_legendre
 
 from ..._likelihood.curves import Curves
 from ..._typing import Array
 from ..._utils.groups import spread_indices
 from ..._utils.slices import row_slices
 from ..._utils.special import bounded_exp
+from .deaths.onsets import Onsets, integrate_onsets
 from .model import StateModel, as_state_model
 from .states import DEATH_AFTER_ILLNESS, ILLNESS
 from .step_incidences import StepIncidences
@@ -38,8 +39,6 @@ _GAUSS_NODES, _GAUSS_WEIGHTS = roots_legendre(_N_NODES)
 _EARLY_MULTIPLES = 4.0 ** -np.arange(1, 40)
 # After the data, they end at these multiples of the last time, ever further apart.
 _LATE_MULTIPLES = 2.0 ** np.r_[0.125, 0.25, 0.5, 0.75, 1:8:0.5, 8:41:2]
-# The tanh-sinh rule has its steps within this range. It then reaches to 1e-22 of either end.
-_TANH_SINH_RANGE = 3.5
 # Rows are taken in slices with at most this many values at the nodes, which bounds the memory.
 _CELLS_AT_ONCE = 2**17
 
@@ -107,10 +106,10 @@ def state_probabilities(
         ill=np.concatenate([piece.ill[..., wanted] for piece in pieces]),
         incidences=np.concatenate([piece.incidences[..., wanted] for piece in pieces]),
     )
-    if model.states.resets_clock and DEATH_AFTER_ILLNESS in model.transitions:
-        # A rough grid has few ends, and so asks for a rough rule.
-        alive = _alive_among_the_ill(model, X, times, start, n_nodes=len(grid))
-        return probabilities._replace(ill=probabilities.incidences[:, ILLNESS] * alive)
+    if model.states.resets_clock:
+        share_ill = integrate_onsets(Onsets.share_ill, model, X, times[None], start, rough=False)
+        ill = (1 - probabilities.first_state) * share_ill
+        return probabilities._replace(ill=np.minimum(ill, probabilities.incidences[:, ILLNESS]))
     return probabilities
 
 
@@ -172,39 +171,6 @@ def _smooth_probabilities(model: StateModel, X: Array, ends: Array) -> StateProb
         for segment in range(len(ends) - 1):
             ill[:, segment + 1] = ill[:, segment] * stays_alive[:, segment] + newly_ill[:, segment]
     return StateProbabilities(first_state, ill, np.minimum(incidences, 1.0))
-
-
-def _alive_among_the_ill(
-    model: StateModel, X: Array, times: Array, start: float, n_nodes: int
-) -> Array:
-    """Return the share alive at each time, of those who have fallen ill by then.
-
-    This is for a reset clock. The share is the mean of exp(-H(t - u)) over the density of the onset
-    u in (start, t). Each time t needs its own integral, which may be singular at either end. The
-    tanh-sinh rule suits that, since its nodes crowd towards both ends.
-    """
-    steps = np.linspace(-_TANH_SINH_RANGE, _TANH_SINH_RANGE, n_nodes)[:, None]
-    share_before = expit(np.pi * np.sinh(steps))
-    share_after = expit(-np.pi * np.sinh(steps))
-    spans = np.maximum(times - start, 1e-200)
-    onsets = start + spans * share_before  # of shape (nodes, times)
-
-    # Factors that are the same at all nodes cancel in the mean, so they are left out.
-    log_rates = model.transitions[ILLNESS].baseline.log_hazard(onsets)
-    log_rates += np.log(np.cosh(steps) * share_before * share_after)
-    exits = model.exits.values()
-    exit_hazards = np.array([curves.baseline.cumulative_hazard(onsets) for curves in exits])
-    exit_ratios = np.hstack([bounded_exp(curves.predictor(X)) for curves in exits])
-    dying_ill = model.transitions[DEATH_AFTER_ILLNESS]
-    death_hazard = dying_ill.baseline.cumulative_hazard(spans * share_after)
-    death_ratios = bounded_exp(dying_ill.predictor(X))
-
-    alive = np.empty((len(X), len(times)))
-    for rows in row_slices(len(X), max(onsets.size, 1), _CELLS_AT_ONCE):
-        log_density = log_rates - np.tensordot(exit_ratios[rows], exit_hazards, axes=1)
-        survival = np.exp(-death_ratios[rows, :, None] * death_hazard)
-        alive[rows] = np.einsum("int,int->it", softmax(log_density, axis=1), survival)
-    return np.minimum(alive, 1.0)
 
 
 def _segment_nodes(ends: Array) -> Array:
