@@ -58,9 +58,13 @@ def true_endpoints():
 
 def trial(seed):
     """The reset clock, with both endpoints by arm and the survival of the ill."""
-    X, y, truth = make_illness_death(clock="reset", return_truth=True, random_state=seed)
+    X, y, truth = make_illness_death(800, clock="reset", return_truth=True, random_state=seed)
     model = IllnessDeathSurvival(clock="reset").fit(X, y)
-    result = check_coefficients(model, truth.coef)
+    return check_coefficients(model, truth.coef) | check_endpoints(model)
+
+
+def check_endpoints(model):
+    result = {}
     endpoints = {"progression-free": model, "overall": model.overall_survival()}
     for (name, endpoint), (control, treated) in zip(
         endpoints.items(), true_endpoints(), strict=True
