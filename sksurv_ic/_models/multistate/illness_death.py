@@ -78,10 +78,11 @@ class IllnessDeathSurvival(MultistateEstimator):
     """The illness-death model, with proportional hazards for each of its three transitions.
 
     Someone who dies, or is lost, after a healthy visit may have fallen ill unseen, and the
-    likelihood allows for that. Build ``y`` with :meth:`IntervalSurv.from_illness_death`. The
-    transitions are "healthy_ill", "healthy_dead" and "ill_dead". The survival curves, hazards and
-    quantiles are those of staying both alive and healthy, which in a trial is progression-free
-    survival. :meth:`overall_survival` gives those of staying alive.
+    likelihood allows for that. Build ``y`` with :meth:`IntervalSurv.from_illness_death`, or with
+    :meth:`IntervalSurv.from_visits` and its ``death``. The transitions are "healthy_ill",
+    "healthy_dead" and "ill_dead". The survival curves, hazards and quantiles are those of staying
+    both alive and healthy, which in a trial is progression-free survival. :meth:`overall_survival`
+    gives those of staying alive.
 
     Parameters
     ----------
@@ -122,6 +123,13 @@ class IllnessDeathSurvival(MultistateEstimator):
         small-sample bias away from zero.
     n_nodes : int, default=5
         The nodes in each panel of the quadrature over unseen times. Panels are halved as needed.
+    alpha : float or "cv", default=0.0
+        The strength of a penalty that is added to the mean negative log-likelihood, as in
+        scikit-learn's ``ElasticNet``: ``alpha * (l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2
+        / 2)``, over the coefficients of all transitions. "cv" chooses it by five folds. Standardise
+        the features first. A penalised fit has no standard errors, intervals or tests.
+    l1_ratio : float, default=0.0
+        From ridge (0) to the lasso (1).
     clock : {"forward", "reset"}, default="forward"
         What the hazard of dying ill follows. With "forward" it is the time in ``y``, as for the
         other hazards (a Markov model). With "reset" it is the time since the illness began (a
@@ -142,11 +150,16 @@ class IllnessDeathSurvival(MultistateEstimator):
     degree_ : dict
         With Bernstein baselines, the degree of each.
     baseline_params_ : DataFrame
-        With Weibull baselines, the ``shape`` and ``scale`` of each at ``reference_``.
+        With Weibull baselines, the ``shape`` and ``scale`` of each at ``reference_``. Under a reset
+        clock, those of "ill_dead" are for the time since the illness began.
     reference_ : ndarray of shape (n_features,)
         The weighted mean of the features, whose hazards are the baselines.
     log_likelihood_, aic_, bic_ : float
         The log-likelihood without any prior, and the information criteria.
+    alpha_ : float
+        With a penalty: its strength.
+    alpha_scores_ : Series
+        With ``alpha="cv"``: the mean held-out log-likelihood at each strength that was tried.
     coef_names_ : ndarray
         The coefficients' names. A category has one for each level but the first.
     feature_importances_ : ndarray of shape (n_columns,)
