@@ -34,7 +34,7 @@ from ..._optimize.solvers.chain import ChainInformation, Chains
 from ..._optimize.solvers.newton import Solution, StoppingRule, maximize
 from ..._optimize.solvers.support_reduction import DAMPING, SupportReduction
 from ..._typing import Array
-from .states import UNKNOWN_CAUSE
+from ...target.causes import UNKNOWN_CAUSE
 
 # So many EM steps bring the start close enough for full Newton steps. Each costs far less than one.
 _SELF_CONSISTENCY_ROUNDS = 10

@@ -33,9 +33,9 @@ from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 from ..._utils.saving import Withheld
 from ..._utils.tasks import in_parallel
+from ...target.causes import UNKNOWN_CAUSE
 from .masses import MassProblem
 from .probabilities import IncidenceView
-from .states import UNKNOWN_CAUSE
 from .step_incidences import StepIncidences
 
 # The bounds at one time take some ten refits. So at most this many times are searched, and the
