@@ -31,6 +31,7 @@ from .columns import (
     as_list,
     as_series,
     label_text,
+    loose_spelling,
     map_distinct,
     refuse_two_spellings,
     spelling,
@@ -213,7 +214,7 @@ def _checked_names(labels: Array, is_censored: Array) -> Array:
     """
     is_event = ~is_censored
     refuse_rows(is_event & (labels == ""), "An event's cause is missing", _ADVICE)
-    spellings = map_distinct(pd.Series(labels), spelling)
+    spellings = map_distinct(pd.Series(labels), loose_spelling)
     refuse_rows(
         is_event & spellings.isin(_NO_EVENT_SPELLINGS),
         "An event has a cause that says that there was none",
@@ -248,16 +249,17 @@ def _checked_names(labels: Array, is_censored: Array) -> Array:
     return np.where(is_unknown, _UNKNOWN_NAME, known_labels)
 
 
-def holds_causes(values: object) -> bool:
+def holds_causes(values: object, censored: object) -> bool:
     """Return whether a column of events says which event it was, and not just whether it came.
 
-    Numbers do so only if there is a 0 among them, since R's survival also takes 1 and 2 as a flag.
+    R's survival also takes 1 and 2 as a flag. So numbers are causes only if there is a 0 among
+    them, or if `censored` says which of them mean no event.
     """
     distinct_values = as_series(values, "event").dropna().unique()
     spellings = {spelling(value) for value in distinct_values}
     if spellings <= {"0", "1", *TRUTH_WORDS, *OUTCOME_WORDS}:
         return False
-    return "0" in spellings or any(map(_is_name, distinct_values))
+    return censored is not None or "0" in spellings or any(map(_is_name, distinct_values))
 
 
 def read_status(values: object, censored: object, name: str) -> tuple[pd.Series, Array]:
@@ -290,7 +292,7 @@ def read_status(values: object, censored: object, name: str) -> tuple[pd.Series,
         )
     censored_spellings = _status_spellings(as_list(censored), "censored")
     declared = labels.cat.categories if isinstance(labels.dtype, pd.CategoricalDtype) else []
-    possible_spellings = {"", *spellings.unique(), *map(spelling, declared)}
+    possible_spellings = {"", *spellings.unique(), *map(loose_spelling, declared)}
     for label, label_spelling in zip(as_list(censored), censored_spellings, strict=True):
         if label_spelling not in possible_spellings:
             raise ValueError(f"censored lists {label!r}, but {name} has only {first_few(found)}.")
@@ -355,5 +357,5 @@ def read_subject_causes(
 
 
 def _status_spellings(values: object, name: str) -> pd.Series:
-    """Return the `spelling` of each value, with "" for every way of writing a missing one."""
-    return map_distinct(as_series(values, name), spelling).fillna("")
+    """Return each value's `loose_spelling`, with "" for every way of writing a missing one."""
+    return map_distinct(as_series(values, name), loose_spelling).fillna("")

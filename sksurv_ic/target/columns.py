@@ -159,6 +159,12 @@ def spelling(value: object) -> str:
     return str(value).strip().lower().removesuffix(".0")
 
 
+def loose_spelling(value: object) -> str:
+    """Return a `spelling` that also ignores spacing, a final full stop and variant characters."""
+    words = normalize("NFKC", spelling(value)).casefold().rstrip(".").split()
+    return " ".join(words)
+
+
 def refuse_two_spellings(labels: pd.Series, name: str, advice: str = _TWO_SPELLINGS_ADVICE) -> None:
     """Refuse plain text with words that may be one label typed in two ways, as "South" and "south".
 
@@ -170,9 +176,7 @@ def refuse_two_spellings(labels: pd.Series, name: str, advice: str = _TWO_SPELLI
     for label in labels.value_counts().index:  # the commonest comes first
         if not isinstance(label, str) or not _THREE_LETTERS.search(label):
             continue
-        # Ignore case, spacing, a final full stop, and variant forms of a character.
-        words = normalize("NFKC", label).casefold().rstrip(".").split()
-        commonest = commonest_spellings.setdefault(" ".join(words), label)
+        commonest = commonest_spellings.setdefault(loose_spelling(label), label)
         if label != commonest:
             problem = f"{name} has the label {commonest!r}, but also {label!r}"
             refuse_rows(labels == label, problem, advice)

@@ -90,7 +90,7 @@ def target_from_start_stop(
         raise ValueError("gap_time=True restarts the clock at each event, so needs recurrent=True.")
     event = look_up_columns(data, {"event": event})["event"]
     may_hold_causes = is_collection(event) and options.cause is None and not recurrent
-    has_causes = may_hold_causes and holds_causes(event)
+    has_causes = may_hold_causes and holds_causes(event, censored)
     # Beside a column of causes, `censored` holds labels. Otherwise it takes the place of `event`.
     outcome = {"event": event} if has_causes else event_or_censored(event, censored)
     required = {"subject": subject, "start": start, "stop": stop, **outcome}

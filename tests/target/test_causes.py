@@ -121,7 +121,7 @@ def test_a_status_column_never_guesses_who_is_censored(status, censored, message
 
 
 def test_several_labels_may_be_censored():
-    status = ["Lost", None, "death", "unknown cause"]
+    status = ["Lost.", None, "death", "unknown cause"]
     y = IntervalSurv.from_competing_risks(status, 2, censored=["lost", ""])
     assert y[["right", "cause"]].tolist() == [(INF, ""), (INF, ""), (2, "death"), (2, "unknown")]
 
@@ -142,6 +142,8 @@ def test_every_way_to_give_episodes_their_causes_agrees():
         assert y["right"].tolist() == [3, 3, 4, 4, INF]
     numbered = IntervalSurv.from_start_stop(*names, [0, 1, 0, 2, 0], rows)
     assert numbered["cause"].tolist() == [1, 1, 2, 2, 0]
+    recoded = IntervalSurv.from_start_stop(*names, [9, 1, 9, 2, 9], rows, censored=9)
+    assert_array_equal(recoded, numbered)
     with pytest.raises(ValueError, match="cause differs between the rows for subject 'b'"):
         IntervalSurv.from_start_stop(*names, [0, 1, 0, 1, 0], rows, cause=[0, 1, 1, 2, 0])
 
