@@ -178,6 +178,14 @@ def test_visits_give_the_first_cause_and_date_a_death_exactly():
         IntervalSurv.from_visits("id", "time", "event", VISITS, cause="status", exact="dead")
 
 
+def test_a_partial_date_may_not_hide_which_event_came_first():
+    dates = ["2020-03", "2020-03-15"]
+    with pytest.raises(ValueError, match="which of two events came first"):
+        IntervalSurv.from_visits(
+            "a", dates, 1, cause=ORDER[1:], exact="death", origin="2020-01-01", unit="days"
+        )
+
+
 def scans(death, **keywords):
     """Return the y of three subjects, whose last visits are positive, unclear and missed."""
     results = [0, 1, 0, "?", 0, None]

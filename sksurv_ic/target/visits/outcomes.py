@@ -59,9 +59,15 @@ def target_with_causes(
         "An event with an exact time has a partial date",
         "Give its day, as YYYY-MM-DD.",
     )
+    exact_time = visits.first_time(is_exact)[visits.subject]
+    may_be_either_side = (visits.time.earliest <= exact_time) & (exact_time < visits.time.latest)
+    visits.refuse(
+        may_be_either_side & (visits.result == 1),
+        "A partial date leaves open which of two events came first",
+        "Give its day, or drop the row of the later event.",
+    )
     # A subject may well be negative at a visit, and die later on the same day.
-    exact_time = visits.first_time(is_exact)
-    is_same_day = visits.time.latest == exact_time[visits.subject]
+    is_same_day = visits.time.latest == exact_time
     visits = replace(
         visits, result=np.where(is_same_day & (visits.result == 0), np.nan, visits.result)
     )
