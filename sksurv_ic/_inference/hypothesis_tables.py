@@ -40,12 +40,12 @@ def tabulate_tests(
         coding.names[term]: chosen & (coding.source == term)
         for term in np.unique(coding.source[chosen])
     }
-    results = [_test_or_nan(test, mask) for mask in [*term_masks.values(), chosen]]
+    results = [run_or_nan(test, mask) for mask in [*term_masks.values(), chosen]]
     index = pd.Index([*term_masks, "global"], name="feature")
     return pd.DataFrame(results, index=index, columns=ChiSquaredTest._fields)
 
 
-def _test_or_nan(test: Callable[[Array], ChiSquaredTest], mask: Array) -> ChiSquaredTest:
+def run_or_nan(test: Callable[[Array], ChiSquaredTest], mask: Array) -> ChiSquaredTest:
     """Run a test. Its statistic and p-value are NaN without information or enough clusters."""
     try:
         return test(mask)

@@ -12,11 +12,14 @@ The other two parts are nuisance parameters: beta stands for a change of the coe
 polynomial for any smooth change of the baseline, whichever baseline was fitted. Each stratum has
 its own polynomial. The test uses the *efficient score* of gamma, which is its score less the part
 that the scores of the nuisance parameters predict. It needs the fitted curves, but no refit.
+
+A model with several transitions has a link, a g and all three parts for each of them. It supplies
+its own `StratumScores`, which it builds from the `TermDerivatives` of each transition.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -35,6 +38,7 @@ from .leverage import Leverage
 
 # Polynomials in g up to this degree stand in for every change of the baseline.
 _BASELINE_DEGREE = 4
+N_POLYNOMIALS = _BASELINE_DEGREE + 1
 
 # An exact time is read as an interval that ends there, and whose width is this share of the time.
 _EXACT_TIME_WIDTH = 1e-5
@@ -46,33 +50,58 @@ _NEGLIGIBLE_INFORMATION = 1e-8
 _CELLS_AT_ONCE = 2**16
 
 
+class StratumScores(Protocol):
+    """One stratum's score and observed information for the alternative, at the fitted model.
+
+    The parameters are gamma, beta and the polynomial's coefficients, in that order. Within each of
+    those parts, any transitions come one after another.
+
+    Attributes
+    ----------
+    score : ndarray of shape (parameters,)
+        The gradient of the stratum's log-likelihood.
+    information : ndarray of shape (parameters, parameters)
+        Minus its Hessian.
+    """
+
+    score: Array
+    information: Array
+
+    def add_row_scores(self, combinations: Array, *, out: Array) -> None:
+        """Add linear combinations of each row's weighted scores to that row's column of `out`.
+
+        `combinations` has the shape (m, parameters), and `out` has (m, rows of all strata).
+        """
+
+
 def proportionality_test(
-    parts: list[tuple[ConditionalCurves, Sample]], sample: Sample, spread: Array
+    strata: Sequence[StratumScores], sample: Sample, n_transitions: int = 1
 ) -> Callable[[Array], ChiSquaredTest]:
-    """Return a function that tests the features in any mask for effects that change with time.
+    """Return a function that tests the effects in any mask for a change with time.
+
+    The mask has an entry for each feature, for one transition after another.
 
     Parameters
     ----------
-    parts : list of (ConditionalCurves, Sample)
-        Each stratum's fitted curves, and its rows with the features as those curves take them. The
-        curves must be those of a `Model`. The rows' `row` is their position in `sample`.
+    strata : sequence of StratumScores
+        The scores of each stratum.
     sample : Sample
         All the rows, with the features that are to be tested.
-    spread : ndarray of shape (features,)
-        The scale by which each feature is divided. A feature with inf is left out.
+    n_transitions : int
+        The number of hazards on which each feature has an effect.
     """
-    n_features = len(spread)
-    X = (sample.X - np.average(sample.X, axis=0, weights=sample.weight)) / spread
-    strata = [_StratumScores(curves, rows, X) for curves, rows in parts]
+    # Each row of this matrix marks the feature to which one effect belongs.
+    feature_of_effect = np.tile(np.eye(sample.X.shape[1]), (n_transitions, 1))
+    n_effects = len(feature_of_effect)
 
     # Remove each stratum's own polynomial, and then beta, which all strata share.
-    without_baseline = [_efficient_map(stratum.information, 2 * n_features) for stratum in strata]
-    pooled_score = np.zeros(2 * n_features)
-    pooled_information = np.zeros((2 * n_features, 2 * n_features))
+    without_baseline = [_efficient_map(stratum.information, 2 * n_effects) for stratum in strata]
+    pooled_score = np.zeros(2 * n_effects)
+    pooled_information = np.zeros((2 * n_effects, 2 * n_effects))
     for stratum, projection in zip(strata, without_baseline, strict=True):
         pooled_score += projection @ stratum.score
         pooled_information += projection @ stratum.information @ projection.T
-    without_beta = _efficient_map(pooled_information, n_features)
+    without_beta = _efficient_map(pooled_information, n_effects)
     score = without_beta @ pooled_score
     information = without_beta @ pooled_information @ without_beta.T
 
@@ -83,7 +112,7 @@ def proportionality_test(
     if is_usable and leverage is None:
         covariance = information
     else:
-        row_scores = np.zeros((n_features, len(sample)))
+        row_scores = np.zeros((n_effects, len(sample)))
         for stratum, projection in zip(strata, without_baseline, strict=True):
             stratum.add_row_scores(without_beta @ projection, out=row_scores)
         root = sandwich_root(row_scores, sample)
@@ -93,7 +122,7 @@ def proportionality_test(
             plain_variance = row_scores**2 @ (1 / sample.weight) + negligible
             root *= np.sqrt(np.abs(np.diag(information)) / plain_variance)[:, None]
         if leverage is not None:
-            root *= leverage.of_coefficients(np.eye(n_features)).factor[:, None]
+            root *= leverage.of_coefficients(feature_of_effect).factor[:, None]
         covariance = root @ root.T
 
     is_testable = np.diag(covariance) > negligible
@@ -101,22 +130,25 @@ def proportionality_test(
         score=np.where(is_testable, score, 0.0),
         covariance=np.where(np.outer(is_testable, is_testable), covariance, 0.0),
         is_testable=is_testable,
+        feature_of_effect=feature_of_effect,
         leverage=leverage,
     )
 
 
 @dataclass(frozen=True)
 class _ScoreTest:
-    """The efficient score of gamma, from which any subset of the features can be tested.
+    """The efficient score of gamma, from which any subset of the effects can be tested.
 
     Attributes
     ----------
-    score : ndarray of shape (features,)
+    score : ndarray of shape (effects,)
         The efficient score.
-    covariance : ndarray of shape (features, features)
+    covariance : ndarray of shape (effects, effects)
         Its covariance under the null hypothesis.
-    is_testable : ndarray of shape (features,)
-        Whether the data inform each feature's test. The others have zeros in both arrays.
+    is_testable : ndarray of shape (effects,)
+        Whether the data inform each effect's test. The others have zeros in both arrays.
+    feature_of_effect : ndarray of shape (effects, features)
+        A 1 at the feature to which each effect belongs.
     leverage : Leverage or None
         The correction for few clusters or heavy weights, if the sample has clusters or weights.
     """
@@ -124,14 +156,15 @@ class _ScoreTest:
     score: Array
     covariance: Array
     is_testable: Array
+    feature_of_effect: Array
     leverage: Leverage | None
 
     def __call__(self, mask: Array) -> ChiSquaredTest:
-        """Test that the effects of all the features in the mask are constant."""
+        """Test that all the effects in the mask are constant."""
         test = ChiSquaredTest.of_normal(self.score[mask], self.covariance[np.ix_(mask, mask)])
         if self.leverage is None:
             return test
-        contrasts = np.eye(len(self.score))[mask & self.is_testable]
+        contrasts = self.feature_of_effect[mask & self.is_testable]
         return HotellingTest.of_test(test, self.leverage.joint_df(contrasts))
 
 
@@ -146,70 +179,124 @@ def _efficient_map(information: Array, n_kept: int) -> Array:
     return np.hstack([np.eye(n_kept), -regression.T])
 
 
-class _StratumScores:
-    """One stratum's score and observed information for the alternative, at the fitted model.
-
-    The parameters are gamma, beta and the polynomial's coefficients, in that order. Each *term* of
-    the likelihood is the log of P = S(left) - S(right). A row has one for its own interval, and a
-    truncated row has another, with a negative weight, for its chance of being observed.
+@dataclass(frozen=True)
+class TimeScale:
+    """The function g of one link.
 
     Attributes
     ----------
-    score : ndarray of shape (parameters,)
-        The gradient of the stratum's log-likelihood.
-    information : ndarray of shape (parameters, parameters)
-        Minus its Hessian.
+    curves : ConditionalCurves
+        The curves of the link's `Model`, from the first time at which anyone is at risk.
+    reference : ndarray of shape (1, columns)
+        The reference row, as those curves take it.
+    last_share : float
+        That row's share with the event by the last time, where g is 1.
     """
 
-    def __init__(self, curves: ConditionalCurves, sample: Sample, X: Array) -> None:
-        """Sum over a stratum's rows. X holds the tested features of all strata, by `sample.row`."""
-        model = cast(Model, curves.curves)
-        terms = likelihood_terms(sample)
+    curves: ConditionalCurves
+    reference: Array
+    last_share: float
+
+    @classmethod
+    def of(cls, curves: ConditionalCurves, sample: Sample) -> Self:
+        """Return the scale that runs until the last time in the sample."""
+        reference = np.zeros_like(sample.X[:1])
+        last_time = sample.last_seen.max(keepdims=True)
+        last_share = 1 - curves.survival(reference, last_time[:, None]).item()
+        return cls(curves, reference, last_share or 1.0)
+
+    def __call__(self, times: Array) -> Array:
+        """Return g at times of the shape (terms, 2)."""
+        share = 1 - self.curves.survival(self.reference.repeat(len(times), axis=0), times)
+        return 2 * share / self.last_share - 1
+
+
+class TermDerivatives(NamedTuple):
+    """The derivatives of some terms of one link, in its gamma, beta and polynomial.
+
+    A *term* is the log of P = S(left) - S(right), which depends on the link at those two ends.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (parameters, terms)
+        The gradient of each term.
+    design : ndarray of shape (terms, 2, parameters)
+        The gradient of the link at both ends.
+    link_curvatures : ndarray of shape (terms, 2)
+        The second derivatives of P in the link at both ends, divided by P.
+    """
+
+    scores: Array
+    design: Array
+    link_curvatures: Array
+
+    @classmethod
+    def of(cls, time_scale: TimeScale, terms: Sample, features: Array) -> Self:
+        """Differentiate the terms. `features` holds the tested features, with a row for each."""
+        model = time_scale.curves.curves
+        assert isinstance(model, Model)
         left = np.where(terms.pointlike, terms.right * (1 - _EXACT_TIME_WIDTH), terms.left)
         ends = np.column_stack([left, terms.last_seen])
         link_slopes, link_curvatures = _link_derivatives(model, terms, ends)
-        event_share = 1 - curves.survival(np.zeros_like(terms.X), ends)
 
-        self._X = X
-        self._row = sample.row[terms.row]
-        self._weight = terms.weight
-        self._link_slopes = link_slopes
-        self._time_scale = 2 * event_share / (event_share.max() or 1.0) - 1
-        self._n_parameters = 2 * X.shape[1] + _BASELINE_DEGREE + 1
+        # The first two of Legendre's polynomials are 1 and g.
+        polynomials = legvander(time_scale(ends), _BASELINE_DEGREE)
+        gamma_columns = features[:, None] * polynomials[..., 1:2]
+        beta_columns = features[:, None] * polynomials[..., :1]
+        design = np.dstack([gamma_columns, beta_columns, polynomials])
+        return cls(np.einsum("te,tek->kt", link_slopes, design), design, link_curvatures)
+
+    def information(self, weight: Array) -> Array:
+        """Return minus the Hessian of the weighted sum of the terms."""
+        design_by_end = self.design.reshape(-1, len(self.scores))
+        curvature_by_end = (self.link_curvatures * weight[:, None]).ravel()
+        # Minus the Hessian of log P is the score's outer product, less P's Hessian over P.
+        outer_products = (self.scores * weight) @ self.scores.T
+        return outer_products - (design_by_end.T * curvature_by_end) @ design_by_end
+
+
+class SingleEventScores:
+    """The `StratumScores` of a model with one link.
+
+    A row has a term for its own interval. A truncated row has another, with a negative weight, for
+    its chance of being observed.
+
+    Parameters
+    ----------
+    curves : ConditionalCurves
+        The stratum's fitted curves, which must be those of a `Model`.
+    sample : Sample
+        Its rows, with the features as those curves take them.
+    features : ndarray of shape (rows of all strata, features)
+        The tested features, at the positions `sample.row`.
+    """
+
+    def __init__(self, curves: ConditionalCurves, sample: Sample, features: Array) -> None:
+        """Sum over the stratum's terms."""
+        self._terms = likelihood_terms(sample)
+        self._row = sample.row[self._terms.row]
+        self._features = features
+        self._time_scale = TimeScale.of(curves, self._terms)
+        self._n_parameters = 2 * features.shape[1] + N_POLYNOMIALS
 
         self.score = np.zeros(self._n_parameters)
         self.information = np.zeros((self._n_parameters, self._n_parameters))
-        for chunk, design, scores in self._chunks():
-            weight = terms.weight[chunk]
-            self.score += scores @ weight
-            # Minus the Hessian of log P is the score's outer product, less P's Hessian over P.
-            self.information += (scores * weight) @ scores.T
-            design_by_end = design.reshape(-1, self._n_parameters)
-            curvature_by_end = (link_curvatures[chunk] * weight[:, None]).ravel()
-            self.information -= (design_by_end.T * curvature_by_end) @ design_by_end
+        for _, weight, derivatives in self._chunks():
+            self.score += derivatives.scores @ weight
+            self.information += derivatives.information(weight)
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
-        """Add linear combinations of each row's weighted scores to that row's column of `out`.
+        """Add to `out`, as `StratumScores` describes."""
+        for row, weight, derivatives in self._chunks():
+            sum_by(row, combinations @ derivatives.scores * weight, out=out)
 
-        `combinations` has the shape (m, parameters), and `out` has (m, rows of all strata).
-        """
-        for chunk, _, scores in self._chunks():
-            sum_by(self._row[chunk], combinations @ scores * self._weight[chunk], out=out)
-
-    def _chunks(self) -> Iterator[tuple[slice, Array, Array]]:
-        """Yield a slice of the terms at a time, with their design and their unweighted scores.
-
-        The design is the gradient of the link at both ends, of shape (terms, 2, parameters). The
-        scores have the shape (parameters, terms).
-        """
+    def _chunks(self) -> Iterator[tuple[Array, Array, TermDerivatives]]:
+        """Yield the rows, the weights and the derivatives of some terms at a time."""
         for chunk in row_slices(len(self._row), self._n_parameters, _CELLS_AT_ONCE):
-            features = self._X[self._row[chunk], None]
-            # The first two of Legendre's polynomials are 1 and g.
-            polynomials = legvander(self._time_scale[chunk], _BASELINE_DEGREE)
-            gamma_columns = features * polynomials[..., 1:2]
-            beta_columns = features * polynomials[..., :1]
-            design = np.dstack([gamma_columns, beta_columns, polynomials])
-            yield chunk, design, np.einsum("te,tek->kt", self._link_slopes[chunk], design)
+            terms = self._terms.take(chunk)
+            row = self._row[chunk]
+            derivatives = TermDerivatives.of(self._time_scale, terms, self._features[row])
+            yield row, terms.weight, derivatives
 
 
 def _link_derivatives(model: Model, terms: Sample, ends: Array) -> tuple[Array, Array]:
@@ -219,7 +306,9 @@ def _link_derivatives(model: Model, terms: Sample, ends: Array) -> tuple[Array, 
     shape (terms, 2).
     """
     cumulative_hazard = np.minimum(model.cumulative_hazard(terms.X, ends), 1e100)
-    hazard_within = np.clip(np.diff(cumulative_hazard)[:, 0], 1e-100, 700.0)
+    # Where the hazard is nearly zero, the difference between the ends may be lost in round-off.
+    smallest_difference = np.maximum(np.spacing(cumulative_hazard[:, 0]), 1e-100)
+    hazard_within = np.clip(np.diff(cumulative_hazard)[:, 0], smallest_difference, 700.0)
     # These are S(right) / P and S(left) / P, with S(right) = 0 for a term without an event.
     right_ratio = np.where(terms.event, 1 / np.expm1(hazard_within), 0.0)
     left_ratio = 1 + right_ratio

@@ -1,0 +1,177 @@
+"""The score test of proportional hazards, for each transition of a multistate model.
+
+The test is that of `_inference.proportionality`. Its alternative adds to the log cumulative hazard
+of each transition k
+
+    g[k](t) · x @ gamma[k]  +  x @ beta[k]  +  a polynomial in g[k](t),
+
+where g[k] is made from that transition's own hazard, on its own clock. This module supplies the
+score and the information of all those parameters.
+
+Given the exit and its time, a row's log-likelihood is a sum of ordinary terms (see `routes`), whose
+derivatives the single-event test knows. Louis's formula averages them over the unseen exit. Only
+the covariance in that formula ties the transitions together. So with exact times and known causes,
+each cause gets the test of a single-event model in which the other causes are censored.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ..._curves.conditional import ConditionalCurves
+from ..._data.sample import Sample
+from ..._inference.chi_squared import ChiSquaredTest
+from ..._inference.hypothesis_tables import TermCoding, run_or_nan, tabulate_tests
+from ..._inference.proportionality import (
+    N_POLYNOMIALS,
+    TermDerivatives,
+    TimeScale,
+    proportionality_test,
+)
+from ..._likelihood.latent.louis import missing_information
+from ..._typing import Array
+from ..._utils.groups import sum_by
+from ..._utils.slices import row_slices
+from .model import as_state_model
+from .quadrature import place_nodes
+from .routes import Routes
+from .terms import Batch
+
+# The nodes of about this many rows times parameters are held at once.
+_CELLS_AT_ONCE = 2**16
+
+
+def transition_tests(
+    strata: Sequence[tuple[ConditionalCurves, Sample]],
+    sample: Sample,
+    features: Array,
+    *,
+    is_estimated: Array,
+    labels: pd.Index,
+    coding: TermCoding,
+    n_nodes: int,
+) -> pd.DataFrame:
+    """Stack the transitions' tables of tests, and add a last row that tests all of them together.
+
+    Parameters
+    ----------
+    strata : sequence of (ConditionalCurves, Sample)
+        Each stratum's fitted curves, and its rows with the features as those curves take them. The
+        rows' `row` is their position in `sample`.
+    sample : Sample
+        All the rows.
+    features : ndarray of shape (rows, features)
+        Their coded features, centred and scaled.
+    is_estimated : ndarray of shape (transitions, features)
+        Whether each transition has a coefficient for each feature. One with none gets no rows.
+    labels : Index
+        The user's label of each transition.
+    coding : TermCoding
+        The term to which each feature belongs.
+    n_nodes : int
+        The number of nodes in a panel of the quadrature.
+    """
+    scores = [TransitionScores(*stratum, features, is_estimated, n_nodes) for stratum in strata]
+    test = proportionality_test(scores, sample, len(labels))
+    tables = {
+        label: tabulate_tests(partial(_test_in, test, labels == label), coding, chosen)
+        for label, chosen in zip(labels, is_estimated, strict=True)
+        if chosen.any()
+    }
+    overall = run_or_nan(test, is_estimated.ravel())
+    tables["global"] = pd.DataFrame([overall], index=pd.Index(["global"], name="feature"))
+    return pd.concat(tables, names=[labels.name])
+
+
+def _test_in(
+    test: Callable[[Array], ChiSquaredTest], transition_mask: Array, feature_mask: Array
+) -> ChiSquaredTest:
+    """Test the effects of some features on some transitions."""
+    return test(np.outer(transition_mask, feature_mask).ravel())
+
+
+class TransitionScores:
+    """The `StratumScores` of a multistate model. Its arguments are as in `transition_tests`."""
+
+    def __init__(
+        self,
+        curves: ConditionalCurves,
+        sample: Sample,
+        features: Array,
+        is_estimated: Array,
+        n_nodes: int,
+    ) -> None:
+        """Sum over the stratum's rows, and keep the scores of each."""
+        self._model = as_state_model(curves.curves)
+        self._features = features
+        self._is_estimated = is_estimated
+        self._n_nodes = n_nodes
+        self._row = sample.row
+        self._positions = _parameter_positions(*is_estimated.shape)
+
+        # A transition's approximate sample has the range of the times on that transition's clock.
+        approximate_samples = self._model.states.approximate_samples(sample)
+        self._time_scales = {}
+        for k, transition in self._model.transitions.items():
+            rows = replace(approximate_samples[k], X=sample.X)
+            from_first_entry = ConditionalCurves(transition, float(rows.entry.min()))
+            self._time_scales[k] = TimeScale.of(from_first_entry, rows)
+
+        n_parameters = self._positions.size
+        self._row_scores = np.empty((n_parameters, len(sample)))
+        self.information = np.zeros((n_parameters, n_parameters))
+        for chunk in row_slices(len(sample), n_parameters, _CELLS_AT_ONCE):
+            self._row_scores[:, chunk], information = self._differentiate(sample.take(chunk))
+            self.information += information
+        self.score = self._row_scores.sum(axis=1)
+
+    def add_row_scores(self, combinations: Array, *, out: Array) -> None:
+        """Add to `out`, as `StratumScores` describes."""
+        out[:, self._row] += combinations @ self._row_scores
+
+    def _differentiate(self, rows: Sample) -> tuple[Array, Array]:
+        """Return the rows' weighted scores, of shape (parameters, rows), and their information."""
+        states = self._model.states
+        transitions = self._model.transitions
+        nodes = place_nodes(Routes.of(rows, states), transitions, self._n_nodes, knots={})
+        log_values = nodes.log_values(rows, states, transitions)
+        is_possible = log_values > -np.inf
+        nodes = nodes.take(is_possible)
+        batch = Batch.of(nodes)
+        if np.count_nonzero(batch.sign > 0) < len(rows):
+            raise ValueError(
+                "y has events that the fitted model cannot explain, such as those of a new cause. "
+                "Run the test on the data that the model was fitted to."
+            )
+        _, share = batch.add_up(log_values[is_possible])
+        sum_weight = batch.sign * rows.weight[batch.row]
+        node_weight = sum_weight[batch.sum_of_node] * share
+        row_of_node = batch.row[batch.sum_of_node]
+
+        n_parameters = self._positions.size
+        node_scores = np.zeros((n_parameters, len(share)))
+        information = np.zeros((n_parameters, n_parameters))
+        for k, terms in nodes.terms(rows, states):
+            if k not in transitions or not len(terms):
+                continue
+            node = terms.row
+            features = self._features[rows.row[row_of_node[node]]] * self._is_estimated[k]
+            derivatives = TermDerivatives.of(self._time_scales[k], terms, features)
+            positions = self._positions[k]
+            node_scores[np.ix_(positions, node)] += derivatives.scores * terms.weight
+            term_weight = node_weight[node] * terms.weight
+            information[np.ix_(positions, positions)] += derivatives.information(term_weight)
+
+        information -= missing_information([(node_scores, share, batch.sum_of_node)], sum_weight)
+        return sum_by(row_of_node, node_scores * node_weight, len(rows)), information
+
+
+def _parameter_positions(n_transitions: int, n_features: int) -> Array:
+    """Return a row for each transition, with the positions of its gamma, beta and polynomial."""
+    gamma = np.arange(n_transitions * n_features).reshape(n_transitions, -1)
+    beta = gamma.size + gamma
+    polynomial = 2 * gamma.size + np.arange(n_transitions * N_POLYNOMIALS)
+    return np.hstack([gamma, beta, polynomial.reshape(n_transitions, -1)])
