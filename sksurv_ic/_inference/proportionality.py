@@ -74,6 +74,12 @@ class StratumScores(Protocol):
         """
 
 
+def tested_features(sample: Sample, spread: Array, is_estimated: Array) -> Array:
+    """Return the features centred and divided by their spread, with 0 for those not estimated."""
+    centred = sample.X - np.average(sample.X, axis=0, weights=sample.weight)
+    return centred / np.where(is_estimated, spread, np.inf)
+
+
 def proportionality_test(
     strata: Sequence[StratumScores], sample: Sample, n_transitions: int = 1
 ) -> Callable[[Array], ChiSquaredTest]:
