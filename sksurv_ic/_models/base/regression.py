@@ -42,7 +42,7 @@ from ..._inference.hypothesis_tables import tabulate_tests
 from ..._inference.intervals import replicate_deviations
 from ..._inference.profile import SAVED_LEVELS, Profile
 from ..._inference.profile_variance import profile_root
-from ..._inference.proportionality import proportionality_test
+from ..._inference.proportionality import SingleEventScores, proportionality_test, tested_features
 from ..._inference.result import Fitter, ModelResult, Result
 from ..._inference.summary import SCALES, Summary, coefficient_table, count_subjects, with_ratios
 from ..._likelihood.curves import Curves, View
@@ -111,6 +111,11 @@ class RegressionEstimator(IntervalEstimator):
     _takes_penalty: ClassVar[bool] = False
     # While `penalty_path` runs, the first stage of the fit before this one.
     _warm_start = None
+    # Why `proportionality_test` refuses features or effects that change, and what to do instead.
+    _proportionality_refusal: ClassVar[str] = (
+        "This test takes no episodes, frailty or time_varying. Fit with time_varying=True, "
+        "and call constancy_test."
+    )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -847,7 +852,8 @@ class RegressionEstimator(IntervalEstimator):
         -------
         DataFrame
             ``statistic``, ``df`` and ``p_value`` for each feature or term, and in the row "global"
-            for all together. They are NaN where the data hold no information.
+            for all together. They are NaN where the data hold no information. With causes or
+            transitions, each has such a table under its label, and the last row tests them all.
         """
         check_is_fitted(self)
         self._check_inference()
@@ -863,16 +869,20 @@ class RegressionEstimator(IntervalEstimator):
         if sample.tests is not None:
             raise ValueError("The test cannot allow for sensitivity and specificity.")
         if sample.episodes or self._view():
-            raise ValueError(
-                "This test takes no episodes, frailty or time_varying. Fit with time_varying=True, "
-                "and call constancy_test."
-            )
+            raise ValueError(self._proportionality_refusal)
 
         renumbered = replace(self._transformed(sample), row=np.arange(len(sample)))
         strata = curves_and_rows_by_stratum(self._curves, renumbered)
+        return self._proportionality_table(strata, sample)
+
+    def _proportionality_table(
+        self, strata: list[tuple[ConditionalCurves, Sample]], sample: Sample
+    ) -> pd.DataFrame:
+        """Run the test, given each stratum's curves and rows. Their `row` is that in `sample`."""
         is_estimated = ~self._whitening.redundant
-        spread = np.where(is_estimated, self._whitening.spread, np.inf)
-        test = proportionality_test(strata, sample, spread)
+        features = tested_features(sample, self._whitening.spread, is_estimated)
+        scores = [SingleEventScores(curves, rows, features) for curves, rows in strata]
+        test = proportionality_test(scores, sample)
         return tabulate_tests(test, self._features.coding, is_estimated)
 
     def _dfbeta(self, X: Features, y: Target, sample_weight: ArrayLike | None) -> Array:

@@ -26,6 +26,7 @@ from ..._curves.strata import by_stratum, curves_and_rows_by_stratum
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
 from ..._design.whitening import Whitening
+from ..._inference.proportionality import tested_features
 from ..._inference.result import Fitter, Result
 from ..._likelihood.penalties import ConstraintPenalty
 from ..._typing import Array, Columns, Features
@@ -40,6 +41,7 @@ from .fit import StateFitter
 from .model import StateModel, as_state_model
 from .penalty import StateColumns
 from .probabilities import IncidenceView, StateProbabilities, integration_grid, state_probabilities
+from .proportionality import transition_tests
 from .quadrature import row_log_likelihood
 from .routes import TransitionCurves
 from .states import States
@@ -69,6 +71,10 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
 
     _has_model_checks = True
     _takes_penalty = True
+    _proportionality_refusal = (
+        "This test takes no episodes. Split them at a time of your choice, give a feature an "
+        "effect of its own after that time, and call wald_test."
+    )
     # The values that the parameter `baseline` may take.
     _baseline_choices: ClassVar[tuple[str, ...]] = ("bernstein", "weibull")
 
@@ -96,6 +102,7 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
     def _specification(self) -> Specification:
         spec = replace(
             super()._specification(),
+            effect="ph",
             strata=self.strata,
             has_steps=self.baseline == "step",
             merges_rows=True,
@@ -258,6 +265,20 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         maximum = solved.result.constrained_maximum()
         assert maximum is not None
         return maximum(None) - maximum(constraint), len(directions)
+
+    def _proportionality_table(
+        self, strata: list[tuple[ConditionalCurves, Sample]], sample: Sample
+    ) -> pd.DataFrame:
+        is_estimated = self._coefficient_matrix().any(axis=1).reshape(self.coef_.shape)
+        return transition_tests(
+            strata,
+            sample,
+            tested_features(sample, self._whitening.spread, is_estimated.any(axis=0)),
+            is_estimated=is_estimated,
+            labels=self._transition_labels(),
+            coding=self._features.coding,
+            n_nodes=self._n_nodes,
+        )
 
     def _row_scores(self, curves: ConditionalCurves, sample: Sample) -> Array:
         """Return each row's log-likelihood, which counts its cause or its death too."""
