@@ -19,6 +19,7 @@ from ._models.additive.estimator import AdditiveHazardsSurvival
 from ._models.cohort.estimator import SampledCohortSurvival
 from ._models.cure.estimator import MixtureCureSurvival
 from ._models.ensemble.estimator import SurvivalEnsemble
+from ._models.fine_gray.estimator import FineGraySurvival
 from ._models.grouped.estimator import GroupedTimeSurvival
 from ._models.imputation.estimator import MultipleImputation
 from ._models.midpoints import MidpointAdapter
@@ -40,6 +41,7 @@ __all__ = [
     "BernsteinSurvival",
     "BoostedSurvival",
     "CompetingRisksSurvival",
+    "FineGraySurvival",
     "GeneralizedExponentialMixture",
     "GroupedTimeSurvival",
     "IllnessDeathSurvival",

@@ -34,6 +34,7 @@ QUICK_SETTINGS = {
     sksurv_ic.AdditiveHazardsSurvival: {"n_pieces": 3},
     sksurv_ic.BernsteinSurvival: {"degree": 2},
     sksurv_ic.CompetingRisksSurvival: {"baseline": "weibull"},
+    sksurv_ic.FineGraySurvival: {"degree": 2},
     sksurv_ic.GeneralizedExponentialMixture: {"n_components": 1},
     sksurv_ic.IllnessDeathSurvival: {"baseline": "weibull"},
     sksurv_ic.MixtureCureSurvival: {"n_pieces": 3},

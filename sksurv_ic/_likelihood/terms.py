@@ -9,6 +9,8 @@ Everything else is expressed through further terms of that same form, so that a 
 effect never needs to know how a row was observed:
 
 - A truncated row is divided by its chance of being observed, which is a term of negative weight.
+- A row that is censored at an unknown time has a term for each possible time, and these share its
+  weight.
 - With a latent variable, a term's probability is a weighted sum over *nodes*, each of which is an
   ordinary term (see `latent.mixture`). Without one, each term is its own single node.
 - With changing features or a frailty, some terms are summed first (see `signed_terms` and `sums`).
@@ -40,26 +42,41 @@ BLOCK_SIZE = 8192
 type Censoring = Literal["right", "left", "interval", "exact"]
 
 
+def spread_over_last_visits(sample: Sample) -> Sample:
+    """Return the sample with a row for each of the `last_visits`, weighted by its chance."""
+    if sample.last_visits is None:
+        return sample
+    times = sample.last_visits[:, 0]
+    chances = np.where(sample.event[:, None], 0.0, sample.last_visits[:, 1])
+    rows, visits = np.nonzero(chances)
+    plain = replace(sample, last_visits=None)
+    spread = replace(
+        plain.take(rows),
+        left=times[rows, visits],
+        weight=sample.weight[rows] * chances[rows, visits],
+    )
+    return Sample.joined([plain.take(~chances.any(axis=1)), spread])
+
+
 def likelihood_terms(sample: Sample) -> Sample:
     """Return a term for each row, followed by one more for each truncated row.
 
     The further term is the chance that the row was observed at all, which is that of an event in
     (entry, cutoff]. It has minus the row's weight. A term's `row` is its row's place in `sample`.
     """
-    n_rows = len(sample)
-    terms = replace(sample, row=np.arange(n_rows))
-    truncated = np.flatnonzero((sample.entry > 0) | (sample.cutoffs < np.inf))
+    rows = spread_over_last_visits(replace(sample, row=np.arange(len(sample))))
+    truncated = np.flatnonzero((rows.entry > 0) | (rows.cutoffs < np.inf))
     if not truncated.size:
-        return terms
+        return rows
 
-    terms = terms.take(np.append(terms.row, truncated))
-    added = slice(n_rows, None)
-    cutoff = sample.cutoffs[truncated]
+    terms = rows.take(np.append(np.arange(len(rows)), truncated))
+    added = slice(len(rows), None)
+    cutoff = rows.cutoffs[truncated]
     if terms.windows is not None:
         # The last two columns are the event's interval on the calendar's clock.
         terms.windows[added, 2] = 0.0
         terms.windows[added, 3] += cutoff - terms.right[added]
-    terms.left[added] = sample.entry[truncated]
+    terms.left[added] = rows.entry[truncated]
     terms.right[added] = cutoff
     terms.weight[added] *= -1
     return terms.with_certain_intervals(added)
@@ -233,7 +250,11 @@ class Terms:
         """
         if self.latent is not None:
             values, _ = self.latent.combine(values)
-        return np.bincount(self.row, np.sign(self.weight) * values, len(self.sample))
+        if self.sample.last_visits is None:
+            factors = np.sign(self.weight)
+        else:
+            factors = self.weight / self.sample.weight[self.row]
+        return np.bincount(self.row, factors * values, len(self.sample))
 
 
 def _latent_variable(terms: Sample, quadrature: Callable[[Sample], Latent] | None) -> Latent | None:

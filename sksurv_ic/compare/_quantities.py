@@ -15,6 +15,7 @@ from .._curves.conditional import ConditionalCurves
 from .._models.base.estimator import SurvivalEstimator
 from .._models.base.interval_estimator import IntervalEstimator
 from .._models.cohort.estimator import SampledCohortSurvival
+from .._models.fine_gray.estimator import FineGraySurvival
 from .._models.multistate.competing_risks import CompetingRisksSurvival
 from .._models.multistate.illness_death import IllnessDeathSurvival
 from .._typing import Array, Features
@@ -23,7 +24,12 @@ from .._typing import Array, Features
 type CurveFunctional = Callable[[ConditionalCurves, Array], Array]
 
 # The estimators that have `causes_`, and predict a cumulative incidence for each.
-MODELS_WITH_CAUSES = (CompetingRisksSurvival, IllnessDeathSurvival, SampledCohortSurvival)
+MODELS_WITH_CAUSES = (
+    CompetingRisksSurvival,
+    FineGraySurvival,
+    IllnessDeathSurvival,
+    SampledCohortSurvival,
+)
 
 
 class Evaluator(NamedTuple):

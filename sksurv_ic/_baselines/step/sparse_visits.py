@@ -23,6 +23,7 @@ from ..._inference.intervals import CurveIntervals
 from ..._likelihood.curves import Curves, View
 from ..._likelihood.effects import PH, PO
 from ..._likelihood.model import Model
+from ..._likelihood.terms import spread_over_last_visits
 from ..._optimize.solvers.newton import StoppingRule
 from ..._typing import Array
 from ..._utils.groups import weighted_quantile
@@ -182,7 +183,7 @@ class _WidenedIntervals(Savable, CurveIntervals):
         log_effect = self._log_effect(self.sample.features)
         has_feature = bool(np.ptp(log_effect) > _NEGLIGIBLE_EFFECT_RANGE)
         features = self._npmle_features(log_effect, has_feature=has_feature)
-        sample = self.sample.with_features(features)
+        sample = spread_over_last_visits(self.sample.with_features(features))
         effect = PO if self.model.effect == PO else PH
         result = NpmleFitter(effect, StoppingRule(), n_jobs=None)(sample)
         _, intervals = result.uncertainty(sample)
