@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._data.arguments import count_rows
+from .._models.fine_gray.estimator import FineGraySurvival
 from .._models.multistate.illness_death import IllnessDeathSurvival
 from .._typing import Array, Features
 from ..compare._quantities import MODELS_WITH_CAUSES
@@ -94,6 +95,11 @@ class StateProbabilityDisplay(TimeDisplay):
         model, model_X = unwrap_to_draw(
             estimator, X, accepted=MODELS_WITH_CAUSES, quantity="states"
         )
+        if isinstance(model, FineGraySurvival):
+            raise ValueError(
+                "FineGraySurvival models one cause, so it does not say who is in the other states. "
+                "Use CumulativeIncidenceDisplay, or fit CompetingRisksSurvival."
+            )
         if model_X is not None and count_rows(model_X) == 0:
             raise ValueError("X has no row.")
         grid = times_to_draw(model, times)

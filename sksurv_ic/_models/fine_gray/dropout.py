@@ -9,7 +9,8 @@ different reasons at different times. Early dropout may depend on a feature, whi
 study does not, and a single hazard ratio for both would be right for neither.
 
 One time seldom has enough subjects to fix its slopes, so a random walk ties them to those of its
-neighbours. The parameters form an array of shape (times, 1 + features), with a[k] first in row k.
+neighbours. The size of its steps is chosen by marginal likelihood, so the slopes change only as far
+as the data show. The parameters form an array of shape (times, 1 + features), with a[k] first.
 """
 
 from dataclasses import dataclass
@@ -17,22 +18,23 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu, spsolve
 from scipy.special import expit, logit
 
 from ..._optimize.solvers.newton import StepRule, StoppingRule, maximize
 from ..._typing import Array
 
-# The prior standard deviation of the change in a typical subject's z @ b, from a time to the next.
-_STEP_SD = 0.5
-# The same for z @ b itself, averaged over the times. It only keeps the slopes finite.
+# The candidates for the standard deviation of the change in a typical subject's z @ b, from one
+# time to the next. They run from nearly constant slopes to nearly unrelated ones.
+_STEP_SDS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+# The prior standard deviation of z @ b itself, averaged over the times. It only keeps it finite.
 _LEVEL_SD = 3.0
 # The search starts at chances that are at least this far from 0 and 1, so its logits are finite.
 _LEAST_CHANCE = 1e-12
 
 
 class _Point(NamedTuple):
-    """The penalised log-likelihood, with its gradient and minus its Hessian."""
+    """An objective's value, with its gradient and minus its Hessian."""
 
     value: float
     gradient: Array
@@ -72,35 +74,60 @@ def chances_of_leaving(Z: Array, followed: Array, leaving: Array) -> Array:
         return np.broadcast_to(crude_chances[:, None], followed.shape)
 
     design = np.vstack([np.ones(len(Z)), Z.T])
-    precision = _prior_precision(n_times, Z.shape[1])
     leaving_totals = (leaving @ design.T).ravel()
 
-    def objective(params: Array) -> _Point:
-        """Evaluate the penalised log-likelihood."""
+    def log_likelihood(params: Array) -> _Point:
+        """Evaluate the binomial log-likelihood."""
         logits = params.reshape(n_times, -1) @ design
         chances = expit(logits)
         expected = followed * chances
-        variances = expected * (1 - chances)
-        blocks = [(design * variance) @ design.T for variance in variances]
-        pull = precision @ params
-        value = (leaving_totals - pull / 2) @ params - np.vdot(followed, np.logaddexp(0, logits))
-        gradient = leaving_totals - (expected @ design.T).ravel() - pull
-        return _Point(float(value), gradient, sparse.block_diag(blocks, "csc") + precision)
+        blocks = [(design * variance) @ design.T for variance in expected * (1 - chances)]
+        return _Point(
+            value=float(leaving_totals @ params - np.vdot(followed, np.logaddexp(0, logits))),
+            gradient=leaving_totals - (expected @ design.T).ravel(),
+            information=sparse.block_diag(blocks, format="csc"),
+        )
 
     start = np.zeros((n_times, len(design)))
     start[:, 0] = logit(np.clip(crude_chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
+    precision = _choose_prior(log_likelihood(start.ravel()), n_times, Z.shape[1])
+
+    def objective(params: Array) -> _Point:
+        """Evaluate the log-likelihood plus the log prior."""
+        value, gradient, information = log_likelihood(params)
+        pull = precision @ params
+        return _Point(value - float(pull @ params) / 2, gradient - pull, information + precision)
+
     rule = _SparseNewton(free=np.arange(start.size))
     stopping = StoppingRule().for_total(followed[0].sum())
     params = maximize(objective, start.ravel(), rule, stopping).params
     return np.asarray(expit(params.reshape(n_times, -1) @ design))
 
 
-def _prior_precision(n_times: int, n_features: int) -> sparse.csc_array:
-    """Return the precision of the flattened parameters, in which the intercepts are left free.
+def _choose_prior(at_zero_slopes: _Point, n_times: int, n_features: int) -> sparse.csc_array:
+    """Return the precision P of the random walk that has the highest marginal likelihood.
 
-    The features share the prior variance of z @ b, so more of them are each shrunk more.
+    The log-likelihood is taken to be quadratic, with its gradient g and information I at slopes of
+    zero. Twice the log marginal likelihood is then g'(I + P)⁻¹g - log|I + P| + log|P|, but for a
+    constant. The intercepts have no prior, and do not count in |P|. The features share the prior
+    variance of z @ b, so more of them are each shrunk more.
     """
-    steps = np.diff(np.eye(n_times), axis=0)
-    over_times = steps.T @ steps / _STEP_SD**2 + np.eye(n_times) / (n_times * _LEVEL_SD**2)
+    _, gradient, information = at_zero_slopes
+    differences = np.diff(np.eye(n_times), axis=0)
+    steps = differences.T @ differences
+    level = np.eye(n_times) / (n_times * _LEVEL_SD**2)
     over_columns = sparse.diags_array(np.append(0.0, np.full(n_features, n_features)))
-    return sparse.kron(over_times, over_columns, format="csc")
+    of_steps = sparse.kron(steps, over_columns, format="csc")
+    of_level = sparse.kron(level, over_columns, format="csc")
+
+    precisions = []
+    evidence = []
+    for step_sd in _STEP_SDS:
+        precision = of_steps / step_sd**2 + of_level
+        factors = splu(information + precision)
+        log_determinant = np.log(np.abs(factors.U.diagonal())).sum()
+        prior_log_determinant = n_features * np.linalg.slogdet(steps / step_sd**2 + level).logabsdet
+        gain = gradient @ factors.solve(gradient)
+        evidence.append(gain - log_determinant + prior_log_determinant)
+        precisions.append(precision)
+    return precisions[np.argmax(evidence)]

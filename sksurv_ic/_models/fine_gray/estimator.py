@@ -16,6 +16,8 @@ from ..._baselines.smooth.parametric import ParametricFitter
 from ..._curves.conditional import ConditionalCurves
 from ..._data.sample import Sample
 from ..._inference.result import Fitter, Result
+from ..._inference.summary import count_subjects
+from ..._likelihood.curves import Curves
 from ..._likelihood.effects import PH
 from ..._typing import Array, Columns, EpisodeTable, Features, Target
 from ..._utils.parameters import check_flag, read_sizes
@@ -24,15 +26,20 @@ from ...target.causes import UNKNOWN_CAUSE, code_of_cause
 from ...target.rules import USUAL_FIELDS
 from ..base.mixins import SmoothCurvesMixin
 from ..base.prediction_rows import PredictionRows
-from ..base.regression import RegressionEstimator
+from ..base.regression import RegressionEstimator, SolvedSample
 from ..base.specification import Specification
-from .last_visits import censor_competing_events, has_single_visits, is_competing
+from .last_visits import (
+    censor_competing_events,
+    censored_when_found,
+    has_single_visits,
+    is_competing,
+)
 
 _NO_LIKELIHOOD = (
     "FineGraySurvival models the incidence of one cause alone, so it gives no probability to a "
     "competing event or to being free of all events. It therefore has no log-likelihood, score or "
-    "residuals. In a search, pass scoring=brier_scorer(times, cause={cause!r}) from "
-    "sksurv_ic.metrics. For a likelihood, use CompetingRisksSurvival."
+    "residuals. In a search, pass scoring=sksurv_ic.metrics.brier_scorer, which scores that "
+    "incidence. For a likelihood, use CompetingRisksSurvival."
 )
 _ESTIMATED_VISITS_NOTE = (
     "Subjects with a competing event stay at risk until a last visit whose distribution was "
@@ -55,7 +62,7 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
     The survival curve is 1 minus this incidence, so it includes those who had a competing event.
     Quantiles and restricted means belong to that curve, and the hazard is the subdistribution
     hazard. With competing events there is no likelihood, and ``score`` raises an error. In a
-    search, pass a scorer from :mod:`sksurv_ic.metrics` with ``cause=``.
+    search, pass ``scoring=sksurv_ic.metrics.brier_scorer``.
 
     Parameters
     ----------
@@ -73,8 +80,8 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
     keep_data : bool, default=False
         Whether a saved model keeps its training data. Some confidence intervals need them.
     variance : {"auto", "hessian", "profile", "bootstrap", None}, default="auto"
-        How the standard errors are computed. Every method gives robust ones. The bootstrap alone
-        estimates the end of follow-up anew in each resample. None computes no standard errors.
+        How the standard errors are computed. Where the end of follow-up is estimated, every method
+        gives robust ones, and takes that estimate as known. None computes no standard errors.
     adjust : bool, default=True
         Whether to make the default corrections, which ``adjustments_`` lists. If False, tied times
         are exact unless ``y`` says otherwise, no row is left out, and a prior on the coefficients
@@ -177,7 +184,7 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
         if not reset:
             sample = sample.coded_by(self.causes_)
             if self._has_competing_events or is_competing(sample).any():
-                raise ValueError(_NO_LIKELIHOOD.format(cause=self.causes_.item()))
+                raise ValueError(_NO_LIKELIHOOD)
             return sample
         if not sample.event.any():
             return sample  # the base class refuses it
@@ -194,6 +201,22 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
     # ---------------------------------------------------------------------------------------------
     # Fitting
 
+    def _fit(self, sample: Sample) -> Curves:
+        curves = super()._fit(sample)
+        if not self._has_competing_events:
+            return curves
+        is_known = has_single_visits(sample)
+        self.adjustments_.append(_SINGLE_VISITS_NOTE if is_known else _ESTIMATED_VISITS_NOTE)
+
+        # The heading of the summary counts the competing events apart.
+        facts = count_subjects(censored_when_found(sample))
+        counts = facts["censoring"]
+        assert isinstance(counts, dict)
+        counts["right-censored"] = float(sample.count @ ~sample.event)
+        counts["with a competing event"] = float(sample.count @ is_competing(sample))
+        self._sample_facts = facts
+        return curves
+
     def _fitter(self, sample: Sample) -> Fitter:
         fitter = BernsteinFitter(
             ParametricFitter(PH, Weibull(), self._stopping),
@@ -206,13 +229,19 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
     def _whitened(self, sample: Sample) -> Sample:
         return censor_competing_events(super()._whitened(sample))
 
+    def _solve(self, sample: Sample) -> SolvedSample:
+        """Fit the rows, and return them so that later checks count only the cause of interest."""
+        return super()._solve(sample)._replace(sample=censored_when_found(sample))
+
+    def _row_scores(self, curves: ConditionalCurves, sample: Sample) -> Array:
+        """Return each row's log-likelihood. With competing events it only judges outliers."""
+        return super()._row_scores(curves, censored_when_found(sample))
+
+    def _inflation_by_strata(self, sample: Sample) -> float:
+        return super()._inflation_by_strata(censored_when_found(sample))
+
     def _scale(self) -> str:
         return "log subdistribution hazard ratio"
-
-    def _report(self, result: Result, sample: Sample) -> None:
-        if self._has_competing_events:
-            is_known = has_single_visits(sample)
-            self.adjustments_.append(_SINGLE_VISITS_NOTE if is_known else _ESTIMATED_VISITS_NOTE)
 
     def _describe_baseline(self, result: Result, sample: Sample) -> dict[str, object]:
         assert isinstance(result, BernsteinResult)

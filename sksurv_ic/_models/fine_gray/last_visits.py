@@ -26,9 +26,10 @@ from ..._typing import Array
 from ..._utils.groups import split_by
 from .dropout import chances_of_leaving
 
-# The most groups of censoring times. The error of grouping falls with the square of this number,
-# and the time of a fit rises in proportion to it.
+# The most groups of censoring times. Four times as many move the estimates by under 1%.
 _MAX_GROUPS = 20
+# The time of a fit rises with a subject's terms. If there are more, they are merged in pairs.
+_MAX_TERMS = _MAX_GROUPS // 2 + 1
 # The rounds of EM that share the events among the slots. Later rounds change only fine detail,
 # over which the chances of C average.
 _N_ROUNDS = 30
@@ -44,6 +45,16 @@ def has_single_visits(sample: Sample) -> bool:
     return bool((sample.left <= sample.entry)[sample.event].all())
 
 
+def censored_when_found(sample: Sample) -> Sample:
+    """Return the sample with each competing event right-censored at the end of its interval.
+
+    That is the earliest that its last visit can be, and under current status it is that visit.
+    """
+    competing = is_competing(sample)
+    cell = None if sample.cell is None else np.where(competing[:, None], 0.0, sample.cell)
+    return replace(sample, cell=cell).between(competing, sample.right, np.inf)
+
+
 def censor_competing_events(sample: Sample) -> Sample:
     """Return the sample with each competing event right-censored at its subject's last visit.
 
@@ -52,18 +63,16 @@ def censor_competing_events(sample: Sample) -> Sample:
     competing = is_competing(sample)
     if not competing.any():
         return sample
-    censored = replace(sample, cause=None, cell=None)
-    if has_single_visits(sample):  # the visit that found the event was the last one
-        return censored.between(competing, sample.right, np.inf)
+    censored = censored_when_found(sample)
+    if has_single_visits(sample):
+        return censored
 
-    last_visits = np.zeros((len(sample), 2, _MAX_GROUPS + 1))
+    last_visits = np.zeros((len(sample), 2, _MAX_TERMS))
     stratum = np.zeros(len(sample), dtype=int) if sample.stratum is None else sample.stratum
     for rows in split_by(stratum, np.arange(len(sample))):
         if competing[rows].any():
-            times, chances = _last_visit_chances(sample.take(rows))
-            competing_rows = rows[competing[rows]]
-            last_visits[competing_rows, 0, : len(times)] = times
-            last_visits[competing_rows, 1, : len(times)] = chances.T
+            terms = _as_few_terms(*_last_visit_chances(sample.take(rows)))
+            last_visits[rows[competing[rows]], :, : terms.shape[2]] = terms
 
     mean_times = np.vecdot(last_visits[:, 0], last_visits[:, 1])
     return replace(
@@ -103,6 +112,20 @@ def _last_visit_chances(sample: Sample) -> tuple[Array, Array]:
         chances[k] = still_followed * hazard
         still_followed -= chances[k]
     return times, chances
+
+
+def _as_few_terms(times: Array, chances: Array) -> Array:
+    """Return the rows' times and chances, in the form of `Sample.last_visits`.
+
+    If there are too many times, each pair of neighbours becomes one, at the row's mean for them.
+    """
+    if len(times) <= _MAX_TERMS:
+        return np.stack(np.broadcast_arrays(times, chances.T), axis=1)
+    pairs = np.arange(0, len(times), 2)
+    pair_chances = np.add.reduceat(chances, pairs)
+    totals = np.add.reduceat(chances * times[:, None], pairs)
+    pair_times = np.divide(totals, pair_chances, out=np.zeros_like(totals), where=pair_chances > 0)
+    return np.stack([pair_times.T, pair_chances.T], axis=1)
 
 
 def _group_censoring_times(sample: Sample) -> tuple[Array, Array]:
