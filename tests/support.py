@@ -240,7 +240,8 @@ def assert_same_fit(one, other, X, times, tolerance=1e-6, other_X=None, time_fac
     )
     # A hazard difference is per unit of time, and a mean time is in that unit.
     powers = {"AdditiveHazardsSurvival": 1, "MixtureCureSurvival": -1, "SurvivalForest": -1}
-    power = -1 if hasattr(one, "causes_") else powers.get(type(one).__name__, 0)
+    predicts_mean_time = hasattr(one, "causes_") and not isinstance(one, sksurv_ic.FineGraySurvival)
+    power = -1 if predicts_mean_time else powers.get(type(one).__name__, 0)
     assert_allclose(
         other.predict(other_X) * time_factor**power, one.predict(X), atol=10 * tolerance
     )

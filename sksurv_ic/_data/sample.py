@@ -371,6 +371,7 @@ class Sample:
             self.death,
             self.subject,
             None if self.tests is None else self.tests.reshape(len(self), -1),
+            None if self.last_visits is None else self.last_visits.reshape(len(self), -1),
         )
         present_columns = [column for column in optional_columns if column is not None]
         first_rows, group = number_rows(self.left, self.right, self.entry, *present_columns, self.X)

@@ -173,6 +173,16 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
     # ---------------------------------------------------------------------------------------------
     # Reading the data
 
+    def _choose_cause(self, sample: Sample) -> None:
+        """Set ``causes_`` from the training rows, and refuse those that cannot be fitted."""
+        _refuse_unknown_causes(sample)
+        causes = sample.observed_causes()
+        # Without any event there is no cause to choose, and the base class says so.
+        self.causes_ = causes[[code_of_cause(self.cause, causes) - 1]] if causes.size else causes
+        self._has_competing_events = len(causes) > 1
+        if self._has_competing_events:
+            _refuse_late_entry(sample)
+
     def _read_sample(
         self, X: Features, y: Target, sample_weight: ArrayLike | None, reset: bool
     ) -> Sample:
@@ -181,21 +191,11 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
         New rows are read only for their likelihood, so they are refused where there is none.
         """
         sample = super()._read_sample(X, y, sample_weight, reset)
-        if not reset:
-            sample = sample.coded_by(self.causes_)
-            if self._has_competing_events or is_competing(sample).any():
-                raise ValueError(_NO_LIKELIHOOD)
-            return sample
-        if not sample.event.any():
-            return sample  # the base class refuses it
-
-        _refuse_unknown_causes(sample)
-        causes = sample.observed_causes()
-        self.causes_ = causes[[code_of_cause(self.cause, causes) - 1]]
+        if reset:
+            self._choose_cause(sample)
         sample = sample.coded_by(self.causes_)
-        self._has_competing_events = len(causes) > 1
-        if self._has_competing_events:
-            _refuse_late_entry(sample)
+        if not reset and (self._has_competing_events or is_competing(sample).any()):
+            raise ValueError(_NO_LIKELIHOOD)
         return sample
 
     # ---------------------------------------------------------------------------------------------

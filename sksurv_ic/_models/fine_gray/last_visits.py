@@ -37,7 +37,7 @@ _N_ROUNDS = 30
 
 def is_competing(sample: Sample) -> Array:
     """Return a mask of the competing events, in a sample whose cause of interest has the code 1."""
-    return sample.event & (np.asarray(sample.cause) != 1)
+    return np.zeros(len(sample), dtype=bool) if sample.cause is None else sample.cause > 1
 
 
 def has_single_visits(sample: Sample) -> bool:
@@ -52,7 +52,7 @@ def censored_when_found(sample: Sample) -> Sample:
     """
     competing = is_competing(sample)
     cell = None if sample.cell is None else np.where(competing[:, None], 0.0, sample.cell)
-    return replace(sample, cell=cell).between(competing, sample.right, np.inf)
+    return replace(sample, cause=None, cell=cell).between(competing, sample.right, np.inf)
 
 
 def censor_competing_events(sample: Sample) -> Sample:
@@ -61,10 +61,8 @@ def censor_competing_events(sample: Sample) -> Sample:
     The features must be whitened, and all rows must enter at the same time.
     """
     competing = is_competing(sample)
-    if not competing.any():
-        return sample
     censored = censored_when_found(sample)
-    if has_single_visits(sample):
+    if not competing.any() or has_single_visits(sample):
         return censored
 
     last_visits = np.zeros((len(sample), 2, _MAX_TERMS))

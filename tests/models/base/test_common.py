@@ -294,7 +294,8 @@ def test_causes_are_refused_unless_they_can_be_predicted(estimator):
     estimator, y = adapt(estimator)
     target = pd.DataFrame(y).assign(cause=np.isfinite(RIGHT) * (1 + np.arange(len(y)) % 2))
     if "cause" in estimator._fields:
-        assert fit(estimator, X, target).predict_cumulative_incidence(X, TIMES).shape[1] == 2
+        n_causes = 1 if isinstance(estimator, sksurv_ic.FineGraySurvival) else 2
+        assert fit(estimator, X, target).predict_cumulative_incidence(X, TIMES).shape[1] == n_causes
     else:
         with pytest.raises(ValueError, match=r"honoured here: \['cause'\]"):
             fit(estimator, X, target)
