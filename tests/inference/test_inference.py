@@ -16,6 +16,7 @@ from support import (
     fit,
     fit_once,
     known_fault,
+    quick,
     quick_classes,
     quick_estimators,
     simulate_for,
@@ -23,7 +24,10 @@ from support import (
 
 from sksurv_ic import (
     AdditiveHazardsSurvival,
+    GeneralizedExponentialMixture,
     IntervalSurv,
+    MixtureCureSurvival,
+    ParametricSurvival,
     SampledCohortSurvival,
     SemiparametricSurvival,
 )
@@ -64,17 +68,35 @@ def test_summary(estimator):
 def test_the_variance_methods_agree(estimator):
     X, y = simulate_for(estimator, 400, random_state=0)
     estimator, y = adapt(estimator, y)
-    expected = fit(estimator, X, y).standard_errors_
+    expected = fit_once(estimator, X, y).standard_errors_
     for variance in ("hessian", "profile"):
         assert_allclose(fit(estimator, X, y, variance=variance).standard_errors_, expected, 0.1)
-    resampled = fit(estimator, X, y, variance="bootstrap", n_bootstrap=40, random_state=0)
-    assert_allclose(resampled.standard_errors_, expected, rtol=0.35)  # 3 sd at 40 resamples
-    lower, upper = resampled.predict_survival_interval(X[:2], TIMES[:3])
-    assert ((upper - lower > 0.01) & (upper - lower < 0.3)).all()
     skipped = fit(estimator, X, y, variance=None)
     assert np.isnan(skipped.standard_errors_).all()
     with pytest.raises(ValueError, match="need a variance"):
         skipped.predict_survival_interval(X[:2], TIMES)
+
+
+# One function resamples for every class, and test_workers.py runs each class's refits. These have a
+# smooth curve, a step curve, two sets of coefficients, and several causes.
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ParametricSurvival(),
+        SemiparametricSurvival(),
+        quick(MixtureCureSurvival()),
+        SampledCohortSurvival(),
+    ],
+    ids=repr,
+)
+def test_the_bootstrap_agrees_with_them(estimator):
+    X, y = simulate_for(estimator, 400, random_state=0)
+    estimator, y = adapt(estimator, y)
+    expected = fit_once(estimator, X, y).standard_errors_
+    resampled = fit(estimator, X, y, variance="bootstrap", n_bootstrap=40, random_state=0)
+    assert_allclose(resampled.standard_errors_, expected, rtol=0.35)  # 3 sd at 40 resamples
+    lower, upper = resampled.predict_survival_interval(X[:2], TIMES[:3])
+    assert ((upper - lower > 0.01) & (upper - lower < 0.3)).all()
 
 
 def assert_copies_add_no_information(estimator, variance, tolerance):
@@ -97,20 +119,10 @@ def test_copies_within_a_cluster_add_no_information(estimator, variance):
     assert_copies_add_no_information(estimator, variance, tolerance=0.2)
 
 
-# One function draws the clusters for every class, and each class's refits are checked above.
+# One function draws the clusters for every class.
 @pytest.mark.parametrize("estimator", [SemiparametricSurvival(), SampledCohortSurvival()], ids=repr)
 def test_the_bootstrap_keeps_the_copies_within_a_cluster_together(estimator):
     assert_copies_add_no_information(estimator, "bootstrap", tolerance=0.4)
-
-
-@with_coefficients
-def test_results_do_not_depend_on_n_jobs(estimator):
-    one, two = (
-        fit(estimator, variance="bootstrap", n_bootstrap=4, random_state=0, n_jobs=n_jobs)
-        for n_jobs in (1, 2)
-    )
-    assert_allclose(two.coef_, one.coef_, rtol=1e-10)
-    assert_allclose(two.covariance_, one.covariance_, rtol=1e-8)
 
 
 @with_intervals
@@ -181,6 +193,8 @@ def test_late_entry_is_honoured_where_ignoring_it_fails(estimator):
     estimator, y = adapt(estimator, y)
     if kind == "po" and hasattr(estimator, "distribution"):
         estimator = clone(estimator).set_params(reference=[0])  # only there is it Weibull
+    if isinstance(estimator, GeneralizedExponentialMixture):
+        estimator = clone(estimator).set_params(method="mle")  # its posterior has this likelihood
     model = fit(estimator, X, y)
     naive = fit(estimator, X, IntervalSurv.from_arrays(y["left"], y["right"]), variance=None)
     expected = truth.survival([[0]], [1.5, 2.5]) / truth.survival([[0]], [model.start_time_])

@@ -50,7 +50,8 @@ class StepCounter:
 )
 def test_each_step_is_reported_once_and_nothing_is_printed(model, steps, capsys):
     counter = StepCounter()
-    clone(model).set_callbacks(counter).fit(X, y)
+    with parallel_config("threading"):
+        clone(model).set_callbacks(counter).fit(X, y)
     assert steps.items() <= counter.steps.items()
     assert capsys.readouterr() == ("", "")
 

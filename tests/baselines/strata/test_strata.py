@@ -37,6 +37,8 @@ from sksurv_ic.exceptions import CollinearityWarning, SeparationWarning
 from sksurv_ic.plotting import SelectionPathDisplay, SurvivalCurveDisplay, TurnbullDisplay
 
 TIMES, INF = np.array([0.5, 1.0, 2.0, 3.0]), np.inf
+# A step curve's interval takes several refits at each time.
+INTERVAL_TIMES = np.array([0.5, 3.0])
 TAKERS = [
     e.set_params(strata="site")
     for e in all_estimators()
@@ -79,8 +81,9 @@ def assert_usable(model, X, y):
     assert np.isfinite(model.predict(X)).all()
     if not getattr(model, "alpha", 0):
         rows = pd.concat([X.head(3), X.tail(1)])
-        lower, upper = model.predict_survival_interval(rows, TIMES)
-        assert ((lower <= curves(model, rows) + 1e-9) & (curves(model, rows) <= upper + 1e-9)).all()
+        lower, upper = model.predict_survival_interval(rows, INTERVAL_TIMES)
+        estimate = model.predict_survival_function(rows, times=INTERVAL_TIMES)
+        assert ((lower <= estimate + 1e-9) & (estimate <= upper + 1e-9)).all()
 
 
 def test_tooth_emergence():
@@ -123,8 +126,8 @@ def test_without_features_it_is_the_separate_fits(estimator):
         alone = fit(estimator, None, y[X["site"] == site], strata=None)
         row, total = pd.DataFrame({"site": [site]}), total + alone.log_likelihood_
         assert_allclose(curves(model, row), curves(alone, None), atol=1e-5)
-        bounds = [m.predict_survival_interval(x, TIMES) for m, x in [(model, row), (alone, None)]]
-        assert_allclose(*bounds, atol=1e-4)
+        bounds = model.predict_survival_interval(row, INTERVAL_TIMES)
+        assert_allclose(bounds, alone.predict_survival_interval(None, INTERVAL_TIMES), atol=1e-4)
     assert model.log_likelihood_ == pytest.approx(total)
     assert model.strata_["n"].to_dict() == dict.fromkeys("abc", 100)
 
@@ -154,10 +157,15 @@ def test_step_coefficients_ignore_each_stratum_s_name_clock_and_level(model, cha
     pd.testing.assert_frame_equal(fit(estimator, moved, other).summary(), expected, rtol=1e-3)
 
 
-@pytest.mark.parametrize("variance", ["profile", "bootstrap"])
 @pytest.mark.parametrize(
-    "estimator",
-    [SemiparametricSurvival(), ParametricSurvival("ph"), AdditiveHazardsSurvival(n_pieces=2)],
+    ("estimator", "variance"),
+    [
+        (SemiparametricSurvival(), "profile"),
+        (SemiparametricSurvival(), "bootstrap"),
+        (ParametricSurvival("ph"), "profile"),
+        (ParametricSurvival("ph"), "bootstrap"),
+        (AdditiveHazardsSurvival(n_pieces=2), "profile"),
+    ],
     ids=repr,
 )
 def test_the_variances_agree(estimator, variance):
@@ -213,7 +221,8 @@ def test_doubly_censored_times():
 def test_weights_are_frequencies(estimator):
     weight = np.random.default_rng(0).integers(3, size=len(y))
     rows = np.repeat(np.arange(len(y)), weight)
-    weighted, repeated = fit(estimator, X, y, weight), fit(estimator, X.iloc[rows], y[rows])
+    weighted = fit(estimator, X, y, weight, variance=None)
+    repeated = fit(estimator, X.iloc[rows], y[rows], variance=None)
     assert_allclose(curves(weighted), curves(repeated), atol=1e-5)
 
 
@@ -257,7 +266,10 @@ def test_two_events_that_the_coefficients_could_place_exactly_do_not_decide_them
     pd.testing.assert_frame_equal(model.summary(), plain.summary(), atol=0.01)
 
 
-@takers
+# The base class reads the strata. These are a regression and a curve without features.
+@pytest.mark.parametrize(
+    "estimator", [ParametricSurvival(strata="site"), Turnbull(strata="site")], ids=repr
+)
 def test_unseen_and_missing_strata_are_refused(estimator):
     model, site = fit(estimator, X, y, 1.0 * (X["site"] != "c")), X["site"].where(X.index != 4)
     with pytest.raises(ValueError, match=r"saw no row of the stratum.*2, 5"):
@@ -283,7 +295,9 @@ def test_unseen_and_missing_strata_are_refused(estimator):
 )
 @pytest.mark.parametrize("estimator", [SemiparametricSurvival(), Turnbull()], ids=repr)
 def test_any_container(estimator, convert, strata):
-    model = pickle.loads(pickle.dumps(fit(estimator, convert(X), y, strata=strata)))
+    # Without keep_data, Turnbull would compute the bounds of its medians before it is saved.
+    model = fit(estimator, convert(X), y, strata=strata, keep_data=isinstance(estimator, Turnbull))
+    model = pickle.loads(pickle.dumps(model))
     plain = fit_once(clone(estimator).set_params(strata="site"), X, y)
     assert_allclose(curves(model, convert(X)), curves(plain), 1e-6)
 
@@ -377,7 +391,7 @@ def test_the_plots():
     assert_array_equal(
         TurnbullDisplay.from_estimator(model, stratum="b").support, model.support_["b"]
     )
-    assert len(SurvivalCurveDisplay.from_estimator(model, X.head(3)).lines_) == 3
+    assert len(SurvivalCurveDisplay.from_estimator(model, X.head(3), times=[1, 2]).lines_) == 3
     with pytest.raises(ValueError, match="stratum must be 'a', 'b', 'c'"):
         TurnbullDisplay.from_estimator(model, stratum="d")
     model = fit_once(SEARCHING, X, y)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 from sklearn.model_selection import GridSearchCV
@@ -79,9 +80,9 @@ def test_a_group_without_events_has_no_hazard_at_first_and_far_rows_stay_valid()
 @pytest.mark.parametrize(("rule", "best"), [("aic", "idxmin"), ("bic", "idxmin"), ("cv", "idxmax")])
 def test_each_rule_picks_its_best_whatever_n_jobs(rule, best):
     X, y = make_additive_hazards(2000, random_state=0)
-    one, two = (
-        AdditiveHazardsSurvival(selection=rule, random_state=0, n_jobs=n).fit(X, y) for n in (1, 2)
-    )
+    one = AdditiveHazardsSurvival(selection=rule, random_state=0).fit(X, y)
+    with parallel_config("threading"):
+        two = AdditiveHazardsSurvival(selection=rule, random_state=0, n_jobs=2).fit(X, y)
     assert 1 < one.n_pieces_ == getattr(one.selection_path_.set_index("n_pieces")[rule], best)()
     assert_allclose(one.selection_path_[rule], two.selection_path_[rule])
 

@@ -148,14 +148,3 @@ def test_a_cohort_needs_its_rows_for_unmeasured_subjects_alone():
     )
     with pytest.raises(ValueError, match=r"unmeasured rows.*keep_data=True"):
         reloaded(model).predict(hidden[:1])
-
-
-def test_an_ensembles_members_come_back_whole_from_its_workers():
-    members = [("step", SemiparametricSurvival()), ("smooth", ParametricSurvival())]
-    model = SurvivalEnsemble(members, cv=2, n_jobs=2).fit(X, y)
-    expected = curve_interval(SemiparametricSurvival().fit(X, y))
-    assert_allclose(curve_interval(model.named_estimators_["step"]), expected)
-    with pytest.raises(ValueError, match="keep_data=True"):
-        curve_interval(reloaded(model).named_estimators_["step"])
-    loaded = reloaded(model.set_params(keep_data=True))
-    assert_allclose(curve_interval(loaded.named_estimators_["step"]), expected)

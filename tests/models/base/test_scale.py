@@ -1,14 +1,11 @@
-"""Workers, clusters of machines, merged rows and the stated limits."""
+"""Merged rows, shortcuts for large samples, and the stated limits."""
 
 import time
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
-from joblib import parallel_config
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.model_selection import GridSearchCV
 from support import (
     TIMES,
     X,
@@ -17,53 +14,11 @@ from support import (
     estimators_with,
     fit,
     quick_classes,
-    y,
 )
 
 import sksurv_ic as ic
 from sksurv_ic._data.sample import Sample
-from sksurv_ic._utils.tasks import workers_for_search
 from sksurv_ic.datasets import make_interval_censored
-
-WORK = {
-    "degree search": lambda: fit(ic.BernsteinSurvival()).selection_path_["log_likelihood"],
-    "sieve search": lambda: fit(
-        ic.AdditiveHazardsSurvival(selection="cv", random_state=0)
-    ).selection_path_["cv"],
-    "bootstrap": lambda: (
-        fit(ic.ParametricSurvival(variance="bootstrap", n_bootstrap=6, random_state=0)).covariance_
-    ),
-    "grid search": lambda: (
-        GridSearchCV(ic.BernsteinSurvival(), {"model": ["po", "ph"]}, cv=2)
-        .fit(X, y)
-        .cv_results_["mean_test_score"]
-    ),
-}
-
-
-def test_dask_gives_the_serial_results():
-    serial = {name: work() for name, work in WORK.items()}
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
-    # One worker process shows that the tasks travel, and each further one imports everything again.
-    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster):
-        for name, work in WORK.items():
-            with get_task_stream() as tasks, parallel_config(backend="dask"):
-                assert_allclose(work(), serial[name], rtol=1e-9, err_msg=name)
-            assert tasks.data, name
-
-
-def test_a_search_gets_workers_only_if_it_is_long(monkeypatch):
-    assert workers_for_search(2, 500, range(17)) == 1
-    assert workers_for_search(2, 100_000, range(17)) == 2
-    monkeypatch.setattr("sksurv_ic._utils.tasks._MIN_PARALLEL_COST", 0)
-    two_chains = range(1, 13)
-    for estimator in (
-        ic.BernsteinSurvival(),
-        ic.AdditiveHazardsSurvival(),
-        ic.BernsteinSurvival(degree=two_chains),
-        ic.AdditiveHazardsSurvival(two_chains),
-    ):
-        assert_same_fit(fit(estimator), fit(estimator, n_jobs=2), X, TIMES, 1e-10)
 
 
 @estimators_with("wald_test", among=quick_classes)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -25,6 +25,7 @@ from support import (
     all_estimators,
     cases_in_turn,
     estimators_having,
+    quick,
     quick_classes,
 )
 
@@ -32,8 +33,10 @@ from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
     IntervalSurv,
+    ParametricSurvival,
     unwrap,
 )
+from sksurv_ic._baselines.smooth import degree_search
 from sksurv_ic.datasets import load_hiv_denmark
 
 ignore_data_warnings = pytest.mark.filterwarnings(
@@ -67,11 +70,11 @@ def with_flat_target(estimator):
     settings = estimator.get_params()
     if "variance" in settings:
         settings["variance"] = None  # no check asks for an interval
-    if "baseline" in settings:
-        # Several checks use separated data, where these models take hundreds of tiny steps.
-        settings["tol"] = 1e-4
     if "n_components" in settings:
         settings["method"] = "mle"
+    else:
+        # No check needs the exact maximum, and on separated data the last steps to it are many.
+        settings["tol"] = 0.05
     if "n_estimators" in settings:
         settings["n_estimators"] = 2
     if "early_stopping" in settings:
@@ -91,42 +94,49 @@ def expected_failures(estimator):
     [with_flat_target(estimator) for estimator in quick_classes()],
     expected_failed_checks=expected_failures,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    # The tree models have no parameter that shortens their search for a baseline.
+    for name in ("ROUNDS", "_COARSE_ROUNDS"):
+        monkeypatch.setattr(degree_search, name, ((0, 1),))
+    monkeypatch.setattr(degree_search, "_MAX_REFINEMENTS", 0)
     check(estimator)
+
+
+FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame}
+
+
+def one_hot_pipeline(estimator, frame):
+    """Return a pipeline that codes both levels of a category, and the HIV table that it takes."""
+    X, _ = load_hiv_denmark()
+    table = frame({"us": np.where(X["us"], "yes", "no"), "age": X["age"], "pyr": X["pyr"]})
+    encode = make_column_transformer((OneHotEncoder(), [0]), remainder=StandardScaler())
+    return make_pipeline(encode, clone(estimator)), table
+
+
+@ignore_data_warnings
+@cases_in_turn(estimators_having("wald_test", among=quick_classes), "frame", FRAMES)
+def test_a_pipeline_with_a_full_one_hot_encoding(estimator, frame):
+    X, y = load_hiv_denmark()
+    estimator, y = adapt(estimator, y)
+    pipe, table = one_hot_pipeline(estimator, frame)
+    restored = pickle.loads(pickle.dumps(pipe.fit(table, y)))
+    plain = clone(estimator).fit(X, y)
+    expected = plain.predict_survival_function(X, times=[365, 2000])
+    assert_allclose(restored.predict_survival_function(table, times=[365, 2000]), expected, 1e-6)
+    assert_allclose(restored.score(table, y), plain.score(X, y), 1e-6)
 
 
 @ignore_data_warnings
 # permutation_importance turns a polars frame into an array, for any estimator.
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@cases_in_turn(
-    estimators_having("wald_test", among=quick_classes),
-    "frame",
-    {"pandas": pd.DataFrame, "polars": pl.DataFrame},
-)
-def test_a_pipeline_with_a_full_one_hot_encoding(estimator, frame):
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+def test_such_a_pipeline_is_cross_validated_and_its_features_are_permuted(frame):
     X, y = load_hiv_denmark()
-    estimator, y = adapt(estimator, y)
-    table = frame({"us": np.where(X["us"], "yes", "no"), "age": X["age"], "pyr": X["pyr"]})
-    encode = make_column_transformer((OneHotEncoder(), [0]), remainder=StandardScaler())
-    pipe = make_pipeline(encode, clone(estimator)).fit(table, y)
-    plain = clone(estimator).fit(X, y)
-    expected = plain.predict_survival_function(X, times=[365, 2000])
-    restored = pickle.loads(pickle.dumps(pipe))
-    assert_allclose(restored.predict_survival_function(table, times=[365, 2000]), expected, 1e-6)
+    plain = ParametricSurvival(variance=None)
+    pipe, table = one_hot_pipeline(plain, frame)
     assert_allclose(cross_val_score(pipe, table, y, cv=3), cross_val_score(plain, X, y, cv=3), 1e-6)
-    importance = permutation_importance(pipe, table, y, n_repeats=3, random_state=0)
+    importance = permutation_importance(pipe.fit(table, y), table, y, n_repeats=3, random_state=0)
     assert importance.importances_mean[2] > 0
-
-
-def test_a_parallel_search_equals_a_serial_one_and_unwraps():
-    X, y = load_hiv_denmark()
-    pipe = make_pipeline(StandardScaler(), "passthrough", BernsteinSurvival(degree=2))
-    grid = {"bernsteinsurvival__model": ["po", "ph", "aft"]}
-    serial, parallel = (GridSearchCV(pipe, grid, cv=2, n_jobs=n).fit(X, y) for n in (1, 2))
-    assert_allclose(parallel.cv_results_["mean_test_score"], serial.cv_results_["mean_test_score"])
-    model, scaled = unwrap(parallel, X)
-    assert isinstance(model, BernsteinSurvival)
-    assert_array_equal(model.predict(scaled), parallel.predict(X))
 
 
 def test_unwrap_of_a_search_inside_a_pipeline():
@@ -175,4 +185,5 @@ def test_the_data_and_metrics_of_scikit_survival(estimator, name):
     assert (scores[0] < scores[1] + slack).all()
     # Rows in order of time put each held-out fold outside the training range.
     rows = np.argsort(time)[:: 1 + len(time) // 700]
+    estimator = quick(estimator).set_params(variance=None)
     assert np.isfinite(cross_val_score(estimator, X[rows], y[rows], cv=KFold(3))).all()

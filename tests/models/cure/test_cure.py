@@ -104,17 +104,6 @@ def test_with_known_origins_both_methods_are_the_ordinary_model():
         assert_same_fit(MixtureCureSurvival().fit(X, y), other, X, [1, 3, 30])
 
 
-def test_imputation_is_close_to_the_likelihood_for_narrow_windows_whatever_n_jobs():
-    X, y = make_cure(300, origin_window=0.2, random_state=0)
-    exact = MixtureCureSurvival().fit(X, y).summary()
-    one, two = (
-        MixtureCureSurvival(method="imputation", random_state=0, n_jobs=n).fit(X, y).summary()
-        for n in (1, 2)
-    )
-    assert_allclose(one, two)
-    assert_allclose(one[["coef", "se"]], exact[["coef", "se"]], rtol=0.03)
-
-
 def test_weights_are_repeated_rows_for_doubly_censored_times():
     weight = np.arange(300) % 3
     rows = np.repeat(np.arange(300), weight)
