@@ -58,7 +58,7 @@ def true_endpoints():
 
 def trial(seed):
     """The reset clock, with both endpoints by arm and the survival of the ill."""
-    X, y, truth = make_illness_death(800, clock="reset", return_truth=True, random_state=seed)
+    X, y, truth = make_illness_death(400, clock="reset", return_truth=True, random_state=seed)
     model = IllnessDeathSurvival(clock="reset").fit(X, y)
     return check_coefficients(model, truth.coef) | check_endpoints(model)
 
@@ -79,7 +79,7 @@ def check_endpoints(model):
 
     # The arm and x = 0 leave the baseline as it is. The onset is at 1, and the start at 1.5.
     alive = stats.weibull_min(0.8, scale=3).sf([0.5, 1, 3])
-    bounds = model.predict_survival_after_illness_interval(ROW, [2, 4], 1, start=1.5)
+    bounds = model.predict_survival_after_illness_interval(ROW, [2, 4], onset=1, start=1.5)
     return result | {"after illness": covers(bounds, alive[1:] / alive[0])}
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
@@ -21,7 +22,7 @@ from ..compare._quantities import MODELS_WITH_CAUSES
 from ._at_risk import TimeDisplay
 from ._display import PROBABILITY_LIMITS, Style, with_defaults
 from ._estimators import times_to_draw, unwrap_to_draw
-from ._labels import as_plain_text, cause_name, default_row_labels, read_labels
+from ._labels import as_plain_text, cause_name, default_row_labels, format_value, read_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -141,6 +142,48 @@ class SurvivalCurveDisplay(TimeDisplay):
         steps = model._is_flat_between_drops()
         display = cls(grid, survival, lower, upper, labels=labels, steps=steps, risk=risk)
         return display.plot(ax, **style)
+
+    @classmethod
+    def from_standardized(
+        cls,
+        table: pd.DataFrame,
+        *,
+        labels: Sequence[str] | None = None,
+        risk: bool = False,
+        ax: Axes | None = None,
+        **style: object,
+    ) -> Self:
+        """Draw the standardised curve of each value of a feature, such as each arm of a trial.
+
+        Parameters
+        ----------
+        table : DataFrame
+            As from :func:`~sksurv_ic.compare.standardized_survival`. Straight lines join its times.
+        labels : list of str, optional
+            The curves' names. By default they are the feature's values.
+        risk : bool, default=False
+            Draw the share with the event, 1 - survival.
+        ax : matplotlib Axes, optional
+            Where to draw. By default on a new figure.
+        **style : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        display : SurvivalCurveDisplay
+            What was drawn.
+        """
+        # The tables of restricted means and of incidences have no such column.
+        if not isinstance(table, pd.DataFrame) or "risk_ratio" not in table:
+            raise ValueError("table must be the whole result of standardized_survival.")
+        values = table["value"].unique()
+        wide = table.drop_duplicates(["value", "time"]).pivot(index="value", columns="time")
+        wide = wide.loc[values]
+        survival, lower, upper = (wide[name].to_numpy() for name in ("estimate", "lower", "upper"))
+        if labels is None:
+            labels = [format_value(value) for value in values]
+        times = wide["estimate"].columns.to_numpy()
+        return cls(times, survival, lower, upper, labels=labels, risk=risk).plot(ax, **style)
 
     def _draw(self, ax: Axes, style: Style) -> None:
         self.lines_: list[Line2D] = []

@@ -514,6 +514,7 @@ class MultipleImputation(SurvivalEstimator):
     predict_cumulative_incidence = pooled_prediction("predict_cumulative_incidence")
     predict_state_probabilities = pooled_prediction("predict_state_probabilities")
     predict_time_in_states = pooled_prediction("predict_time_in_states")
+    predict_survival_after_illness = pooled_prediction("predict_survival_after_illness")
 
     predict_survival_interval = pooled_interval(
         "predict_survival_interval", "predict_survival_function", "times", highest=1.0
@@ -539,6 +540,26 @@ class MultipleImputation(SurvivalEstimator):
     predict_time_in_states_interval = pooled_interval(
         "predict_time_in_states_interval", "predict_time_in_states", "horizon"
     )
+    predict_survival_after_illness_interval = pooled_interval(
+        "predict_survival_after_illness_interval",
+        "predict_survival_after_illness",
+        "times",
+        highest=1.0,
+    )
+
+    @available_if(partial(wraps_method, "overall_survival"))
+    def overall_survival(self, *, start: float | None = None) -> None:
+        """Refuse, since the estimators that this method gives are not pooled.
+
+        Parameters
+        ----------
+        start : float, optional
+            As for the wrapped estimator.
+        """
+        raise ValueError(
+            "overall_survival is not pooled over the fits of MultipleImputation. It is 1 minus the "
+            "last state of predict_state_probabilities, which is pooled, and so is its interval."
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -424,7 +424,7 @@ class IllnessDeathSurvival(MultistateEstimator):
         return OverallSurvival._of(self, float(start))
 
     def predict_survival_after_illness(
-        self, X: Features, times: ArrayLike, onset: ArrayLike, *, start: ArrayLike | None = None
+        self, X: Features, times: ArrayLike, *, onset: ArrayLike, start: ArrayLike | None = None
     ) -> Array:
         """Predict the chance of being alive at each time, for those who fell ill at ``onset``.
 
@@ -453,8 +453,8 @@ class IllnessDeathSurvival(MultistateEstimator):
         self,
         X: Features,
         times: ArrayLike,
-        onset: ArrayLike,
         *,
+        onset: ArrayLike,
         start: ArrayLike | None = None,
         level: float = 0.95,
     ) -> tuple[Array, Array]:

@@ -57,16 +57,19 @@ class Onsets:
         share_after = expit(-np.pi * np.sinh(steps))
         spans = np.maximum(times - start, 1e-200)[..., None]
         onsets = start + spans * share_before
-        # A factor that is the same at all nodes cancels from the share, so it is left out.
+        # Factors that are the same at all nodes cancel from the share, so they are left out.
         log_weights = np.log(np.cosh(steps) * share_before * share_after)
 
         self.exits = model.exits
         self.exit_hazards = {}
-        self.log_rates = {}
+        log_rates = []
         for k, exit_model in self.exits.items():
             cumulative_hazard = exit_model.baseline.cumulative_hazard(onsets)
-            self.exit_hazards[k] = cumulative_hazard - cumulative_hazard[..., :1]
-            self.log_rates[k] = exit_model.baseline.log_hazard(onsets) + log_weights
+            self.exit_hazards[k] = np.maximum(cumulative_hazard - cumulative_hazard[..., :1], 0.0)
+            log_rates.append(exit_model.baseline.log_hazard(onsets) + log_weights)
+        # Each exit's baseline hazard times the node's weight, relative to the largest.
+        rates = np.exp(log_rates - np.max(log_rates, axis=(0, 3), keepdims=True))
+        self.rates = dict(zip(self.exits, rates, strict=True))
 
         self.dying_ill = model.transitions.get(DEATH_AFTER_ILLNESS)
         resets_clock = model.states.resets_clock
@@ -80,30 +83,31 @@ class Onsets:
 
     def share_ill(self, X: Array) -> Array:
         """Return the share who are alive and ill, of those who are no longer healthy."""
-        return np.minimum(self._share_by_onset(X).sum(axis=2), 1.0)
+        return np.minimum(self._share(X, self.rates[ILLNESS]), 1.0)
 
     def share_dying_ill(self, X: Array) -> Array:
         """Return the share of the same subjects who die ill, per unit of time."""
         if self.dying_ill is None:
             return np.zeros((len(X), self.clock.shape[1]))
-        log_hazard = self.dying_ill.baseline.log_hazard(self.clock)
-        hazard = bounded_exp(self.dying_ill.predictor(X)[..., None] + log_hazard)
-        return (self._share_by_onset(X) * hazard).sum(axis=2)
+        baseline_hazard = bounded_exp(self.dying_ill.baseline.log_hazard(self.clock))
+        hazard_ratio = bounded_exp(self.dying_ill.predictor(X))
+        return hazard_ratio * self._share(X, self.rates[ILLNESS] * baseline_hazard)
 
-    def _share_by_onset(self, X: Array) -> Array:
-        """Return what each node adds to `share_ill`."""
-        predictors = {k: curves.predictor(X)[..., None] for k, curves in self.exits.items()}
-        exit_hazard = sum(bounded_exp(predictors[k]) * self.exit_hazards[k] for k in self.exits)
-        log_densities = {k: self.log_rates[k] + predictors[k] - exit_hazard for k in self.exits}
-        largest = np.max([log.max(axis=2, keepdims=True) for log in log_densities.values()], axis=0)
-        densities = {k: np.exp(log - largest) for k, log in log_densities.items()}
-        total = sum(density.sum(axis=2, keepdims=True) for density in densities.values())
+    def _share(self, X: Array, illness_rates: Array) -> Array:
+        """Return the module's ratio of integrals, with these rates in its numerator."""
+        ratios = {k: bounded_exp(curves.predictor(X)) for k, curves in self.exits.items()}
+        log_survival = np.zeros((len(X), *illness_rates.shape[1:]))
+        for k, ratio in ratios.items():
+            log_survival -= ratio[..., None] * self.exit_hazards[k]
+        healthy = np.exp(log_survival)
+        leaving = np.zeros(healthy.shape[:2])
+        for k, ratio in ratios.items():
+            leaving += ratio * np.vecdot(healthy, self.rates[k])
 
-        shares = densities[ILLNESS] / total
         if self.dying_ill is not None:
-            hazard_ratio = bounded_exp(self.dying_ill.predictor(X))[..., None]
-            shares *= np.exp(-hazard_ratio * self.death_hazard)
-        return shares
+            log_survival -= bounded_exp(self.dying_ill.predictor(X))[..., None] * self.death_hazard
+        alive_and_ill = ratios[ILLNESS] * np.vecdot(np.exp(log_survival), illness_rates)
+        return alive_and_ill / np.maximum(leaving, 1e-300)
 
 
 def integrate_onsets(
