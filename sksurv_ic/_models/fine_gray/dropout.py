@@ -85,7 +85,7 @@ def chances_of_leaving(Z: Array, followed: Array, leaving: Array) -> Array:
         return _Point(
             value=float(leaving_totals @ params - np.vdot(followed, np.logaddexp(0, logits))),
             gradient=leaving_totals - (expected @ design.T).ravel(),
-            information=sparse.block_diag(blocks, format="csc"),
+            information=_block_diagonal(np.array(blocks)),
         )
 
     start = np.zeros((n_times, len(design)))
@@ -102,6 +102,12 @@ def chances_of_leaving(Z: Array, followed: Array, leaving: Array) -> Array:
     stopping = StoppingRule().for_total(followed[0].sum())
     params = maximize(objective, start.ravel(), rule, stopping).params
     return np.asarray(expit(params.reshape(n_times, -1) @ design))
+
+
+def _block_diagonal(blocks: Array) -> sparse.csc_array:
+    """Return the matrix with these blocks, of shape (blocks, size, size), on its diagonal."""
+    positions = np.arange(len(blocks) + 1)
+    return sparse.bsr_array((blocks, positions[:-1], positions)).tocsc()
 
 
 def _choose_prior(at_zero_slopes: _Point, n_times: int, n_features: int) -> sparse.csc_array:
