@@ -10,7 +10,7 @@ others as censoring, is right only for exact times. The module `fit` does so for
 and `npmle` for steps.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,10 @@ from numpy.typing import ArrayLike
 from ..._data.arguments import MAX_CAUSES
 from ..._data.sample import Sample
 from ..._inference.result import Fitter, Result
-from ..._typing import Array, Features, Target
+from ..._typing import Array, EpisodeTable, Features, Target
+from ...target.episodes import EPISODE_FIELDS
 from ...target.rules import USUAL_FIELDS
+from ..base.prediction_rows import CodedRows, PredictionRows
 from ..base.strata import arrays_in
 from .estimator import MultistateEstimator
 from .npmle import MassFitter
@@ -34,7 +36,8 @@ class CompetingRisksSurvival(MultistateEstimator):
     Cause k has the hazard ``baseline_k(t) * exp(coef[k] @ (x - reference))``. An event of that
     cause in (left, right] has the probability of coming first, by that cause, somewhere in there.
     The ``cause`` in ``y`` may be -1 for unknown. The survival curves, hazards and quantiles are
-    those of the first event of any cause.
+    those of the first event of any cause. The features may change over time: build ``y`` with
+    :meth:`IntervalSurv.from_start_stop` or :meth:`IntervalSurv.from_episodes`.
 
     Parameters
     ----------
@@ -135,7 +138,7 @@ class CompetingRisksSurvival(MultistateEstimator):
     [[[0.25, 0.5], [0.0, 0.25]]]
     """
 
-    _fields = (*USUAL_FIELDS, "cause")
+    _fields = (*USUAL_FIELDS, *EPISODE_FIELDS, "cause")
     _baseline_choices = ("bernstein", "weibull", "step")
 
     def _transition_labels(self) -> pd.Index:
@@ -150,6 +153,9 @@ class CompetingRisksSurvival(MultistateEstimator):
         of an unknown cause their -1. If y has no causes, all events have the same one.
         """
         sample = super()._read_sample(X, y, sample_weight, reset)
+        if sample.cause is not None:
+            # Weights that change cut a subject into periods, and only the last can have its event.
+            sample = replace(sample, cause=np.where(sample.event, sample.cause, 0))
         if reset:
             self.causes_ = sample.observed_causes()
             if len(self.causes_) > MAX_CAUSES:
@@ -157,6 +163,14 @@ class CompetingRisksSurvival(MultistateEstimator):
             if sample.event.any() and not len(self.causes_):
                 raise ValueError("No event has a known cause. Leave cause out of y.")
         return sample.coded_by(self.causes_)
+
+    def _read_paths(self, coded: CodedRows, episodes: EpisodeTable) -> PredictionRows:
+        if self._spec.has_steps:
+            raise ValueError(
+                "baseline='step' has no features that could follow episodes. Pass a row for each "
+                "subject, with any start=."
+            )
+        return super()._read_paths(coded, episodes)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -172,6 +186,11 @@ class CompetingRisksSurvival(MultistateEstimator):
         if sample.X.shape[1]:
             raise ValueError(
                 "baseline='step' takes no features. Pass X=None, give groups as strata=, or use "
+                "baseline='bernstein'."
+            )
+        if sample.episodes is not None:
+            raise ValueError(
+                "baseline='step' cannot allow for gaps between a subject's episodes. Use "
                 "baseline='bernstein'."
             )
         return self._stratified(MassFitter(self._states.n_exits, self._stopping, self.n_jobs))

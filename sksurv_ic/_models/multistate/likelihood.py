@@ -1,6 +1,7 @@
 """The log-likelihood of a multistate model on fixed quadrature nodes, with its derivatives.
 
-Let l[k, j] be the total of transition k's terms at node j, and c[j] the node's weight. Then
+Let l[k, j] be the total of transition k's terms at node j, with those of any earlier changes of
+episode. Let c[j] be the node's weight. Then
 
     log-likelihood = sum over s of  w[s] * log(sum over the nodes j of s of  value[j]),
     value[j]       = c[j] * exp(sum over k of l[k, j]).
@@ -23,6 +24,7 @@ from ..._likelihood.chain_rule import EvaluatedBlock, chain_rule
 from ..._likelihood.evaluation import Evaluation
 from ..._likelihood.latent.louis import missing_information
 from ..._likelihood.likelihood import Likelihood
+from ..._likelihood.loss import ETA
 from ..._likelihood.model import Model
 from ..._typing import Array
 from ..._utils.groups import sum_by
@@ -78,15 +80,23 @@ class _EvaluatedBatch(NamedTuple):
         """Return the derivative of the log-likelihood in each node's log value."""
         return self.sum_weight[self.batch.sum_of_node] * self.share
 
+    def weighted_parts(
+        self, transition: _EvaluatedTransition
+    ) -> Iterator[tuple[EvaluatedBlock, Array]]:
+        """Yield a transition's blocks, each with the log-likelihood's slopes in its terms."""
+        slot_weight = self.batch.slot_totals(self.node_weight())
+        for part in transition.parts:
+            yield part, part.block.weight * slot_weight[part.block.index]
+
     def node_scores(self, n_parameters: int) -> Array:
         """Return the gradient of each node's log value, of shape (parameters, nodes)."""
-        scores = np.zeros((n_parameters, len(self.share)))
+        scores = np.zeros((n_parameters, self.batch.n_slots))
         for model, positions, parts in self.transitions:
             for part in parts:
                 term_scores = part.scores(model) * part.block.weight
                 for position, slopes in zip(positions, term_scores, strict=True):
                     np.add.at(scores[position], part.block.index, slopes)
-        return scores
+        return self.batch.node_totals(scores)
 
 
 class StateLikelihood(Likelihood):
@@ -122,14 +132,11 @@ class StateLikelihood(Likelihood):
             value += float(evaluated.sum_weight @ evaluated.log_sums)
 
             # The posterior mean of the nodes' gradients and Hessians.
-            node_weight = evaluated.node_weight()
-            for transition_model, positions, parts in evaluated.transitions:
-                if not parts:
+            for transition in evaluated.transitions:
+                if not transition.parts:
                     continue
-                weighted_parts = (
-                    (part, part.block.weight * node_weight[part.block.index]) for part in parts
-                )
-                mean, curvature = chain_rule(transition_model, weighted_parts)
+                positions = transition.positions
+                mean, curvature = chain_rule(transition.model, evaluated.weighted_parts(transition))
                 derivatives.plus(0.0, mean.gradient, mean.hessian, positions)
                 baseline_curvature[np.ix_(positions, positions)] += curvature
 
@@ -154,6 +161,20 @@ class StateLikelihood(Likelihood):
             weighted_scores = evaluated.node_scores(n_parameters) * evaluated.node_weight()
             sum_by(group_of_node, weighted_scores, out=totals)
         return totals
+
+    def predictor_slopes(self, model: StateModel) -> dict[int, Array]:
+        """Return for each transition the slopes in the linear predictors of the rows of `features`.
+
+        The first column of each transition must hold the number of the row, and have no effect.
+        """
+        n_rows = len(self.terms.sample.features)
+        slopes = {k: np.zeros(n_rows) for k in model.parts}
+        for evaluated in self._evaluate_batches(model):
+            for k, transition in zip(model.parts, evaluated.transitions, strict=True):
+                for part, weight in evaluated.weighted_parts(transition):
+                    row = part.block.X[0].astype(int)
+                    np.add.at(slopes[k], row, weight * part.derivatives.gradient[ETA])
+        return slopes
 
     def absorbed_batches(self, model: Model) -> list[Batch]:
         """Return the batches with the terms of this model's transitions in the nodes' weights.
@@ -185,9 +206,11 @@ class StateLikelihood(Likelihood):
                 parts = list(islice(stream, self._n_blocks[i][batch_number]))
                 transitions.append(_EvaluatedTransition(models[i], positions[i], parts))
 
-            log_values = batch.log_weight.copy()
+            slot_values = np.zeros(batch.n_slots)
+            slot_values[: len(batch.log_weight)] = batch.log_weight
             for part in chain.from_iterable(transition.parts for transition in transitions):
-                log_values[part.block.index] += part.block.weight * part.derivatives.value
+                slot_values[part.block.index] += part.block.weight * part.derivatives.value
+            log_values = batch.node_totals(slot_values)
             log_sums, share = batch.add_up(log_values)
             sum_weight = batch.sign * self.terms.sample.weight[batch.row]
             yield _EvaluatedBatch(batch, transitions, log_values, share, log_sums, sum_weight)

@@ -62,7 +62,7 @@ class StateColumns(DenseColumns):
         features = sample.features
         n_transitions = len(self.states.columns)
         pairs = np.empty((len(features), 2 * n_transitions))
-        pairs[:, 0::2] = 1.0
+        pairs[:, 0::2] = np.arange(len(features))[:, None]
         pairs[:, 1::2] = model.predictors(features)
         pair_columns = tuple(slice(2 * k, 2 * k + 2) for k in range(n_transitions))
         on_pairs = replace(
@@ -73,8 +73,9 @@ class StateColumns(DenseColumns):
 
         problem = problem_at(on_pairs, sample.with_features(pairs), self.n_nodes)
         with np.errstate(all="ignore"):
-            row_slopes = problem.likelihood(on_pairs).scores(on_pairs, np.arange(len(sample)))
+            by_transition = problem.likelihood(on_pairs).predictor_slopes(on_pairs)
         slopes = np.zeros(len(model.coef))
-        for k, columns in enumerate(self.states.columns):
-            slopes[columns] = row_slopes[2 * k] @ features[:, columns]
+        for k, row_slopes in by_transition.items():
+            columns = self.states.columns[k]
+            slopes[columns] = row_slopes @ features[:, columns]
         return slopes

@@ -27,6 +27,7 @@ from ..._typing import Array
 from ..._utils.groups import split_by
 from ..._utils.slices import row_slices
 from ...target.round_off import NARROW_INTERVAL_WIDTH
+from .episodes.history import History
 from .routes import Nodes, Routes, TransitionCurves
 from .states import DEATH_AFTER_ILLNESS, ILLNESS, States
 
@@ -70,6 +71,7 @@ def place_nodes(
         log_weight=log_width,
         route_end=routes.high,
         time_to_end=width / 2,
+        episode=routes.episode,
     )
     pieces = [midpoints.take(is_point & is_possible)]
 
@@ -96,6 +98,11 @@ def row_log_likelihood(
     for batch in row_slices(len(nodes.sum_number), 1):
         batch_nodes = nodes.take(batch)
         log_values = batch_nodes.log_values(sample, states, transitions)
+        if sample.episodes is not None:
+            history = History.of(sample.episodes, batch_nodes.episode)
+            with np.errstate(all="ignore"):
+                log_values += history.log_values(sample.episodes, transitions)
+            log_values[np.isnan(log_values)] = -np.inf  # as for any other overflow
         np.logaddexp.at(log_sums.ravel(), batch_nodes.sum_number, log_values)
     with np.errstate(invalid="ignore"):
         return floored(log_sums[:, 0] - log_sums[:, 1], sample)
@@ -192,6 +199,7 @@ class _RouteIntegrals:
 
         self.sum_number = routes.sum_number[selected]
         self.transition = routes.transition[selected]
+        self.episode = routes.episode[selected]
         self.low = routes.low[selected]
         # Under a reset clock, these are the two ends of the interval of each route's death.
         self.death = None
@@ -212,7 +220,7 @@ class _RouteIntegrals:
         Otherwise every node could lie where the integrand has vanished. A later onset of illness
         spares the subject some hazard of dying ill, so the exits must outweigh all of that too.
         """
-        X = self.sample.X[self.sum_number // 2]
+        X = self.sample.features[self.episode]
         n_exits = self.states.n_exits
         exits = [curves for k, curves in self.transitions.items() if k < n_exits]
         after_illness = [curves for k, curves in self.transitions.items() if k >= n_exits]
@@ -276,6 +284,7 @@ class _RouteIntegrals:
             log_weight=(np.log(half_length * self.gauss_weights) + log_derivative).ravel(),
             route_end=self.high[route],
             time_to_end=time_to_end.ravel(),
+            episode=self.episode[route],
         )
 
     def log_integrals(self, panels: _Panels) -> Array:

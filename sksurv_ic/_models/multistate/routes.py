@@ -16,6 +16,9 @@ integrals over its routes. With late entry, it is divided by the chance of still
 state at entry, which is one more route. We number these *sums*: 2 * row for the row's outcome, and
 2 * row + 1 for its entry.
 
+If the features change over time, a route is cut into one for each episode that it meets. The
+module `episodes.history` adds what the subject survived in its earlier episodes.
+
 `Routes` lists the routes of a sample. `Nodes` holds the points at which their integrands are
 evaluated; the module `quadrature` places them.
 
@@ -24,16 +27,18 @@ likelihood approach for an illness-death model with interval-censored data".
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..._curves.conditional import log_probability
+from ..._data.episodes import Episodes
 from ..._data.sample import Sample
 from ..._likelihood.curves import Curves
 from ..._typing import Array
-from .states import DEATH, DEATH_AFTER_ILLNESS, ILLNESS, UNKNOWN_CAUSE, States
+from ...target.causes import UNKNOWN_CAUSE
+from .states import DEATH, DEATH_AFTER_ILLNESS, ILLNESS, States
 
 # This takes the place of a route's transition if the subject is still in the first state.
 STAYS = -1
@@ -77,6 +82,8 @@ class Routes:
     low, high : ndarray of shape (routes,)
         The exit is taken in (low, high], or at `low` if they are equal. For `STAYS`, both are the
         time until which the subject stays.
+    episode : ndarray of shape (routes,)
+        The row of ``sample.features`` that holds throughout the route.
     """
 
     sample: Sample
@@ -85,6 +92,7 @@ class Routes:
     transition: Array
     low: Array
     high: Array
+    episode: Array
 
     @classmethod
     def of(cls, sample: Sample, states: States) -> Self:
@@ -94,13 +102,38 @@ class Routes:
         else:
             kinds = _illness_death_routes(sample)
         kinds.append(_RouteKind(sample.entry > 0, STAYS, sample.entry, sample.entry, is_entry=True))
-        return cls(
+        sum_number = np.hstack([kind.sum_numbers() for kind in kinds])
+        routes = cls(
             sample,
             states,
-            sum_number=np.hstack([kind.sum_numbers() for kind in kinds]),
+            sum_number=sum_number,
             transition=np.hstack([np.full(kind.mask.sum(), kind.transition) for kind in kinds]),
             low=np.hstack([kind.low[kind.mask] for kind in kinds]),
             high=np.hstack([kind.high[kind.mask] for kind in kinds]),
+            episode=sum_number // 2,
+        )
+        return routes if sample.episodes is None else routes._cut_into(sample.episodes)
+
+    def _cut_into(self, episodes: Episodes) -> Self:
+        """Return a route for each episode that one of these meets."""
+        # Each route gets a copy of its subject's path, with the episodes' numbers as features.
+        numbered = replace(episodes, X=np.arange(len(episodes.X)))
+        paths = numbered.take(self.sum_number // 2)
+        low = np.clip(self.low[paths.owner], paths.start, paths.stop)
+        high = np.clip(self.high[paths.owner], paths.start, paths.stop)
+
+        # A single time belongs to the last episode that starts before it.
+        is_kept = low < high
+        latest = paths.latest(self.high[:, None])[:, 0]
+        is_kept[latest[self.low == self.high]] = True
+        route = paths.owner[is_kept]
+        return replace(
+            self,
+            sum_number=self.sum_number[route],
+            transition=self.transition[route],
+            low=low[is_kept],
+            high=high[is_kept],
+            episode=paths.X[is_kept],
         )
 
     def is_possible(self, transitions: TransitionCurves) -> Array:
@@ -164,6 +197,8 @@ class Nodes(NamedTuple):
     route_end, time_to_end : ndarray of shape (nodes,)
         The end of the node's route, and the time that is left until then. They place a node that is
         too close to that end for `time` to tell the two apart.
+    episode : ndarray of shape (nodes,)
+        The row of ``sample.features`` that holds at the node.
     """
 
     sum_number: Array
@@ -172,6 +207,7 @@ class Nodes(NamedTuple):
     log_weight: Array
     route_end: Array
     time_to_end: Array
+    episode: Array
 
     @classmethod
     def joined(cls, pieces: list[Nodes]) -> Nodes:
@@ -198,7 +234,7 @@ class Nodes(NamedTuple):
             """Return a term for each node in the mask, unless its interval is all of time."""
             nodes = np.flatnonzero(mask & ((left > 0) | (right < np.inf)))
             return Sample(
-                X=sample.X.take(row[nodes], axis=0),
+                X=sample.features.take(self.episode[nodes], axis=0),
                 left=left[nodes],
                 right=right[nodes],
                 entry=np.zeros(len(nodes)),
@@ -228,7 +264,7 @@ class Nodes(NamedTuple):
             yield DEATH_AFTER_ILLNESS, censored_terms(falls_ill, self.time, never, -1.0)
 
     def log_values(self, sample: Sample, states: States, transitions: TransitionCurves) -> Array:
-        """Return the log of each node's weight times its integrand.
+        """Return the log of each node's weight times its integrand, without any `History`.
 
         A transition without curves never happens, so a node that needs it gets -inf. So does a node
         whose value overflows or is undefined.

@@ -76,7 +76,7 @@ class States:
             after_illness = _durations_of_illness if self.resets_clock else _deaths_after_illness
             samples = [sample, healthy_deaths, after_illness(sample)]
         return [
-            replace(rows, X=sample.X[:, columns], death=None)
+            replace(rows.with_features(sample.features[:, columns]), death=None)
             for rows, columns in zip(samples, self.columns, strict=True)
         ]
 

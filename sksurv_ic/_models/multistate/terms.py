@@ -6,10 +6,14 @@ terms are sorted into the blocks that the package's `Likelihood` evaluates.
 The nodes are cut into *batches* of about `BLOCK_SIZE`, and no sum is split between two batches. The
 likelihood works through one batch at a time, so its temporary arrays do not grow with the sample.
 
+Each term has a *slot* in its batch, in which it is added up with others. The slots are the nodes,
+followed by any changes of episode, each of which counts at all the subject's later nodes.
+
 The two subclasses of `Terms` let a `Problem` hold these terms. They have only the attributes that
 are listed for them, and only a `StateLikelihood` can add them up.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -19,6 +23,7 @@ import numpy as np
 from ..._data.sample import Sample
 from ..._likelihood.terms import BLOCK_SIZE, Block, Terms
 from ..._typing import Array
+from .episodes.history import History
 from .routes import Nodes
 from .states import States
 
@@ -38,6 +43,8 @@ class Batch(NamedTuple):
         The row of the sample to which each sum belongs.
     sign : ndarray of shape (sums,)
         It is 1 for the probability of the outcome, and -1 for that of entering, which divides it.
+    history : History or None
+        The changes of episode before each node, if the features change over time.
     """
 
     log_weight: Array
@@ -45,15 +52,42 @@ class Batch(NamedTuple):
     first_node: Array
     row: Array
     sign: Array
+    history: History | None
 
     @classmethod
-    def of(cls, nodes: Nodes) -> Self:
+    def of(cls, nodes: Nodes, history: History | None = None) -> Self:
         """Return the batch of these nodes, which must be sorted by their sums."""
         sum_numbers, first_node, sum_of_node = np.unique(
             nodes.sum_number, return_index=True, return_inverse=True
         )
         sign = np.where(sum_numbers % 2 == 0, 1, -1)
-        return cls(nodes.log_weight, sum_of_node, first_node, row=sum_numbers // 2, sign=sign)
+        return cls(
+            nodes.log_weight,
+            sum_of_node,
+            first_node,
+            row=sum_numbers // 2,
+            sign=sign,
+            history=history,
+        )
+
+    @property
+    def n_slots(self) -> int:
+        """The number of nodes and changes of episode."""
+        n_changes = 0 if self.history is None else len(self.history.changes)
+        return len(self.log_weight) + n_changes
+
+    def node_totals(self, by_slot: Array) -> Array:
+        """Add up the slots that count at each node. Both are on the last axis of their arrays."""
+        if self.history is None:
+            return by_slot
+        by_node, by_change = np.split(by_slot, [len(self.log_weight)], axis=-1)
+        return by_node + self.history.before_nodes(by_change)
+
+    def slot_totals(self, by_node: Array) -> Array:
+        """Add up a value for each node, over the nodes at which each slot counts."""
+        if self.history is None:
+            return by_node
+        return np.append(by_node, self.history.after_changes(by_node))
 
     def add_up(self, log_values: Array) -> tuple[Array, Array]:
         """Return the log of each sum and each node's share in its sum, from the nodes' logs."""
@@ -74,8 +108,8 @@ class TransitionTerms(Terms):
     batches : list of Batch
         The nodes of all transitions.
     blocks : list of Block
-        This transition's terms, for one batch after another. A block's `index` holds the positions
-        of its terms' nodes within their batch.
+        This transition's terms, for one batch after another. A block's `index` holds its terms'
+        slots within their batch.
     n_blocks : list of int
         The number of blocks for each batch.
     """
@@ -132,8 +166,10 @@ class StateTerms(Terms):
         n_blocks: dict[int, list[int]] = {k: [] for k in approximate_samples}
         for start, stop in pairwise([*starts, len(nodes.sum_number)]):
             batch_nodes = nodes.take(slice(start, stop))
-            batches.append(Batch.of(batch_nodes))
-            batch_blocks = _blocks_by_transition(batch_nodes, sample, states)
+            history = sample.episodes and History.of(sample.episodes, batch_nodes.episode)
+            batches.append(Batch.of(batch_nodes, history))
+            lots = _terms_by_slot(batch_nodes, history, sample, states)
+            batch_blocks = _blocks_by_transition(lots, states)
             for k in approximate_samples:
                 blocks[k] += batch_blocks[k]
                 n_blocks[k].append(len(batch_blocks[k]))
@@ -145,10 +181,22 @@ class StateTerms(Terms):
         return cls(sample, batches, by_transition)
 
 
-def _blocks_by_transition(nodes: Nodes, sample: Sample, states: States) -> list[list[Block]]:
-    """Return each transition's blocks of terms at these nodes, with only its own columns."""
+def _terms_by_slot(
+    nodes: Nodes, history: History | None, sample: Sample, states: States
+) -> Iterator[tuple[int, Sample]]:
+    """Yield the lots of `Nodes.terms` and then those of any history. A term's `row` is its slot."""
+    yield from nodes.terms(sample, states)
+    if history is None:
+        return
+    for terms in history.terms(sample.path):
+        for k in range(states.n_exits):
+            yield k, replace(terms, row=len(nodes.time) + terms.row)
+
+
+def _blocks_by_transition(lots: Iterator[tuple[int, Sample]], states: States) -> list[list[Block]]:
+    """Return each transition's blocks of these lots of terms, with only its own columns."""
     blocks: list[list[Block]] = [[] for _ in states.names]
-    for k, terms in nodes.terms(sample, states):
+    for k, terms in lots:
         for block in Terms(replace(terms, X=terms.X[:, states.columns[k]])).blocks:
             blocks[k].append(replace(block, index=terms.row[block.index]))
     return blocks
