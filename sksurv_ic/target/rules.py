@@ -46,7 +46,8 @@ REGRESSION_FIELDS = (*TRUNCATED_FIELDS, *EPISODE_FIELDS, *RECURRENT_FIELDS)
 _REGRESSIONS = "Turnbull and the Bernstein, parametric, semiparametric and additive estimators"
 _ESTIMATORS_FOR_FIELD = {
     "cutoff": _REGRESSIONS,
-    "subject": f"{_REGRESSIONS}, whose fit and score take several rows, or episodes, for each",
+    "subject": f"CompetingRisksSurvival, {_REGRESSIONS}, whose fit and score take several rows, "
+    "or episodes, for each",
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "CompetingRisksSurvival, FineGraySurvival and, for exact times, SampledCohortSurvival",

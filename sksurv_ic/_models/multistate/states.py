@@ -21,9 +21,6 @@ DEATH = 1
 # and from ill to dead.
 DEATH_AFTER_ILLNESS = 2
 
-# The value of `Sample.cause` for an event whose cause was not recorded.
-UNKNOWN_CAUSE = -1
-
 
 @dataclass(frozen=True)
 class States:
