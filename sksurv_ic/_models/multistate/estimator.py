@@ -8,7 +8,7 @@ incidences.
 """
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -22,14 +22,16 @@ from scipy.linalg import block_diag
 from ..._baselines.smooth.baseline import SmoothBaseline
 from ..._baselines.smooth.bernstein import MAX_DEGREE
 from ..._curves.conditional import ConditionalCurves
+from ..._curves.paths import PathCurves
 from ..._curves.strata import by_stratum, curves_and_rows_by_stratum
 from ..._data.sample import Sample
 from ..._data.strata import within_strata
 from ..._design.whitening import Whitening
 from ..._inference.proportionality import tested_features
 from ..._inference.result import Fitter, Result
+from ..._likelihood.curves import View
 from ..._likelihood.penalties import ConstraintPenalty
-from ..._typing import Array, Columns, Features
+from ..._typing import Array, Columns, EpisodeTable, Features
 from ..._utils.parameters import check_choice, check_flag, check_number, check_whole, read_sizes
 from ..base.contrasts import LinearPredictor, LinearPredictors
 from ..base.mixins import SmoothCurvesMixin
@@ -37,6 +39,7 @@ from ..base.penalty.option import check_penalty, whitening_under, with_penalty
 from ..base.prediction_rows import PredictionRows
 from ..base.regression import RegressionEstimator, SolvedSample
 from ..base.specification import Specification
+from .episodes.incidences import PathIncidenceView, incidences_along
 from .fit import StateFitter
 from .model import StateModel, as_state_model
 from .penalty import StateColumns
@@ -323,9 +326,11 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         """
         return self._minus_mean_time(X)
 
-    def _read_state_rows(self, X: Features, start: ArrayLike | None) -> PredictionRows:
+    def _read_state_rows(
+        self, X: Features, start: ArrayLike | None, episodes: EpisodeTable | None = None
+    ) -> PredictionRows:
         """Return new rows with their starts, none of which may lie before ``start_time_``."""
-        rows = self._read_prediction_rows(X, start=start)
+        rows = self._read_prediction_rows(X, episodes, start)
         if start is not None:
             earliest = np.asarray(start, dtype=float).min(initial=self.start_time_)
             check_number("start", float(earliest), self.start_time_, np.inf, "[)")
@@ -355,12 +360,21 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
 
         def in_stratum(stratum_curves: ConditionalCurves, rows: Array) -> Array:
             """Return the incidences for the rows of Z that are in one stratum."""
+            if isinstance(stratum_curves.curves, PathCurves):
+                grid = integration_grid(self.unique_times_)
+                start_time = max(start, stratum_curves.start)
+                return incidences_along(stratum_curves.curves, rows, times, start_time, grid)
             return self._stratum_probabilities(stratum_curves, rows, times, start).incidences
 
         return by_stratum(in_stratum, curves, Z)
 
     def predict_cumulative_incidence(
-        self, X: Features, times: ArrayLike, *, start: ArrayLike | None = None
+        self,
+        X: Features,
+        times: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        episodes: EpisodeTable | None = None,
     ) -> Array:
         """Predict the chance that each kind of event has come first by each time.
 
@@ -372,6 +386,11 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
             The times, in the unit of ``y``. They may differ by row.
         start : float or array-like of shape (n_samples,), optional
             For those who are free of any event at this time. By default ``start_time_``.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            For time-varying features under competing risks, the subject and the start of each row
+            of ``X``. A row applies until that subject's next row starts. The result has one row per
+            subject, in order of first appearance. It is conditional on no event by the subject's
+            first start.
 
         Returns
         -------
@@ -381,9 +400,9 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
 
         def from_start(chosen: PredictionRows, start_time: float, flat_times: Array) -> Array:
             """Return the incidences of rows that share a start and times."""
-            return self._incidences(self._curves, chosen.Z, flat_times, start_time)
+            return self._incidences(chosen.curves, chosen.Z, flat_times, start_time)
 
-        rows = self._read_state_rows(X, start)
+        rows = self._read_state_rows(X, start, episodes)
         return rows.by_start(from_start, self._read_row_times(times, rows))
 
     def predict_cumulative_incidence_interval(
@@ -394,6 +413,7 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         start: ArrayLike | None = None,
         level: float = 0.95,
         band: bool = False,
+        episodes: EpisodeTable | None = None,
     ) -> tuple[Array, Array]:
         """Compute confidence bounds on :meth:`predict_cumulative_incidence`.
 
@@ -409,13 +429,18 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
             The confidence level.
         band : bool, default=False
             Make the bounds hold at all ``times`` of one row and cause together.
+        episodes : frame, dict or ``y`` with ``subject`` and ``start``, optional
+            For time-varying features under competing risks, the subject and the start of each row
+            of ``X``. A row applies until that subject's next row starts. The result has one row per
+            subject, in order of first appearance. It is conditional on no event by the subject's
+            first start.
 
         Returns
         -------
         lower, upper : ndarray of shape (n_samples, n_causes, n_times)
             The bounds.
         """
-        rows = self._read_state_rows(X, start)
+        rows = self._read_state_rows(X, start, episodes)
         from_start = partial(self._incidence_bounds, level=level, band=band)
         bounds = rows.by_start(from_start, self._read_row_times(times, rows))
         return bounds[:, 0], bounds[:, 1]
@@ -427,14 +452,17 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         start_time = max(start, self.start_time_)
         grid = integration_grid(self.unique_times_)
         rough_grid = integration_grid(self.unique_times_, rough=True)
+        view_of: Callable[[int, float, Array], View] = IncidenceView
+        if rows.view is not None:  # the features follow paths
+            view_of = partial(PathIncidenceView, rows.view)
 
         # One minus an incidence is bounded as if it were a survival curve. The estimate comes from
         # the fine grid, and its standard error from the rough one.
         lower_by_exit = []
         upper_by_exit = []
         for k in range(self._states.n_exits):
-            curves = self._curves.viewed(IncidenceView(k, start_time, grid))
-            viewed = rows._replace(curves=curves, view=IncidenceView(k, start_time, rough_grid))
+            curves = self._curves.viewed(view_of(k, start_time, grid))
+            viewed = rows._replace(curves=curves, view=view_of(k, start_time, rough_grid))
             survival_lower, survival_upper = self._bounds(level).survival(viewed, times, band=band)
             lower_by_exit.append(1 - survival_upper)
             upper_by_exit.append(1 - survival_lower)
