@@ -166,7 +166,9 @@ class StateTerms(Terms):
         n_blocks: dict[int, list[int]] = {k: [] for k in approximate_samples}
         for start, stop in pairwise([*starts, len(nodes.sum_number)]):
             batch_nodes = nodes.take(slice(start, stop))
-            history = sample.episodes and History.of(sample.episodes, batch_nodes.episode)
+            history = None
+            if sample.episodes is not None:
+                history = History.of(sample.episodes, batch_nodes.episode)
             batches.append(Batch.of(batch_nodes, history))
             lots = _terms_by_slot(batch_nodes, history, sample, states)
             batch_blocks = _blocks_by_transition(lots, states)
