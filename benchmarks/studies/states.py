@@ -1,6 +1,7 @@
-"""Bias and coverage of competing risks and illness-death, where the exits are no Weibulls."""
+"""Bias and coverage of competing risks and illness-death. Few true baselines are Weibulls."""
 
 from functools import cache, partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from simulation import check_coefficients
 
 from sksurv_ic import CompetingRisksSurvival, IllnessDeathSurvival
 from sksurv_ic.compare import standardized_restricted_mean, standardized_survival
-from sksurv_ic.datasets import make_competing_visits, make_illness_death
+from sksurv_ic.datasets import _states, make_competing_visits, make_illness_death
 
 ROW = pd.DataFrame({"arm": [1], "x": 0.0})
 POPULATION = pd.DataFrame({"arm": 0, "x": [-1.0, 0.0, 1.0]})
@@ -43,23 +44,33 @@ def npmle(n_visits, seed, times=(3.0,)):
     return {"incidence": covers(bounds, truth.incidence(ROW, times))}
 
 
+def exits_for(baseline):
+    """A context in which the simulated exits are Weibulls, if the fitted ones are."""
+    weibulls = (stats.weibull_min(1.5, scale=5), stats.weibull_min(1.3, scale=8))
+    exits = weibulls if baseline == "weibull" else _states._BASELINES[:2]
+    return patch.object(_states, "_BASELINES", (*exits, _states._BASELINES[2]))
+
+
 @cache
-def true_endpoints():
+def true_endpoints(baseline):
     """By endpoint and arm: the mean survival of POPULATION at 2 and 4, and its area up to 4."""
     truth = make_illness_death(10, clock="reset", return_truth=True, random_state=0)[2]
     nodes, weights = np.polynomial.legendre.leggauss(20)
     values = np.empty((2, 2, 3))
     for arm in (0, 1):
-        states = truth.state_probabilities(POPULATION.assign(arm=arm), [2, 4, *(2 * nodes + 2)])
+        with exits_for(baseline):
+            rows = POPULATION.assign(arm=arm)
+            states = truth.state_probabilities(rows, [2, 4, *(2 * nodes + 2)])
         curves = states.mean(axis=0)[:2].cumsum(axis=0)  # progression-free, and overall
         values[:, arm] = np.column_stack([curves[:, :2], curves[:, 2:] @ weights * 2])
     return values
 
 
-def trial(seed):
+def trial(baseline, seed):
     """The reset clock, with both endpoints by arm and the survival of the ill."""
-    X, y, truth = make_illness_death(400, clock="reset", return_truth=True, random_state=seed)
-    model = IllnessDeathSurvival(clock="reset").fit(X, y)
+    with exits_for(baseline):
+        X, y, truth = make_illness_death(400, clock="reset", return_truth=True, random_state=seed)
+    model = IllnessDeathSurvival(baseline, clock="reset").fit(X, y)
     return check_coefficients(model, truth.coef) | check_endpoints(model)
 
 
@@ -67,7 +78,7 @@ def check_endpoints(model):
     result = {}
     endpoints = {"progression-free": model, "overall": model.overall_survival()}
     for (name, endpoint), (control, treated) in zip(
-        endpoints.items(), true_endpoints(), strict=True
+        endpoints.items(), true_endpoints(model.baseline), strict=True
     ):
         curves = standardized_survival(endpoint, POPULATION, "arm", [0, 1], [2, 4])
         areas = standardized_restricted_mean(endpoint, POPULATION, "arm", [0, 1], 4)
@@ -100,7 +111,8 @@ RUNS = {
         {"n_visits": 2, "entry": (0, 2)},
         [3, 4.5, 6],
     ),
-    "Illness-death: reset clock": (trial,),
+    "Illness-death: reset clock, Bernstein": (trial, "bernstein"),
+    "Illness-death: reset clock, Weibull": (trial, "weibull"),
     "Competing risks: NPMLE, five visits": (npmle, 5),
 }
 STUDIES = {name: partial(partial, *own) for name, own in RUNS.items()}
