@@ -98,7 +98,7 @@ RUNS = {
     "Gray power": partial(rejections, gray_test, partial(by_incidence, ratio=1.6)),
     "Cause log-rank level: unequal visits and dropout": partial(logrank, **UNEQUAL),
     "Cause log-rank level: unequal fixed visits": partial(logrank, **FIXED),
-    "Cause log-rank level: n = 3000": partial(logrank, sizes=(1500, 1500), **UNEQUAL),
+    "Cause log-rank level: three shared visits": partial(logrank, gaps=(1.0, 1.0), fixed=True),
     "Cause log-rank power": partial(rejections, logrank_test, partial(by_hazard, ratio=1.6)),
     "Step incidences: differences": differences,
 }

@@ -128,18 +128,20 @@ def test_the_derivatives_of_the_piecewise_likelihood():
 
 
 def test_the_other_causes_hazard_does_not_pass_for_the_tested_ones():
-    """The counts are those expected under equal hazards of cause 1, with a visit every year."""
+    """The counts are those expected under one rising hazard of cause 1, with yearly visits."""
+    times = (np.arange(3000).reshape(3, 1000) + 0.5) / 1000
     rows = []
     for arm, other_hazard in enumerate([0.1, 1.5]):
-        total = 0.5 + other_hazard
-        survival = 1e4 * np.exp(-total * np.arange(4))
-        rows.append((arm, 3, np.inf, 0, survival[3]))
-        for year, lost in enumerate(-np.diff(survival)):
-            rows.append((arm, year, year + 1, 1, lost * 0.5 / total))
-            rows.append((arm, year, year + 1, 2, lost * other_hazard / total))
+        survival = np.exp(-0.4 * times**1.5 - other_hazard * times)
+        rows.append((arm, 3, np.inf, 0, 1e4 * np.exp(-0.4 * 3**1.5 - 3 * other_hazard)))
+        for cause, hazard in [(1, 0.6 * np.sqrt(times)), (2, other_hazard)]:
+            for year, chance in enumerate((survival * hazard).mean(axis=1)):
+                rows.append((arm, year, year + 1, cause, 1e4 * chance))
     arm, left, right, cause, count = np.transpose(rows)
     target = IntervalSurv.from_arrays(left, right, cause=cause, count=count)
-    assert logrank_test(target, arm, cause=1).statistic < 1e-4
+    assert logrank_test(target, arm, cause=1).statistic < 0.1
+    censored = IntervalSurv.from_arrays(left, np.where(cause == 1, right, np.inf), count=count)
+    assert logrank_test(censored, arm).statistic > 10
     assert logrank_test(target, arm, cause=2).statistic > 1000
 
 
@@ -178,7 +180,7 @@ def test_copies_in_a_cluster_add_nothing(test):
     alone = rebuilt(y, cluster=np.arange(len(y)))
     rows = np.repeat(np.arange(len(y)), 3)
     expected = test(alone, ARM, cause=1).statistic
-    # The copies get more pieces of time, so the log-rank test moves a little.
+    # Tripled rows weigh more against the prior of the log-rank test, which moves a little.
     assert test(alone[rows], ARM[rows], cause=1).statistic == pytest.approx(expected, rel=0.1)
 
 

@@ -4,15 +4,22 @@ Under the null hypothesis all groups have the same hazard of the tested cause, b
 hazard of the other causes. That cannot be left out of the likelihood: where the other causes strike
 fast, a subject spends less of an interval at risk of the tested one.
 
-The data do not show which cause comes sooner within an interval, so the hazards need some
-smoothness. Here they are constant on each of some *pieces* of time. With a[j] for the tested
-cause's hazard in piece j, the slope of the log-likelihood in group g's log hazard ratio is
+The hazards are constant on each of many short *pieces* of time. With a[j] for the tested cause's
+hazard in piece j, the slope of the log-likelihood in group g's log hazard ratio is
 
     U[g] = events in g - sum over pieces of a[j] * (time at risk in g and j),
 
 where both the events and the time at risk are expected values, given the data. Their covariance is
 the observed information, with all the hazards profiled out. Louis's formula gives it as the
 information of exact times, less the variance of their score within each row's interval.
+
+Where subjects share a few visits, the data do not show which cause comes sooner within a gap. So
+each log hazard f, as a function of u = log(time), has a weak normal prior of smoothness, with
+
+    log density = -[integral of f''(u)² du + (mean of f')²] / 2.
+
+A Weibull hazard has f'' = 0, and the hump of a log-logistic one has an integral of a few units.
+What the prior leaves open counts in the covariance, so that it cannot pass for a group's effect.
 """
 
 from typing import NamedTuple
@@ -30,11 +37,14 @@ from ..._utils.groups import weighted_quantile
 from .groups import OTHER_CAUSE, TESTED_CAUSE, rows_by_group, strata_with_events
 from .scores import ScoreMoments, is_indefinite
 
-# With m events there are 2 m^(1/3) pieces. The bias of a score falls as the square of their number,
-# and so faster than its noise grows. Beyond so many pieces, more would only cost time.
-_MAX_PIECES = 30
+# The error from the pieces falls as the square of their number.
+_N_PIECES = 24
+# The pieces follow the events' times, for which these points within each interval stand.
+_SHARES_OF_INTERVAL = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+# The first piece takes at least this share of the follow-up, even if events come at its very start.
+_SHORTEST_SHARE = 1e-6
 # Each group has pseudo-subjects of this weight, who spend one piece at risk and have an event
-# there. They keep every log hazard finite, even in a piece without events or without survivors.
+# there. They keep its log hazards finite, even if it has no event of some cause.
 _PSEUDO_WEIGHT = 1e-3
 # Below this cumulative hazard within a piece, an event's time there is uniform to round-off.
 _LEAST_HAZARD = 1e-16
@@ -48,19 +58,36 @@ def cause_hazard_moments(sample: Sample) -> ScoreMoments:
     if not sample.needs_sandwich:
         return moments
     row_scores = np.hstack([fit.row_scores for fit in fits])
-    return ScoreMoments.with_sandwich(moments.scores, row_scores, Sample.joined(strata))
+    scores, sandwich = ScoreMoments.with_sandwich(moments.scores, row_scores, Sample.joined(strata))
+    return ScoreMoments(scores, sandwich + sum(fit.prior_covariance for fit in fits))
 
 
 def _piece_edges(sample: Sample) -> Array:
-    """Return the edges of the pieces, which lie at quantiles of the ends of the events' intervals.
+    """Return the edges of the pieces, from the first entry to the last time.
 
-    So where all subjects share a few visits, there is one piece for each gap between them.
+    In log time, they lie halfway between the quantiles of the events and an even grid. So no piece
+    holds many of the events, and none is very short.
     """
+    start = sample.entry.min()
+    span = sample.last_seen.max() - start
     events = sample.take(sample.event)
-    n_pieces = min(int(np.ceil(2 * np.cbrt(events.weight.sum()))), _MAX_PIECES)
-    ends = np.append(events.left, events.right)
-    cuts = weighted_quantile(ends, np.arange(1, n_pieces) / n_pieces, np.tile(events.weight, 2))
-    return np.union1d(cuts, [sample.entry.min(), sample.last_seen.max()])
+    times = events.left + np.outer(_SHARES_OF_INTERVAL, events.right - events.left) - start
+    weight = np.tile(events.weight, len(times))
+    quantiles = weighted_quantile(times.ravel(), np.arange(1, _N_PIECES) / _N_PIECES, weight)
+    quantiles = np.append(np.maximum(quantiles, _SHORTEST_SHARE * span), span)
+    grid = np.geomspace(min(quantiles[0], span / _N_PIECES), span, _N_PIECES)
+    inner_edges = start + np.sqrt(quantiles * grid)[:-1]
+    return np.hstack([start, inner_edges, sample.last_seen.max()])
+
+
+def _prior_precision(edges: Array) -> Array:
+    """Return the precision of the prior on one log hazard, of shape (pieces, pieces)."""
+    log_times = np.log((edges[:-1] + edges[1:]) / 2 - edges[0])
+    steps = np.diff(log_times)
+    slopes = np.diff(np.eye(len(log_times)), axis=0) / steps[:, None]
+    bends = np.diff(slopes, axis=0) / np.sqrt((steps[:-1] + steps[1:]) / 2)[:, None]
+    mean_slope = np.average(slopes, axis=0, weights=steps)
+    return np.asarray(bends.T @ bends + np.outer(mean_slope, mean_slope))
 
 
 def _overlaps(start: Array, stop: Array, edges: Array) -> Array:
@@ -77,10 +104,13 @@ class _NullFit(NamedTuple):
         The scores and the profile information.
     row_scores : ndarray of shape (n_groups, n_rows)
         What each row adds to the scores, with its effect on the fitted hazards.
+    prior_covariance : ndarray of shape (n_groups, n_groups)
+        The part of the information that comes from the prior, and so from no row.
     """
 
     moments: ScoreMoments
     row_scores: Array
+    prior_covariance: Array
 
 
 class _NullModel:
@@ -101,6 +131,8 @@ class _NullModel:
         The likelihood of those rows.
     places : dict of int to ndarray of shape (2 * pieces,)
         The positions of that likelihood's parameters among all.
+    precision : ndarray of shape (parameters, parameters)
+        That of the prior.
     """
 
     def __init__(self, sample: Sample) -> None:
@@ -117,10 +149,12 @@ class _NullModel:
             group: np.append(shared, shared + len(shared) * rank)
             for rank, group in enumerate(self.rows, start=1)
         }
+        self.precision = np.kron(np.eye(1 + len(self.rows)), _prior_precision(edges))
 
     def __call__(self, params: Array) -> Evaluation:
-        """Return the log-likelihood with its derivatives."""
-        total = Evaluation.zeros(len(params))
+        """Return the log-likelihood plus the log prior, with the derivatives."""
+        prior_gradient = -self.precision @ params
+        total = Evaluation(params @ prior_gradient / 2, prior_gradient, -self.precision)
         for group, places in self.places.items():
             evaluation, _ = self.likelihoods[group](params[places])
             total = total.plus(*evaluation, where=places)
@@ -157,9 +191,11 @@ class _NullModel:
         # the diagonal from that keeps the rank exact.
         information = moves @ cross_information.T
         information -= np.diag(information.sum(axis=1))
+        prior_covariance = moves @ self.precision @ moves.T
+        weighted_row_scores = row_scores * self.sample.weight
         if is_indefinite(information):  # as it may be for a few rows
-            information = row_scores * self.sample.weight @ row_scores.T
-        return _NullFit(ScoreMoments(scores, information), row_scores * self.sample.weight)
+            information = weighted_row_scores @ row_scores.T + prior_covariance
+        return _NullFit(ScoreMoments(scores, information), weighted_row_scores, prior_covariance)
 
 
 class _GroupLikelihood:
