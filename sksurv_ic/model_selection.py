@@ -24,6 +24,8 @@ from ._models.base.estimator import SurvivalEstimator
 from ._models.base.wrappers import final_step
 from ._models.ensemble.contestants import split_features
 from ._typing import Array, Features, Target
+from .metrics._causes import Cause
+from .metrics._incidences import cause_to_score, predict_survival
 from .target.recurrent import RECURRENT_REFUSAL
 from .target.rules import named_columns
 
@@ -37,6 +39,8 @@ def cross_val_curves(
     times: ArrayLike,
     *,
     cv: CrossValidation = 5,
+    cause: Cause = None,
+    start: float | None = None,
     n_jobs: int | None = None,
 ) -> Array:
     """Predict each row's survival curve from a fit that did not see it.
@@ -54,13 +58,18 @@ def cross_val_curves(
     cv : int, splitter or iterable of splits, default=5
         A number means that many shuffled folds of :class:`StratifiedSurvivalKFold`, the same on
         every call.
+    cause : int, str or None, default=None
+        The label of one cause among several, for which the result is 1 minus its cumulative
+        incidence. By default the curves are the estimator's own survival curves.
+    start : float, optional
+        Predict for those who are free of any event at this time.
     n_jobs : int, optional
         Workers for the fits.
 
     Returns
     -------
     ndarray of shape (n_samples, n_times)
-        The chance of no event by each time.
+        The chance of no event by each time, or of none of the given cause.
     """
     if "recurrent" in named_columns(y):
         raise ValueError(RECURRENT_REFUSAL)
@@ -69,13 +78,19 @@ def cross_val_curves(
     folds = read_folds(cv, X, y)
     grid = read_times(times)
     curves_by_fold = Parallel(n_jobs)(
-        delayed(_test_curves)(estimator, X, y, fold, grid) for fold in folds
+        delayed(_test_curves)(estimator, X, y, fold, grid, cause, start) for fold in folds
     )
     return np.vstack(curves_by_fold)[row_order_of_test_results(folds)]
 
 
 def _test_curves(
-    estimator: BaseEstimator, X: Features, y: Target, fold: Fold, times: Array
+    estimator: BaseEstimator,
+    X: Features,
+    y: Target,
+    fold: Fold,
+    times: Array,
+    cause: Cause,
+    start: float | None,
 ) -> Array:
     """Fit to a fold's training rows, and return the test rows' survival: (n_test, n_times)."""
     train, test = fold
@@ -87,4 +102,4 @@ def _test_curves(
     if X is None:
         # None would give one curve in all. Rows without columns give one for each test row.
         model_input = [[] for _ in test]
-    return model.predict_survival_function(model_input, times=times)
+    return predict_survival(model, model_input, times, cause_to_score(model, cause), start)

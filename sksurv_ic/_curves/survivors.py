@@ -17,7 +17,7 @@ from .._likelihood.curves import Curves
 from .._typing import Array
 
 # A late entrant stands for at most this many subjects, so that no single row dominates.
-_MAX_SUBJECTS_PER_ENTRANT = 50.0
+MAX_SUBJECTS_PER_ENTRANT = 50.0
 # Cumulative hazards are capped at this, so that the difference of two infinite ones is not NaN.
 _MAX_CUMULATIVE_HAZARD = 1e100
 
@@ -43,7 +43,7 @@ def expected_survivors(curves: Curves, rows: Sample, times: Array) -> Array:
     is_known_event = rows.right[:, None] <= times
     is_known_survivor = rows.left[:, None] >= times
     seen = np.select([is_known_event, is_known_survivor], [0, 1], default=1 - had_event.clip(0, 1))
-    unseen = np.expm1(np.clip(at_entry - at_times, 0.0, np.log(_MAX_SUBJECTS_PER_ENTRANT)))
+    unseen = np.expm1(np.clip(at_entry - at_times, 0.0, np.log(MAX_SUBJECTS_PER_ENTRANT)))
     return seen + unseen
 
 

@@ -2,7 +2,8 @@
 
 The log-likelihood measures how well predicted curves fit, and is the one to choose models by. The
 concordance and the AUC measure only how well subjects are ranked. The calibration and the Brier
-score compare predicted risks with what had happened by chosen times.
+score compare predicted risks with what had happened by chosen times. All but the log-likelihood can
+score one cause among several.
 """
 
 from ._auc import time_dependent_auc

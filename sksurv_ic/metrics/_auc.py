@@ -17,10 +17,9 @@ from .._data.sample import Sample
 from .._typing import Array, Target
 from ..exceptions import refuse_rows
 from ..target.reordered import check_predictions_lined_up
-from ._causes import read_single_event_target
-from ._horizons import HORIZON_METRIC_FIELDS, default_horizons, read_horizons, risk_start
-from ._predictions import cumulative_hazard_since, read_curves_and_sample, tabulated_times
-from ._status import expected_status
+from ._causes import Cause, ScoredEvent, read_scored_event
+from ._horizons import HORIZON_METRIC_FIELDS, default_horizons, read_horizons
+from ._predictions import cumulative_hazard_since, tabulated_times
 
 
 def time_dependent_auc(
@@ -29,7 +28,8 @@ def time_dependent_auc(
     horizons: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> Array:
     """Compute the chance that a subject with the event by a horizon outranks one without it.
 
@@ -45,9 +45,13 @@ def time_dependent_auc(
         Within the times of ``y``. By default the quartiles of the events, each moved on to a visit.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each row, as in ``fit``.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths: the label of the one that
+        ``risk`` is for, such as "illness", or "any" for the first event of any cause.
+        Subjects with a competing event count as controls.
+    start : float, optional
+        Only those who are free of any event at this time count. By default it is when a quarter
+        have entered.
 
     Returns
     -------
@@ -62,19 +66,21 @@ def time_dependent_auc(
     [1.0, 0.75]
     """
     check_predictions_lined_up(risk, y, "risk")
-    target = read_single_event_target(y, HORIZON_METRIC_FIELDS, cause)
+    event = read_scored_event(y, HORIZON_METRIC_FIELDS, cause)
+    target = event.target
     risks = _read_risks(risk, n_rows=len(target))
     weight = read_weights(sample_weight, len(target))
     # The risks go in as the features, so that they stay with the rows that the sample keeps.
     sample, _ = read_sample(risks, target, weight)
 
-    start = risk_start(sample)
+    start = event.start(sample, start)
+    scored_rows = event.rows(sample)
     if horizons is None:
-        horizons = default_horizons(sample, start)
-    scored_times = read_horizons(horizons, sample, start)
+        horizons = default_horizons(scored_rows, start)
+    scored_times = read_horizons(horizons, scored_rows, start)
     if risks.shape[1] not in (1, len(scored_times)):
         raise ValueError(f"risk has {risks.shape[1]} columns, for {len(scored_times)} horizons.")
-    return _auc_by_horizon(sample, sample.X, start, scored_times)
+    return _auc_by_horizon(event, sample, sample.X, start, scored_times)
 
 
 def mean_auc(
@@ -82,7 +88,8 @@ def mean_auc(
     prediction: Array,
     *,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> float:
     """Return the mean AUC over the default horizons, which is the metric of `auc_scorer`.
 
@@ -91,18 +98,18 @@ def mean_auc(
     of `time_dependent_auc`.
     """
     if not callable(prediction[0]):
-        areas = time_dependent_auc(y, prediction, sample_weight=sample_weight, cause=cause)
+        areas = time_dependent_auc(
+            y, prediction, sample_weight=sample_weight, cause=cause, start=start
+        )
         return float(np.nanmean(areas))
 
-    target = read_single_event_target(y, HORIZON_METRIC_FIELDS, cause)
-    curves, sample = read_curves_and_sample(
-        target, prediction, times=None, sample_weight=sample_weight
-    )
-    start = risk_start(sample, earliest=curves.start)
-    defaults = default_horizons(sample, start, curve_times=tabulated_times(curves))
-    horizons = read_horizons(defaults, sample, start)
+    event = read_scored_event(y, HORIZON_METRIC_FIELDS, cause)
+    curves, sample, start = event.read_curves(prediction, None, sample_weight, start)
+    scored_rows = event.rows(sample)
+    defaults = default_horizons(scored_rows, start, curve_times=tabulated_times(curves))
+    horizons = read_horizons(defaults, scored_rows, start)
     risks = cumulative_hazard_since(start, curves, sample.X, horizons)
-    areas = _auc_by_horizon(sample, risks, start, horizons)
+    areas = _auc_by_horizon(event, sample, risks, start, horizons)
     return float(np.nanmean(areas))
 
 
@@ -116,11 +123,13 @@ def _read_risks(risk: ArrayLike, n_rows: int) -> Array:
     return columns
 
 
-def _auc_by_horizon(sample: Sample, risks: Array, start: float, horizons: Array) -> Array:
+def _auc_by_horizon(
+    event: ScoredEvent, sample: Sample, risks: Array, start: float, horizons: Array
+) -> Array:
     """Return the AUC at each horizon. `risks` has a column for each horizon, or one for all."""
     ranks_by_column = [np.unique(column, return_inverse=True)[1] for column in risks.T]
     ranks = np.broadcast_to(np.transpose(ranks_by_column), (len(sample), len(horizons)))
-    cases, controls = expected_status(sample, ranks, start, horizons)
+    cases, controls = event.status(sample, ranks, start, horizons)
     areas = [
         _weighted_auc(ranks[:, column], cases[:, column], controls[:, column], sample.count)
         for column in range(len(horizons))

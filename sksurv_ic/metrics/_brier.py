@@ -7,6 +7,7 @@ With S_i the predicted chance that row i outlives the horizon,
 Here case_i and control_i are the row's weights as a subject with and without the event by then.
 Where the data hide that status, `_status.py` estimates it. All of these have the shape
 (n_rows, n_horizons), and are conditional on no event by the start that `_horizons.py` defines.
+For one cause among several, `_causes.py` says who is a case.
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from .._curves.conditional import ConditionalCurves
 from .._data.arguments import read_times
 from .._data.sample import Sample
 from .._typing import Array, Target
-from ._causes import read_single_event_target
+from ._causes import Cause, ScoredEvent, read_scored_event
 from ._horizons import (
     DECILES,
     HORIZON_METRIC_FIELDS,
@@ -27,15 +28,12 @@ from ._horizons import (
     default_horizons,
     read_horizons,
     refuse_curve_times,
-    risk_start,
 )
 from ._predictions import (
     PredictedSurvival,
     cumulative_hazard_since,
-    read_curves_and_sample,
     tabulated_times,
 )
-from ._status import expected_status
 
 
 def brier_score(
@@ -45,7 +43,8 @@ def brier_score(
     *,
     horizons: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> Array:
     """Compute the mean squared error of the predicted chance of an event by each horizon.
 
@@ -66,9 +65,13 @@ def brier_score(
         quartiles of the events, each moved on to a visit and kept within the curves' own times.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each row, as in ``fit``.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths. For the label of one, such
+        as "illness", ``survival`` is 1 minus its cumulative incidence, and a competing event
+        counts as no event. For "any", it is the chance of no event of any cause.
+    start : float, optional
+        Risks are for those who are free of any event at this time. By default it is when a quarter
+        have entered. One cause's incidence must have been predicted from the same start.
 
     Returns
     -------
@@ -82,13 +85,12 @@ def brier_score(
     >>> brier_score(y, [0.5, 0.1], [2, 9]).round(6).tolist()
     [0.25, nan]
     """
-    target = read_single_event_target(y, HORIZON_METRIC_FIELDS, cause)
-    curves, sample = read_curves_and_sample(target, survival, times, sample_weight)
-    start = risk_start(sample, earliest=curves.start)
+    event = read_scored_event(y, HORIZON_METRIC_FIELDS, cause)
+    curves, sample, start = event.read_curves(survival, times, sample_weight, start)
     scored_times = _choose_horizons(
-        curves, sample, start, horizons=horizons, times=times, default_shares=QUARTILES
+        curves, event.rows(sample), start, horizons=horizons, times=times, default_shares=QUARTILES
     )
-    return _brier_by_horizon(curves, sample, start, scored_times)
+    return _brier_by_horizon(event, curves, sample, start, scored_times)
 
 
 def integrated_brier_score(
@@ -98,7 +100,8 @@ def integrated_brier_score(
     *,
     horizons: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> float:
     """Compute the mean of :func:`brier_score` from the first horizon to the last.
 
@@ -117,22 +120,25 @@ def integrated_brier_score(
         Without ``times``, the deciles of the events, chosen as for :func:`brier_score`.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each row, as in ``fit``.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths. For the label of one, such
+        as "illness", ``survival`` is 1 minus its cumulative incidence, and a competing event
+        counts as no event. For "any", it is the chance of no event of any cause.
+    start : float, optional
+        Risks are for those who are free of any event at this time. By default it is when a quarter
+        have entered. One cause's incidence must have been predicted from the same start.
 
     Returns
     -------
     float
         The score. Lower is better.
     """
-    target = read_single_event_target(y, HORIZON_METRIC_FIELDS, cause)
-    curves, sample = read_curves_and_sample(target, survival, times, sample_weight)
-    start = risk_start(sample, earliest=curves.start)
+    event = read_scored_event(y, HORIZON_METRIC_FIELDS, cause)
+    curves, sample, start = event.read_curves(survival, times, sample_weight, start)
     scored_times = _choose_horizons(
-        curves, sample, start, horizons=horizons, times=times, default_shares=DECILES
+        curves, event.rows(sample), start, horizons=horizons, times=times, default_shares=DECILES
     )
-    scores = _brier_by_horizon(curves, sample, start, scored_times)
+    scores = _brier_by_horizon(event, curves, sample, start, scored_times)
 
     has_score = ~np.isnan(scores)
     grid, positions = np.unique(scored_times[has_score], return_index=True)
@@ -165,16 +171,17 @@ def _choose_horizons(
 
 
 def _brier_by_horizon(
-    curves: ConditionalCurves, sample: Sample, start: float, horizons: Array
+    event: ScoredEvent, curves: ConditionalCurves, sample: Sample, start: float, horizons: Array
 ) -> Array:
     """Return the Brier score at each horizon, with NaN where the data say nothing."""
-    is_informed = are_informed(horizons, sample, start)
+    scored_rows = event.rows(sample)
+    is_informed = are_informed(horizons, scored_rows, start)
     if not is_informed.any():
-        refuse_curve_times(horizons, sample, start)
+        refuse_curve_times(horizons, scored_rows, start)
     informed_horizons = horizons[is_informed]
 
     cumulative_hazard = cumulative_hazard_since(start, curves, sample.X, informed_horizons)
-    cases, controls = expected_status(sample, cumulative_hazard, start, informed_horizons)
+    cases, controls = event.status(sample, cumulative_hazard, start, informed_horizons)
     # With S = exp(-H), a case has the squared error S² and a control (1 - S)².
     squared_errors = cases * np.exp(-2 * cumulative_hazard)
     squared_errors += controls * np.expm1(-cumulative_hazard) ** 2

@@ -6,6 +6,9 @@ then, so a group's observed risk is Turnbull's estimate from its own rows, which
 the model. Over all horizons and groups g,
 
     calibration error = sum_g weight_g * |predicted_g - observed_g| / sum_g weight_g.
+
+Turnbull's estimate does not allow for competing events, nor for an illness that a death has hidden.
+There the observed risk is the group's share of cases, with the statuses of `_status_by_cause.py`.
 """
 
 from collections.abc import Iterator
@@ -24,9 +27,9 @@ from .._data.sample import Sample
 from .._typing import Array, Target
 from .._utils.groups import weighted_quantile
 from .._utils.parameters import check_whole
-from ._causes import read_single_event_target
-from ._horizons import HORIZON_METRIC_FIELDS, default_horizons, risk_start
-from ._predictions import PredictedSurvival, read_curves_and_sample, tabulated_times
+from ._causes import Cause, ScoredEvent, read_scored_event
+from ._horizons import HORIZON_METRIC_FIELDS, are_informed, default_horizons
+from ._predictions import PredictedSurvival, tabulated_times
 
 # The groups are limited because each takes a fit of Turnbull's curve at each horizon.
 MAX_RISK_GROUPS = 100
@@ -46,7 +49,7 @@ class _CalibrationRow(NamedTuple):
     predicted : float
         The weighted mean of their predicted risks.
     observed : float
-        Turnbull's estimate of their risk, or NaN past their follow-up.
+        Their observed risk, or NaN past their follow-up.
     start : float
         The time from which both risks count.
     """
@@ -67,13 +70,15 @@ def calibration_table(
     horizons: ArrayLike | None = None,
     n_groups: int = 5,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> pd.DataFrame:
     """Tabulate the predicted and the observed chance of an event by each horizon, per risk group.
 
     At each horizon the rows are cut into groups of equal weight by their predicted risk; equal
     risks stay together. The observed risk is Turnbull's estimate within the group, with each drop
-    spread evenly over its interval. It is NaN past the group's follow-up.
+    spread evenly over its interval. It is NaN past the group's follow-up. With competing events
+    it is the group's share of cases, with hidden statuses filled in as for :func:`brier_score`.
 
     Parameters
     ----------
@@ -90,28 +95,36 @@ def calibration_table(
         The number of risk groups at each horizon, up to 100.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each row, as in ``fit``.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths. For the label of one, such
+        as "illness", ``survival`` is 1 minus its cumulative incidence, and a competing event
+        counts as no event. For "any", it is the chance of no event of any cause.
+    start : float, optional
+        Risks are for those who are free of any event at this time. By default it is when a quarter
+        have entered. One cause's incidence must have been predicted from the same start.
 
     Returns
     -------
     DataFrame
         The columns are horizon, group, weight, predicted, observed and start. Both risks are for
-        subjects who reach ``start``, the time by which a quarter have entered.
+        subjects who reach ``start``.
     """
     check_whole("n_groups", n_groups, 1, MAX_RISK_GROUPS)
-    target = read_single_event_target(y, HORIZON_METRIC_FIELDS, cause)
-    curves, sample = read_curves_and_sample(target, survival, times, sample_weight)
-    start = risk_start(sample, earliest=curves.start)
+    event = read_scored_event(y, HORIZON_METRIC_FIELDS, cause)
+    curves, sample, start = event.read_curves(survival, times, sample_weight, start)
     if horizons is None:
-        horizons = default_horizons(sample, start, curve_times=tabulated_times(curves))
+        horizons = default_horizons(event.rows(sample), start, curve_times=tabulated_times(curves))
     scored_times = read_times(horizons)
     if len(scored_times) == 0 or not (scored_times > start).all():
         raise ValueError(f"There must be horizons, all past {start:g}, from when risks count.")
 
     curves_from_start = ConditionalCurves(curves.curves.smoothed(), start, curves.end)
     predicted_risks = 1 - curves_from_start.survival(sample.X, scored_times[None])
+    if event.exits is not None:
+        return pd.DataFrame(
+            _compare_statuses(event, sample, predicted_risks, start, scored_times, n_groups)
+        )
+
     rows: list[_CalibrationRow] = []
     for horizon, risk in zip(scored_times, predicted_risks.T, strict=True):
         rows.extend(_compare_groups(sample, risk, start=start, horizon=horizon, n_groups=n_groups))
@@ -126,11 +139,12 @@ def calibration_error(
     horizons: ArrayLike | None = None,
     n_groups: int = 5,
     sample_weight: ArrayLike | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
+    start: float | None = None,
 ) -> float:
     """Compute the weighted mean distance between the two risks of :func:`calibration_table`.
 
-    Lower is better. Turnbull's own error keeps it above 0, so compare models on the same rows. A
+    Lower is better. The observed risks' own error keeps it above 0, so compare models on the same rows. A
     model that ignores the features can be well calibrated too.
 
     Parameters
@@ -148,9 +162,13 @@ def calibration_error(
         The number of risk groups at each horizon, up to 100.
     sample_weight : array-like of shape (n_samples,), optional
         The weight of each row, as in ``fit``.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths. For the label of one, such
+        as "illness", ``survival`` is 1 minus its cumulative incidence, and a competing event
+        counts as no event. For "any", it is the chance of no event of any cause.
+    start : float, optional
+        Risks are for those who are free of any event at this time. By default it is when a quarter
+        have entered. One cause's incidence must have been predicted from the same start.
 
     Returns
     -------
@@ -165,6 +183,7 @@ def calibration_error(
         n_groups=n_groups,
         sample_weight=sample_weight,
         cause=cause,
+        start=start,
     )
     within_follow_up = table.dropna()
     if within_follow_up.empty:
@@ -173,15 +192,53 @@ def calibration_error(
     return float(np.average(distance, weights=within_follow_up["weight"]))
 
 
+def _risk_groups(predicted_risk: Array, weight: Array, n_groups: int) -> list[Array]:
+    """Return a mask of each group's rows, from the lowest risks. Ties may leave fewer groups."""
+    shares = np.arange(1, n_groups) / n_groups
+    edges = weighted_quantile(predicted_risk, shares, weight)
+    group_of_row = np.searchsorted(edges, predicted_risk)
+    return [group_of_row == label for label in np.unique(group_of_row)]
+
+
+def _compare_statuses(
+    event: ScoredEvent,
+    sample: Sample,
+    predicted_risks: Array,
+    start: float,
+    horizons: Array,
+    n_groups: int,
+) -> Iterator[_CalibrationRow]:
+    """Yield the table's rows at all horizons, where events compete."""
+    cases, controls = event.status(sample, predicted_risks, start, horizons)
+    subjects = cases + controls
+    scored_rows = event.rows(sample)
+    is_informed = are_informed(horizons, scored_rows, start)
+    for column, horizon in enumerate(horizons):
+        risk = predicted_risks[:, column]
+        # A row that had its event before the start stands for nobody.
+        weight = np.where(subjects[:, column] > 0, sample.weight, 0.0)
+        for number, is_member in enumerate(_risk_groups(risk, weight, n_groups)):
+            member_subjects = subjects[is_member, column]
+            if not member_subjects.any():
+                continue
+            is_followed = horizon <= scored_rows.last_seen[is_member].max()
+            is_observed = is_followed or sample.any_event[is_member].all()
+            share_of_cases = float(cases[is_member, column].sum() / member_subjects.sum())
+            yield _CalibrationRow(
+                horizon=horizon,
+                group=number,
+                weight=float(weight[is_member].sum()),
+                predicted=float(np.average(risk[is_member], weights=member_subjects)),
+                observed=share_of_cases if is_informed[column] and is_observed else np.nan,
+                start=start,
+            )
+
+
 def _compare_groups(
     sample: Sample, predicted_risk: Array, *, start: float, horizon: float, n_groups: int
 ) -> Iterator[_CalibrationRow]:
-    """Yield the table's rows for one horizon. Tied risks may leave fewer than `n_groups`."""
-    shares = np.arange(1, n_groups) / n_groups
-    edges = weighted_quantile(predicted_risk, shares, sample.weight)
-    group_of_row = np.searchsorted(edges, predicted_risk)
-    for number, label in enumerate(np.unique(group_of_row)):
-        is_member = group_of_row == label
+    """Yield the table's rows for one horizon, for a single kind of event."""
+    for number, is_member in enumerate(_risk_groups(predicted_risk, sample.weight, n_groups)):
         members = sample.take(is_member)
         yield _CalibrationRow(
             horizon=horizon,

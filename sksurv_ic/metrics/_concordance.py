@@ -13,6 +13,11 @@ the risk scores r, and sums over the comparable pairs,
 
 On right-censored data this is Harrell's index. The pairs are never listed: each condition is a
 range of sorted rows or a bound on a rank, so `_range_sums.py` can sum over them.
+
+For one cause among several, j is also comparable if it has a competing event at any time. Such a
+pair's order is always known, so the known pairs would hold too many of them. Each row is therefore
+split into *pieces*: one for each stretch of time in which it may have become a case, and one as a
+control throughout. Their weights come from `_status_by_cause.py`, and the sums run over the pieces.
 """
 
 from dataclasses import dataclass
@@ -22,14 +27,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.arguments import read_weights
-from .._data.sample import counts_and_weights
+from .._data.recording import read_sample
+from .._data.sample import Sample, counts_and_weights
 from .._typing import Array, Target
+from .._utils.groups import weighted_quantile
 from ..exceptions import refuse_rows
 from ..target.columns import to_numbers
 from ..target.fields import WINDOW_FIELDS
 from ..target.reordered import check_predictions_lined_up
 from ..target.rules import TRUNCATED_FIELDS, named_columns
-from ._causes import read_single_event_target
+from ._causes import Cause, ScoredEvent, read_scored_event
 from ._range_sums import Limit, weight_within_limits
 
 # The optional fields of y that the concordance honours.
@@ -44,6 +51,11 @@ _RELATIVE_ROUND_OFF = 1e-12
 # A risk near 0 has the round-off of the terms that cancelled in it: this much of a typical risk.
 _CANCELLATION_ROUND_OFF = 1e-14
 
+# Hidden times are placed in so many stretches. Only pairs within one of them lose their order.
+_N_STRETCHES = 20
+
+_NO_PAIRS = "No pair of rows has a known order, so there is no concordance."
+
 
 def concordance_index(
     y: Target,
@@ -51,7 +63,7 @@ def concordance_index(
     *,
     sample_weight: ArrayLike | None = None,
     tied_tol: float | None = None,
-    cause: str | None = None,
+    cause: Cause = None,
 ) -> float:
     """Compute the share of the pairs of known order in which the earlier has the higher risk.
 
@@ -59,6 +71,10 @@ def concordance_index(
     had entered when the earlier one was last seen without the event. With cutoffs, the later event
     must also have come by the earlier subject's cutoff. On right-censored data this is Harrell's
     index. It ranks only: it cannot tell a right curve from a wrong one.
+
+    For one cause, a subject with that cause is compared with all who have it later or never, which
+    includes those with a competing event. Hidden times and causes are then filled in as for
+    :func:`brier_score`, up to the last time at which an event of that cause was found.
 
     Parameters
     ----------
@@ -72,9 +88,9 @@ def concordance_index(
         Risks this close are tied, and count a half. By default those that differ by round-off
         alone, whatever their unit: 1e-8 as in scikit-survival, scaled down for small risks and up
         for huge ones.
-    cause : {None, "any"}, default=None
-        Where ``y`` has several causes, pass "any" to say that the prediction is for an event of
-        any of them.
+    cause : int, str or None, default=None
+        Needed where ``y`` has several causes, or illnesses and deaths: the label of the one that
+        ``risk`` is for, such as "illness", or "any" for the first event of any cause.
 
     Returns
     -------
@@ -93,25 +109,79 @@ def concordance_index(
             "or recurrent events. Use the estimator's score, the log-likelihood."
         )
     check_predictions_lined_up(risk, y, "risk")
-    target = read_single_event_target(y, _FIELDS, cause)
+    event = read_scored_event(y, _FIELDS, cause)
+    target = event.target
     risks = to_numbers(risk, "risk")
     if len(risks) != len(target):
         raise ValueError(f"risk has {len(risks)} rows but y has {len(target)}.")
     refuse_rows(~np.isfinite(risks), "risk is NaN or inf")
-    count, sampling_weight = counts_and_weights(target, read_weights(sample_weight, len(target)))
-    weight = count if sampling_weight is None else count * sampling_weight
+    row_weight = read_weights(sample_weight, len(target))
+    if event.exits is not None:
+        # The risks go in as the features, so that they stay with the rows that the sample keeps.
+        sample, _ = read_sample(risks[:, None], target, row_weight)
+        return _concordance_of_pieces(event, sample, tied_tol)
 
-    pairs = _ComparablePairs.of(_Times.from_target(target), weight)
+    count, sampling_weight = counts_and_weights(target, row_weight)
+    weight = count if sampling_weight is None else count * sampling_weight
+    return _share_concordant(_Times.from_target(target), risks, weight, tied_tol)
+
+
+def _concordance_of_pieces(event: ScoredEvent, sample: Sample, tied_tol: float | None) -> float:
+    """Return the concordance where events compete. The sample's X is the column of risks."""
+    start = event.start(sample, None)
+    ends = _ends_of_stretches(event.rows(sample), start)
+    _, rank = np.unique(sample.X[:, 0], return_inverse=True)
+    ranks = np.broadcast_to(rank[:, None], (len(sample), len(ends)))
+    cases, controls = event.status(sample, ranks, start, ends)
+
+    # A case's piece lies midway in the part of its stretch that the row's interval allows.
+    beginnings = np.append(start, ends[:-1])
+    earliest = np.clip(sample.left[:, None], beginnings, ends)
+    latest = np.clip(sample.right[:, None], beginnings, ends)
+    if sample.death is not None:
+        death_time = np.clip(sample.death[:, 1:], beginnings, ends)
+        latest = np.minimum(latest, death_time)
+    case_times = (earliest + latest) / 2
+    case_weights = np.maximum(np.diff(cases, prepend=0.0), 0.0)
+
+    left = np.column_stack([case_times, np.full(len(sample), ends[-1])])
+    right = np.column_stack([case_times, np.full(len(sample), np.inf)])
+    weight = np.column_stack([case_weights, controls[:, -1]])
+    risks = np.broadcast_to(sample.X, weight.shape)
+    is_kept = weight > 0
+    times = _Times(left[is_kept], right[is_kept], entry=np.zeros(is_kept.sum()), cutoff=None)
+    # Of the pairs of pieces within a row of n subjects, one in n is a subject with itself.
+    self_pairs = (case_weights * controls).sum(axis=1) @ (1 / np.maximum(sample.count, 1.0))
+    return _share_concordant(times, risks[is_kept], weight[is_kept], tied_tol, float(self_pairs))
+
+
+def _ends_of_stretches(scored_rows: Sample, start: float) -> Array:
+    """Return the sorted ends of stretches of time that hold about equally many of the events."""
+    events = scored_rows.take(scored_rows.event & (scored_rows.right > start))
+    if len(events) == 0:
+        raise ValueError(_NO_PAIRS)
+    # No end may fall inside a rounded time's step, or tied times would get an order.
+    event_times = np.where(events.rounded, events.right, events.typical_times)
+    shares = np.arange(1, _N_STRETCHES) / _N_STRETCHES
+    ends = np.union1d(weighted_quantile(event_times, shares, events.weight), events.right.max())
+    return ends[ends > start]
+
+
+def _share_concordant(
+    times: _Times, risks: Array, weight: Array, tied_tol: float | None, self_pairs: float = 0.0
+) -> float:
+    """Return the concordance of these rows, without tied pairs of the total weight `self_pairs`."""
+    pairs = _ComparablePairs.of(times, weight)
     has_lower_risk, has_lower_or_tied_risk = _risk_limits(
         risks[pairs.order], pairs.events, tied_tol
     )
-    comparable = pairs.total_weight()
+    comparable = pairs.total_weight() - self_pairs
     if not comparable > 0:
-        raise ValueError("No pair of rows has a known order, so there is no concordance.")
+        raise ValueError(_NO_PAIRS)
 
     # The mean of these two counts each tie as a half.
     concordant = pairs.total_weight(has_lower_risk)
-    concordant_or_tied = pairs.total_weight(has_lower_or_tied_risk)
+    concordant_or_tied = pairs.total_weight(has_lower_or_tied_risk) - self_pairs
     return (concordant + concordant_or_tied) / (2 * comparable)
 
 

@@ -29,7 +29,7 @@ from .._typing import Array, Target
 from ..target.fields import WINDOW_FIELDS
 from ..target.round_off import snap
 from ..target.rules import TRUNCATED_FIELDS
-from ._causes import read_single_event_target
+from ._causes import is_one_cause, read_single_event_target
 from ._predictions import PredictedSurvival, read_predictions
 
 # The optional fields of y that the log-likelihood honours.
@@ -80,6 +80,11 @@ def log_likelihood(
     >>> round(log_likelihood(y, lambda t: np.exp(-t)), 6)
     -2.0
     """
+    if is_one_cause(cause):
+        raise ValueError(
+            f"cause must be 'any' or None; got {cause!r}. One cause's incidence does not give the "
+            "likelihood. Use the estimator's own score, or brier_score for that cause."
+        )
     target = read_single_event_target(y, _FIELDS, cause)
     curves, X, training_recording = read_predictions(survival, times, n_rows=len(target))
     weight = read_weights(sample_weight, len(target))

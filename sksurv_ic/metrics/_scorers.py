@@ -7,7 +7,8 @@ the estimator inside a pipeline or a search, and also takes scikit-survival's es
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from numpy.typing import ArrayLike
@@ -22,11 +23,13 @@ from ..target.columns import as_list
 from ._auc import mean_auc
 from ._brier import integrated_brier_score
 from ._calibration import calibration_error
+from ._causes import Cause, is_one_cause
 from ._concordance import concordance_index
+from ._incidences import CausePrediction, cause_to_score
 from ._likelihood import log_likelihood
 
-# The methods whose predictions are for an event of any cause, whatever causes the model knows.
-_ANY_CAUSE_METHODS = frozenset({"predict", "predict_survival_function"})
+# The methods whose predictions the scorer can replace by those for one cause.
+_STANDARD_METHODS = frozenset({"predict", "predict_survival_function"})
 
 
 @dataclass(eq=False)
@@ -37,7 +40,9 @@ class Scorer:
     ----------
     metric : callable
         Called as ``metric(y, predictions, sample_weight=...)``. Set its options with
-        ``functools.partial``. If it has the option ``cause``, that is "any" unless you set it.
+        ``functools.partial``. If it has the option ``cause`` and you leave it unset, the scorer
+        passes that of the model's own curves: "any", or the cause of a Fine-Gray model. See also
+        :meth:`for_cause`.
     method : str or tuple of str, default="predict_survival_function"
         The estimator's method that gives the predictions, or several in order of preference. A time
         from scikit-survival's ``predict`` is negated, to make it a risk score.
@@ -93,9 +98,24 @@ class Scorer:
 
         # Without features, the model must still be told how many rows to predict.
         features: Features = [[]] * len(y) if X is None else X
-        predictions = self._predict(model, features)
-        options = {"cause": "any"} if self._implies_any_cause() else {}
-        return self.metric(y, predictions, sample_weight=sample_weight, **options)
+        options = inspect.signature(self.metric).parameters
+        methods = as_list(self.method)
+        if "cause" not in options or not _STANDARD_METHODS.issuperset(methods):
+            return self.metric(y, self._predict(model, features), sample_weight=sample_weight)
+
+        cause = cause_to_score(model, options["cause"].default)
+        if is_one_cause(cause):
+            start = options["start"].default if "start" in options else None
+            of_cause = CausePrediction.of(
+                model, X, y, cause, sample_weight=sample_weight, start=start
+            )
+            takes_curves = "predict_survival_function" in methods
+            predictions: object = (
+                of_cause.survival_functions(len(y)) if takes_curves else of_cause.risk_scores()
+            )
+        else:
+            predictions = self._predict(model, features)
+        return self.metric(y, predictions, sample_weight=sample_weight, cause=cause)
 
     def _predict(self, model: BaseEstimator, X: Features) -> object:
         """Return the predictions of the first of the user's methods that the model offers."""
@@ -114,16 +134,28 @@ class Scorer:
             return risk_scores(model, X)
         return getattr(model, last_method)(X)
 
-    def _implies_any_cause(self) -> bool:
-        """Return whether to pass ``cause="any"`` to the metric.
+    def for_cause(self, cause: Cause) -> Self:
+        """Return a scorer of the same metric for one cause among several.
 
-        That is so if the metric has this option and the user left it unset, and the predictions are
-        a risk score or a survival curve, which are known to be for any cause.
+        It scores that cause's cumulative incidence, from any estimator that has ``causes_`` and
+        ``predict_cumulative_incidence``. As a risk score, it takes the mean incidence at the
+        deciles of the times of that cause's events.
+
+        Parameters
+        ----------
+        cause : int or str
+            The label of the cause, as in the estimator's ``causes_``, or "any".
+
+        Returns
+        -------
+        scorer : Scorer
+            A new scorer. This one is left as it is.
         """
-        cause_parameter = inspect.signature(self.metric).parameters.get("cause")
-        if cause_parameter is None or cause_parameter.default is not None:
-            return False
-        return _ANY_CAUSE_METHODS.issuperset(as_list(self.method))
+        if self.metric is log_likelihood:
+            raise ValueError(
+                "The log-likelihood scores all causes together. For one, use brier_scorer."
+            )
+        return replace(self, metric=partial(self.metric, cause=cause))
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Set the request for metadata routing.

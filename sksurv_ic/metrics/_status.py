@@ -65,7 +65,7 @@ _MAX_CUMULATIVE_HAZARD = 1e100
 _SAME_RANKING_TOLERANCE = 0.005
 
 # The probabilities that are filled in need only three digits.
-_STOPPING = StoppingRule(tol=1e-6)
+STOPPING = StoppingRule(tol=1e-6)
 
 
 class ExpectedStatus(NamedTuple):
@@ -92,9 +92,9 @@ def expected_status(sample: Sample, risks: Array, start: float, horizons: Array)
     controls = np.empty(risks.shape)
     # Clusters and sampling weights would change only the variance, which is not needed.
     independent_rows = replace(sample, cluster=None, sampling=None)
-    for scores, columns in _horizons_by_ranking(risks, sample.weight):
+    for scores, columns in horizons_by_ranking(risks, sample.weight, _SAME_RANKING_TOLERANCE):
         times = np.append(start, horizons[columns])
-        group_of_row = _rank_groups(scores, sample)
+        group_of_row = rank_groups(scores, sample)
         for members in split_by(group_of_row, np.arange(len(sample))):
             survivors = _survivors_in_group(independent_rows.take(members), scores[members], times)
             survivors_at_start = survivors[:, :1]
@@ -102,28 +102,31 @@ def expected_status(sample: Sample, risks: Array, start: float, horizons: Array)
             cases[members, columns] = survivors_at_start - survivors_at_horizons
             controls[members, columns] = survivors_at_horizons
 
-    row_weight = (sample.weight * _late_entry_discount(sample, start))[:, None]
+    row_weight = (sample.weight * late_entry_discount(sample, start))[:, None]
     return ExpectedStatus(cases * row_weight, controls * row_weight)
 
 
-def _horizons_by_ranking(risks: Array, weight: Array) -> Iterator[tuple[Array, slice]]:
+def horizons_by_ranking(
+    risks: Array, weight: Array, tolerance: float
+) -> Iterator[tuple[Array, slice]]:
     """Split the horizons into runs that rank the rows alike, and can share their reference fits.
 
+    A run ends where the normal scores have moved from its first by more than `tolerance` on average.
     For each run, yield the normal scores at its first horizon, and its columns of `risks`.
     """
     run_start = 0
-    run_scores = _normal_scores(risks[:, 0], weight)
+    run_scores = normal_scores(risks[:, 0], weight)
     for column in range(1, risks.shape[1]):
-        scores = _normal_scores(risks[:, column], weight)
+        scores = normal_scores(risks[:, column], weight)
         mean_change = np.average(np.abs(scores - run_scores), weights=weight)
-        if mean_change > _SAME_RANKING_TOLERANCE:
+        if mean_change > tolerance:
             yield run_scores, slice(run_start, column)
             run_start = column
             run_scores = scores
     yield run_scores, slice(run_start, None)
 
 
-def _normal_scores(risk: Array, weight: Array) -> Array:
+def normal_scores(risk: Array, weight: Array) -> Array:
     """Return the standard normal quantile of each row's weighted mid-rank."""
     # Single precision ties the risks that differ by round-off alone.
     _, rank = np.unique(risk.astype(np.float32), return_inverse=True)
@@ -132,7 +135,7 @@ def _normal_scores(risk: Array, weight: Array) -> Array:
     return ndtri(mid_ranks)[rank]
 
 
-def _rank_groups(scores: Array, sample: Sample) -> Array:
+def rank_groups(scores: Array, sample: Sample) -> Array:
     """Return each row's group. The groups have about equally many events; ties stay together."""
     _, rank = np.unique(scores, return_inverse=True)
     events_by_rank = np.bincount(rank, sample.weight * sample.event)
@@ -164,16 +167,19 @@ def _has_hidden_status(rows: Sample, times: Array) -> bool:
     return bool(is_inside_interval.any() or rows.entry.max() > times.min())
 
 
+def reference_degree(rows: Sample) -> int:
+    """Return the degree of the Bernstein baseline for these rows."""
+    return min(round(np.cbrt(rows.weight @ rows.event)), _MAX_DEGREE)
+
+
 def _fit_reference(rows: Sample) -> ConditionalCurves:
     """Return the curves of a Bernstein fit with proportional hazards and a Weibull pilot."""
-    n_events = rows.weight @ rows.event
-    degree = min(round(np.cbrt(n_events)), _MAX_DEGREE)
-    pilot_fitter = ParametricFitter(PH, Weibull(), _STOPPING)
-    fitter = BernsteinFitter(pilot_fitter, [degree])
+    pilot_fitter = ParametricFitter(PH, Weibull(), STOPPING)
+    fitter = BernsteinFitter(pilot_fitter, [reference_degree(rows)])
     return fitter(rows.compacted()).conditional(rows)
 
 
-def _late_entry_discount(sample: Sample, start: float) -> Array | float:
+def late_entry_discount(sample: Sample, start: float) -> Array | float:
     """Return the factor by which each row's weight is reduced for entering after `start`.
 
     The later the entry, the fewer subjects of high risk are left to stand for those who never

@@ -2,7 +2,7 @@
 
 For each horizon, `calibration_table` sorts the subjects into groups by their predicted risk of the
 event by that time. The plot has a point for each group: its mean predicted risk, against the risk
-that Turnbull's estimator finds in the group.
+that is observed in the group.
 """
 
 from __future__ import annotations
@@ -15,10 +15,12 @@ from sklearn.base import BaseEstimator
 
 from .._typing import Features, Target
 from ..metrics import calibration_table
+from ..metrics._causes import Cause, is_one_cause
+from ..metrics._incidences import CausePrediction, cause_to_score
 from ..metrics._predictions import PredictedSurvival
 from ..pipelines import unwrap
 from ._display import Display, Style, with_defaults
-from ._labels import as_plain_text
+from ._labels import as_plain_text, cause_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +36,8 @@ class CalibrationDisplay(Display):
         As from :func:`~sksurv_ic.metrics.calibration_table`.
     label : str, optional
         The name in the legend.
+    cause : int, str or None, default=None
+        The cause that the table is for, which the axes name.
 
     Attributes
     ----------
@@ -45,9 +49,12 @@ class CalibrationDisplay(Display):
         The figure that holds them.
     """
 
-    def __init__(self, table: pd.DataFrame, *, label: str | None = None) -> None:
+    def __init__(
+        self, table: pd.DataFrame, *, label: str | None = None, cause: Cause = None
+    ) -> None:
         self.table = table
         self.label = label
+        self.cause = cause
 
     @classmethod
     def from_estimator(
@@ -56,6 +63,9 @@ class CalibrationDisplay(Display):
         X: Features,
         y: Target,
         *,
+        cause: Cause = None,
+        start: float | None = None,
+        sample_weight: ArrayLike | None = None,
         ax: Axes | None = None,
         **options: object,
     ) -> Self:
@@ -69,6 +79,13 @@ class CalibrationDisplay(Display):
             The features.
         y : structured array or frame of shape (n_samples,)
             The target, as from :class:`~sksurv_ic.IntervalSurv`.
+        cause : int, str or None, default=None
+            The label of one cause, to draw the calibration of its cumulative incidence. By default
+            it is that of the model's own survival curves.
+        start : float, optional
+            As in :func:`~sksurv_ic.metrics.calibration_table`.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many subjects each row stands for.
         ax : matplotlib Axes, optional
             Where to draw. By default on a new figure.
         **options : dict
@@ -80,9 +97,15 @@ class CalibrationDisplay(Display):
             What was drawn.
         """
         model, model_X = unwrap(estimator, X)
-        curves = model.predict_survival_function(model_X)
-        # A model's survival curve is the chance of no event from any of its causes.
-        return cls.from_predictions(y, curves, ax=ax, **with_defaults(options, cause="any"))
+        cause = cause_to_score(model, cause)
+        if is_one_cause(cause):
+            curves = CausePrediction.of(
+                model, model_X, y, cause, sample_weight=sample_weight, start=start
+            ).survival_functions(len(y))
+        else:
+            curves = model.predict_survival_function(model_X)
+        settings = with_defaults(options, cause=cause, start=start, sample_weight=sample_weight)
+        return cls.from_predictions(y, curves, ax=ax, **settings)
 
     @classmethod
     def from_predictions(
@@ -94,7 +117,8 @@ class CalibrationDisplay(Display):
         horizons: ArrayLike | None = None,
         n_groups: int = 5,
         sample_weight: ArrayLike | None = None,
-        cause: str | None = None,
+        cause: Cause = None,
+        start: float | None = None,
         label: str | None = None,
         ax: Axes | None = None,
         **style: object,
@@ -113,8 +137,10 @@ class CalibrationDisplay(Display):
             The number of risk groups.
         sample_weight : array-like of shape (n_samples,), optional
             How many subjects each row stands for.
-        cause : {None, "any"}, default=None
-            Where ``y`` has several causes, pass "any" to say that the curves are for all of them.
+        cause : int, str or None, default=None
+            Where ``y`` has several causes, the label of the one that the curves are for, or "any".
+        start : float, optional
+            As in :func:`~sksurv_ic.metrics.calibration_table`.
         label : str, optional
             The name in the legend.
         ax : matplotlib Axes, optional
@@ -135,8 +161,9 @@ class CalibrationDisplay(Display):
             n_groups=n_groups,
             sample_weight=sample_weight,
             cause=cause,
+            start=start,
         )
-        return cls(table, label=label).plot(ax, **style)
+        return cls(table, label=label, cause=cause).plot(ax, **style)
 
     def _draw(self, ax: Axes, style: Style) -> None:
         self.lines_: list[Line2D] = []
@@ -145,4 +172,5 @@ class CalibrationDisplay(Display):
             line_style = with_defaults(style, marker="o", label=as_plain_text(label))
             self.lines_ += ax.plot(risk_groups["predicted"], risk_groups["observed"], **line_style)
         ax.axline((0, 0), slope=1, color="grey", linestyle=":", zorder=0)
-        ax.set(xlabel="Predicted risk", ylabel="Observed risk (Turnbull)")
+        risk = f"risk ({cause_name(self.cause)})" if is_one_cause(self.cause) else "risk"
+        ax.set(xlabel=as_plain_text(f"Predicted {risk}"), ylabel=as_plain_text(f"Observed {risk}"))
