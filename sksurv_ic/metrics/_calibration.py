@@ -144,7 +144,7 @@ def calibration_error(
 ) -> float:
     """Compute the weighted mean distance between the two risks of :func:`calibration_table`.
 
-    Lower is better. The observed risks' own error keeps it above 0, so compare models on the same rows. A
+    Lower is better. Sampling error keeps it above 0, so compare models on the same rows. A
     model that ignores the features can be well calibrated too.
 
     Parameters

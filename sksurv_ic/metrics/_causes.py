@@ -29,8 +29,9 @@ from ..target.fields import DEATH_FIELDS
 from ..target.rules import USUAL_FIELDS, named_columns, read_target
 from ._horizons import risk_start
 from ._predictions import PredictedSurvival, read_curves_and_sample, tabulated_times
+from ._reference_hazards import OTHER_CAUSES, SCORED_CAUSE
 from ._status import ExpectedStatus, expected_status
-from ._status_by_cause import OTHER_CAUSES, SCORED_CAUSE, expected_status_by_cause
+from ._status_by_cause import expected_status_by_cause
 
 # The user's argument `cause`: a label, "any", or None if y has a single kind of event.
 type Cause = int | str | None
@@ -75,7 +76,7 @@ class ScoredEvent:
     def rows(self, sample: Sample) -> Sample:
         """Return the rows with only the scored event as an event, and any other as a censoring.
 
-        They serve to choose horizons and groups, and never to estimate a risk.
+        They serve to choose horizons, and never to estimate a risk.
         """
         if self.exits is None:
             return sample
@@ -102,9 +103,7 @@ class ScoredEvent:
         """Return the rows' weights as cases and as controls, as `expected_status` does."""
         if self.exits is None:
             return expected_status(sample, risks, start, horizons)
-        return expected_status_by_cause(
-            sample, risks, start, horizons, exits=self.exits, scored_rows=self.rows(sample)
-        )
+        return expected_status_by_cause(sample, risks, start, horizons, self.exits)
 
     def read_curves(
         self,
@@ -113,7 +112,7 @@ class ScoredEvent:
         sample_weight: ArrayLike | None,
         start: float | None,
     ) -> tuple[ConditionalCurves, Sample, float]:
-        """Return the predicted curves, the informative rows, and the time from which risks count."""
+        """Return the curves, the informative rows, and the time from which risks count."""
         curves, sample = read_curves_and_sample(self.target, survival, times, sample_weight)
         first_time = self.start(sample, start, earliest=curves.start)
         curve_times = tabulated_times(curves)

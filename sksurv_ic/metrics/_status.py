@@ -65,7 +65,7 @@ _MAX_CUMULATIVE_HAZARD = 1e100
 _SAME_RANKING_TOLERANCE = 0.005
 
 # The probabilities that are filled in need only three digits.
-STOPPING = StoppingRule(tol=1e-6)
+_STOPPING = StoppingRule(tol=1e-6)
 
 
 class ExpectedStatus(NamedTuple):
@@ -94,7 +94,7 @@ def expected_status(sample: Sample, risks: Array, start: float, horizons: Array)
     independent_rows = replace(sample, cluster=None, sampling=None)
     for scores, columns in horizons_by_ranking(risks, sample.weight, _SAME_RANKING_TOLERANCE):
         times = np.append(start, horizons[columns])
-        group_of_row = rank_groups(scores, sample)
+        group_of_row = _rank_groups(scores, sample)
         for members in split_by(group_of_row, np.arange(len(sample))):
             survivors = _survivors_in_group(independent_rows.take(members), scores[members], times)
             survivors_at_start = survivors[:, :1]
@@ -111,7 +111,7 @@ def horizons_by_ranking(
 ) -> Iterator[tuple[Array, slice]]:
     """Split the horizons into runs that rank the rows alike, and can share their reference fits.
 
-    A run ends where the normal scores have moved from its first by more than `tolerance` on average.
+    A run ends where the normal scores have moved by more than `tolerance` on average.
     For each run, yield the normal scores at its first horizon, and its columns of `risks`.
     """
     run_start = 0
@@ -135,7 +135,7 @@ def normal_scores(risk: Array, weight: Array) -> Array:
     return ndtri(mid_ranks)[rank]
 
 
-def rank_groups(scores: Array, sample: Sample) -> Array:
+def _rank_groups(scores: Array, sample: Sample) -> Array:
     """Return each row's group. The groups have about equally many events; ties stay together."""
     _, rank = np.unique(scores, return_inverse=True)
     events_by_rank = np.bincount(rank, sample.weight * sample.event)
@@ -167,15 +167,12 @@ def _has_hidden_status(rows: Sample, times: Array) -> bool:
     return bool(is_inside_interval.any() or rows.entry.max() > times.min())
 
 
-def reference_degree(rows: Sample) -> int:
-    """Return the degree of the Bernstein baseline for these rows."""
-    return min(round(np.cbrt(rows.weight @ rows.event)), _MAX_DEGREE)
-
-
 def _fit_reference(rows: Sample) -> ConditionalCurves:
     """Return the curves of a Bernstein fit with proportional hazards and a Weibull pilot."""
-    pilot_fitter = ParametricFitter(PH, Weibull(), STOPPING)
-    fitter = BernsteinFitter(pilot_fitter, [reference_degree(rows)])
+    n_events = rows.weight @ rows.event
+    degree = min(round(np.cbrt(n_events)), _MAX_DEGREE)
+    pilot_fitter = ParametricFitter(PH, Weibull(), _STOPPING)
+    fitter = BernsteinFitter(pilot_fitter, [degree])
     return fitter(rows.compacted()).conditional(rows)
 
 

@@ -1,9 +1,8 @@
 """Estimate each subject's status at a horizon, where other events compete with the scored one.
 
-This extends `_status.py`. The rows are again cut into groups by the rank of the prediction. Each
-group's reference fit is now a multistate model: of the scored cause and all others together, or of
-illness and death. Every transition has a Bernstein baseline and a slope in the rank's normal score
-of its own, so a competing event may depend on the prediction in any direction.
+As in `_status.py`, a status comes from a reference fit of y on the rank of the prediction. That fit
+is now a multistate model: of the scored cause and all others together, or of illness and death.
+Every transition depends on the rank in its own way; see `_reference_hazards.py`.
 
 Under that fit, the chance of a status is a ratio of two likelihoods:
 
@@ -20,75 +19,44 @@ import numpy as np
 
 from .._curves.survivors import MAX_SUBJECTS_PER_ENTRANT
 from .._data.sample import Sample
-from .._design.whitening import Whitening
-from .._models.multistate.fit import StateFitter
-from .._models.multistate.quadrature import row_log_likelihood
-from .._models.multistate.routes import TransitionCurves
-from .._models.multistate.states import DEATH, ILLNESS, States
+from .._models.multistate.states import DEATH, ILLNESS
 from .._typing import Array
-from .._utils.groups import split_by
-from ._status import (
-    STOPPING,
-    ExpectedStatus,
-    horizons_by_ranking,
-    late_entry_discount,
-    normal_scores,
-    rank_groups,
-    reference_degree,
-)
+from ._reference_hazards import OTHER_CAUSES, SCORED_CAUSE, ReferenceHazards, spline_basis
+from ._status import ExpectedStatus, horizons_by_ranking, late_entry_discount, normal_scores
 
-# The values of `Sample.cause` for the scored cause, and for all that compete with it.
-SCORED_CAUSE = 1
-OTHER_CAUSES = 2
-
-# Incidences rank the rows a little differently at every horizon, and each ranking costs its fits.
-# Horizons share those of the middle one if their normal scores differ by no more than this.
-_SAME_RANKING_TOLERANCE = 0.15
-
-# The number of nodes in a panel of the quadrature. Panels are halved as needed.
-_N_NODES = 3
+# Incidences rank the rows a little differently at every horizon, and each ranking costs a fit.
+# Horizons share that of the middle one if their normal scores differ by no more than this.
+_SAME_RANKING_TOLERANCE = 0.1
 
 
 def expected_status_by_cause(
-    sample: Sample,
-    risks: Array,
-    start: float,
-    horizons: Array,
-    *,
-    exits: tuple[int, ...],
-    scored_rows: Sample,
+    sample: Sample, risks: Array, start: float, horizons: Array, exits: tuple[int, ...]
 ) -> ExpectedStatus:
     """Return the rows' weights as cases and as controls, among those free of events at `start`.
 
     `risks` has the shape (n_rows, n_horizons). A case leaves the first state by one of the `exits`.
-    `scored_rows` are the same rows with only those exits as events, which the groups share evenly.
     """
-    # Clusters and sampling weights would change only the variance, which is not needed.
-    rows = _without_deaths_at_zero(replace(sample, cluster=None, sampling=None))
+    rows = _without_deaths_at_zero(sample)
     cases = np.empty(risks.shape)
     subjects = np.empty(risks.shape)
     for _, columns in horizons_by_ranking(risks, sample.weight, _SAME_RANKING_TOLERANCE):
         run = risks[:, columns]
         scores = normal_scores(run[:, run.shape[1] // 2], sample.weight)
-        for members in split_by(rank_groups(scores, scored_rows), np.arange(len(rows))):
-            group = _Group.of(rows.take(members), scores[members], exits)
-            cases[members, columns], subjects[members, columns] = group.status(
-                start, horizons[columns]
-            )
+        reference = _Reference(replace(rows, X=spline_basis(scores)), exits, horizons.max())
+        cases[:, columns], subjects[:, columns] = reference.status(start, horizons[columns])
 
     discount = late_entry_discount(_first_exits(rows), start)
     row_weight = (sample.weight * discount)[:, None]
-    cases = np.clip(cases, 0.0, subjects)  # against the error of the quadrature
+    cases = np.clip(cases, 0.0, subjects)  # against round-off
     return ExpectedStatus(cases * row_weight, (subjects - cases) * row_weight)
 
 
 def _without_deaths_at_zero(rows: Sample) -> Sample:
-    """Read a death at time 0, where no density is defined, as one by the first positive time."""
+    """Move a death at time 0, where no hazard acts, to halfway to the first positive time."""
     if rows.death is None:
         return rows
-    earliest, latest = rows.death.T
-    latest = np.where(latest == 0, rows.unique_times()[0], latest)
-    return replace(rows, death=np.column_stack([earliest, latest]))
+    is_at_zero = rows.death[:, 1:] == 0
+    return replace(rows, death=np.where(is_at_zero, rows.unique_times()[0] / 2, rows.death))
 
 
 def _first_exits(rows: Sample) -> Sample:
@@ -100,53 +68,27 @@ def _first_exits(rows: Sample) -> Sample:
 
 
 @dataclass(frozen=True)
-class _Group:
-    """The rows of one rank group, whose reference fit is made only if some status is hidden.
+class _Reference:
+    """The reference fit for one ranking, which is made only if some status is hidden.
 
     Attributes
     ----------
     rows : Sample
-        The rows. X has a copy of the whitened normal score for each transition.
-    states : States
-        The transitions of the reference fit.
+        The rows, with the spline basis of their normal scores as X.
     exits : tuple of int
         The exits that make a case.
+    last_horizon : float
+        The last time at which a status may be asked for.
     """
 
     rows: Sample
-    states: States
     exits: tuple[int, ...]
-
-    @classmethod
-    def of(cls, rows: Sample, scores: Array, exits: tuple[int, ...]) -> _Group:
-        """Return the group of these rows, with their normal scores."""
-        is_illness_death = rows.death is not None
-        n_transitions = 3 if is_illness_death else 2
-        score_column = scores[:, None]
-        # If all the scores are tied, whitening leaves no column.
-        feature = Whitening.fit(score_column, rows.weight).transform(score_column)
-        width = feature.shape[1]
-        states = States(
-            names=tuple(f"transition {k}" for k in range(n_transitions)),
-            columns=tuple(slice(k * width, (k + 1) * width) for k in range(n_transitions)),
-            is_illness_death=is_illness_death,
-        )
-        return cls(replace(rows, X=np.tile(feature, n_transitions)), states, exits)
+    last_horizon: float
 
     @cached_property
-    def _transitions(self) -> TransitionCurves:
-        """The curves of the reference fit, for each transition that some row shows."""
-        degrees = {
-            k: [reference_degree(transition_rows)]
-            for k, transition_rows in enumerate(self.states.approximate_samples(self.rows))
-            if transition_rows.event.any()
-        }
-        if not degrees:
-            return {}
-        fitter = StateFitter(
-            self.states, degrees, reduce_bias=False, n_nodes=_N_NODES, stopping=STOPPING
-        )
-        return fitter(self.rows.compacted()).curves.transitions
+    def _hazards(self) -> ReferenceHazards:
+        """The fitted hazards."""
+        return ReferenceHazards.fit(self.rows, _first_exits(self.rows), self.last_horizon)
 
     def status(self, start: float, horizons: Array) -> tuple[Array, Array]:
         """Return how many cases, and how many subjects in all, each row stands for from `start`.
@@ -172,7 +114,7 @@ class _Group:
         at_start = np.full(len(entrants), start)
         never = np.full(len(entrants), np.inf)
         # Of these subjects it is known only that they were free of events at the start.
-        alike = replace(entrants, entry=at_start, left=at_start, right=never, cell=None)
+        alike = replace(entrants, entry=at_start, left=at_start, right=never)
         if entrants.death is None:
             alike = replace(alike, cause=np.zeros(len(entrants), dtype=int))
         else:
@@ -206,14 +148,20 @@ class _Group:
         is_possible = ~is_ruled_out[:, None] & (has_ended | (rows.left[:, None] < times))
 
         is_hidden = is_possible & ~is_certain
-        positions, _ = np.nonzero(is_hidden)
-        narrowed = rows.take(positions)
-        narrowed = replace(narrowed, right=np.minimum(narrowed.right, times[is_hidden]))
-        if rows.death is None:
-            narrowed = replace(narrowed, cause=np.full(len(narrowed), SCORED_CAUSE))
         chance = is_certain.astype(float)
-        chance[is_hidden] = self._likelihood_ratio(narrowed, rows, positions)
-        return chance
+        latest = np.minimum(rows.right[:, None], times)
+        if rows.death is None:
+            of_cause = replace(rows, cause=np.full(len(rows), SCORED_CAUSE))
+            return chance + self._chance_by_end(rows, of_cause, is_hidden, right=latest)
+
+        # An onset before the last news must have been survived until then, unlike a later one.
+        last_news, latest_death = rows.death.T
+        can_be_earlier = is_hidden & (rows.left < last_news)[:, None]
+        before_last_news = np.minimum(latest, last_news[:, None])
+        chance += self._chance_by_end(rows, rows, can_be_earlier, right=before_last_news)
+        can_be_later = is_hidden & (latest_death == np.inf)[:, None] & (last_news[:, None] < latest)
+        healthy_then = replace(rows, left=np.maximum(rows.left, last_news))
+        return chance + self._chance_by_end(rows, healthy_then, can_be_later, right=latest)
 
     def _chance_of_no_event(self, rows: Sample, times: Array) -> Array:
         """Return the chance that each row is still in the first state at its `times`."""
@@ -229,11 +177,22 @@ class _Group:
         chance[is_hidden] = self._likelihood_ratio(narrowed, rows, positions)
         return chance
 
+    def _chance_by_end(
+        self, rows: Sample, changed: Sample, is_wanted: Array, *, right: Array
+    ) -> Array:
+        """Return the chance of the `changed` rows with each `right` end, given the `rows`.
+
+        The result has the shape of the mask `is_wanted`, and is 0 outside it.
+        """
+        positions, _ = np.nonzero(is_wanted)
+        narrowed = replace(changed.take(positions), right=right[is_wanted])
+        chance = np.zeros(is_wanted.shape)
+        chance[is_wanted] = self._likelihood_ratio(narrowed, rows, positions)
+        return chance
+
     def _likelihood_ratio(self, narrowed: Sample, rows: Sample, positions: Array) -> Array:
         """Return the chance of each `narrowed` row, given the one of `rows` at its position."""
         if not positions.size:
             return np.zeros(0)
-        # A rounded time is an interval like any other here, with a probability and no density.
-        both = replace(Sample.joined([rows, narrowed]), cell=None)
-        values = row_log_likelihood(both, self.states, self._transitions, _N_NODES)
-        return np.exp(np.minimum(values[len(rows) :] - values[positions], 0.0))
+        of_rows = self._hazards.log_likelihood(rows)[positions]
+        return np.exp(np.minimum(self._hazards.log_likelihood(narrowed) - of_rows, 0.0))
