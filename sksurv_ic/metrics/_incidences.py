@@ -17,6 +17,8 @@ from .._data.recording import Recording, read_sample
 from .._data.subjects import take_rows
 from .._likelihood.curves import Curves
 from .._models.base.estimator import SurvivalEstimator
+from .._models.fine_gray.estimator import FineGraySurvival
+from .._models.imputation.estimator import MultipleImputation
 from .._typing import Array, Features, Target
 from ..target.causes import code_of_cause
 from ._causes import Cause, is_one_cause, read_scored_event
@@ -25,7 +27,8 @@ from ._horizons import DECILES, HORIZON_METRIC_FIELDS, default_horizons
 
 def sole_cause(model: BaseEstimator) -> Cause:
     """Return the cause that all a model's predictions are for, or None if they are for any."""
-    return None
+    fit = model.estimators_[0] if isinstance(model, MultipleImputation) else model
+    return fit.causes_.item() if isinstance(fit, FineGraySurvival) else None
 
 
 def cause_to_score(model: BaseEstimator, cause: Cause) -> Cause:

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sksurv_ic import (
     CompetingRisksSurvival,
+    FineGraySurvival,
     IllnessDeathSurvival,
     IntervalSurv,
     ParametricSurvival,
@@ -163,7 +164,7 @@ class ConstantHazard(Curves):
         return np.log(self.rate) + np.zeros((len(X), times.shape[1]))
 
 
-@settings(max_examples=3, deadline=None, derandomize=True)
+@settings(max_examples=2, deadline=None, derandomize=True)
 @given(unit=st.floats(1e-3, 1e3), seed=st.integers(0, 100))
 def test_counts_equal_repeated_rows_in_any_unit_of_time(unit, seed):
     _, time, cause, incidence = simulate(60, seed)

@@ -134,7 +134,7 @@ def test_several_causes_are_pooled_only_on_request(name, method):
     X, y = make_competing_visits(100, random_state=0)
     model, metric = CompetingRisksSurvival("weibull").fit(X, y), getattr(metrics, name)
     predictions = getattr(model, method)(X)
-    for cause in (None, 1):
+    for cause in (None, 3):
         with pytest.raises(ValueError, match="'any'"):
             metric(y, predictions, cause=cause)
     pooled = metric(y[["left", "right"]], predictions)
