@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.special import logsumexp
 
 from ..._likelihood.loss import event_term
 from ..._typing import Array
@@ -192,9 +191,13 @@ def case_sums(
     for rows in row_slices(len(weight), len(mass), _BLOCK_SIZE):
         log_terms, share_lived = cell_terms(in_cell[rows] @ ratios.T)
         log_terms += np.log(mass) - cumulative[rows] @ ratios.T
-        log_total[rows] = logsumexp(log_terms, axis=1)
+        # One exponential serves both the total and the posterior, where logsumexp would take two.
+        log_largest = log_terms.max(axis=1)
+        relative_terms = np.exp(log_terms - log_largest[:, None])
+        relative_total = relative_terms.sum(axis=1)
+        log_total[rows] = log_largest + np.log(relative_total)
 
-        posterior = np.exp(log_terms - log_total[rows, None])
+        posterior = relative_terms / relative_total[:, None]
         mean_ratio[rows] = posterior @ ratios
         mean_ratio_in_cell[rows] = (posterior * share_lived) @ ratios
 
