@@ -6,7 +6,8 @@ name is written as a tuple of its dotted parts, such as ``("_models", "trees", "
 
 import ast
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -32,13 +33,19 @@ LAYERS = [
 ]
 # A reader should be able to take in a folder at a glance.
 MAX_MODULES_PER_FOLDER = 20
-SOURCES = {path.relative_to(ROOT): ast.parse(path.read_text()) for path in ROOT.rglob("*.py")}
+PATHS = [path.relative_to(ROOT) for path in ROOT.rglob("*.py")]
 
 
-def imported_names(module: DottedName, tree: ast.Module) -> Iterator[DottedName]:
-    """Yield the absolute name of everything that one module of the package imports."""
+@cache
+def parsed(path: Path) -> ast.Module:
+    """Return a source file's syntax tree. Only the test worker that needs it pays for it."""
+    return ast.parse((ROOT / path).read_text())
+
+
+def imported_names(module: DottedName, nodes: Iterable[ast.AST]) -> Iterator[DottedName]:
+    """Yield the absolute name of everything that these nodes of one of our modules import."""
     package = ".".join(["sksurv_ic", *module[:-1]])
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.ImportFrom):
             source = resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
@@ -48,12 +55,19 @@ def imported_names(module: DottedName, tree: ast.Module) -> Iterator[DottedName]
                 yield tuple(alias.name.split("."))
 
 
-def all_imports() -> Iterator[tuple[DottedName, DottedName]]:
-    """Yield pairs of a module, named from within the package, and an absolute name it imports."""
-    for path, tree in SOURCES.items():
+@cache
+def all_imports() -> list[tuple[DottedName, DottedName]]:
+    """Return pairs of a module, named from within the package, and an absolute name it imports."""
+    pairs = []
+    for path in PATHS:
         module = path.with_suffix("").parts
-        for name in imported_names(module, tree):
-            yield module, name
+        pairs += [(module, name) for name in imported_names(module, ast.walk(parsed(path)))]
+    return pairs
+
+
+def internal_imports() -> list[tuple[DottedName, DottedName]]:
+    """Return the imports of our own names, with both sides named from within the package."""
+    return [(module, name[1:]) for module, name in all_imports() if name[0] == "sksurv_ic"]
 
 
 def layer_of(name: DottedName) -> int:
@@ -61,15 +75,10 @@ def layer_of(name: DottedName) -> int:
     return LAYERS.index(name[0]) if name[0] in LAYERS else len(LAYERS)
 
 
-IMPORTS = list(all_imports())
-# The imports of the package's own names, with both sides named from within the package.
-INTERNAL_IMPORTS = [(module, name[1:]) for module, name in IMPORTS if name[0] == "sksurv_ic"]
-
-
 def test_nothing_imports_upward():
-    assert len(INTERNAL_IMPORTS) > 500  # or else the imports were not found
+    assert len(internal_imports()) > 500  # or else the imports were not found
     upward = [
-        (module, name) for module, name in INTERNAL_IMPORTS if layer_of(name) > layer_of(module)
+        (module, name) for module, name in internal_imports() if layer_of(name) > layer_of(module)
     ]
     assert upward == []
 
@@ -80,7 +89,7 @@ def test_no_family_but_the_ensemble_imports_another():
     The ensemble is the one family that may import others, since they are its default members.
     """
     among_models = [
-        (module, name) for module, name in INTERNAL_IMPORTS if module[0] == name[0] == "_models"
+        (module, name) for module, name in internal_imports() if module[0] == name[0] == "_models"
     ]
     assert among_models
     forbidden = []
@@ -93,9 +102,27 @@ def test_no_family_but_the_ensemble_imports_another():
 
 
 def test_no_private_name_is_imported_from_another_library():
-    external = [name for _, name in IMPORTS if name[0] not in ("sksurv_ic", "__future__")]
+    external = [name for _, name in all_imports() if name[0] not in ("sksurv_ic", "__future__")]
     private = [name for name in external if any(part.startswith("_") for part in name)]
     assert private == []
+
+
+def test_no_module_needs_matplotlib_to_be_imported():
+    def statements_run_on_import(node):
+        """Yield all that lies outside functions and outside ``if TYPE_CHECKING``."""
+        for child in ast.iter_child_nodes(node):
+            is_for_types = isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"
+            if not isinstance(child, ast.FunctionDef) and not is_for_types:
+                yield child
+                yield from statements_run_on_import(child)
+
+    libraries = {
+        name[0]
+        for path in PATHS
+        for name in imported_names(path.parts, statements_run_on_import(parsed(path)))
+    }
+    assert "numpy" in libraries
+    assert "matplotlib" not in libraries
 
 
 def test_no_estimator_has_more_than_five_of_our_classes_above_it():
@@ -108,5 +135,5 @@ def test_no_estimator_has_more_than_five_of_our_classes_above_it():
 
 
 def test_no_folder_has_more_than_twenty_modules():
-    modules_by_folder = Counter(path.parent for path in SOURCES)
+    modules_by_folder = Counter(path.parent for path in PATHS)
     assert max(modules_by_folder.values()) <= MAX_MODULES_PER_FOLDER

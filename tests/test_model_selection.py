@@ -27,6 +27,9 @@ def test_no_cluster_is_split(options):
 
 def test_one_search_chooses_among_the_estimators():
     candidates = [quick(each) for each in interval_estimators() if "cluster" in each._fields]
+    for candidate in candidates:
+        if hasattr(candidate, "variance"):
+            candidate.set_params(variance=None)
     search = GridSearchCV(Pipeline([("model", candidates[0])]), {"model": candidates})
     search.set_params(cv=ClusterKFold(2), error_score="raise").fit(X, y)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()

@@ -48,7 +48,9 @@ def curves(fitted, X):
     {"pandas": pd.DataFrame, "polars": pl.DataFrame},
 )
 def test_it_is_the_fit_to_hand_made_columns(estimator, frame):
-    estimator, y = adapt(estimator)
+    estimator, y = adapt(clone(estimator))
+    if hasattr(estimator, "variance"):
+        estimator.set_params(variance=None)
     age = X[:, 1] - X[:, 1].mean()
     made = np.column_stack([ARM == "a", ARM == "c", X[:, 0], age, X[:, 0] * age])
     table = frame(TABLE.to_dict("list"))

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import matplotlib.pyplot as plt
@@ -118,15 +117,12 @@ def test_refusals():
         plotting.ProportionalityDisplay.from_target(y, X[:, 0])
 
 
-def test_matplotlib_is_needed_only_to_draw():
-    program = """
-import sys
-sys.modules["matplotlib"] = None
-from sksurv_ic import IntervalSurv, plotting
-plotting.TurnbullDisplay.from_target(IntervalSurv.from_arrays([0], [1]))
-"""
-    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert run.stderr.splitlines()[-1].startswith("ImportError: Plots need matplotlib")
+def test_drawing_without_matplotlib_asks_for_it(monkeypatch):
+    # test_layout.py checks that the package can be imported without it.
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match="Plots need matplotlib"):
+        plotting.TurnbullDisplay.from_target(y)
 
 
 def test_risks_with_the_numbers_at_risk():

@@ -21,7 +21,8 @@ def draw(*arguments, **options):
 
 
 def test_an_interaction_is_drawn_as_curves_or_as_points():
-    model = ParametricSurvival("ph", formula="arm * ns(age, 2)").fit(TRIAL, y)
+    # The default variance would check each point's interval against its profile likelihood.
+    model = ParametricSurvival("ph", formula="arm * ns(age, 2)", variance="hessian").fit(TRIAL, y)
     curves = draw(model, TRIAL, "age", by="arm", reference=55)
     assert [line.get_label() for line in curves.lines_] == ["arm = control", "arm = drug"]
     ages, ratios = curves.lines_[1].get_data()

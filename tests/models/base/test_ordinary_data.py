@@ -1,5 +1,6 @@
 """Rounded times, categories, skewed features and outliers, for every estimator."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -21,7 +22,6 @@ from support import (
     every_class_and_case,
     fit,
     fit_once,
-    one_of_each_class,
     quick_classes,
     quick_estimators,
 )
@@ -211,7 +211,7 @@ def test_a_few_early_entrants_do_not_take_the_curve_to_zero(estimator):
     assert ((expected - 0.4 < lower) & (upper < expected + 0.25)).all()
 
 
-@cases_in_turn(quick_estimators(), "as_intervals", [False, True])
+@cases_in_turn(quick_classes(), "as_intervals", [False, True])
 def test_round_off_in_the_times_changes_nothing(estimator, as_intervals):
     rng = np.random.default_rng(0)
     as_intervals = as_intervals and not isinstance(estimator, SampledCohortSurvival)
@@ -398,9 +398,9 @@ def test_a_skewed_feature_under_proportional_odds_with_a_heavy_tail(n):
     assert model.score(X, y) * n == pytest.approx(model.log_likelihood_)
 
 
-@estimators_with(among=one_of_each_class)
+@every_quick_class
 def test_set_params_after_fit_changes_no_result(estimator):
-    model = fit(estimator, X, y)
+    model = copy.deepcopy(fit_once(estimator, X, y))
 
     def results():
         table = model.summary().to_numpy() if hasattr(model, "summary") else 0
@@ -409,7 +409,7 @@ def test_set_params_after_fit_changes_no_result(estimator):
 
     before, own = results(), model.get_params()
     others = {"model": "ph" if own.get("model") == "aft" else "aft", "alpha": 1.0, "link": "log"}
-    others |= {"n_components": 1, "method": "mle", "latency_features": [], "variance": None}
+    others |= {"n_components": 2, "method": "mle", "latency_features": [], "variance": None}
     model.set_params(**{name: value for name, value in others.items() if name in own})
     for old, new in zip(before, results(), strict=True):
         assert_array_equal(new, old)

@@ -126,7 +126,7 @@ def test_scoring_new_rows_of_known_clusters_warns(copies):
     model = ParametricSurvival(variance=None)
     for scoring in (None, concordance_scorer):
         with pytest.warns(SeenClusterWarning, match="ClusterKFold"):
-            cross_val_score(model, features, target, scoring=scoring)
+            cross_val_score(model, features, target, scoring=scoring, cv=2)
         assert np.isfinite(cross_val_score(model, features, target, cv=ClusterKFold(2))).all()
     with pytest.warns(SeenClusterWarning):
         cross_val_curves(model, features, target, [1], cv=KFold(2))

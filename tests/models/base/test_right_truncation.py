@@ -206,8 +206,10 @@ def test_with_an_unknown_origin_both_chances_are_averaged_over_it():
 def test_the_truncation_is_undone(estimator, entry):
     X, y = delays(3000, entry=entry, effect=0.0)
     model = fit(estimator, X, y)
-    truth, beyond = np.exp(-((TIMES / 2) ** 1.5)), np.exp(-((model.cutoff_ / 2) ** 1.5))
-    lower, upper = model.predict_survival_interval([[0]], TIMES, level=0.999)
+    # A step curve's interval takes several refits at each time, so it gets the two outer ones.
+    times = TIMES if hasattr(model, "predict_density_function") else TIMES[[0, -1]]
+    truth, beyond = np.exp(-((times / 2) ** 1.5)), np.exp(-((model.cutoff_ / 2) ** 1.5))
+    lower, upper = model.predict_survival_interval([[0]], times, level=0.999)
     assert (lower <= (truth - beyond) / (1 - beyond)).all()
     assert (upper >= (truth - beyond) / (1 - beyond)).all()
     # Ignoring the cutoffs gives 0.25 at time 2, where 0.37 is true.

@@ -41,13 +41,10 @@ TABLE = pd.DataFrame(
 FORMULA = "ns(`{age}`, df=2) + scale(`{dose}`^-2):I(~(`{age}` > 50)) + C(`{arm}`)"
 MEMBERS = [("step", SemiparametricSurvival()), ("cox", MidpointAdapter(CoxPHSurvivalAnalysis()))]
 ESTIMATORS = [*quick_classes(), MEMBERS[1][1], SurvivalEnsemble(MEMBERS, cv=2)]
-# The quick settings search for no baseline, and a search must keep no rows either.
-ESTIMATORS += [BernsteinSurvival(), AdditiveHazardsSurvival()]
 CASES = [(each, False) for each in ESTIMATORS]
 CASES += [(each, True) for each in ESTIMATORS if hasattr(each, "formula")]
-every_case = pytest.mark.parametrize(
-    ("estimator", "has_formula"), CASES, ids=lambda each: " ".join(repr(each).split())
-)
+# The quick settings search for no baseline, and a search must keep no rows either.
+SEARCHES = [(BernsteinSurvival(), False), (AdditiveHazardsSurvival(), False)]
 
 
 def fit(estimator, has_formula, table=TABLE, **fields):
@@ -68,7 +65,7 @@ def predictions(model, table):
     return np.column_stack([model.predict(table), curves])
 
 
-@every_case
+@pytest.mark.parametrize(("estimator", "has_formula"), CASES, ids=one_line)
 def test_a_row_predicts_the_same_alone_as_in_any_batch(estimator, has_formula):
     model = fitted(estimator, has_formula)
     rows = [7, 140, 7, 33]  # the first has a whole dose and the second has not
@@ -97,7 +94,7 @@ def test_renaming_the_columns_changes_nothing(estimator, has_formula, names):
     assert_array_equal(predictions(fit(estimator, has_formula, table), table[:5]), expected)
 
 
-@every_case
+@pytest.mark.parametrize(("estimator", "has_formula"), CASES + SEARCHES, ids=one_line)
 def test_a_saved_model_holds_no_row_of_x_and_predicts_the_same(estimator, has_formula):
     takes_clusters = "cluster" in estimator._fields and not has_formula
     models = [fitted(estimator, has_formula)]

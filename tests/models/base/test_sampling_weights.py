@@ -47,7 +47,8 @@ def takers():
 def results(model, X=X):
     found = [model.predict_survival_function(X[:3], times=TIMES), model.log_likelihood_]
     if getattr(model, "variance", None) and not getattr(model, "alpha", 0):
-        found += model.predict_survival_interval(X[:3], TIMES)
+        # A step curve's interval takes several refits at each time.
+        found += model.predict_survival_interval(X[:2], [1.0, 20.0])
         found += [model.summary()] if hasattr(model, "summary") else []
     return np.hstack([np.ravel(each) for each in found])
 

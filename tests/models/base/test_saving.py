@@ -21,6 +21,7 @@ from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
     IntervalSurv,
+    MixtureCureSurvival,
     ParametricSurvival,
     SampledCohortSurvival,
     SemiparametricSurvival,
@@ -46,7 +47,11 @@ OPTIONS = [
 @pytest.mark.parametrize("estimator", [*quick_classes(), *OPTIONS], ids=lambda e: type(e).__name__)
 def test_skops_saves_a_model_that_has_been_used(estimator):
     estimator, own = adapt(estimator)
-    model = clone(estimator).fit(X, own)
+    model = clone(estimator)
+    if isinstance(model, MixtureCureSurvival):
+        # Here it would profile most coefficients. Saved profiles have a test of their own.
+        model.set_params(variance="hessian")
+    model.fit(X, own)
     score, curves = model.score(X, own), model.predict_survival_function(X[-2:], times=TIMES)
     saved = skops.io.dumps(model)
     loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))

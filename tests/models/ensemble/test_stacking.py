@@ -1,6 +1,7 @@
 """The ensemble against its members' own curves and scores."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,16 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 from support import TIMES, X, assert_valid_curves, y
 
 from sksurv_ic import (
+    BoostedSurvival,
     IntervalSurv,
     MidpointAdapter,
     ParametricSurvival,
     SemiparametricSurvival,
     SurvivalEnsemble,
+    SurvivalForest,
     Turnbull,
 )
+from sksurv_ic._models.ensemble import default_members
 from sksurv_ic.datasets import make_interval_censored
 
 PAIR = [("ph", ParametricSurvival("ph")), ("po", ParametricSurvival("po"))]
@@ -81,7 +85,11 @@ def test_counts_and_weights_agree_and_no_features_are_needed():
     assert np.isfinite(model.score(None, y))
 
 
-def test_the_default_members_take_missing_values_and_categories_in_any_unit_and_frame():
+def test_the_default_members_take_missing_values_and_categories_in_any_unit_and_frame(monkeypatch):
+    # The number of trees has no bearing on what they take.
+    monkeypatch.setattr(default_members, "SurvivalForest", partial(SurvivalForest, n_estimators=8))
+    few_trees = partial(BoostedSurvival, n_estimators=10, early_stopping=False)
+    monkeypatch.setattr(default_members, "BoostedSurvival", few_trees)
     levels = [None if row % 11 == 0 else level for row, level in enumerate(FRAME["b"])]
     numbers = FRAME["a"].mask(FRAME.index % 7 == 0)
     in_pandas = pd.DataFrame({"a": numbers, "b": pd.Series(levels, dtype=object), "c": X[:, 1]})

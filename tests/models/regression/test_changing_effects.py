@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from support import assert_valid_curves, fit
+from sklearn.base import clone
+from support import assert_valid_curves, fit, fit_once
 
 from sksurv_ic import BernsteinSurvival, IntervalSurv, ParametricSurvival, SemiparametricSurvival
 from sksurv_ic.datasets import make_changing_effect, make_episodes
@@ -68,9 +69,9 @@ def test_it_goes_with_episodes():
 @given(st.floats(-100, 100), st.floats(0.01, 100), st.sampled_from(MODELS))
 def test_units_change_nothing(shift, scale, estimator):
     other = IntervalSurv.from_arrays(y["left"] * scale, y["right"] * scale)
-    model, moved = (
-        fit(estimator, *data, time_varying="arm") for data in [(X, y), (X * scale + shift, other)]
-    )
+    estimator = clone(estimator).set_params(time_varying="arm")
+    model = fit_once(estimator, X, y)
+    moved = fit(estimator, X * scale + shift, other)
     effects = moved.effect_over_time(TIMES * scale).iloc[:, 2:] * scale
     assert_allclose(effects, model.effect_over_time(TIMES).iloc[:, 2:], atol=1e-4)
 

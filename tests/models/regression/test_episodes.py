@@ -184,8 +184,9 @@ def test_a_path_adds_up_the_hazards_of_its_rows(estimator):
 @regressions
 def test_a_tiny_change_gives_the_intervals_of_a_constant_row(estimator):
     model, rows = fit(estimator, X, y), pd.DataFrame({"treatment": 0.5, "x": [0.3, 0.3 + 1e-9]})
-    along = model.predict_survival_interval(rows, TIMES, episodes={"subject": 0, "start": [0, 1]})
-    assert_allclose(along, model.predict_survival_interval(rows[:1], TIMES), atol=0.005)
+    times = TIMES[::2]  # one before the change and one after it
+    along = model.predict_survival_interval(rows, times, episodes={"subject": 0, "start": [0, 1]})
+    assert_allclose(along, model.predict_survival_interval(rows[:1], times), atol=0.005)
 
 
 def test_cross_validation_keeps_subjects_whole_or_names_the_splitter():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special
-from support import assert_valid_curves, cases_in_turn, fit, recorded, shared_table
+from support import assert_valid_curves, cases_in_turn, fit, fit_once, recorded, shared_table
 
 from sksurv_ic import (
     BernsteinSurvival,
@@ -147,7 +147,9 @@ def test_it_goes_with_strata_changing_effects_and_paths(estimator):
         fit(estimator, X, y, strata="arm", time_varying="x"),
         {"subject": 0, "start": [0, 2]},
     )
-    assert model.frailty_variance_ == pytest.approx(fit(estimator, X, y).frailty_variance_, 0.25)
+    assert model.frailty_variance_ == pytest.approx(
+        fit_once(estimator, X, y).frailty_variance_, 0.25
+    )
     rows = pd.DataFrame({"arm": 1, "x": [0.3, 0.3 + 1e-9]})
     along = model.predict_survival_interval(rows, TIMES[1:2], episodes=path)
     assert_allclose(along, model.predict_survival_interval(rows[:1], TIMES[1:2]), atol=1e-6)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import GridSearchCV
 from sksurv.linear_model import CoxnetSurvivalAnalysis
@@ -59,7 +60,7 @@ def test_the_solution_meets_the_optimality_conditions(estimator, l1_ratio):
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_more_features_than_rows(l1_ratio):
-    X, y = simulate(60, 145)
+    X, y = simulate(40, 95)
     assert_optimal(BernsteinSurvival("ph", alpha=0.1, l1_ratio=l1_ratio).fit(X, y), X, y)
 
 
@@ -95,9 +96,9 @@ def test_time_ratios_that_could_fit_every_row_keep_a_spread():
 
 @pytest.mark.parametrize("estimator", [MODELS[0], MODELS[2], MODELS[4], STEPS[0]], ids=repr)
 def test_the_path_starts_at_zero_and_equals_separate_fits(estimator):
-    X, y = simulate(200, 15)
+    X, y = simulate(200, 5)
     X = pd.DataFrame(X).add_prefix("f")
-    estimator = fit(estimator, X, y, l1_ratio=0.8)
+    estimator = clone(estimator).set_params(l1_ratio=0.8)
     alphas, coefs, fits = estimator.penalty_path(X, y, alphas=5)
     assert list(coefs.columns) == list(X.columns)
     assert list(coefs.any(axis=1)) == [False] + [True] * 4

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
-from support import X, fit, y
+from support import X, fit, fit_once, y
 from threadpoolctl import threadpool_limits
 
 from sksurv_ic import BernsteinSurvival, BoostedSurvival, IntervalSurv
@@ -104,7 +104,7 @@ def test_noise_is_not_learnt_from_copies_of_held_out_rows(design):
 
 def test_a_single_cluster_is_learnt_from():
     together = IntervalSurv.from_arrays(y["left"], y["right"], cluster=["ward"] * len(y))
-    assert fit(BOOSTED, X, together).n_iter_ == fit(BOOSTED).n_iter_ > 0
+    assert fit(BOOSTED, X, together).n_iter_ == fit_once(BOOSTED).n_iter_ > 0
 
 
 def test_a_table_of_counts_is_learnt_from():
@@ -136,7 +136,7 @@ def test_threads_change_nothing():
 
 
 def test_members_without_a_meaning_are_absent():
-    model = fit(BOOSTED)
+    model = fit_once(BOOSTED)
     names = ["coef_", "standard_errors_", "summary", "predict_survival_interval", "variance"]
     assert not any(hasattr(model, name) for name in names)
 
@@ -169,7 +169,7 @@ def test_a_missing_value_is_learnt_from(kind):
 
 
 def test_a_value_that_was_never_missing_counts_as_the_median():
-    model = fit(BOOSTED, X[:149], y[:149])
+    model = fit(BOOSTED, X[:149], y[:149], early_stopping=False, n_estimators=20)
     assert model.predict([[np.nan, 0.0]]) == model.predict([[np.median(X[:149, 0]), 0.0]])
 
 
@@ -179,11 +179,10 @@ def test_a_constraint_holds_against_the_data(direction, sign):
     x = np.linspace(-2, 2, 400)
     time = np.random.default_rng(0).exponential(np.exp(x**2 + sign * x / 2))
     frame, y = pd.DataFrame({"x": x}), IntervalSurv.from_arrays(time, time)
-    steps = direction * np.diff(
-        fit(BOOSTED, frame, y, monotonic_cst={"x": direction}).predict(frame)
-    )
+    free = BoostedSurvival(random_state=0, early_stopping=False, n_estimators=40)
+    steps = direction * np.diff(fit(free, frame, y, monotonic_cst={"x": direction}).predict(frame))
     assert steps.min() >= 0 < steps.max()
-    assert (direction * np.diff(fit(BOOSTED, frame, y).predict(frame))).min() < 0
+    assert (direction * np.diff(fit_once(free, frame, y).predict(frame))).min() < 0
 
 
 @pytest.mark.parametrize(
