@@ -160,7 +160,9 @@ class TrainingData:
                     "BernsteinSurvival, ParametricSurvival or SemiparametricSurvival without "
                     "frailty: their standard errors allow for the clusters in y."
                 )
-            fitter = solved.result.for_resamples(solved.fitter)
+            fitter = solved.fitter
+            if not self.model._spec.penalty:  # a penalised fitter has no form for resamples
+                fitter = solved.result.for_resamples(fitter)
             sampler = Sampler(self.X, self.observed, self.model, fitter, sample)
             start = State(self.start, sample.X, params={})
             warm = sampler.advance(start, _WARM_UP_FACTOR * n_rounds, rng)

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sksurv_ic import BernsteinSurvival, CompetingRisksSurvival, IntervalSurv, ParametricSurvival
+from sksurv_ic import (
+    BernsteinSurvival,
+    CompetingRisksSurvival,
+    IntervalSurv,
+    MultipleImputation,
+    ParametricSurvival,
+)
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50, 80))
@@ -46,6 +52,14 @@ def test_cross_validation_keeps_the_alpha_that_predicts_best():
     ridge = CompetingRisksSurvival("weibull", alpha="cv", random_state=0).fit(X[:20, 4:5], Y[:20])
     assert ridge.alpha_ == ridge.alpha_scores_.idxmax()
     assert abs(ridge.coef_).max() < 0.5  # the feature is noise
+
+
+def test_missing_features_are_imputed_under_a_penalty():
+    incomplete = X[:, :2].copy()
+    incomplete[0, 1] = np.nan
+    ridge = CompetingRisksSurvival("weibull", alpha=0.1)
+    pooled = MultipleImputation(ridge, n_imputations=2, random_state=0).fit(incomplete, Y)
+    assert_allclose(pooled.coef_, ridge.fit(X[:, :2], Y).coef_, atol=0.1)
 
 
 def test_the_npmle_refuses_a_penalty():
