@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from .._typing import Array
 
@@ -65,6 +65,32 @@ class _TwoComponentMixture:
         return np.log(first_term + second_term)
 
 
+@dataclass(frozen=True)
+class _Gamma:
+    """The gamma distribution, with the same values as SciPy's.
+
+    SciPy's ``logsf`` finds the median anew for every time, which would take most of a simulation.
+    """
+
+    shape: float
+    scale: float
+    start: float = 0.0
+
+    def logsf(self, times: Array) -> Array:
+        """Return the log of the survival function, from the smaller of the two tails."""
+        scaled = np.maximum((np.asarray(times) - self.start) / self.scale, 0.0)
+        is_late = scaled > special.gammaincinv(self.shape, 0.5)
+        log_survival = np.empty(scaled.shape)
+        with np.errstate(divide="ignore"):
+            log_survival[is_late] = np.log(special.gammaincc(self.shape, scaled[is_late]))
+        log_survival[~is_late] = np.log1p(-special.gammainc(self.shape, scaled[~is_late]))
+        return log_survival
+
+    def logpdf(self, times: Array) -> Array:
+        """Return the log of the density."""
+        return stats.gamma.logpdf(times, self.shape, loc=self.start, scale=self.scale)
+
+
 class LinearHazard:
     """The distribution with the hazard initial_hazard * (1 + t)."""
 
@@ -88,7 +114,7 @@ class _NamedBaseline(NamedTuple):
 
 _NAMED_BASELINES = {
     "exponential": _NamedBaseline(stats.expon(), follow_up=(0, 5)),
-    "gamma": _NamedBaseline(stats.gamma(5, scale=2), follow_up=(0, 20)),
+    "gamma": _NamedBaseline(_Gamma(shape=5, scale=2), follow_up=(0, 20)),
     "weibull": _NamedBaseline(stats.weibull_min(1.5, scale=2), follow_up=(0, 6)),
     "heavy_tailed": _NamedBaseline(stats.lognorm(2), follow_up=(0, 20)),
     "two_humped": _NamedBaseline(
@@ -99,7 +125,7 @@ _NAMED_BASELINES = {
         _TwoComponentMixture(0.5, stats.lognorm(0.25, scale=0.5), stats.expon(scale=100)),
         follow_up=(0, 8),
     ),
-    "ages": _NamedBaseline(stats.gamma(6, loc=55, scale=4), follow_up=(55, 125)),
+    "ages": _NamedBaseline(_Gamma(shape=6, scale=4, start=55), follow_up=(55, 125)),
 }
 
 

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.integrate import trapezoid
 from support import shared_data
 
@@ -71,3 +72,14 @@ def test_entry_and_the_seed():
     assert_array_equal(first, second)
     assert len(first) == 50
     assert ((first["entry"] >= 5) & (first["left"] >= first["entry"])).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "in_scipy"),
+    [("gamma", stats.gamma(5, scale=2)), ("ages", stats.gamma(6, loc=55, scale=4))],
+)
+def test_the_gamma_baselines_are_scipys(name, in_scipy):
+    baseline = make_interval_censored(baseline=name, return_truth=True, random_state=0)[2].baseline
+    times = np.r_[0, np.geomspace(1e-9, 1e9, 300), np.inf]
+    assert_allclose(baseline.logsf(times), in_scipy.logsf(times), rtol=1e-14)
+    assert_allclose(baseline.logpdf(times[:-1]), in_scipy.logpdf(times[:-1]), rtol=1e-14)
