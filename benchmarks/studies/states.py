@@ -66,10 +66,12 @@ def true_endpoints(baseline):
     return values
 
 
-def trial(baseline, seed):
+def trial(baseline, n_visits, seed):
     """The reset clock, with both endpoints by arm and the survival of the ill."""
     with exits_for(baseline):
-        X, y, truth = make_illness_death(400, clock="reset", return_truth=True, random_state=seed)
+        X, y, truth = make_illness_death(
+            400, clock="reset", n_visits=n_visits, return_truth=True, random_state=seed
+        )
     model = IllnessDeathSurvival(baseline, clock="reset").fit(X, y)
     return check_coefficients(model, truth.coef) | check_endpoints(model)
 
@@ -111,8 +113,9 @@ RUNS = {
         {"n_visits": 2, "entry": (0, 2)},
         [3, 4.5, 6],
     ),
-    "Illness-death: reset clock, Bernstein": (trial, "bernstein"),
-    "Illness-death: reset clock, Weibull": (trial, "weibull"),
+    "Illness-death: reset clock, Bernstein, five visits": (trial, "bernstein", 5),
+    "Illness-death: reset clock, Weibull, five visits": (trial, "weibull", 5),
+    "Illness-death: reset clock, Weibull, fifteen visits": (trial, "weibull", 15),
     "Competing risks: NPMLE, five visits": (npmle, 5),
 }
 STUDIES = {name: partial(partial, *own) for name, own in RUNS.items()}

@@ -10,6 +10,9 @@ In the order in which to read them, the modules are:
     routes, quadrature               the integrals in each row's probability, and their nodes
     terms, likelihood                the log-likelihood on those nodes, and its derivatives
     problem, fit                     the smooth fit
+    penalty                          what an elastic net needs to know of the transitions
+    episodes                         features that change over time
+    proportionality                  the test of proportional hazards
     masses, step_incidences,
     npmle, npmle_intervals           the nonparametric fit of competing risks
     probabilities                    the predicted probability of each state and exit
