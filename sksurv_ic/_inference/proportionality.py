@@ -51,7 +51,7 @@ _CELLS_AT_ONCE = 2**16
 
 
 class StratumScores(Protocol):
-    """One stratum's score and observed information for the alternative, at the fitted model.
+    """One stratum's score and information for the alternative, at the fitted model.
 
     The parameters are gamma, beta and the polynomial's coefficients, in that order. Within each of
     those parts, any transitions come one after another.
@@ -61,7 +61,7 @@ class StratumScores(Protocol):
     score : ndarray of shape (parameters,)
         The gradient of the stratum's log-likelihood.
     information : ndarray of shape (parameters, parameters)
-        Minus its Hessian.
+        Minus its Hessian, or a steadier estimate of the same.
     """
 
     score: Array

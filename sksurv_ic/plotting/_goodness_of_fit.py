@@ -31,7 +31,7 @@ from .._typing import Array, Features, Target
 from .._utils.parameters import check_choice
 from ..exceptions import first_few
 from ..target.causes import causes_of, code_of_cause
-from ..target.columns import has_field
+from ..target.episodes import has_field
 from ..target.fields import DEATH_FIELDS
 from ..target.imperfect_tests import TEST_FIELDS
 from ..target.reordered import check_lined_up
@@ -40,7 +40,14 @@ from ._at_risk import TimeDisplay
 from ._display import PROBABILITY_LIMITS, Style, with_defaults
 from ._estimators import times_to_draw, unwrap_to_draw
 from ._labels import _N_COLOURS, read_groups
-from ._state_fit import CurvePair, Group, StateEstimator, incidence_curves, overall_curve, progression_free_curve
+from ._state_fit import (
+    CurvePair,
+    Group,
+    StateEstimator,
+    incidence_curves,
+    overall_curve,
+    progression_free_curve,
+)
 from ._turnbull import TurnbullDisplay
 
 if TYPE_CHECKING:
@@ -50,7 +57,12 @@ if TYPE_CHECKING:
 # To save time, the mean curve of a larger group is taken over evenly spaced rows of it.
 _MAX_AVERAGED_ROWS = 2000
 
-_STATE_ESTIMATORS = (CompetingRisksSurvival, FineGraySurvival, IllnessDeathSurvival, MultipleImputation)
+_STATE_ESTIMATORS = (
+    CompetingRisksSurvival,
+    FineGraySurvival,
+    IllnessDeathSurvival,
+    MultipleImputation,
+)
 
 # What makes each of an illness-death model's curves, by the value of `endpoint` that chooses it.
 _ENDPOINTS = {"progression_free": progression_free_curve, "overall": overall_curve}

@@ -12,11 +12,15 @@ Given the exit and its time, a row's log-likelihood is a sum of ordinary terms (
 derivatives the single-event test knows. Louis's formula averages them over the unseen exit. Only
 the covariance in that formula ties the transitions together. So with exact times and known causes,
 each cause gets the test of a single-event model in which the other causes are censored.
+
+Louis's information is a difference, which is too noisy where little is left of it, as for the split
+of deaths between the healthy and the unseen ill. `_steadied_information` deals with that.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,6 +46,8 @@ from .terms import Batch
 
 # The nodes of about this many rows times parameters are held at once.
 _CELLS_AT_ONCE = 2**16
+# A variance below this share of the largest one is round-off.
+_ROUND_OFF = 1e-12
 
 
 def transition_tests(
@@ -93,6 +99,24 @@ def _test_in(
     return test(np.outer(transition_mask, feature_mask).ravel())
 
 
+class _RowDerivatives(NamedTuple):
+    """The derivatives of some rows' log-likelihood, in the parts of Louis's formula.
+
+    Attributes
+    ----------
+    row_scores : ndarray of shape (parameters, rows)
+        Each row's score, times its weight.
+    complete_information : ndarray of shape (parameters, parameters)
+        The posterior mean of the information that the rows would have if their exits were seen.
+    missing_information : ndarray of shape (parameters, parameters)
+        The posterior covariance of the scores that they would then have.
+    """
+
+    row_scores: Array
+    complete_information: Array
+    missing_information: Array
+
+
 class TransitionScores:
     """The `StratumScores` of a multistate model. Its arguments are as in `transition_tests`."""
 
@@ -122,18 +146,23 @@ class TransitionScores:
 
         n_parameters = self._positions.size
         self._row_scores = np.empty((n_parameters, len(sample)))
-        self.information = np.zeros((n_parameters, n_parameters))
+        complete = np.zeros((n_parameters, n_parameters))
+        missing = np.zeros((n_parameters, n_parameters))
         for chunk in row_slices(len(sample), n_parameters, _CELLS_AT_ONCE):
-            self._row_scores[:, chunk], information = self._differentiate(sample.take(chunk))
-            self.information += information
+            derivatives = self._differentiate(sample.take(chunk))
+            self._row_scores[:, chunk] = derivatives.row_scores
+            complete += derivatives.complete_information
+            missing += derivatives.missing_information
         self.score = self._row_scores.sum(axis=1)
+        squared_scores = (self._row_scores / sample.weight) @ self._row_scores.T
+        self.information = _steadied_information(complete, missing, squared_scores)
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
         """Add to `out`, as `StratumScores` describes."""
         out[:, self._row] += combinations @ self._row_scores
 
-    def _differentiate(self, rows: Sample) -> tuple[Array, Array]:
-        """Return the rows' weighted scores, of shape (parameters, rows), and their information."""
+    def _differentiate(self, rows: Sample) -> _RowDerivatives:
+        """Return the derivatives of the log-likelihood of some of the stratum's rows."""
         states = self._model.states
         transitions = self._model.transitions
         nodes = place_nodes(Routes.of(rows, states), transitions, self._n_nodes, knots={})
@@ -165,8 +194,35 @@ class TransitionScores:
             term_weight = node_weight[node] * terms.weight
             information[np.ix_(positions, positions)] += derivatives.information(term_weight)
 
-        information -= missing_information([(node_scores, share, batch.sum_of_node)], sum_weight)
-        return sum_by(row_of_node, node_scores * node_weight, len(rows)), information
+        return _RowDerivatives(
+            sum_by(row_of_node, node_scores * node_weight, len(rows)),
+            information,
+            missing_information([(node_scores, share, batch.sum_of_node)], sum_weight),
+        )
+
+
+def _steadied_information(complete: Array, missing: Array, squared_scores: Array) -> Array:
+    """Estimate the information as a share of what complete data would hold, not as a difference.
+
+    Both `complete - missing` and `squared_scores`, the sum of the outer products of the rows'
+    scores, estimate the information. The first keeps all the noise of `complete` even in directions
+    where nearly all is missing, and the test then rejects too often. The second is never negative,
+    and so gives a steady estimate of the share that is observed:
+
+        share = squared_scores @ inverse(squared_scores + missing).
+
+    The result is B @ complete @ B.T, where B is the square root of that share. It estimates the
+    same information, and it is `complete` itself if nothing is missing.
+    """
+    variances, axes = np.linalg.eigh(squared_scores + missing)
+    has_variance = variances > _ROUND_OFF * variances.max()
+    root = axes[:, has_variance] * np.sqrt(variances[has_variance])
+    inverse_root = (root / variances[has_variance]).T
+    missing_shares, directions = np.linalg.eigh(inverse_root @ missing @ inverse_root.T)
+    shrinkage = 1 - np.sqrt(np.clip(1 - missing_shares, 0.0, 1.0))
+    reduction = (root @ directions * shrinkage) @ (directions.T @ inverse_root)
+    root_of_share = np.eye(len(complete)) - reduction
+    return root_of_share @ complete @ root_of_share.T
 
 
 def _parameter_positions(n_transitions: int, n_features: int) -> Array:
