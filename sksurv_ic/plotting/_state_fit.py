@@ -7,7 +7,7 @@ fitted model expects that estimate to show.
 - Overall survival has Kaplan and Meier's curve, since deaths are timed exactly.
 - Progression-free survival has no single such estimate. Someone who dies after a healthy visit may
   have been ill unseen since just after it, or never. Both readings give a Turnbull curve, and the
-  range between the two is drawn.
+  range between the two is drawn. They are estimates with errors of their own, not strict bounds.
 
 Without late entry, the model expects the mean of the curves that it predicts for the rows. With
 late entry, a nonparametric curve is put together from different subjects at different times, and

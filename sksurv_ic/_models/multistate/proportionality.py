@@ -42,6 +42,7 @@ from ..._utils.slices import row_slices
 from .model import as_state_model
 from .quadrature import place_nodes
 from .routes import Routes
+from .states import DEATH_AFTER_ILLNESS
 from .terms import Batch
 
 # The nodes of about this many rows times parameters are held at once.
@@ -155,6 +156,12 @@ class TransitionScores:
             missing += derivatives.missing_information
         self.score = self._row_scores.sum(axis=1)
         squared_scores = (self._row_scores / sample.weight) @ self._row_scores.T
+        if self._model.states.is_illness_death:
+            # Everyone comes to the risk of dying ill late, at the onset. That makes even the
+            # complete information a difference, which may be negative. Squared scores never are.
+            positions = self._positions[DEATH_AFTER_ILLNESS]
+            block = np.ix_(positions, positions)
+            complete[block] = squared_scores[block] + missing[block]
         self.information = _steadied_information(complete, missing, squared_scores)
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
