@@ -171,7 +171,8 @@ class FitDisplay(TimeDisplay):
             ax.set(xlabel="Time", ylabel=self.ylabel, ylim=PROBABILITY_LIMITS)
         if all(isinstance(each, TurnbullDisplay) and each.risk for each, _, _ in self.groups):
             # A rare cause would be a flat line on an axis that ran to 1.
-            ax.autoscale(axis="y")
+            ax.set_autoscaley_on(True)
+            ax.autoscale_view()
 
 
 def _drawn_fields(model: SurvivalEstimator) -> tuple[str, ...]:
