@@ -91,6 +91,8 @@ class BernsteinFitter(DenseFitter):
     coarse : bool
         Whether the fit only serves prediction. The search then doubles the degree at each step,
         and no fit is made for the curves' intervals.
+    least_degree : int
+        The automatic search chooses no lower degree, unless there are fewer events than this.
     """
 
     weibull: ParametricFitter
@@ -101,6 +103,7 @@ class BernsteinFitter(DenseFitter):
     reduce_bias: bool = False
     max_candidates: int | None = None
     coarse: bool = False
+    least_degree: int = 0
 
     def __call__(self, sample: Sample) -> BernsteinResult:
         """Fit the Weibull model, and then the Bernstein model that stands on it."""
@@ -221,6 +224,9 @@ class BernsteinFitter(DenseFitter):
         required_degree = min(
             n_timed_events / search.design_effect / _EVENTS_PER_DEGREE, _MAX_REQUIRED_DEGREE
         )
+        if self.degrees is None:
+            n_events = sample.weight @ sample.event
+            required_degree = max(required_degree, min(self.least_degree, n_events))
         n_subjects = sample.weight.sum()
         path = selection_path(candidates, "degree", self.rule, n_subjects, required_degree)
         path["refinements"] = [

@@ -31,6 +31,8 @@ _STEP_SDS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _LEVEL_SD = 3.0
 # The search starts at chances that are at least this far from 0 and 1, so its logits are finite.
 _LEAST_CHANCE = 1e-12
+# This is added to the information, which is zero for the intercept of a time when all leave.
+_LEAST_INFORMATION = 1e-9
 
 
 class _Point(NamedTuple):
@@ -75,6 +77,7 @@ def chances_of_leaving(Z: Array, followed: Array, leaving: Array) -> Array:
 
     design = np.vstack([np.ones(len(Z)), Z.T])
     leaving_totals = (leaving @ design.T).ravel()
+    floor = _LEAST_INFORMATION * np.eye(len(design))
 
     def log_likelihood(params: Array) -> _Point:
         """Evaluate the binomial log-likelihood."""
@@ -85,7 +88,7 @@ def chances_of_leaving(Z: Array, followed: Array, leaving: Array) -> Array:
         return _Point(
             value=float(leaving_totals @ params - np.vdot(followed, np.logaddexp(0, logits))),
             gradient=leaving_totals - (expected @ design.T).ravel(),
-            information=_block_diagonal(np.array(blocks)),
+            information=_block_diagonal(np.array(blocks) + floor),
         )
 
     start = np.zeros((n_times, len(design)))

@@ -35,6 +35,11 @@ from .last_visits import (
     is_competing,
 )
 
+# Competing events make the incidence level off, which the Weibull curve under a Bernstein baseline
+# cannot do. AIC seldom pays to correct that, and on wide intervals its choice is then off by 4%.
+# This degree removes most of the bias, and adds little to the variance.
+_LEAST_DEGREE = 11
+
 _NO_LIKELIHOOD = (
     "FineGraySurvival models the incidence of one cause alone, so it gives no probability to a "
     "competing event or to being free of all events. It therefore has no log-likelihood, score or "
@@ -70,6 +75,7 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
         The cause of interest, as ``y`` names it. All other causes compete with it.
     degree : "auto", int or list of int, default="auto"
         The degree of the Bernstein baseline, or the candidates for it. 0 is a Weibull baseline.
+        With competing events, "auto" takes at least 11, so that the incidence can level off.
     max_iter : int, default=200
         The maximum number of Newton steps in one maximisation.
     tol : float, default=1e-10
@@ -223,6 +229,7 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
             degrees=read_sizes("degree", self.degree, 0, MAX_DEGREE),
             n_jobs=self.n_jobs,
             reduce_bias=self.bias_reduction and self.adjust,
+            least_degree=_LEAST_DEGREE if self._has_competing_events else 0,
         )
         return self._stratified(fitter)
 
