@@ -30,9 +30,11 @@ from ..base.regression import RegressionEstimator, SolvedSample
 from ..base.specification import Specification
 from .last_visits import (
     censor_competing_events,
+    censored_at_typical_visit,
     censored_when_found,
     has_single_visits,
     is_competing,
+    last_visit_quantiles,
 )
 
 # Competing events make the incidence level off, which the Weibull curve under a Bernstein baseline
@@ -238,11 +240,16 @@ class FineGraySurvival(SmoothCurvesMixin, RegressionEstimator):
 
     def _solve(self, sample: Sample) -> SolvedSample:
         """Fit the rows, and return them so that later checks count only the cause of interest."""
-        return super()._solve(sample)._replace(sample=censored_when_found(sample))
+        solved = super()._solve(sample)
+        self._last_visits = last_visit_quantiles(solved.whitened)
+        return solved._replace(sample=censored_when_found(sample))
 
     def _row_scores(self, curves: ConditionalCurves, sample: Sample) -> Array:
-        """Return each row's log-likelihood. With competing events it only judges outliers."""
-        return super()._row_scores(curves, censored_when_found(sample))
+        """Return each row's log-likelihood or, with competing events, about its term in the fit.
+
+        Those terms serve to judge outliers and to impute missing features.
+        """
+        return super()._row_scores(curves, censored_at_typical_visit(sample, self._last_visits))
 
     def _inflation_by_strata(self, sample: Sample) -> float:
         return super()._inflation_by_strata(censored_when_found(sample))

@@ -22,8 +22,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..._data.sample import Sample
+from ..._likelihood.terms import spread_over_last_visits
 from ..._typing import Array
-from ..._utils.groups import split_by
+from ..._utils.groups import split_by, weighted_quantile
 from .dropout import chances_of_leaving
 
 # The most groups of censoring times. Four times as many move the estimates by under 1%.
@@ -79,6 +80,29 @@ def censor_competing_events(sample: Sample) -> Sample:
         # A mean of terms is no log-likelihood, so it needs the sandwich that sampling weights get.
         sampling=np.ones(len(sample)) if sample.sampling is None else sample.sampling,
     )
+
+
+def last_visit_quantiles(censored: Sample) -> Array:
+    """Return equally likely last visits, from what `censor_competing_events` returned.
+
+    There are none if no last visit had to be estimated.
+    """
+    if censored.last_visits is None:
+        return np.zeros(0)
+    rows = spread_over_last_visits(censored.without_features().take(~censored.event))
+    shares = (np.arange(_MAX_GROUPS) + 0.5) / _MAX_GROUPS
+    return weighted_quantile(rows.left, shares, rows.weight)
+
+
+def censored_at_typical_visit(sample: Sample, quantiles: Array) -> Sample:
+    """Return the sample with each competing event censored at the mean of the later `quantiles`.
+
+    This rough form of `censor_competing_events` treats each row on its own.
+    """
+    is_later = quantiles >= sample.right[:, None]
+    means = (is_later @ quantiles) / np.maximum(is_later.sum(axis=1), 1)
+    last_visits = np.maximum(means, sample.right)
+    return censored_when_found(sample).between(is_competing(sample), last_visits, np.inf)
 
 
 def _last_visit_chances(sample: Sample) -> tuple[Array, Array]:

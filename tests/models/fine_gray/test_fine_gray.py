@@ -50,7 +50,7 @@ def test_mgus2_agrees_with_cmprsk(cause):
 
 def test_intervals_agree_with_the_joint_likelihood_of_both_causes():
     data, reference = shared_table("pseudo_hiv")
-    target = IntervalSurv.from_arrays("left", "right", data, cause="cause")
+    target = IntervalSurv.from_arrays(data["left"], data["right"], cause=data["cause"])
     coef = pd.Series(reference["fine_gray"]["coef"]["cause1"])
     model = FineGraySurvival().fit(data[coef.index], target)
     assert (np.abs(model.coef_ - coef) < model.standard_errors_ / 4).all()
@@ -70,8 +70,8 @@ def test_an_interval_is_shared_as_the_other_events_of_its_cause_are():
     left, right = [1, 1, 1, 3, 0, 2, 4], [1, 1, 1, 3, 4, np.inf, np.inf]
     target = IntervalSurv.from_arrays(left, right, cause=[2, 2, 2, 2, 2, 0, 0])
     sample = Sample.from_target(np.zeros((7, 0)), target).coded_by([1])
-    # If the interval has the share q after 2, the slots have the masses 4 - q and
-    # (3 + q) (1 + q) / (2 + q), so 11 q + 6 q² = 3 + 4 q + q², after clearing the fractions.
+    # If the interval has the share q after 2, Aalen and Johansen's masses before and after 2 are as
+    # 4 - q to (3 + q) (1 + q) / (2 + q). They must be as 1 - q to q, so 5 q² + 7 q - 3 = 0.
     q = np.roots([5, 7, -3]).max()
     assert_allclose(censor_competing_events(sample).last_visits[4, 1, 0], (1 - q) / (3 + q))
 
@@ -92,22 +92,24 @@ def test_derivatives():
 
 @pytest.mark.parametrize("design", ["one closing date", "no censoring", "current status"])
 def test_a_known_last_visit_gives_the_plain_fit_to_rows_censored_there(design):
-    left, right = LEFT, RIGHT
-    last_visit = np.where(CAUSE > 0, right, left).max()
-    if design == "current status":
-        left, last_visit = np.where(CAUSE > 0, 0, left), right
-    else:
-        left = np.where(CAUSE == 0, last_visit, left)
-    kept = CAUSE > 0 if design == "no censoring" else CAUSE >= 0
-    if design == "no censoring":
-        last_visit = right[kept].max()
-    competing = IntervalSurv.from_arrays(left, right, cause=CAUSE)
-    complete = IntervalSurv.from_arrays(
-        np.where(CAUSE == 2, last_visit, left), np.where(CAUSE == 2, np.inf, right)
-    )
-    plain = BernsteinSurvival("ph", degree=0).fit(X[kept], complete[kept])
+    rng = np.random.default_rng(0)
+    time, cause = rng.exponential(2, len(X)), rng.integers(1, 3, len(X))
+    last_visit = {
+        "one closing date": 3.0,
+        "no censoring": time.max(),
+        "current status": rng.uniform(1, 4, len(X)),
+    }[design]
+    is_seen = time <= last_visit
+    ends = (0.0, last_visit) if design == "current status" else (time, time)
+
+    def target(is_event, **fields):
+        left, right = np.where(is_event, ends[0], last_visit), np.where(is_event, ends[1], np.inf)
+        return IntervalSurv.from_arrays(left, right, **fields)
+
+    plain = BernsteinSurvival("ph", degree=0).fit(X, target(is_seen & (cause == 1)))
+    model = fit(X, target(is_seen, cause=cause * is_seen))
     assert_allclose(
-        fit(X[kept], competing[kept]).predict_cumulative_incidence(X, TIMES)[:, 0],
+        model.predict_cumulative_incidence(X, TIMES)[:, 0],
         1 - plain.predict_survival_function(X, times=TIMES),
         atol=1e-6,
     )
