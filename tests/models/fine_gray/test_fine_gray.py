@@ -148,6 +148,15 @@ def test_each_stratum_has_its_own_last_visits():
         assert_allclose(getattr(stratified, method)(pd.DataFrame({"arm": [1.0]}), TIMES), expected)
 
 
+def test_the_terms_that_impute_features_are_close_to_those_of_the_fit():
+    # Censored where its event was found, a competing row would pull imputed values too little.
+    model = fit()
+    sample = model._read_sample(X, y, None, reset=True)
+    fitted = Likelihood(Terms(model._whitened(sample))).row_values(model._curves.curves)
+    rough = model._row_scores(model._curves, model._transformed(sample))
+    assert rough[CAUSE == 2].sum() == pytest.approx(fitted[CAUSE == 2].sum(), rel=0.05)
+
+
 def test_a_saved_model_has_the_same_intervals_around_its_incidence(model):
     lower, upper = pickle.loads(pickle.dumps(model)).predict_cumulative_incidence_interval(X, TIMES)
     incidence = model.predict_cumulative_incidence(X, TIMES)
