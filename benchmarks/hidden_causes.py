@@ -1,7 +1,7 @@
 """The metrics for one cause against their values on the hidden exact times.
 
-Each run draws two features, x and a less useful one, and scores one prediction of the first cause:
-the true incidence, the other cause's, or an incidence that ranks by the second feature alone.
+Each run draws a feature x, and scores one prediction of the first cause: the true incidence, the
+other cause's ("swapped"), or the incidence at a noisy copy of x ("weak").
 """
 
 from functools import partial
@@ -43,9 +43,13 @@ DESIGNS = [
     ("same effects", "illness-death", "true", 1000),
     ("same effects", "illness-death", "weak", 1000),
     ("crossing", "illness-death", "true", 1000),
+    ("rare", "illness-death", "true", 1000),
+    ("opposite effects", "illness-death", "swapped", 500),
 ]
 N_VISITS = {"two visits": 2, "current status": 1}
-N_RUNS = 20
+# A design gets at least so many runs, and enough for so many subjects in all.
+MIN_RUNS = 20
+MIN_SUBJECTS = 16_000
 
 
 def incidences(truth: str, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -132,11 +136,13 @@ def errors(seed: int, truth: str, design: str, prediction: str, n: int) -> np.nd
     )
 
 
-def worst_bias(*design: object) -> str:
+def worst_bias(truth: str, design: str, prediction: str, n: int) -> str:
     """The mean errors at the worst horizon, with their Monte Carlo standard errors."""
-    found = np.array(Parallel(-1)(delayed(errors)(seed, *design) for seed in range(N_RUNS)))
+    n_runs = max(MIN_RUNS, MIN_SUBJECTS // n)
+    runs = (delayed(errors)(seed, truth, design, prediction, n) for seed in range(n_runs))
+    found = np.array(Parallel(-1)(runs))
     bias = found.mean(axis=0)
-    standard_error = found.std(axis=0, ddof=1) / N_RUNS**0.5
+    standard_error = found.std(axis=0, ddof=1) / n_runs**0.5
     worst = [np.abs(bias[:3]).argmax(), 3 + np.abs(bias[3:6]).argmax(), 6]
     return " | ".join(f"{bias[i]:+.4f} ({standard_error[i]:.4f})" for i in worst)
 

@@ -44,6 +44,10 @@ _KNOTS = np.linspace(-2, 2, 9)
 _PRIOR_SCALES_OVER_TIME = (30.0, 10.0, 1.0)
 _PRIOR_SCALES_OVER_RANK = (30.0, 10.0, 0.5)
 
+# The hazard of dying ill decides how many died with an unseen illness, but few of the ill are seen
+# early on. Its differences get this share of those scales, so that it borrows from where they are.
+_SHARE_FOR_DYING_ILL = 0.25
+
 # An exact time is taken as an interval of this relative width, which cancels in every ratio.
 _POINT_WIDTH = 1e-9
 
@@ -233,7 +237,8 @@ class ReferenceHazards:
 
         n_transitions = 2 if rows.death is None else 3
         shape = (n_transitions, len(edges) - 1, len(_KNOTS))
-        precision = _prior_precision(len(edges) - 1)
+        scale_shares = (1.0, 1.0, _SHARE_FOR_DYING_ILL)[:n_transitions]
+        precision = np.array([_prior_precision(len(edges) - 1, share) for share in scale_shares])
         histories = _Histories.of(rows, edges)
         weighted_basis = rows.weight[:, None] * rows.X
 
@@ -254,7 +259,7 @@ class ReferenceHazards:
             model = model_at(position)
             log_likelihood, observed, expected = histories.expectations(model._hazards(rows))
             coef = model.coef.reshape(n_transitions, -1)
-            prior_gradient = coef @ precision
+            prior_gradient = np.vecmat(coef, precision)
             loss = np.vdot(coef, prior_gradient) / 2 - rows.weight @ log_likelihood
             gradient = ((expected - observed) @ weighted_basis).reshape(coef.shape) + prior_gradient
             return float(loss), np.vecmat(gradient, roots).ravel()
@@ -281,13 +286,17 @@ class ReferenceHazards:
         )
 
 
-def _prior_precision(n_pieces: int) -> Array:
-    """Return the prior's precision matrix for the flattened coefficients of one transition."""
+def _prior_precision(n_pieces: int, scale_share: float) -> Array:
+    """Return the prior's precision matrix for the flattened coefficients of one transition.
+
+    `scale_share` multiplies the standard deviations of the differences of order 1 and 2.
+    """
 
     def along_axis(size: int, scales: tuple[float, ...]) -> Array:
         """Return the precision of one row or one column of the coefficients."""
+        deviations = np.multiply(scales, [1.0, scale_share, scale_share])
         differences = np.vstack(
-            [np.diff(np.eye(size), order, axis=0) / scale for order, scale in enumerate(scales)]
+            [np.diff(np.eye(size), order, axis=0) / deviations[order] for order in range(3)]
         )
         return differences.T @ differences
 
