@@ -222,7 +222,7 @@ class ReferenceHazards:
     coef: Array
 
     @classmethod
-    def fit(cls, rows: Sample, first_exits: Sample, last_time: float) -> Self:
+    def fit(cls, rows: Sample, first_exits: Sample, last_time: float) -> ReferenceHazards:
         """Maximise the posterior. `first_exits` are the rows with their first event of any kind.
 
         The hazards reach to `last_time`, or to the rows' last time if that is later.
@@ -248,7 +248,7 @@ class ReferenceHazards:
         information = np.array([block_diag(*by_piece) for by_piece in blocks]) + precision
         roots = np.linalg.inv(np.linalg.cholesky(information)).mT
 
-        def model_at(position: Array) -> Self:
+        def model_at(position: Array) -> ReferenceHazards:
             """Return the hazards at a point of the search."""
             return cls(
                 edges, crude_rate, np.matvec(roots, position.reshape(shape[0], -1)).reshape(shape)

@@ -99,7 +99,7 @@ class CalibrationDisplay(Display):
         model, model_X = unwrap(estimator, X)
         cause = cause_to_score(model, cause)
         if is_one_cause(cause):
-            curves = CausePrediction.of(
+            curves: PredictedSurvival = CausePrediction.of(
                 model, model_X, y, cause, sample_weight=sample_weight, start=start
             ).survival_functions(len(y))
         else:
