@@ -92,7 +92,6 @@ logrank = partial(rejections, logrank_test, by_hazard)
 RUNS = {
     "Gray level: unequal visits and dropout": partial(gray, **UNEQUAL),
     "Gray level: unequal fixed visits": partial(gray, **FIXED),
-    "Gray level: unequal visits, n = 3000": partial(gray, sizes=(1500, 1500), **UNEQUAL),
     "Gray level: 30 against 120": partial(gray, sizes=(120, 30), **UNEQUAL),
     "Gray level: clusters": clustered,
     "Gray power": partial(rejections, gray_test, partial(by_incidence, ratio=1.6)),
