@@ -62,10 +62,13 @@ class StratumScores(Protocol):
         The gradient of the stratum's log-likelihood.
     information : ndarray of shape (parameters, parameters)
         Minus its Hessian, or a steadier estimate of the same.
+    variance : ndarray of shape (parameters, parameters)
+        The covariance of the score among independent subjects. It estimates the same matrix.
     """
 
     score: Array
     information: Array
+    variance: Array
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
         """Add linear combinations of each row's weighted scores to that row's column of `out`.
@@ -104,12 +107,14 @@ def proportionality_test(
     without_baseline = [_efficient_map(stratum.information, 2 * n_effects) for stratum in strata]
     pooled_score = np.zeros(2 * n_effects)
     pooled_information = np.zeros((2 * n_effects, 2 * n_effects))
+    pooled_variance = np.zeros((2 * n_effects, 2 * n_effects))
     for stratum, projection in zip(strata, without_baseline, strict=True):
         pooled_score += projection @ stratum.score
         pooled_information += projection @ stratum.information @ projection.T
+        pooled_variance += projection @ stratum.variance @ projection.T
     without_beta = _efficient_map(pooled_information, n_effects)
     score = without_beta @ pooled_score
-    information = without_beta @ pooled_information @ without_beta.T
+    information = without_beta @ pooled_variance @ without_beta.T
 
     leverage = Leverage.of(sample) if sample.needs_sandwich else None
     negligible = _NEGLIGIBLE_INFORMATION * sample.weight.sum()
@@ -290,6 +295,7 @@ class SingleEventScores:
         for _, weight, derivatives in self._chunks():
             self.score += derivatives.scores @ weight
             self.information += derivatives.information(weight)
+        self.variance = self.information
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
         """Add to `out`, as `StratumScores` describes."""

@@ -156,13 +156,15 @@ class TransitionScores:
             missing += derivatives.missing_information
         self.score = self._row_scores.sum(axis=1)
         squared_scores = (self._row_scores / sample.weight) @ self._row_scores.T
+        self.information = _steadied_information(complete, missing, squared_scores)
+        self.variance = self.information
         if self._model.states.is_illness_death:
             # Everyone comes to the risk of dying ill late, at the onset. That makes even the
-            # complete information a difference, which may be negative. Squared scores never are.
+            # complete information a difference, too noisy for a variance. Squared scores stand in.
             positions = self._positions[DEATH_AFTER_ILLNESS]
             block = np.ix_(positions, positions)
             complete[block] = squared_scores[block] + missing[block]
-        self.information = _steadied_information(complete, missing, squared_scores)
+            self.variance = _steadied_information(complete, missing, squared_scores)
 
     def add_row_scores(self, combinations: Array, *, out: Array) -> None:
         """Add to `out`, as `StratumScores` describes."""
