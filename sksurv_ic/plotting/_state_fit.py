@@ -77,6 +77,12 @@ class Group:
         """Return the legend's entry for one of the group's curves."""
         return f"{curve}, {self.name}" if self.name else curve
 
+    def require(self, has_event: Array, event: str) -> None:
+        """Refuse a group in which no row has the event, since it has no nonparametric curve."""
+        if not has_event.any():
+            place = f"The group {self.name}" if self.name else "y"
+            raise ValueError(f"{place} has no {event}, so there is no curve to draw for it.")
+
     @property
     def entry(self) -> Array:
         """The entry time of each of the averaged rows."""
@@ -121,6 +127,7 @@ class RangeDisplay(Display):
 
 def incidence_curves(model: StateEstimator, group: Group, positions: Array) -> list[CurvePair]:
     """Return the incidence of each cause at these positions in the model's ``causes_``."""
+    group.require(group.target["right"] < np.inf, "event")
     npmle = CompetingRisksSurvival("step", variance=None).fit(None, group.target)
     span = (npmle.start_time_, float(npmle.unique_times_[-1]))
     times = times_to_draw(npmle, include_drops=False)
@@ -150,6 +157,7 @@ def overall_curve(model: StateEstimator, group: Group) -> CurvePair:
     """Return the overall survival of a group under an illness-death model."""
     assert isinstance(model, IllnessDeathSurvival | MultipleImputation)
     target = group.target
+    group.require(target["dead"], "death")
     turnbull = _turnbull(target, target["time"], np.where(target["dead"], target["time"], np.inf))
     (support,) = turnbull._drop_intervals()
     span = (turnbull.start_time_, float(turnbull.unique_times_[-1]))
@@ -177,6 +185,7 @@ def progression_free_curve(model: StateEstimator, group: Group) -> CurvePair:
     left = target["left"]
     right = _latest_exit(target)
     is_seen_ill = target["right"] < np.inf
+    group.require(right < np.inf, "illness or death")
     early = _turnbull(target, left, right)
     late = _turnbull(target, np.where(is_seen_ill, left, target["time"]), right)
 

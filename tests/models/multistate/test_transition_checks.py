@@ -127,6 +127,8 @@ def test_the_checks_refuse_what_they_cannot_judge(competing):
         model.proportionality_test(X, other)
     with pytest.raises(ValueError, match="no event of the model's causes"):
         draw(model, X, other)
+    with pytest.raises(ValueError, match="The group False has no event"):
+        draw(model, X, y, y["right"] < np.inf)
     with pytest.raises(ValueError, match="endpoint= needs"):
         draw(model, X, y, endpoint="overall")
     with pytest.raises(ValueError, match=r"12 curves.*cause="):
