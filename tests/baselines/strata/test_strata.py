@@ -27,6 +27,7 @@ from sksurv_ic import (
     AdditiveHazardsSurvival,
     BernsteinSurvival,
     IntervalSurv,
+    MixtureCureSurvival,
     ParametricSurvival,
     SemiparametricSurvival,
     Turnbull,
@@ -229,18 +230,19 @@ def test_weights_are_frequencies(estimator):
 @pytest.mark.filterwarnings("ignore::sksurv_ic.exceptions.IdentifiabilityWarning")
 @cases_in_turn(
     [
-        *CLASSES,
+        # The cure model comes first, since it refuses a stratum without an event.
+        *sorted(CLASSES, key=lambda each: not isinstance(each, MixtureCureSurvival)),
         SEARCHING,
         BernsteinSurvival("aft", strata="site"),
         ParametricSurvival("po", strata="site"),
     ],
     "ends",
     {
+        "a handful": ([0.7, 1.3, 2, 0], [0.7, 1.9, INF, 3]),
         "no event": ([1, 2, 3], [INF] * 3),
         "one interval": ([1], [2]),
         "one time": ([1.5], [1.5]),
         "no survivor": ([0, 0], [1, 2]),
-        "a handful": ([0.7, 1.3, 2, 0], [0.7, 1.9, INF, 3]),
     },
 )
 def test_a_small_stratum_gets_valid_curves_and_spoils_no_other(estimator, ends):
