@@ -67,7 +67,10 @@ def widen_to_npmle(
     mean_row = np.average(sample.X, axis=0, weights=sample.weight)[None]
     curves = ConditionalCurves(model, sample.entry.min(), sample.cutoffs.max())
     bend, drop = _sharpest_changes(curves, mean_row, Visits.of(sample))
-    has_burst = _is_like_current_status(sample) and (is_detailed or bend > _MAX_SMOOTH_BEND)
+    # The signs of a burst are not used where last visits were estimated. Those subjects had several
+    # visits, and the degree of their baseline is high whatever the data show.
+    is_current_status = sample.last_visits is None and _is_like_current_status(sample)
+    has_burst = is_current_status and (is_detailed or bend > _MAX_SMOOTH_BEND)
     if has_burst or drop > _MAX_DROP_BETWEEN_VISITS:
         return _WidenedIntervals(narrow=intervals, model=model, sample=sample, mean_row=mean_row)
     return intervals
