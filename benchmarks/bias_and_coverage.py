@@ -4,11 +4,14 @@ from simulation import main
 from studies import (
     changing,
     cohort,
+    comparing_causes,
+    competing_episodes,
     conditional,
     crossed,
     cutoffs,
     derived,
     families,
+    fine_gray,
     hard,
     imperfect_tests,
     intervals,
@@ -23,6 +26,7 @@ from studies import (
     split_plot,
     states,
     strata,
+    transition_checks,
 )
 
 if __name__ == "__main__":
@@ -48,5 +52,9 @@ if __name__ == "__main__":
         missing,
         ratios,
         recurrent,
+        comparing_causes,
+        competing_episodes,
+        fine_gray,
+        transition_checks,
     )
     main({name: study for group in groups for name, study in group.STUDIES.items()}, __doc__)

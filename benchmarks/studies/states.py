@@ -76,6 +76,12 @@ def trial(baseline, n_visits, seed):
     return check_coefficients(model, truth.coef) | check_endpoints(model)
 
 
+def default_reset_clock(seed):
+    """The coefficients alone, which is much quicker than checking the endpoints too."""
+    X, y, truth = make_illness_death(400, clock="reset", return_truth=True, random_state=seed)
+    return check_coefficients(IllnessDeathSurvival(clock="reset").fit(X, y), truth.coef)
+
+
 def check_endpoints(model):
     result = {}
     endpoints = {"progression-free": model, "overall": model.overall_survival()}
@@ -113,6 +119,7 @@ RUNS = {
         {"n_visits": 2, "entry": (0, 2)},
         [3, 4.5, 6],
     ),
+    "Illness-death: reset clock, default coefficients": (default_reset_clock,),
     "Illness-death: reset clock, Bernstein, five visits": (trial, "bernstein", 5),
     "Illness-death: reset clock, Weibull, five visits": (trial, "weibull", 5),
     "Illness-death: reset clock, Weibull, fifteen visits": (trial, "weibull", 15),
