@@ -33,7 +33,8 @@ class Summary(pd.DataFrame):
     """A frame that prints, above its rows, what its ``attrs`` say of the model and the data.
 
     The heading needs the attrs "model", "scale" and "level", and those from `count_subjects`. It
-    also reports any "frailty", "profile" and "adjustments". Without "model" there is no heading.
+    also reports any "penalised", "frailty", "profile" and "adjustments". Without "model" there is
+    no heading.
     """
 
     @property
@@ -65,6 +66,8 @@ class Summary(pd.DataFrame):
             f"{facts['model']}; coef is a {facts['scale']}; {100 * facts['level']:g}% intervals",
             self._line_of_counts(),
         ]
+        if "penalised" in facts:
+            lines.append("A penalty shrinks the coefficients, so they have no intervals or tests.")
         if "frailty" in facts:
             distribution, variance = facts["frailty"]
             lines.append(f"A {distribution} frailty with variance {round(variance, 10):.3g}")

@@ -122,6 +122,9 @@ def code_of_cause(cause: object, causes: Causes, advice: str = "", name: str = "
         compared_labels = [as_compared(label) for label in labels]
         if compared_labels.count(as_compared(cause)) == 1:
             return compared_labels.index(as_compared(cause)) + 1
+    if isinstance(cause, int) and any(isinstance(label, str) for label in labels):
+        # The number is often a default that the user never typed.
+        advice = f"These causes have names, so pass {name}= with a name. {advice}"
     raise ValueError(f"{name} must be one of {labels}; got {cause!r}. {advice}".strip())
 
 

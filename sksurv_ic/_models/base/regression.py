@@ -557,6 +557,8 @@ class RegressionEstimator(IntervalEstimator):
             **self._sample_facts,
             "adjustments": list(self.adjustments_),
         }
+        if self._spec.penalty:
+            summary.attrs["penalised"] = True
         return summary
 
     def _coefficient_table(self, level: float) -> pd.DataFrame:

@@ -185,8 +185,8 @@ class CompetingRisksSurvival(MultistateEstimator):
             return super()._fitter(sample)
         if sample.X.shape[1]:
             raise ValueError(
-                "baseline='step' takes no features. Pass X=None, give groups as strata=, or use "
-                "baseline='bernstein'."
+                "baseline='step' takes no features, so X may hold only the columns that strata= "
+                "names. Leave the others out, pass X=None, or use baseline='bernstein'."
             )
         if sample.episodes is not None:
             raise ValueError(
