@@ -51,7 +51,8 @@ _ESTIMATORS_FOR_FIELD = {
     "origin_left": "ParametricSurvival and MixtureCureSurvival",
     "weight": "any estimator but GeneralizedExponentialMixture",
     "cause": "CompetingRisksSurvival, FineGraySurvival and, for exact times, SampledCohortSurvival",
-    "dead": "IllnessDeathSurvival, its own score, and the metrics other than log_likelihood",
+    "dead": "IllnessDeathSurvival, its own score, and the metrics other than log_likelihood. To "
+    "analyse the deaths alone, pass IntervalSurv.from_right_censored(y['time'], y['dead'])",
     "component": "GeneralizedExponentialMixture",
     "sensitivity": "Turnbull and the Bernstein, parametric and semiparametric estimators, which "
     "allow for tests that err; their score is the log-likelihood",

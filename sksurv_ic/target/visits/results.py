@@ -145,7 +145,12 @@ def _check_visit_times(visits: Visits, entry: Array) -> None:
     time = visits.time.latest
     has_result = ~np.isnan(visits.result)
     visits.refuse(has_result & ~np.isfinite(time), "A visit has a result but no time")
-    visits.refuse(time < 0, "A visit's time is negative")
+    visits.refuse(
+        time < 0,
+        "A visit's time is negative",
+        "It comes before the origin. If it is a baseline visit without the event, such as a scan "
+        "before randomisation, give it the time or date of the origin.",
+    )
     is_before_entry = time < entry[visits.subject]
     visits.refuse((visits.result == 1) & is_before_entry, "A positive visit is before entry")
 
