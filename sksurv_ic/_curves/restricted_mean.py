@@ -187,7 +187,7 @@ class AreaRules:
 
         # Rows with about equally many panels are read together.
         n_breaks = np.searchsorted(breaks, ends) - np.searchsorted(breaks, starts)
-        n_panels = min(n_breaks.max(), _MOST_NODES) + len(_SHARES_AFTER_START)
+        n_panels = min(int(n_breaks.max()), _MOST_NODES) + len(_SHARES_AFTER_START)
         after_start = in_slices(areas, np.arange(len(X)), n_panels * self._n_nodes, by=n_breaks)
         return np.minimum(starts + after_start, ends)
 
@@ -217,7 +217,7 @@ class AreaRules:
         """
         first = np.searchsorted(breaks, starts)
         n_breaks = np.searchsorted(breaks, ends) - first
-        ranks = np.arange(min(n_breaks.max(), _MOST_NODES))
+        ranks = np.arange(min(int(n_breaks.max()), _MOST_NODES))
         spread_shares = np.sin(np.pi / 2 * ranks / _MOST_NODES) ** 2
         offsets = np.where(n_breaks > _MOST_NODES, (spread_shares * n_breaks).astype(int), ranks)
         inner_edges = np.minimum(breaks.take(first + offsets, mode="clip"), ends)

@@ -172,7 +172,7 @@ def read_starts(start: ArrayLike, n_rows: int, known: Array, name: str = "start"
     starts = to_numbers(values.ravel(), name)
     is_invalid = ~np.isfinite(starts) | (starts < 0)
     if values.ndim == 0 and is_invalid.any():
-        raise ValueError(f"{name} must be finite and 0 or more; got {start}.")
+        raise ValueError(f"{name} must be finite and 0 or more; got {starts[0]:g}.")
     refuse_rows(is_invalid, f"{name} is negative, missing or infinite", values=starts)
     return np.broadcast_to(snap(starts, known), n_rows)
 

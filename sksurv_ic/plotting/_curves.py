@@ -282,7 +282,7 @@ class CumulativeIncidenceDisplay(TimeDisplay):
         band : bool, default=False
             Whether the bounds hold at all times together, and not at each alone.
         causes : list of str, optional
-            The causes' names. By default "Cause 1" and so on.
+            The causes' names. By default they are the labels in ``y``, or "Cause 1" for a number.
         labels : list of str, optional
             As in :meth:`SurvivalCurveDisplay.from_estimator`.
         ax : matplotlib Axes, optional

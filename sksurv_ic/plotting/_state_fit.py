@@ -145,6 +145,7 @@ def incidence_curves(model: StateEstimator, group: Group, positions: Array) -> l
 
 def _steps_of_incidence(npmle: CompetingRisksSurvival, cause: object) -> tuple[Array, Array]:
     """Return the intervals in which a cause's incidence rises, and the size of each rise."""
+    assert isinstance(npmle.support_, dict)
     support = npmle.support_.get(cause, np.zeros((0, 2)))
     if not len(support):
         return support, np.zeros(0)

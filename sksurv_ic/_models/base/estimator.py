@@ -497,7 +497,7 @@ class SurvivalEstimator(CallbackSupportMixin, BaseEstimator, ABC):
         if episodes is not None:
             return self._read_paths(coded, episodes).starting_at(start, self.unique_times_)
         check_same_order(X, start, "start")
-        if X is None and np.ndim(start):  # the one curve serves every start
+        if X is None and start is not None and np.ndim(start):  # one curve serves every start
             coded = coded.take(np.zeros(count_rows(start), dtype=int))
         rows = PredictionRows(self._curves, self._as_curves_take(*coded), coded)
         return rows.starting_at(start, self.unique_times_)

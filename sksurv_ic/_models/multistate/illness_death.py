@@ -488,7 +488,8 @@ class IllnessDeathSurvival(MultistateEstimator):
         """Return new rows of ill subjects, with their times in Z as `with_times` puts them."""
         coded = self._read_rows(X)
         if X is None:  # the one curve serves every onset and start
-            coded = coded.take(np.zeros(max(np.size(onset), np.size(start)), dtype=int))
+            n_starts = 1 if start is None else np.size(start)
+            coded = coded.take(np.zeros(max(np.size(onset), n_starts), dtype=int))
         rows = PredictionRows(self._curves, self._as_curves_take(*coded), coded)
         check_same_order(X, onset, "onset")
         check_same_order(X, start, "start")

@@ -61,7 +61,7 @@ def target_from_visits(
     scale, columns = read_arguments(required, options, data)
     subject_column = getattr(columns["subject"], "name", None)
     visits = _read_long_table(scale, columns, unknown)
-    subject_fields = {
+    subject_fields: dict[str, object] = {
         name: visits.subject_values(read_field(name, column, scale), name)
         for name, column in columns.items()
         if name not in (*required, "cause")

@@ -424,7 +424,8 @@ def test_no_times_give_no_columns(estimator):
         elif (
             name.endswith(("_interval", "incidence", "susceptible_survival")) and "cure" not in name
         ):
-            assert np.shape(getattr(model, name)(X[:3], []))[-1] == 0
+            options = {"onset": 1.0} if "after_illness" in name else {}
+            assert np.shape(getattr(model, name)(X[:3], [], **options))[-1] == 0
 
 
 def test_rfecv_falls_back_on_the_log_likelihood():
