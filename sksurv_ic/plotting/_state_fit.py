@@ -205,7 +205,8 @@ def progression_free_curve(model: StateEstimator, group: Group) -> CurvePair:
 
 def _latest_exit(target: Array) -> Array:
     """Return the time by which each row is known to be ill or dead, or else inf."""
-    return np.minimum(target["right"], np.where(target["dead"], target["time"], np.inf))
+    time_of_death = np.where(target["dead"], target["time"], np.inf)
+    return np.minimum(target["right"], time_of_death)
 
 
 def _middle(left: Array, right: Array) -> Array:
