@@ -80,11 +80,12 @@ class Periods(NamedTuple):
             "The data do not say under which weight the event came. Let weights change only at "
             "the visits at which the event is looked for.",
         )
+        end_of_period = np.maximum(episodes["stop"], entry)
         return cls(
             rows,
             begins=begins,
             entry=entry,
-            left=np.where(holds_outcome, episodes["left"], np.maximum(episodes["stop"], entry)),
+            left=np.where(holds_outcome, episodes["left"], end_of_period),
             right=np.where(holds_outcome, episodes["right"], np.inf),
         )
 

@@ -46,7 +46,8 @@ def ratio_columns(
         bounds = ratio * np.exp([[-1], [1]] * log_margins)
         # A mean of zero has no log. The ratios of the two means' opposite bounds serve instead.
         outer_bounds = numerator[[1, 2]] / denominator[[2, 1]]
-    lower, upper = np.where(np.isnan(ratio), np.nan, np.where(is_positive, bounds, outer_bounds))
+    chosen_bounds = np.where(is_positive, bounds, outer_bounds)
+    lower, upper = np.where(np.isnan(ratio), np.nan, chosen_bounds)
     return {name: ratio, f"{name}_lower": lower, f"{name}_upper": upper}
 
 

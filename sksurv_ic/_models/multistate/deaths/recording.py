@@ -16,7 +16,8 @@ def death_sample(sample: Sample) -> Sample:
     """
     assert sample.death is not None
     left, right = sample.death.T
-    entry = np.minimum(np.where(sample.pointlike, sample.entry, sample.left), left)
+    known_alive = np.where(sample.pointlike, sample.entry, sample.left)
+    entry = np.minimum(known_alive, left)
     return replace(sample, left=left, right=right, entry=entry, death=None, cell=None)
 
 
