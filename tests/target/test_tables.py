@@ -257,9 +257,9 @@ def test_from_wide_visits(frame):
         IntervalSurv.from_wide_visits([[None, 2]], [[0, 1]])
 
 
-@pytest.mark.parametrize("time", [-1, None])
-def test_a_bad_visit_is_named_by_its_subject_and_its_row(time):
-    with pytest.raises(ValueError, match=r"subject 7\. See row 2\."):
+@pytest.mark.parametrize(("time", "advice"), [(-1, "It comes before the origin.* "), (None, "")])
+def test_a_bad_visit_is_named_by_its_subject_and_its_row(time, advice):
+    with pytest.raises(ValueError, match=rf"subject 7\. {advice}See row 2\."):
         IntervalSurv.from_visits([5, 7, 7], [1, 1, time], 0)
 
 
