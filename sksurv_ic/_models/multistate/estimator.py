@@ -454,7 +454,7 @@ class MultistateEstimator(SmoothCurvesMixin, RegressionEstimator):
         rough_grid = integration_grid(self.unique_times_, rough=True)
         view_of: Callable[[int, float, Array], View] = IncidenceView
         if rows.view is not None:  # the features follow paths
-            view_of = partial(PathIncidenceView, rows.view)
+            view_of = partial(PathIncidenceView, paths=rows.view)
 
         # One minus an incidence is bounded as if it were a survival curve. The estimate comes from
         # the fine grid, and its standard error from the rough one.

@@ -239,6 +239,10 @@ class IncidenceView:
         """Return the view of one stratum's curves, which begin no earlier than `start`."""
         return _IncidenceCurves(curves, self, max(start, self.start))
 
+    def incidences(self, curves: Curves, X: Array, times: Array, start: float) -> Array:
+        """Return every exit's incidence from `start`, of shape (rows, exits, times)."""
+        return state_probabilities(curves, X, times, start, self.grid).incidences
+
 
 @dataclass(frozen=True)
 class _IncidenceCurves(Curves):
@@ -250,9 +254,9 @@ class _IncidenceCurves(Curves):
 
     def cumulative_hazard(self, X: Array, times: Array) -> Array:
         """Return -log(1 - incidence). All rows must have the same times."""
-        probabilities = state_probabilities(self.model, X, times[0], self.start, self.view.grid)
+        incidences = self.view.incidences(self.model, X, times[0], self.start)
         with np.errstate(divide="ignore"):
-            return -np.log1p(-probabilities.incidences[:, self.view.exit])
+            return -np.log1p(-incidences[:, self.view.exit])
 
     def log_hazard(self, X: Array, times: Array) -> Array:
         """Refuse, since the intervals for an incidence need no hazard."""

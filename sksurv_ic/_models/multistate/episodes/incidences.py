@@ -22,6 +22,7 @@ from ...._likelihood.curves import Curves, View
 from ...._typing import Array
 from ...._utils.slices import row_slices
 from ..model import StateModel, as_state_model
+from ..probabilities import IncidenceView
 
 # Each segment gets Gauss's rule, on the scale of log time.
 _GAUSS_NODES, _GAUSS_WEIGHTS = roots_legendre(5)
@@ -92,43 +93,20 @@ def _shares(model: StateModel, X: Array, limits: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class PathIncidenceView:
-    """A `View` as curves whose survival is 1 minus one cause's incidence along some paths.
+class PathIncidenceView(IncidenceView):
+    """An `IncidenceView` for subjects whose features follow some paths.
 
     Attributes
     ----------
     paths : View
         What makes a model's curves follow the paths.
-    exit, start, grid
-        As in `IncidenceView`, which does the same for constant features.
     """
 
     paths: View
-    exit: int
-    start: float
-    grid: Array
 
     def __call__(self, curves: Curves, start: float) -> Curves:
-        """Return the view of one stratum's curves, which begin no earlier than `start`."""
-        along_paths = self.paths(curves, start)
-        assert isinstance(along_paths, PathCurves)
-        return _PathIncidenceCurves(along_paths, self, max(start, self.start))
+        return super().__call__(self.paths(curves, start), start)
 
-
-@dataclass(frozen=True)
-class _PathIncidenceCurves(Curves):
-    """What a `view` makes of the curves `along_paths`, from the time `start`."""
-
-    along_paths: PathCurves
-    view: PathIncidenceView
-    start: float
-
-    def cumulative_hazard(self, X: Array, times: Array) -> Array:
-        """Return -log(1 - incidence). All rows must have the same times."""
-        incidences = incidences_along(self.along_paths, X, times[0], self.start, self.view.grid)
-        with np.errstate(divide="ignore"):
-            return -np.log1p(-incidences[:, self.view.exit])
-
-    def log_hazard(self, X: Array, times: Array) -> Array:
-        """Refuse, since the intervals for an incidence need no hazard."""
-        raise NotImplementedError
+    def incidences(self, curves: Curves, X: Array, times: Array, start: float) -> Array:
+        assert isinstance(curves, PathCurves)
+        return incidences_along(curves, X, times, start, self.grid)
